@@ -6,6 +6,7 @@
 #include <catch2/catch.hpp>
 #endif
 
+// NOLINTNEXTLINE(bugprone-exception-escape): ending the test program is the right answer to one.
 int main(int argc, char** argv) {
   return Catch::Session().run(argc, argv);
 }

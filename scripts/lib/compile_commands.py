@@ -1,0 +1,47 @@
+"""The options with which clang should parse a file, taken from a GCC build's database."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+# Only these change what a file means. The others are warnings, code generation and GCC's
+# precompiled headers, many of which clang does not know.
+JOINED_OPTIONS = ("-D", "-U", "-I", "-std=", "-pthread")
+INCLUDE_OPTIONS = ("-I", "-isystem")
+
+
+class CompileCommands:
+    def __init__(self, root: Path, build: Path) -> None:
+        self._root = root
+        entries = json.loads((build / "compile_commands.json").read_text())
+        self._options = {
+            Path(entry["file"]).resolve(): _parsing_options(shlex.split(entry["command"]))
+            for entry in entries
+        }
+
+    def options_for(self, file: Path) -> list[str]:
+        return self._options.get(file) or self._guess(file)
+
+    def _guess(self, file: Path) -> list[str]:
+        """For headers, fuzzers and the programs that tests compile themselves."""
+        nearest = max(self._options, key=lambda known: len(os.path.commonpath([known, file])))
+        definitions = [option for option in self._options[nearest] if option.startswith("-D")]
+        includes = dict.fromkeys(
+            option
+            for options in self._options.values()
+            for option in options
+            if option.startswith(INCLUDE_OPTIONS)
+        )
+        language = ["-xc"] if file.suffix == ".c" else ["-xc++", "-std=c++20"]
+        return [*language, *definitions, f"-I{self._root}", *includes]
+
+
+def _parsing_options(command: list[str]) -> list[str]:
+    options = []
+    for word, following in zip(command, [*command[1:], ""], strict=True):
+        if word == "-isystem":
+            options.append(word + following)
+        elif word.startswith(JOINED_OPTIONS):
+            options.append(word)
+    return options
