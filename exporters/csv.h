@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "exporters/output_file.h"
+#include "model/row.h"
+
+namespace nccltap {
+
+// What only a view of all ranks can add to a row.
+struct MergedColumns {
+  std::optional<std::int64_t> clock_offset_ns;
+  std::optional<std::int64_t> wait_ns;
+  std::optional<std::int64_t> transfer_ns;
+  std::optional<int> last_rank;
+};
+
+class CsvWriter {
+ public:
+  enum class Layout : std::uint8_t { one_process, merged };
+
+  // Writes the header.
+  explicit CsvWriter(OutputFile& file, Layout layout = Layout::one_process);
+
+  void write_row(const Process& process, const Row& row, const MergedColumns& merged = {});
+  // The process's `meta` rows, numbered from `first_id`: one past its highest row id.
+  void write_meta_rows(const Process& process, std::int64_t first_id);
+
+ private:
+  void write_place(const Process& process, const Row& row, std::optional<int> device);
+  void write_call(const Row& row);
+  void write_times(const Row& row);
+  void write_outcome(const Row& row, const MergedColumns& merged);
+  template <typename Number>
+  void number_cell(const std::optional<Number>& value);
+  void bandwidth_cell(const std::optional<double>& value);
+  void word_cell(std::string_view word);
+  void text_cell(std::string_view text);
+
+  OutputFile& file_;
+  Layout layout_;
+  std::optional<CommId> named_comm_;
+  std::string comm_name_;
+};
+
+// Undoes the apostrophe that keeps a text beginning with = + - or @ from being a formula.
+[[nodiscard]] std::string_view without_formula_guard(std::string_view cell);
+
+}  // namespace nccltap

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "model/row.h"
+
+// The files that a process writes at exit, and that the command line makes for one that could not.
+namespace nccltap {
+
+inline constexpr std::string_view kCsvSuffix = ".csv";
+inline constexpr std::string_view kTraceSuffix = ".trace.json";
+
+// `rank3.pid4711.20261225-052828-123456`, in UTC.
+[[nodiscard]] std::string stem_of(const Process& process);
+// The host's name, made safe as a folder's.
+[[nodiscard]] std::string folder_of(const Process& process);
+
+// Asked now and then, with the number of rows written so far. False gives up.
+using KeepGoing = std::function<bool(std::int64_t rows)>;
+
+// Both rewind the source. They return false, leaving no file, if told to give up.
+bool write_process_csv(RowSource& source, const std::filesystem::path& file,
+                       const KeepGoing& keep_going = {});
+bool write_process_trace(RowSource& source, const std::filesystem::path& file,
+                         const KeepGoing& keep_going = {});
+
+}  // namespace nccltap

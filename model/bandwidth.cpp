@@ -1,0 +1,113 @@
+#include "model/bandwidth.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace nccltap {
+namespace {
+
+// Whether `count` is one rank's part of the whole.
+bool counts_per_rank(Op op) {
+  return op == Op::all_gather || op == Op::reduce_scatter || op == Op::all_to_all ||
+         op == Op::gather || op == Op::scatter;
+}
+
+std::optional<int> ranks_of(const Row& row) {
+  return row.comm != nullptr ? row.comm->size : std::nullopt;
+}
+
+void share_by_bytes(std::span<Row* const> rows, std::int64_t duration) {
+  double total = 0;
+  for (const Row* row : rows) {
+    total += static_cast<double>(row->bytes.value_or(0));
+  }
+  const bool evenly = total == 0;
+  const double whole = evenly ? static_cast<double>(rows.size()) : total;
+
+  // Rounding the running sum, not each share, loses no nanosecond.
+  double so_far = 0;
+  std::int64_t given = 0;
+  for (Row* row : rows.first(rows.size() - 1)) {
+    so_far += evenly ? 1 : static_cast<double>(row->bytes.value_or(0));
+    const double exact = static_cast<double>(duration) * (so_far / whole);
+    const std::int64_t due =
+        exact < static_cast<double>(duration) ? static_cast<std::int64_t>(exact) : duration;
+    row->gpu_share_ns = due - given;
+    given = due;
+  }
+  rows.back()->gpu_share_ns = duration - given;
+}
+
+bool same_formula(const Row& one, const Row& other) {
+  if (one.kind != other.kind) {
+    return false;
+  }
+  return one.kind != Kind::coll || (one.op == other.op && ranks_of(one) == ranks_of(other));
+}
+
+void set_bandwidths(std::span<Row* const> rows, std::int64_t duration) {
+  const Row& first = *rows.front();
+  double sent = 0;
+  double received = 0;
+  for (const Row* row : rows) {
+    if (!same_formula(first, *row)) {
+      return;
+    }
+    (row->op == Op::recv ? received : sent) += static_cast<double>(row->bytes.value_or(0));
+  }
+  // Links carry both directions at once, so a send and a receive count as one message.
+  const double bytes = std::max(sent, received);
+  const std::optional<int> ranks = ranks_of(first);
+  if (bytes == 0 || duration <= 0 || !ranks) {
+    return;
+  }
+  const double algbw = bytes / static_cast<double>(duration);
+  const double busbw = algbw * bus_factor(first.op, *ranks);
+  for (Row* row : rows) {
+    row->algbw_gbs = algbw;
+    row->busbw_gbs = busbw;
+  }
+}
+
+}  // namespace
+
+std::optional<int> element_size(DataType type) {
+  static constexpr std::array kSizes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+  const auto index = static_cast<std::size_t>(type);
+  return index < kSizes.size() ? std::optional(kSizes[index]) : std::nullopt;
+}
+
+std::optional<std::int64_t> operation_bytes(Op op, std::uint64_t count, DataType type,
+                                            std::optional<int> ranks) {
+  const std::optional<int> element = element_size(type);
+  const std::optional<int> parts = counts_per_rank(op) ? ranks : 1;
+  if (!element || !parts || *parts < 1) {
+    return std::nullopt;
+  }
+  std::int64_t bytes = 0;
+  if (__builtin_mul_overflow(count, std::int64_t{*element} * *parts, &bytes)) {
+    return std::nullopt;
+  }
+  return bytes;
+}
+
+double bus_factor(Op op, int ranks) {
+  const double remote_part = ranks > 0 ? (ranks - 1.0) / ranks : 0;
+  if (op == Op::all_reduce) {
+    return 2 * remote_part;
+  }
+  return counts_per_rank(op) ? remote_part : 1;
+}
+
+void apportion_launch(std::span<Row* const> rows) {
+  if (rows.empty()) {
+    return;
+  }
+  if (const std::optional<std::int64_t> duration = rows.front()->gpu_dur_ns) {
+    share_by_bytes(rows, *duration);
+    set_bandwidths(rows, *duration);
+  }
+}
+
+}  // namespace nccltap

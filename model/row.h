@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+
+#include "model/process.h"
+#include "model/vocabulary.h"
+
+namespace nccltap {
+
+// One NCCL call, or one replay of a captured one: the CSV's columns, which docs/formats.md
+// explains. Times are Unix nanoseconds on the process's own host.
+struct Row {
+  std::int64_t id = 0;
+  // Points into Process::communicators. Null if the call named none, or none that exists.
+  const Communicator* comm = nullptr;
+  Kind kind = Kind::coll;
+  Op op = Op::other;
+  Status status = Status::ok;
+  Timing timing = Timing::none;
+  Flags flags = 0;
+  std::optional<RedOp> redop;
+  std::optional<DataType> dtype;
+  std::optional<int> root;
+  std::optional<int> peer;
+  std::optional<int> launch_ops;
+  std::optional<std::int64_t> seq;
+  std::optional<std::int64_t> replay;
+  std::optional<std::uint64_t> count;
+  std::optional<std::int64_t> bytes;
+  std::optional<std::uint64_t> stream;
+  std::optional<std::int64_t> thread;
+  std::optional<std::int64_t> launch;
+  std::optional<std::int64_t> host_start_ns;
+  std::optional<std::int64_t> host_dur_ns;
+  std::optional<std::int64_t> launch_return_ns;
+  std::optional<std::int64_t> gpu_start_ns;
+  std::optional<std::int64_t> gpu_dur_ns;
+  std::optional<std::int64_t> gpu_share_ns;
+  std::optional<std::int64_t> uncertainty_ns;
+  std::optional<double> algbw_gbs;
+  std::optional<double> busbw_gbs;
+  std::optional<std::int64_t> step;
+  // The texts live until the source gives its next row.
+  std::string_view other_op;
+  std::string_view info;
+  std::string_view algo;
+  std::string_view proto;
+  std::string_view range;
+
+  [[nodiscard]] std::string_view op_name() const {
+    return other_op.empty() ? name_of(op) : other_op;
+  }
+};
+
+[[nodiscard]] inline std::optional<int> global_rank_of(const Process& process, const Row& row) {
+  return row.comm != nullptr && row.comm->global_rank ? row.comm->global_rank : process.rank;
+}
+
+// What one process did, in the order of its calls. A row that stayed open for very long may come
+// later than its place. `meta` rows are not among them: they are the Process.
+class RowSource {
+ public:
+  RowSource() = default;
+  RowSource(const RowSource&) = delete;
+  RowSource& operator=(const RowSource&) = delete;
+  virtual ~RowSource() = default;
+
+  // Complete before the first row.
+  [[nodiscard]] virtual const Process& process() const = 0;
+  // Valid until the next call; null after the last.
+  [[nodiscard]] virtual const Row* next() = 0;
+  virtual void rewind() = 0;
+};
+
+// A file that cannot be used. The message names it and the cause.
+class InputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace nccltap

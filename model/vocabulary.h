@@ -1,0 +1,161 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// The words of the CSV. Journals store the numbers of Op, DataType, RedOp, Timing and Flag:
+// append only.
+namespace nccltap {
+
+enum class Kind : std::uint8_t { coll, p2p, rma, setup, meta };
+
+enum class Op : std::uint8_t {
+  all_reduce,
+  broadcast,
+  reduce,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  gather,
+  scatter,
+  send,
+  recv,
+  put_signal,
+  signal,
+  wait_signal,
+  comm_init_rank,
+  comm_init_rank_config,
+  comm_init_rank_scalable,
+  comm_init_all,
+  comm_split,
+  comm_shrink,
+  comm_grow,
+  comm_finalize,
+  comm_destroy,
+  comm_abort,
+  comm_revoke,
+  // The rest are rows only when they fail.
+  group_start,
+  group_end,
+  group_simulate_end,
+  get_unique_id,
+  comm_get_unique_id,
+  comm_get_async_error,
+  // Not a call that this version knows: the row carries its name.
+  other = 255,
+};
+
+// NCCL's own numbers. A job can pass any other value.
+enum class DataType : std::int32_t {
+  int8,
+  uint8,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  float16,
+  float32,
+  float64,
+  bfloat16,
+  float8_e4m3,
+  float8_e5m2,
+};
+
+// NCCL scrambles the handles of user-made operators per communicator, so all are premul_sum.
+enum class RedOp : std::uint8_t { sum, prod, max, min, avg, premul_sum, invalid };
+
+enum class Timing : std::uint8_t { none, events, poll, kernel };
+
+enum class Status : std::uint8_t {
+  ok,
+  issued,
+  captured,
+  error,
+  aborted,
+  calling,
+  queued,
+  running,
+  unknown,
+};
+
+using Flags = std::uint8_t;
+
+namespace flag {
+// The first such operation on its communicator or to its peer: NCCL may connect inside it.
+inline constexpr Flags kFirstUse = 1;
+// The end was marked late, so the duration is an upper bound.
+inline constexpr Flags kImprecise = 2;
+inline constexpr Flags kPoolEmpty = 4;
+// Only the end was watched: `queued` then means queued or running.
+inline constexpr Flags kUnsampled = 8;
+}  // namespace flag
+
+// The same on all of a communicator's ranks.
+using CommId = std::uint64_t;
+
+[[nodiscard]] constexpr Kind kind_of(Op op) {
+  if (op <= Op::scatter) {
+    return Kind::coll;
+  }
+  if (op <= Op::recv) {
+    return Kind::p2p;
+  }
+  return op <= Op::wait_signal ? Kind::rma : Kind::setup;
+}
+
+[[nodiscard]] constexpr bool moves_data(Kind kind) {
+  return kind <= Kind::rma;
+}
+
+[[nodiscard]] constexpr bool has_root(Op op) {
+  return op == Op::broadcast || op == Op::reduce || op == Op::gather || op == Op::scatter;
+}
+
+[[nodiscard]] constexpr bool has_redop(Op op) {
+  return op == Op::all_reduce || op == Op::reduce || op == Op::reduce_scatter;
+}
+
+[[nodiscard]] constexpr bool has_buffer(Op op) {
+  return op <= Op::put_signal;
+}
+
+[[nodiscard]] constexpr bool creates_communicator(Op op) {
+  return op >= Op::comm_init_rank && op <= Op::comm_grow;
+}
+
+[[nodiscard]] constexpr bool is_unfinished(Status status) {
+  return status >= Status::calling;
+}
+
+[[nodiscard]] std::string_view name_of(Kind kind);
+[[nodiscard]] std::string_view name_of(Op op);
+[[nodiscard]] std::string_view name_of(RedOp redop);
+[[nodiscard]] std::string_view name_of(Timing timing);
+[[nodiscard]] std::string_view name_of(Status status);
+// A number that NCCL does not define is named like `type17`.
+[[nodiscard]] std::string name_of(DataType type);
+// Joined by `+`.
+[[nodiscard]] std::string name_of_flags(Flags flags);
+[[nodiscard]] std::string name_of_comm(CommId id);
+// `ncclInvalidArgument` for 4.
+[[nodiscard]] std::string name_of_result(int result);
+
+// The inverses ignore letter case, and give nothing for a word that they do not know.
+[[nodiscard]] std::optional<Kind> parse_kind(std::string_view text);
+[[nodiscard]] std::optional<Op> parse_op(std::string_view text);
+[[nodiscard]] std::optional<RedOp> parse_redop(std::string_view text);
+[[nodiscard]] std::optional<Timing> parse_timing(std::string_view text);
+[[nodiscard]] std::optional<Status> parse_status(std::string_view text);
+[[nodiscard]] std::optional<DataType> parse_data_type(std::string_view text);
+[[nodiscard]] std::optional<CommId> parse_comm(std::string_view text);
+// Passes over flags that it does not know.
+[[nodiscard]] Flags parse_flags(std::string_view text);
+
+[[nodiscard]] bool equal_ignoring_case(std::string_view left, std::string_view right);
+
+// nccltap's own version.
+[[nodiscard]] std::string_view version();
+
+}  // namespace nccltap
