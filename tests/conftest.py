@@ -1,10 +1,13 @@
 """Markers and fixtures for all tests."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from selenium.webdriver import Chrome
 
-from tests.support import tools
+from tests.support import browser, tools
+from tests.support.perfetto import Perfetto, start_perfetto
 
 MARKERS = {
     "slow": "takes more than a few seconds",
@@ -24,3 +27,17 @@ def pytest_configure(config: pytest.Config) -> None:
 def build_dir() -> Path:
     """The build under test: $NCCLTAP_BUILD, or ./build."""
     return tools.build_dir()
+
+
+@pytest.fixture
+def chromium() -> Iterator[Chrome]:
+    """A headless browser that can open files, and nothing on the network."""
+    with browser.chromium() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def perfetto() -> Iterator[Perfetto]:
+    """The Perfetto UI, ready to open a trace."""
+    with start_perfetto() as ui:
+        yield ui
