@@ -1,0 +1,182 @@
+#include "importers/decoders.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "importers/limits.h"
+
+namespace nccltap::importers {
+namespace {
+
+constexpr std::size_t kChunkBytes = 16 * limit::kKibibyte;
+
+class GzipStream final : public ByteStream {
+ public:
+  GzipStream(std::unique_ptr<ByteStream> packed, std::filesystem::path file)
+      : packed_(std::move(packed)), file_(std::move(file)) {
+    constexpr int kExpectGzipHeader = 16;
+    if (inflateInit2(&state_, MAX_WBITS + kExpectGzipHeader) != Z_OK) {
+      throw std::bad_alloc();
+    }
+  }
+  ~GzipStream() override { inflateEnd(&state_); }
+
+  std::size_t read(std::span<char> buffer) override {
+    std::size_t filled = 0;
+    while (filled < buffer.size() && has_input()) {
+      const std::size_t room = std::min(buffer.size() - filled, limit::kMebibyte);
+      filled += inflate_into(buffer.subspan(filled, room));
+    }
+    return filled;
+  }
+
+ private:
+  bool has_input() {
+    if (state_.avail_in == 0) {
+      state_.next_in = reinterpret_cast<Bytef*>(input_.data());
+      state_.avail_in = static_cast<uInt>(packed_->read(input_));
+      packed_bytes_ += state_.avail_in;
+    }
+    // Tape and block tools pad the last member with zeros.
+    return inside_member_ || (state_.avail_in > 0 && *state_.next_in != 0);
+  }
+
+  std::size_t inflate_into(std::span<char> buffer) {
+    state_.next_out = reinterpret_cast<Bytef*>(buffer.data());
+    state_.avail_out = static_cast<uInt>(buffer.size());
+    const int result = inflate(&state_, Z_NO_FLUSH);
+    if (result == Z_BUF_ERROR) {
+      refuse(file_, "the gzip data ends too early: the file was cut short");
+    }
+    if (result != Z_OK && result != Z_STREAM_END) {
+      refuse(file_, std::string("the gzip data is damaged: ") +
+                        (state_.msg != nullptr ? state_.msg : zError(result)));
+    }
+    inside_member_ = result != Z_STREAM_END;
+    if (!inside_member_) {
+      inflateReset(&state_);
+    }
+    const std::size_t made = buffer.size() - state_.avail_out;
+    unpacked_bytes_ += made;
+    if (unpacked_bytes_ > std::max(limit::kGzipAllowance, packed_bytes_ * limit::kGzipRatio)) {
+      refuse(file_, "unpacks to more than " + std::to_string(limit::kGzipRatio) +
+                        " times its size; if that is right, unpack it first");
+    }
+    return made;
+  }
+
+  std::unique_ptr<ByteStream> packed_;
+  std::filesystem::path file_;
+  z_stream state_{};
+  std::array<char, kChunkBytes> input_{};
+  std::uint64_t packed_bytes_ = 0;
+  std::uint64_t unpacked_bytes_ = 0;
+  bool inside_member_ = true;
+};
+
+void append_utf8(std::string& text, char32_t code) {
+  const auto put = [&](char32_t byte) { text += static_cast<char>(byte); };
+  const auto put_six_bits = [&](int shift) { put(0x80 | ((code >> shift) & 0x3f)); };
+  if (code < 0x80) {
+    put(code);
+    return;
+  }
+  if (code < 0x800) {
+    put(0xc0 | (code >> 6));
+  } else if (code < 0x10000) {
+    put(0xe0 | (code >> 12));
+    put_six_bits(6);
+  } else {
+    put(0xf0 | (code >> 18));
+    put_six_bits(12);
+    put_six_bits(6);
+  }
+  put_six_bits(0);
+}
+
+class Utf16Stream final : public ByteStream {
+ public:
+  Utf16Stream(std::unique_ptr<ByteStream> text, std::endian order)
+      : text_(std::move(text)), order_(order) {}
+
+  std::size_t read(std::span<char> buffer) override {
+    std::size_t filled = 0;
+    while (filled < buffer.size() && (given_ < decoded_.size() || decode_chunk())) {
+      const std::size_t copied =
+          decoded_.copy(buffer.data() + filled, buffer.size() - filled, given_);
+      given_ += copied;
+      filled += copied;
+    }
+    return filled;
+  }
+
+ private:
+  bool decode_chunk() {
+    const std::string raw = read_up_to(*text_, kChunkBytes);
+    decoded_.clear();
+    given_ = 0;
+    for (std::size_t at = 0; at + 1 < raw.size(); at += 2) {
+      const char32_t first = static_cast<unsigned char>(raw[at]);
+      const char32_t second = static_cast<unsigned char>(raw[at + 1]);
+      decode(order_ == std::endian::little ? (second << 8) | first : (first << 8) | second);
+    }
+    return !raw.empty();
+  }
+
+  void decode(char32_t unit) {
+    constexpr char32_t kReplacement = 0xfffd;
+    const bool is_high = (unit & 0xfc00) == 0xd800;
+    const bool is_low = (unit & 0xfc00) == 0xdc00;
+    const char32_t high = std::exchange(high_surrogate_, is_high ? unit : 0);
+    if (high != 0 && is_low) {
+      append_utf8(decoded_, 0x10000 + ((high & 0x3ff) << 10) + (unit & 0x3ff));
+      return;
+    }
+    if (high != 0) {
+      append_utf8(decoded_, kReplacement);
+    }
+    if (!is_high) {
+      append_utf8(decoded_, is_low ? kReplacement : unit);
+    }
+  }
+
+  std::unique_ptr<ByteStream> text_;
+  std::endian order_;
+  std::string decoded_;
+  std::size_t given_ = 0;
+  char32_t high_surrogate_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ByteStream> unpack_gzip(std::unique_ptr<ByteStream> packed,
+                                        const std::filesystem::path& file) {
+  return std::make_unique<GzipStream>(std::move(packed), file);
+}
+
+std::optional<std::endian> utf16_byte_order(std::string_view head) {
+  const auto is_letter_at = [&](std::size_t at, std::size_t zero) {
+    const bool is_text =
+        (head[at] >= '\t' && head[at] <= '\r') || (head[at] >= ' ' && head[at] <= '~');
+    return is_text && head[zero] == 0;
+  };
+  const bool has_two_units = head.size() >= 4;
+  if (head.starts_with("\xff\xfe") || (has_two_units && is_letter_at(0, 1) && is_letter_at(2, 3))) {
+    return std::endian::little;
+  }
+  if (head.starts_with("\xfe\xff") || (has_two_units && is_letter_at(1, 0) && is_letter_at(3, 2))) {
+    return std::endian::big;
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<ByteStream> decode_utf16(std::unique_ptr<ByteStream> text, std::endian order) {
+  return std::make_unique<Utf16Stream>(std::move(text), order);
+}
+
+}  // namespace nccltap::importers

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// What an input may cost. docs/inputs.md states these: change both together.
+namespace nccltap::importers::limit {
+
+inline constexpr std::size_t kKibibyte = 1024;
+inline constexpr std::size_t kMebibyte = 1024 * kKibibyte;
+
+// A gzip file may unpack to this many times its size, or to kGzipAllowance if that is more.
+inline constexpr std::uint64_t kGzipRatio = 200;
+inline constexpr std::uint64_t kGzipAllowance = 64 * kMebibyte;
+
+inline constexpr std::size_t kCsvRowBytes = kMebibyte;
+inline constexpr std::size_t kCsvColumns = 1024;
+// Processes in one CSV file, and ranks in one job.
+inline constexpr int kRanks = 1 << 20;
+
+inline constexpr std::size_t kNesting = 64;
+// One string, number or run of blanks in JSON.
+inline constexpr std::size_t kJsonTokenBytes = 16 * kMebibyte;
+// A dump is held in memory while it is read.
+inline constexpr std::size_t kDumpBytes = 256 * kMebibyte;
+inline constexpr std::size_t kDumpValues = 16'000'000;
+
+}  // namespace nccltap::importers::limit
