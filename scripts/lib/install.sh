@@ -43,9 +43,16 @@ apt_install() {
     install --yes --no-install-recommends "${absent[@]}" >&2
 }
 
-# Prints the highest N for which the distribution has the package NAME-N.
-apt_newest_version() {
-  apt-cache search --names-only "^$1-[0-9]+\$" | sed -E "s/^$1-([0-9]+) .*/\\1/" | sort -n | tail -1
+# Whichever python3 is on the PATH will do, if it can make virtual environments.
+install_python() {
+  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv ca-certificates
+}
+
+# Prints the names of the distribution's packages that match a regular expression.
+apt_search() {
+  # Container images come without package lists, and then only installed packages are known.
+  compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null || apt_refresh
+  apt-cache search --names-only "$1" | cut -d ' ' -f 1
 }
 
 # cached NAME INSTALLER [ARGUMENT...]
@@ -83,7 +90,7 @@ cached_venv() {
 make_venv() {
   local folder=$1
   shift
-  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+  install_python
   python3 -m venv "$folder"
   if (($# > 0)); then
     "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
@@ -98,6 +105,12 @@ unpack_wheels() {
   cached_venv pip
   "$cache/pip/bin/python" -m pip install --quiet --disable-pip-version-check --no-cache-dir \
     --no-deps --no-compile --only-binary :all: --target "$folder" "$@"
+}
+
+# install_nccl oldest|newest
+install_nccl() {
+  local -A versions=([oldest]=2.18.1 [newest]=2.32.7)
+  cached "nccl-$1" unpack_wheels "nvidia-nccl-cu12==${versions[$1]}"
 }
 
 # conda_environment FOLDER [--no-deps] SPEC...
