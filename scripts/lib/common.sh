@@ -39,15 +39,15 @@ newest_program() {
 configure() {
   local folder=$1
   shift
-  local options=(-DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
+  local options=(--log-level=WARNING --no-warn-unused-cli)
   # A folder that was configured by hand keeps its generator, which CMake cannot change.
   if [[ ! -e $folder/CMakeCache.txt ]]; then
     options+=(-G Ninja)
     if have ccache; then
-      options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+      options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
     fi
   fi
-  cmake -S "$root" -B "$folder" --log-level=WARNING "${options[@]}" "$@"
+  cmake -S "$root" -B "$folder" "${options[@]}" "$@"
 }
 
 # compile FOLDER [BUILD_OPTION...]
