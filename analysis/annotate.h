@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "analysis/options.h"
+#include "analysis/runs.h"
+#include "model/row.h"
+
+namespace nccltap::analysis {
+
+// What only a view of all ranks can say of a row.
+struct Annotation {
+  // Added to the row's times, it gives the aligned clock. Empty if the host could not be aligned.
+  std::optional<std::int64_t> clock_offset_ns;
+  // Of the whole launch, like gpu_dur_ns. Empty where a member is missing or untimed, or the
+  // clocks cannot tell.
+  std::optional<std::int64_t> wait_ns;
+  std::optional<std::int64_t> transfer_ns;
+  std::optional<int> last_rank;
+  // The row's own, or else its place in the repeating pattern, from 0.
+  std::optional<std::int64_t> step;
+  // The row's communicator as Result names it, which differs from its own id only if it grew.
+  std::optional<CommId> comm;
+};
+
+// The row is valid only during the call.
+using RowVisitor = std::function<void(const Process&, const Row&, const Annotation&)>;
+
+// Gives every row of the run to `visit`, on the calling thread. Each process's rows come in its
+// source's order, and processes alternate in batches that move through the run's time together.
+// Rewinds the sources and reads them twice; analyse() need not have run.
+void annotate(const Run& run, const Options& options, const RowVisitor& visit);
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,56 @@
+#include "analysis/finding.h"
+
+#include <array>
+#include <cstddef>
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr auto kFindingKinds = std::to_array<std::string_view>(
+    {"mismatch", "hang", "error", "straggler", "slow_group", "incident"});
+static_assert(kFindingKinds.size() == static_cast<std::size_t>(FindingKind::incident) + 1);
+
+constexpr auto kCauses = std::to_array<std::string_view>({"unknown",
+                                                          "never_called",
+                                                          "queued_behind_gpu_work",
+                                                          "stuck_in_call",
+                                                          "all_entered",
+                                                          "stuck_in_init",
+                                                          "died",
+                                                          "exited",
+                                                          "no_file",
+                                                          "deadlock",
+                                                          "unmatched_transfer",
+                                                          "op",
+                                                          "count",
+                                                          "dtype",
+                                                          "redop",
+                                                          "root",
+                                                          "cpu_late",
+                                                          "gpu_busy",
+                                                          "inside_call",
+                                                          "slow_transfer",
+                                                          "nccl_error"});
+static_assert(kCauses.size() == static_cast<std::size_t>(Cause::nccl_error) + 1);
+
+constexpr auto kNoteKinds =
+    std::to_array<std::string_view>({"missing_ranks", "dropped", "damage", "graph_replays_unseen",
+                                     "untimed", "sampled", "least_lateness", "clocks", "unfinished",
+                                     "not_enough_evidence", "settings_differ", "left_out"});
+static_assert(kNoteKinds.size() == static_cast<std::size_t>(NoteKind::left_out) + 1);
+
+}  // namespace
+
+std::string_view name_of(FindingKind kind) {
+  return kFindingKinds[static_cast<std::size_t>(kind)];
+}
+
+std::string_view name_of(Cause cause) {
+  return kCauses[static_cast<std::size_t>(cause)];
+}
+
+std::string_view name_of(NoteKind kind) {
+  return kNoteKinds[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace nccltap::analysis

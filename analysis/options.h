@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "model/numbers.h"
+
+namespace nccltap::analysis {
+
+struct Options {
+  // An operation unfinished for longer than this is a hang.
+  std::int64_t stall_ns = 30 * kSecond;
+  // 0 means all cores. Different sources are read at once, but each by one thread at a time.
+  int threads = 0;
+  // Given the part done, from 0 to 1, on the calling thread. May be empty.
+  std::function<void(double)> progress;
+};
+
+}  // namespace nccltap::analysis

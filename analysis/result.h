@@ -1,0 +1,233 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/finding.h"
+#include "model/vocabulary.h"
+
+// What the analysis of one run gives. It owns all of its data, and its size follows the ranks and
+// communicators, not the operations. Times of day are Unix nanoseconds on the aligned clock.
+// Unknown is an empty optional, never 0.
+namespace nccltap::analysis {
+
+struct Coverage {
+  int ranks_found = 0;
+  int ranks_expected = 0;
+  std::vector<int> missing_ranks;
+  int processes = 0;
+  int hosts = 0;
+  // Rows of kind coll, p2p and rma over all ranks. The counts down to `with_wait` are parts of it.
+  std::int64_t ops = 0;
+  std::int64_t timed = 0;
+  std::int64_t captured = 0;
+  std::int64_t replayed = 0;
+  std::int64_t unfinished = 0;
+  // Those whose time could be split into wait and transfer.
+  std::int64_t with_wait = 0;
+  // Rows of kind setup, and failed rows of any kind.
+  std::int64_t setup_calls = 0;
+  std::int64_t errors = 0;
+  // Calls that have no row.
+  std::int64_t dropped = 0;
+  // From the first operation's start to the last one's end.
+  std::optional<std::int64_t> start_ns;
+  std::optional<std::int64_t> duration_ns;
+  // The modes in force, joined by `+`; empty if unknown.
+  std::string timing;
+  // The sparsest sampling, as the N of one in N.
+  int sample = 1;
+  // A rank late by less than this could not have been told from the others.
+  std::optional<std::int64_t> least_lateness_ns;
+};
+
+struct RankSummary {
+  int rank = 0;
+  // Empty where unknown.
+  std::string host;
+  std::string gpu;
+  std::optional<std::int64_t> pid;
+  std::optional<int> device;
+  bool exited = false;
+  std::int64_t ops = 0;
+  std::int64_t gpu_total_ns = 0;
+  // How long it waited for later ranks, and in how many collectives it was the last.
+  std::optional<std::int64_t> wait_ns;
+  std::int64_t times_last = 0;
+  // The waiting of other ranks, summed over them, that began with this one: what it merely passed
+  // on counts for the origin.
+  std::optional<std::int64_t> caused_wait_ns;
+};
+
+// Of gpu_share_ns over the timed calls. Quantiles may be 1% off.
+struct TimeStats {
+  std::int64_t min_ns = 0;
+  std::int64_t mean_ns = 0;
+  std::int64_t p50_ns = 0;
+  std::int64_t p99_ns = 0;
+  std::int64_t max_ns = 0;
+};
+
+// One communicator, operation and size, over all ranks.
+struct OperationStats {
+  std::optional<CommId> comm;
+  std::optional<int> comm_size;
+  Kind kind = Kind::coll;
+  std::string op;
+  // Of one call. Where an operation has very many sizes they are put together by powers of two,
+  // and these are the least and the greatest of the bucket; otherwise they are equal.
+  std::optional<std::int64_t> bytes;
+  std::optional<std::int64_t> max_bytes;
+  std::int64_t calls = 0;
+  std::int64_t timed = 0;
+  std::int64_t total_bytes = 0;
+  // Over the timed calls.
+  std::int64_t gpu_total_ns = 0;
+  std::optional<TimeStats> time;
+  std::optional<std::int64_t> host_mean_ns;
+  // The part of the run, from 0 to 1, that a rank which calls it spends in it. Under sampling it is
+  // scaled up to all calls.
+  std::optional<double> share_of_run;
+  // Over the whole time, waiting included.
+  std::optional<double> algbw_gbs;
+  std::optional<double> busbw_gbs;
+  // The calls whose time could be split, their means, and busbw over the transfer alone.
+  std::int64_t with_wait = 0;
+  std::optional<std::int64_t> wait_mean_ns;
+  std::optional<std::int64_t> transfer_mean_ns;
+  std::optional<double> transfer_busbw_gbs;
+};
+
+struct CommunicatorSummary {
+  CommId id = 0;
+  std::string name;
+  std::optional<int> size;
+  // The global ranks that were found, in the communicator's order.
+  std::vector<int> ranks;
+  std::vector<std::string> hosts;
+  // The call that made it, such as CommSplit; empty if unseen.
+  std::string created_by;
+  // The longest that any member spent in creating it, and in ending it.
+  std::optional<std::int64_t> setup_ns;
+  std::optional<std::int64_t> teardown_ns;
+  std::int64_t ops = 0;
+  // Summed over its ranks.
+  std::int64_t gpu_total_ns = 0;
+  std::optional<std::int64_t> wait_total_ns;
+  std::optional<std::int64_t> transfer_total_ns;
+};
+
+// Launches in which a rank sent to and received from the other ranks of a communicator. Their
+// calls are also in the operations, as Send and Recv.
+struct AllToAllStats {
+  CommId comm = 0;
+  std::optional<int> comm_size;
+  // Over all ranks, like an operation's calls.
+  std::int64_t calls = 0;
+  std::int64_t timed = 0;
+  // Bytes really sent: in all, and by one rank in one launch.
+  std::int64_t total_bytes = 0;
+  std::int64_t mean_bytes = 0;
+  // Some launch sent its peers different amounts.
+  bool uneven = false;
+  std::int64_t gpu_total_ns = 0;
+  std::optional<std::int64_t> mean_ns;
+  std::optional<double> algbw_gbs;
+  std::optional<double> busbw_gbs;
+};
+
+// Bytes whose route the call itself fixes: Send, PutSignal, AlltoAll, Gather and Scatter.
+struct ByteMatrix {
+  // At most 256. Cell i covers the ranks from i * ranks_per_cell on.
+  int side = 0;
+  int ranks_per_cell = 1;
+  // bytes[source * side + destination]. Empty if there are none.
+  std::vector<std::int64_t> bytes;
+  // Of the other collectives, whose route NCCL chooses, and of calls to unknown ranks.
+  std::int64_t unrouted_bytes = 0;
+};
+
+// One step, or in a long run the mean of several in a row.
+struct Step {
+  std::int64_t first = 0;
+  std::int64_t steps = 1;
+  std::int64_t start_ns = 0;
+  std::int64_t duration_ns = 0;
+  // The union of a rank's operations over the step's length, averaged over ranks.
+  std::optional<double> communicating_share;
+};
+
+struct Steps {
+  // The rows said which step they belong to; otherwise the calls' pattern did.
+  bool marked = false;
+  std::int64_t count = 0;
+  // On the lowest rank that has steps.
+  std::int64_t calls_per_step = 0;
+  std::int64_t mean_ns = 0;
+  std::int64_t p50_ns = 0;
+  std::int64_t max_ns = 0;
+  std::optional<double> communicating_share;
+  // At most 512.
+  std::vector<Step> series;
+};
+
+struct HostClock {
+  std::string host;
+  int ranks = 0;
+  // The host whose clock it is aligned with: its own name for a reference, and for a host that
+  // shares no suitable operation with another.
+  std::string reference;
+  // What to add to the host's times at Coverage::start_ns, and how fast that grows. All three are
+  // empty if it could not be aligned.
+  std::optional<std::int64_t> offset_ns;
+  std::optional<double> drift_ppm;
+  std::optional<std::int64_t> error_ns;
+  // The operations that the fit rests on.
+  int samples = 0;
+};
+
+// How long after the other members' median each rank reached its collectives.
+struct LatenessGrid {
+  // At most 256 and 128. Row i covers the ranks from i * ranks_per_row on.
+  int rows = 0;
+  int columns = 0;
+  int ranks_per_row = 1;
+  std::int64_t start_ns = 0;
+  std::int64_t column_ns = 0;
+  // cells[row * columns + column]: the mean lateness of the row's latest rank, 0 if early, and
+  // empty where nothing was measured. No cells at all if nothing was.
+  std::vector<std::optional<std::int64_t>> cells;
+};
+
+// A version or an NCCL_* variable, with the ranks that had one of its values.
+struct Setting {
+  std::string name;
+  // Empty where it was not set.
+  std::string value;
+  std::vector<int> ranks;
+};
+
+struct Result {
+  // A sentence or two to open with: how many findings, or what was checked and found in order.
+  std::string verdict;
+  // The most urgent first. None for a healthy run.
+  std::vector<Finding> findings;
+  std::vector<Note> notes;
+  Coverage coverage;
+  std::vector<RankSummary> ranks;
+  // By GPU time, then calls, greatest first.
+  std::vector<OperationStats> operations;
+  // The largest first.
+  std::vector<CommunicatorSummary> communicators;
+  std::vector<AllToAllStats> all_to_alls;
+  ByteMatrix matrix;
+  std::optional<Steps> steps;
+  std::vector<HostClock> clocks;
+  LatenessGrid lateness;
+  // By name. A name comes more than once where ranks differ.
+  std::vector<Setting> settings;
+};
+
+}  // namespace nccltap::analysis
