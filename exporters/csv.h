@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "exporters/output_file.h"
 #include "model/row.h"
@@ -25,12 +27,13 @@ class CsvWriter {
   // Writes the header.
   explicit CsvWriter(OutputFile& file, Layout layout = Layout::one_process);
 
+  // Each process must stay at its address.
   void write_row(const Process& process, const Row& row, const MergedColumns& merged = {});
   // The process's `meta` rows, numbered from `first_id`: one past its highest row id.
   void write_meta_rows(const Process& process, std::int64_t first_id);
 
  private:
-  void write_place(const Process& process, const Row& row, std::optional<int> device);
+  void write_line(const Row& row, std::string_view place, const MergedColumns& merged);
   void write_call(const Row& row);
   void write_times(const Row& row);
   void write_outcome(const Row& row, const MergedColumns& merged);
@@ -42,11 +45,8 @@ class CsvWriter {
 
   OutputFile& file_;
   Layout layout_;
-  std::optional<CommId> named_comm_;
-  std::string comm_name_;
+  // The cells from `rank` to `comm_size`, which many rows share.
+  std::map<std::pair<const Process*, const Communicator*>, std::string> places_;
 };
-
-// Undoes the apostrophe that keeps a text beginning with = + - or @ from being a formula.
-[[nodiscard]] std::string_view without_formula_guard(std::string_view cell);
 
 }  // namespace nccltap

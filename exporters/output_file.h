@@ -2,11 +2,12 @@
 
 #include <charconv>
 #include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <string_view>
 #include <vector>
+
+#include "model/descriptor.h"
 
 namespace nccltap {
 
@@ -14,32 +15,31 @@ namespace nccltap {
 // Throws std::system_error, naming the file.
 class OutputFile {
  public:
-  // `-` is standard output. That, a pipe or a device is written directly.
+  // `-` is standard output. That, a link, a pipe or a device is written directly.
   explicit OutputFile(std::filesystem::path path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
   void write(std::string_view text) {
-    if (text.size() > buffer_.size() - used_) [[unlikely]] {
+    if (text.size() > room()) [[unlikely]] {
       write_through(text);
     } else if (!text.empty()) {
-      std::memcpy(&buffer_[used_], text.data(), text.size());
-      used_ += text.size();
+      std::memcpy(next_, text.data(), text.size());
+      next_ += text.size();
     }
   }
 
   void write(char letter) {
-    *room_for(1) = letter;
-    ++used_;
+    make_room(1);
+    *next_++ = letter;
   }
 
   // Takes std::to_chars' arguments, and like it ignores the locale.
   template <typename Number, typename... Format>
   void write_number(Number value, Format... format) {
-    char* const start = room_for(kLongestNumber);
-    const char* const end = std::to_chars(start, start + kLongestNumber, value, format...).ptr;
-    used_ += static_cast<std::size_t>(end - start);
+    make_room(kLongestNumber);
+    next_ = std::to_chars(next_, next_ + kLongestNumber, value, format...).ptr;
   }
 
   void commit();
@@ -47,24 +47,25 @@ class OutputFile {
  private:
   static constexpr std::size_t kLongestNumber = 32;
 
-  char* room_for(std::size_t length) {
-    if (length > buffer_.size() - used_) [[unlikely]] {
+  [[nodiscard]] std::size_t room() const { return static_cast<std::size_t>(end_ - next_); }
+
+  void make_room(std::size_t length) {
+    if (length > room()) [[unlikely]] {
       write_through({});
     }
-    return &buffer_[used_];
   }
 
   void open_draft();
   void write_through(std::string_view text);
-  [[noreturn]] void fail() const;
 
   std::filesystem::path path_;
   // Where it is until commit(). Empty if it is written directly.
   std::filesystem::path draft_;
   bool draft_has_name_ = false;
-  int descriptor_ = -1;
+  Descriptor file_;
   std::vector<char> buffer_;
-  std::size_t used_ = 0;
+  char* next_;
+  char* end_;
 };
 
 }  // namespace nccltap

@@ -1,0 +1,361 @@
+#include "exporters/chrome.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "exporters/text.h"
+#include "model/numbers.h"
+
+namespace nccltap {
+namespace {
+
+// Tracks are numbered from above any process, since viewers take equal numbers for a main thread.
+constexpr std::int64_t kFirstMadeUpTid = std::int64_t{1} << 23;
+// A viewer hides a slice without length, and binds no flow to it.
+constexpr std::int64_t kShortestSlice = 1;
+
+struct Span {
+  std::int64_t start = 0;
+  std::int64_t end = 0;
+};
+
+// Viewers take overlapping slices on one row for nested ones, so a track has several rows.
+struct Lane {
+  std::int64_t tid = 0;
+  Span last;
+  std::optional<std::int64_t> last_launch;
+};
+
+struct Track {
+  std::string name;
+  std::vector<Lane> lanes;
+};
+
+// What a viewer shows as a process.
+struct Rank {
+  std::int64_t pid = 0;
+  std::map<std::int64_t, Track> threads;
+  std::map<std::tuple<std::optional<int>, std::uint64_t>, Track> streams;
+};
+
+std::string rank_title(const Process& process, std::optional<int> rank) {
+  std::string title = rank ? "Rank " + std::to_string(*rank) : "Unknown rank";
+  if (!process.host.empty()) {
+    title += " on " + process.host;
+  }
+  if (process.pid) {
+    title += ", pid " + std::to_string(*process.pid);
+  }
+  return title;
+}
+
+std::string stream_title(const Process& process, std::optional<int> device, std::uint64_t stream) {
+  std::string title = device ? "GPU " + std::to_string(*device) : "GPU";
+  for (const Fact& known : process.facts) {
+    if (known.name == fact::kGpu && known.device == device) {
+      title += " (" + known.value + ")";
+      break;
+    }
+  }
+  return title + (stream == 0 ? " default stream" : " stream 0x" + to_hex(stream));
+}
+
+// An unfinished call or launch lasts until the end of the record.
+Span span_of(const Process& process, const Row& row, std::int64_t start,
+             std::optional<std::int64_t> duration) {
+  std::int64_t end = start + duration.value_or(0);
+  if (!duration && is_unfinished(row.status)) {
+    end = process.heartbeat_ns.value_or(start);
+  }
+  return {start, std::max(end, start + kShortestSlice)};
+}
+
+}  // namespace
+
+class ChromeWriter::Trace {
+ public:
+  Trace(OutputFile& file, std::int64_t origin_ns) : file_(file), origin_ns_(origin_ns) {
+    file_.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
+  }
+
+  void write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
+    shift_ns_ = shift_ns;
+    Rank& rank = rank_of(process, global_rank_of(process, row));
+    std::optional<Lane> call;
+    // A replay was never called.
+    if (row.host_start_ns && !row.replay) {
+      call = write_call(process, rank, row,
+                        span_of(process, row, *row.host_start_ns, row.host_dur_ns));
+    }
+    if (!row.gpu_start_ns) {
+      return;
+    }
+    const Lane launch =
+        write_launch(process, rank, row, span_of(process, row, *row.gpu_start_ns, row.gpu_dur_ns));
+    if (call && call->last.start <= launch.last.start) {
+      ++flows_;
+      write_flow_end(R"({"ph":"s")", rank, *call);
+      write_flow_end(R"({"ph":"f","bp":"e")", rank, launch);
+    }
+  }
+
+  void finish(std::string_view note) {
+    file_.write("\n],\"otherData\":{\"producer\":");
+    file_.write(json_string("nccltap " + std::string(version())));
+    file_.write(R"(,"origin_unix_ns":")");
+    file_.write_number(origin_ns_);
+    file_.write('"');
+    text_member("note", note);
+    file_.write("}}\n");
+  }
+
+ private:
+  Rank& rank_of(const Process& process, std::optional<int> global_rank) {
+    const auto [place, is_new] = ranks_.try_emplace({&process, global_rank});
+    Rank& rank = place->second;
+    if (is_new) {
+      // Real pids repeat across hosts, and 0 is special to viewers.
+      rank.pid = static_cast<std::int64_t>(ranks_.size());
+      write_metadata("process_name", rank, 0, "name",
+                     json_string(rank_title(process, global_rank)));
+      write_metadata("process_sort_index", rank, 0, "sort_index",
+                     std::to_string(global_rank.value_or(-1)));
+    }
+    return rank;
+  }
+
+  Lane write_call(const Process& process, Rank& rank, const Row& row, Span span) {
+    const std::int64_t thread = row.thread.value_or(process.pid.value_or(0));
+    Track& track = rank.threads[thread];
+    if (track.name.empty()) {
+      track.name = "Thread " + std::to_string(thread);
+    }
+    const Lane& lane = place(rank, track, span, 0);
+    open_slice(rank, lane, "call", name_in_json(row));
+    write_call_arguments(row);
+    file_.write("}}");
+    return lane;
+  }
+
+  Lane write_launch(const Process& process, Rank& rank, const Row& row, Span span) {
+    const std::optional<int> device = row.comm != nullptr ? row.comm->device : std::nullopt;
+    const std::uint64_t stream = row.stream.value_or(0);
+    Track& track = rank.streams[{device, stream}];
+    if (track.name.empty()) {
+      track.name = stream_title(process, device, stream);
+    }
+    const bool is_shared = row.launch && row.launch_ops > 1;
+    for (const Lane& lane : track.lanes) {
+      if (is_shared && lane.last_launch == row.launch) {
+        return lane;
+      }
+    }
+    Lane& lane = place(rank, track, span, row.uncertainty_ns.value_or(0));
+    lane.last_launch = row.launch;
+    open_slice(rank, lane, "gpu", is_shared ? group_name(row) : name_in_json(row));
+    write_launch_arguments(row, is_shared);
+    file_.write("}}");
+    return lane;
+  }
+
+  // An overlap within the slack is error in the clock, not concurrency: the slice moves by it.
+  Lane& place(const Rank& rank, Track& track, Span span, std::int64_t slack) {
+    span = {span.start + shift_ns_ - origin_ns_, span.end + shift_ns_ - origin_ns_};
+    for (Lane& lane : track.lanes) {
+      const std::int64_t overlap = std::max<std::int64_t>(lane.last.end - span.start, 0);
+      if (overlap <= slack && overlap < span.end - span.start) {
+        lane.last = {span.start + overlap, span.end};
+        return lane;
+      }
+    }
+    Lane& lane = track.lanes.emplace_back(Lane{.tid = next_tid_++, .last = span});
+    const std::size_t number = track.lanes.size();
+    const std::string suffix = number == 1 ? "" : " (" + std::to_string(number) + ")";
+    write_metadata("thread_name", rank, lane.tid, "name", json_string(track.name + suffix));
+    return lane;
+  }
+
+  std::string_view name_in_json(const Row& row) {
+    if (row.other_op.empty()) {
+      name_.assign(1, '"').append(name_of(row.op)).append(1, '"');
+    } else {
+      name_ = json_string(row.other_op);
+    }
+    return name_;
+  }
+
+  std::string_view group_name(const Row& row) {
+    const std::string first(row.kind == Kind::p2p ? "Send/Recv" : row.op_name());
+    name_ = json_string(first + " group of " + std::to_string(row.launch_ops.value_or(1)));
+    return name_;
+  }
+
+  void write_call_arguments(const Row& row) {
+    file_.write_number(row.id);
+    write_operation(row);
+    number_member("count", row.count);
+    if (row.dtype) {
+      word_member("dtype", name_of(*row.dtype));
+    }
+    if (row.redop) {
+      word_member("redop", name_of(*row.redop));
+    }
+    number_member("root", row.root);
+    text_member("info", row.info);
+    text_member("range", row.range);
+    number_member("step", row.step);
+    write_outcome(row);
+  }
+
+  void write_launch_arguments(const Row& row, bool is_shared) {
+    file_.write_number(row.id);
+    if (is_shared) {
+      number_member("launch_ops", row.launch_ops);
+    } else {
+      write_operation(row);
+    }
+    number_member("replay", row.replay);
+    number_member("busbw_gbs", row.busbw_gbs, std::chars_format::general, 6);
+    number_member("uncertainty_ns", row.uncertainty_ns);
+    text_member("algo", row.algo);
+    text_member("proto", row.proto);
+    if (!row.gpu_dur_ns && !is_unfinished(row.status)) {
+      word_member("duration", "unknown");
+    }
+    write_outcome(row);
+  }
+
+  void write_operation(const Row& row) {
+    if (row.comm != nullptr) {
+      if (named_comm_ != row.comm->id) {
+        named_comm_ = row.comm->id;
+        comm_name_ = name_of_comm(row.comm->id);
+      }
+      word_member("comm", comm_name_);
+      text_member("comm_name", row.comm->name);
+    }
+    number_member("seq", row.seq);
+    number_member("bytes", row.bytes);
+    number_member("peer", row.peer);
+  }
+
+  void write_outcome(const Row& row) {
+    word_member("status", name_of(row.status));
+    if (row.flags != 0) {
+      word_member("flags", name_of_flags(row.flags));
+    }
+  }
+
+  void open_event(std::string_view opening, const Rank& rank, std::int64_t tid) {
+    file_.write(is_first_ ? "\n" : ",\n");
+    is_first_ = false;
+    file_.write(opening);
+    file_.write(R"(,"pid":)");
+    file_.write_number(rank.pid);
+    file_.write(R"(,"tid":)");
+    file_.write_number(tid);
+  }
+
+  // Leaves the arguments open, at the value of `id`.
+  void open_slice(const Rank& rank, const Lane& lane, std::string_view category,
+                  std::string_view name) {
+    open_event(R"({"ph":"X")", rank, lane.tid);
+    word_member("cat", category);
+    file_.write(R"(,"name":)");
+    file_.write(name);
+    time_member("ts", lane.last.start);
+    time_member("dur", lane.last.end - lane.last.start);
+    file_.write(R"(,"args":{"id":)");
+  }
+
+  void write_flow_end(std::string_view opening, const Rank& rank, const Lane& lane) {
+    open_event(opening, rank, lane.tid);
+    file_.write(R"(,"cat":"launch","name":"launch","id":)");
+    file_.write_number(flows_);
+    time_member("ts", lane.last.start);
+    file_.write('}');
+  }
+
+  void write_metadata(std::string_view name, const Rank& rank, std::int64_t tid,
+                      std::string_view key, std::string_view json) {
+    open_event(R"({"ph":"M")", rank, tid);
+    word_member("name", name);
+    file_.write(R"(,"args":{")");
+    file_.write(key);
+    file_.write("\":");
+    file_.write(json);
+    file_.write("}}");
+  }
+
+  void open_member(std::string_view key) {
+    file_.write(",\"");
+    file_.write(key);
+    file_.write("\":");
+  }
+
+  template <typename Number, typename... Format>
+  void number_member(std::string_view key, const std::optional<Number>& value, Format... format) {
+    if (value) {
+      open_member(key);
+      file_.write_number(*value, format...);
+    }
+  }
+
+  void word_member(std::string_view key, std::string_view word) {
+    open_member(key);
+    file_.write('"');
+    file_.write(word);
+    file_.write('"');
+  }
+
+  void text_member(std::string_view key, std::string_view text) {
+    if (!text.empty()) {
+      open_member(key);
+      file_.write(json_string(text));
+    }
+  }
+
+  // Microseconds, to the nanosecond.
+  void time_member(std::string_view key, std::int64_t ns) {
+    open_member(key);
+    if (ns < 0) {
+      file_.write('-');
+      ns = -ns;
+    }
+    file_.write_number(ns / kMicrosecond);
+    file_.write('.');
+    for (std::int64_t unit = 100; unit > 0; unit /= 10) {
+      file_.write(static_cast<char>('0' + (ns / unit % 10)));
+    }
+  }
+
+  OutputFile& file_;
+  std::int64_t origin_ns_;
+  std::int64_t shift_ns_ = 0;
+  std::map<std::tuple<const Process*, std::optional<int>>, Rank> ranks_;
+  std::int64_t next_tid_ = kFirstMadeUpTid;
+  std::int64_t flows_ = 0;
+  bool is_first_ = true;
+  std::string name_;
+  std::optional<CommId> named_comm_;
+  std::string comm_name_;
+};
+
+ChromeWriter::ChromeWriter(OutputFile& file, std::int64_t origin_ns)
+    : trace_(std::make_unique<Trace>(file, origin_ns)) {}
+
+ChromeWriter::~ChromeWriter() = default;
+
+void ChromeWriter::write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
+  trace_->write_row(process, row, shift_ns);
+}
+
+void ChromeWriter::finish(std::string_view note) {
+  trace_->finish(note);
+}
+
+}  // namespace nccltap

@@ -1,0 +1,114 @@
+#include "exporters/process_files.h"
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+#include "exporters/chrome.h"
+#include "exporters/csv.h"
+#include "exporters/output_file.h"
+#include "exporters/text.h"
+
+namespace nccltap {
+namespace {
+
+constexpr std::int64_t kRowsBetweenChecks = 4096;
+
+std::string padded(std::int64_t value, std::size_t width) {
+  const std::string digits = std::to_string(value);
+  return std::string(width - std::min(width, digits.size()), '0') + digits;
+}
+
+// Not strftime, which takes the job's locale and time-zone lock.
+std::string utc_stamp(std::int64_t unix_ns) {
+  namespace chrono = std::chrono;
+  const chrono::sys_time<chrono::microseconds> time{chrono::microseconds(unix_ns / 1000)};
+  const chrono::sys_days midnight = chrono::floor<chrono::days>(time);
+  const chrono::year_month_day date(midnight);
+  const chrono::hh_mm_ss clock(time - midnight);
+  return padded(static_cast<int>(date.year()), 4) + padded(static_cast<unsigned>(date.month()), 2) +
+         padded(static_cast<unsigned>(date.day()), 2) + '-' + padded(clock.hours().count(), 2) +
+         padded(clock.minutes().count(), 2) + padded(clock.seconds().count(), 2) + '-' +
+         padded(clock.subseconds().count(), 6);
+}
+
+template <typename Action>
+bool for_each_row(RowSource& source, const KeepGoing& keep_going, Action action) {
+  source.rewind();
+  std::int64_t rows = 0;
+  while (const Row* row = source.next()) {
+    action(*row);
+    if (++rows % kRowsBetweenChecks == 0 && keep_going && !keep_going(rows)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::int64_t origin_of(RowSource& source) {
+  if (const std::optional<std::int64_t> start = source.process().start_ns) {
+    return *start;
+  }
+  std::optional<std::int64_t> earliest;
+  for_each_row(source, {}, [&](const Row& row) {
+    const auto start = row.host_start_ns ? row.host_start_ns : row.gpu_start_ns;
+    if (start && (!earliest || start < earliest)) {
+      earliest = start;
+    }
+  });
+  return earliest.value_or(0);
+}
+
+}  // namespace
+
+std::string stem_of(const Process& process) {
+  const std::string rank = process.rank ? std::to_string(*process.rank) : "X";
+  return "rank" + rank + ".pid" + std::to_string(process.pid.value_or(0)) + '.' +
+         utc_stamp(process.start_ns.value_or(0));
+}
+
+std::string folder_of(const Process& process) {
+  std::string name = valid_utf8(process.host);
+  const auto is_unsafe = [](char letter) {
+    return letter == '/' || static_cast<unsigned char>(letter) < ' ';
+  };
+  std::ranges::replace_if(name, is_unsafe, '_');
+  if (name.empty() || name.front() == '.') {
+    name.insert(name.begin(), '_');
+  }
+  return name;
+}
+
+bool write_process_csv(RowSource& source, const std::filesystem::path& file,
+                       const KeepGoing& keep_going) {
+  OutputFile output(file);
+  CsvWriter csv(output);
+  const Process& process = source.process();
+  std::int64_t next_id = 0;
+  const bool is_whole = for_each_row(source, keep_going, [&](const Row& row) {
+    csv.write_row(process, row);
+    next_id = std::max(next_id, row.id + 1);
+  });
+  if (is_whole) {
+    csv.write_meta_rows(process, next_id);
+    output.commit();
+  }
+  return is_whole;
+}
+
+bool write_process_trace(RowSource& source, const std::filesystem::path& file,
+                         const KeepGoing& keep_going) {
+  OutputFile output(file);
+  ChromeWriter trace(output, origin_of(source));
+  const Process& process = source.process();
+  const bool is_whole =
+      for_each_row(source, keep_going, [&](const Row& row) { trace.write_row(process, row); });
+  if (is_whole) {
+    trace.finish(process.dropped == 0 ? ""
+                                      : std::to_string(process.dropped) + " calls are left out");
+    output.commit();
+  }
+  return is_whole;
+}
+
+}  // namespace nccltap

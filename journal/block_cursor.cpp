@@ -1,0 +1,177 @@
+#include "journal/block_cursor.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+#include "journal/reader.h"
+
+namespace nccltap::journal {
+namespace {
+
+constexpr std::size_t kBufferSize = 2 * kMaxPayload;
+constexpr std::size_t kMostReports = 20;
+
+}  // namespace
+
+bool has_signature(std::string_view head) {
+  if (head.size() < kSignature.size()) {
+    return false;
+  }
+  // One wrong byte is damage, and must not hide the rest of the file.
+  int wrong = 0;
+  for (std::size_t index = 0; index < kSignature.size(); ++index) {
+    wrong += head[index] == kSignature[index] ? 0 : 1;
+  }
+  const bool could_be_text = head.substr(0, kFileHeaderSize).find('\0') == std::string_view::npos;
+  return wrong == 0 || (wrong == 1 && !could_be_text);
+}
+
+std::optional<Block> BlockCursor::next() {
+  while (!segments_.empty()) {
+    if (!in_segment_) {
+      read_file_header();
+    }
+    if (const std::optional<Block> block = next_in_segment()) {
+      return block;
+    }
+    const std::uint64_t number = segments_.front().number;
+    segments_ = segments_.subspan(1);
+    in_segment_ = false;
+    // The size cap removes the oldest segments, but keeps the first.
+    if (!segments_.empty() && segments_.front().number != number + 1) {
+      gap_ = true;
+      if (number != 0) {
+        report("the segment before it is missing");
+      }
+    }
+  }
+  buffer_ = std::vector<char>();
+  return std::nullopt;
+}
+
+bool BlockCursor::take_gap() {
+  return std::exchange(gap_, false);
+}
+
+void BlockCursor::read_file_header() {
+  in_segment_ = true;
+  position_ = 0;
+  buffer_start_ = 0;
+  buffer_used_ = 0;
+  segment_size_ = segments_.front().size;
+
+  const std::string_view header = peek(kFileHeaderSize);
+  position_ = header.size();
+  if (header.size() < kFileHeaderSize) {
+    report("it ends inside its header");
+    return;
+  }
+  std::uint16_t version = 0;
+  std::uint16_t complement = 0;
+  std::memcpy(&version, &header[kSignature.size()], sizeof version);
+  std::memcpy(&complement, &header[kSignature.size() + sizeof version], sizeof complement);
+  const bool is_signed = header.starts_with(kSignature);
+  const bool agrees = (version ^ complement) == 0xffff;
+  if (is_signed && agrees && version > kFormatVersion) {
+    throw InputError(segments_.front().path.string() + ": this journal has format " +
+                     std::to_string(version) + ", and this nccltap reads up to format " +
+                     std::to_string(kFormatVersion) + ". Use a newer nccltap.");
+  }
+  if (!is_signed || !agrees) {
+    report("its header is damaged");
+  }
+}
+
+std::optional<Block> BlockCursor::next_in_segment() {
+  const std::uint64_t from = position_;
+  for (; position_ < segment_size_; ++position_) {
+    if (const std::optional<Block> block = block_here()) {
+      if (position_ != from) {
+        gap_ = true;
+        report(std::to_string(position_ - from) + " damaged bytes at offset " +
+               std::to_string(from) + " were passed over");
+      }
+      position_ += sizeof(BlockHeader) + block->payload.size();
+      return block;
+    }
+  }
+  if (from < segment_size_) {
+    gap_ = gap_ || segments_.size() > 1;
+    report("its last " + std::to_string(segment_size_ - from) + " bytes, from offset " +
+           std::to_string(from) + ", are cut short or damaged");
+  }
+  return std::nullopt;
+}
+
+std::optional<Block> BlockCursor::block_here() {
+  BlockHeader header;
+  const std::string_view head = peek(sizeof header);
+  if (head.size() < sizeof header) {
+    return std::nullopt;
+  }
+  std::memcpy(&header, head.data(), sizeof header);
+  if (header.marker != BlockHeader::kMarker || header.length > kMaxPayload) {
+    return std::nullopt;
+  }
+  const std::string_view whole = peek(sizeof header + header.length);
+  if (whole.size() < sizeof header + header.length) {
+    return std::nullopt;
+  }
+  const std::string_view payload = whole.substr(sizeof header);
+  if (block_checksum(header, payload) != header.checksum) {
+    return std::nullopt;
+  }
+  return Block{.kind = header.kind, .payload = payload};
+}
+
+std::string_view BlockCursor::peek(std::size_t length) {
+  if (std::min(position_ + length, segment_size_) > buffer_start_ + buffer_used_) {
+    refill();
+  }
+  const std::string_view buffered(buffer_.data(), buffer_used_);
+  return buffered.substr(position_ - buffer_start_, length);
+}
+
+void BlockCursor::refill() {
+  const std::size_t wanted = std::min<std::uint64_t>(kBufferSize, segment_size_ - position_);
+  buffer_.resize(std::max(buffer_.size(), wanted));
+  buffer_start_ = position_;
+  buffer_used_ = 0;
+
+  const int file = ::open(segments_.front().path.c_str(), O_RDONLY | O_CLOEXEC);
+  int error = file < 0 ? errno : 0;
+  while (error == 0 && buffer_used_ < wanted) {
+    const ssize_t got = ::pread(file, &buffer_[buffer_used_], wanted - buffer_used_,
+                                static_cast<off_t>(buffer_start_ + buffer_used_));
+    if (got > 0) {
+      buffer_used_ += static_cast<std::size_t>(got);
+    } else if (got == 0 || errno != EINTR) {
+      error = got == 0 ? ENODATA : errno;
+    }
+  }
+  if (file >= 0) {
+    ::close(file);
+  }
+  if (error != 0) {
+    gap_ = true;
+    segment_size_ = buffer_start_ + buffer_used_;
+    report("it cannot be read from offset " + std::to_string(segment_size_) + ": " +
+           std::generic_category().message(error));
+  }
+}
+
+void BlockCursor::report(const std::string& what) {
+  if (damage_.size() < kMostReports) {
+    damage_.push_back(segments_.front().path.filename().string() + ": " + what);
+  } else if (damage_.size() == kMostReports) {
+    damage_.emplace_back("there is more damage than is listed here");
+  }
+}
+
+}  // namespace nccltap::journal

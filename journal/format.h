@@ -1,0 +1,49 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+#include "journal/records.h"
+
+// The framing of a journal: a file header, then blocks of records.
+namespace nccltap::journal {
+
+static_assert(std::endian::native == std::endian::little, "headers are copied as they lie");
+
+inline constexpr std::string_view kSignature = "\x89NCCLTAP";
+inline constexpr std::uint16_t kFormatVersion = 1;
+// The signature, the version, and its complement, which tells a newer format from damage.
+inline constexpr std::size_t kFileHeaderSize = kSignature.size() + 4;
+
+enum class BlockKind : std::uint8_t {
+  calls,  // Tally, Call, Return, Launch, Progress, Kernel, Failure.
+  facts,  // Identity, Note, Comm, Setup, Name. These outlive the size cap.
+  pulse,
+};
+
+struct BlockHeader {
+  static constexpr std::uint8_t kMarker = 0xb7;
+  std::uint8_t marker = kMarker;
+  BlockKind kind = BlockKind::calls;
+  std::uint16_t length = 0;
+  std::uint32_t checksum = 0;
+};
+static_assert(sizeof(BlockHeader) == 8);
+
+inline constexpr std::size_t kMaxPayload = 16 * 1024;
+inline constexpr std::size_t kMaxText = 2048;
+
+// A record opens with one number: the set of changed fields, then its type in this many bits.
+inline constexpr unsigned kTypeBits = 3;
+
+// The previous record of each type.
+using Predictions = std::tuple<Call, Progress, Launch, Tally, Return, Kernel, Pulse, Failure,
+                               Identity, Note, Comm, Setup, Name>;
+
+// CRC-32C of the header's first four bytes and the payload.
+[[nodiscard]] std::uint32_t block_checksum(const BlockHeader& header, std::string_view payload);
+
+}  // namespace nccltap::journal

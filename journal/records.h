@@ -1,0 +1,270 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+// The records of journal format 1, which docs/journal.md describes. Released journals must stay
+// readable: append fields, types and enumerators, and never reorder or reuse them.
+//
+// Each record is stored as its difference from the previous one of its type in the block, after
+// predict() has moved that on. The first four fields cost the least to change.
+// Times are nanoseconds since Identity::start_ns.
+namespace nccltap::journal {
+
+using Field = std::int64_t;
+
+// Journals come from outside, so arithmetic on their fields must be defined for any value.
+[[nodiscard]] constexpr Field wrapping_add(Field left, Field right) {
+  return static_cast<Field>(static_cast<std::uint64_t>(left) + static_cast<std::uint64_t>(right));
+}
+
+inline constexpr Field kNone = -1;
+
+// What became of a call, and so which records will follow.
+enum class Watch : std::uint8_t {
+  calling,    // Still inside NCCL: a Return follows.
+  grouped,    // Accepted into a group: a Launch follows.
+  deferred,   // NCCL launches it on a thread of its own: a Launch follows.
+  timed,      // Progress follows, from timed events,
+  polled,     // from polled events,
+  end_only,   // or from an end event alone.
+  replayed,   // A graph's replay: only Kernel records follow.
+  unwatched,  // Nothing follows this or the rest.
+  captured,
+  rejected,
+  discarded,  // Its group was only simulated.
+};
+
+enum class Stage : std::uint8_t {
+  queued,
+  running,
+  running_timed,
+  ending,  // Has ended; its times follow, unless the driver hangs first.
+  ended,
+  ended_timed,
+  lost,       // The driver failed.
+  abandoned,  // Its context was about to go.
+};
+
+// A call that moves data, or a failed one that is no Setup.
+struct Call {
+  static constexpr unsigned kType = 0;
+  Field start = 0;
+  Field duration = 0;
+  Field count = 0;
+  Field op = 0;
+  Field comm = 0;  // Comm::index, or 0.
+  Field seq = 0;
+  Field stream = 0;
+  Field thread = 0;
+  Field dtype = 0;
+  Field redop = 0;
+  Field peer = 0;  // Or the root.
+  Field id = 0;
+  Field group = 0;   // The id of its group's first member, plus 1; or 0.
+  Field launch = 0;  // Likewise for the first member on its stream.
+  Field watch = 0;
+  Field flags = 0;
+  Field result = 0;
+  Field replay = 0;
+  Field plugin = 0;  // The Stage up to which Kernel records may follow, plus 1; or 0.
+
+  static constexpr auto fields() {
+    return std::array{&Call::start, &Call::duration, &Call::count,  &Call::op,     &Call::comm,
+                      &Call::seq,   &Call::stream,   &Call::thread, &Call::dtype,  &Call::redop,
+                      &Call::peer,  &Call::id,       &Call::group,  &Call::launch, &Call::watch,
+                      &Call::flags, &Call::result,   &Call::replay, &Call::plugin};
+  }
+  void predict() {
+    id = wrapping_add(id, 1);
+    seq = wrapping_add(seq, 1);
+  }
+};
+
+// How far a launch has come on the GPU.
+struct Progress {
+  static constexpr unsigned kType = 1;
+  Field start = 0;     // In an untimed stage, when that stage was seen.
+  Field duration = 0;  // kNone where polling cannot resolve it.
+  Field uncertainty = 0;
+  Field id = 0;  // Of its first call.
+  Field stage = 0;
+
+  static constexpr auto fields() {
+    return std::array{&Progress::start, &Progress::duration, &Progress::uncertainty, &Progress::id,
+                      &Progress::stage};
+  }
+  void predict() {
+    start = wrapping_add(start, duration);
+    id = wrapping_add(id, 1);
+  }
+};
+
+// NCCL has taken up a group's members on one stream, or a deferred call.
+struct Launch {
+  static constexpr unsigned kType = 2;
+  Field time = 0;
+  Field id = 0;     // Of its first call.
+  Field group = 0;  // As in Call, less the 1 and relative to `id`: 0 or negative.
+  Field watch = 0;
+  Field flags = 0;
+  Field result = 0;
+
+  static constexpr auto fields() {
+    return std::array{&Launch::time,  &Launch::id,    &Launch::group,
+                      &Launch::watch, &Launch::flags, &Launch::result};
+  }
+  void predict() {}
+};
+
+// Opens each block of calls, so that a reader can count what it cannot read.
+struct Tally {
+  static constexpr unsigned kType = 3;
+  Field calls_before = 0;
+  Field calls = 0;
+
+  static constexpr auto fields() { return std::array{&Tally::calls_before, &Tally::calls}; }
+  void predict() {}
+};
+
+// The rest of a Call that was written while `calling`.
+struct Return {
+  static constexpr unsigned kType = 4;
+  Field id = 0;
+  Field duration = 0;
+  Field watch = 0;
+  Field flags = 0;
+  Field group = 0;
+  Field launch = 0;
+  Field result = 0;
+
+  static constexpr auto fields() {
+    return std::array{&Return::id,    &Return::duration, &Return::watch, &Return::flags,
+                      &Return::group, &Return::launch,   &Return::result};
+  }
+  void predict() {}
+};
+
+// What NCCL's profiler interface says of one call.
+struct Kernel {
+  static constexpr unsigned kType = 5;
+  Field start = 0;
+  Field duration = 0;
+  Field uncertainty = 0;
+  Field stage = 0;
+  Field id = 0;
+  Field algo = 0;  // Name::index, or 0.
+  Field proto = 0;
+
+  static constexpr auto fields() {
+    return std::array{&Kernel::start, &Kernel::duration, &Kernel::uncertainty, &Kernel::stage,
+                      &Kernel::id,    &Kernel::algo,     &Kernel::proto};
+  }
+  void predict() {}
+};
+
+struct Pulse {
+  static constexpr unsigned kType = 6;
+  Field time = 0;
+  Field timer_silence = 0;  // How long before `time` the timer was last heard; kNone without one.
+  Field calls_written = 0;
+  Field calls_dropped = 0;
+  Field timer_stalled = 0;
+  Field exited = 0;
+
+  static constexpr auto fields() {
+    return std::array{&Pulse::time,          &Pulse::timer_silence, &Pulse::calls_written,
+                      &Pulse::calls_dropped, &Pulse::timer_stalled, &Pulse::exited};
+  }
+  void predict() {}
+};
+
+// The types from here on end in a text.
+inline constexpr unsigned kFirstTypeWithText = 7;
+
+// NCCL's last-error text for a rejected Call or Launch, which it precedes.
+struct Failure {
+  static constexpr unsigned kType = 7;
+  Field id = 0;
+  std::string_view text;
+
+  static constexpr auto fields() { return std::array{&Failure::id}; }
+  void predict() {}
+};
+
+// The text is the host's name.
+struct Identity {
+  static constexpr unsigned kType = 8;
+  Field start_ns = 0;  // Unix time.
+  Field pid = 0;
+  Field launcher_rank = 0;  // Or kNone.
+  Field launcher_world_size = 0;
+  std::string_view text;
+
+  static constexpr auto fields() {
+    return std::array{&Identity::start_ns, &Identity::pid, &Identity::launcher_rank,
+                      &Identity::launcher_world_size};
+  }
+  void predict() {}
+};
+
+// The text is NAME=VALUE.
+struct Note {
+  static constexpr unsigned kType = 9;
+  Field device = 0;  // Or kNone.
+  std::string_view text;
+
+  static constexpr auto fields() { return std::array{&Note::device}; }
+  void predict() {}
+};
+
+// A later one with the same index replaces it. The text is its name.
+struct Comm {
+  static constexpr unsigned kType = 10;
+  // A failed init may have been given any int as rank or size.
+  static constexpr Field kUnknown = -(Field{1} << 32);
+  Field index = 0;  // From 1.
+  Field id = 0;
+  Field rank = 0;
+  Field size = 0;
+  Field device = 0;
+  std::string_view text;
+
+  static constexpr auto fields() {
+    return std::array{&Comm::index, &Comm::id, &Comm::rank, &Comm::size, &Comm::device};
+  }
+  void predict() {}
+};
+
+// A call that makes or ends a communicator. A later one with the same id replaces it.
+// The text is NCCL's last error, and the arguments that have no column.
+struct Setup {
+  static constexpr unsigned kType = 11;
+  Field id = 0;
+  Field start = 0;
+  Field duration = 0;  // kNone until it has finished.
+  Field op = 0;
+  Field comm = 0;
+  Field thread = 0;
+  Field result = 0;
+  Field aborts = 0;  // The Comm::index whose unfinished work it ends, or 0.
+  std::string_view text;
+
+  static constexpr auto fields() {
+    return std::array{&Setup::id,   &Setup::start,  &Setup::duration, &Setup::op,
+                      &Setup::comm, &Setup::thread, &Setup::result,   &Setup::aborts};
+  }
+  void predict() {}
+};
+
+struct Name {
+  static constexpr unsigned kType = 12;
+  Field index = 0;  // From 1.
+  std::string_view text;
+
+  static constexpr auto fields() { return std::array{&Name::index}; }
+  void predict() {}
+};
+
+}  // namespace nccltap::journal

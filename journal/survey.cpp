@@ -1,0 +1,176 @@
+#include "journal/survey.h"
+
+#include <utility>
+
+#include "journal/block_cursor.h"
+#include "journal/record_parser.h"
+#include "model/global_rank.h"
+#include "model/row.h"
+
+namespace nccltap::journal {
+namespace {
+
+constexpr Field kLatestStart = Field{1} << 62;
+
+std::optional<int> as_int(Field value) {
+  return std::in_range<int>(value) ? std::optional(static_cast<int>(value)) : std::nullopt;
+}
+
+std::optional<int> unless_negative(Field value) {
+  return value < 0 ? std::nullopt : as_int(value);
+}
+
+Field as_count(Field value) {
+  return std::max<Field>(plausible(value), 0);
+}
+
+}  // namespace
+
+class Survey::Collector {
+ public:
+  explicit Collector(Survey& survey) : survey_(survey), process_(survey.process) {}
+
+  void take(const Block& block) {
+    RecordParser parser(block.payload);
+    if (block.kind == BlockKind::calls) {
+      parser.visit_next(*this);
+      last_calls_ = block.payload;
+    } else {
+      parser.visit_all(*this);
+    }
+  }
+
+  void operator()(const Tally& tally) {
+    const Field calls = calls_in(tally);
+    survey_.calls += calls;
+    written_ = std::max(written_, as_count(tally.calls_before) + calls);
+  }
+
+  void operator()(const Pulse& pulse) {
+    pulse_ = pulse;
+    written_ = std::max(written_, as_count(pulse.calls_written));
+  }
+
+  void operator()(const Identity& identity) {
+    survey_.start_ns_ = std::clamp<Field>(identity.start_ns, 0, kLatestStart);
+    process_.start_ns = survey_.start_ns_;
+    process_.host = identity.text;
+    process_.pid = identity.pid;
+    launcher_ = {.rank = unless_negative(identity.launcher_rank),
+                 .world_size = unless_negative(identity.launcher_world_size)};
+  }
+
+  void operator()(const Note& note) {
+    const std::size_t length = std::min(note.text.find('='), note.text.size());
+    process_.facts.push_back(
+        {.name = std::string(note.text.substr(0, length)),
+         .value = std::string(note.text.substr(std::min(length + 1, note.text.size()))),
+         .device = unless_negative(note.device)});
+  }
+
+  void operator()(const Comm& comm) {
+    const auto [place, is_new] =
+        survey_.comm_positions_.emplace(comm.index, process_.communicators.size());
+    if (is_new) {
+      process_.communicators.emplace_back();
+    }
+    process_.communicators[place->second] = {.id = static_cast<CommId>(comm.id),
+                                             .name = std::string(comm.text),
+                                             .rank = as_int(comm.rank),
+                                             .size = as_int(comm.size),
+                                             .device = unless_negative(comm.device)};
+  }
+
+  void operator()(const Setup& setup) {
+    SetupCall& call = survey_.setups[setup.id];
+    call = {.record = setup, .text = std::string(setup.text)};
+    call.record.text = call.text;
+    latest_ = std::max(latest_, plausible(setup.start) + as_count(setup.duration));
+  }
+
+  void operator()(const Name& name) { survey_.names_[name.index] = name.text; }
+
+  void finish() {
+    assign_global_ranks(launcher_, process_);
+    process_.dropped = std::max<Field>(written_ - survey_.calls, 0);
+    if (pulse_) {
+      take_last_pulse(*pulse_);
+    }
+    // Pulses are up to a second apart: the last calls show life since.
+    RecordParser(last_calls_).visit_all(LatestTime{latest_});
+    process_.heartbeat_ns = survey_.unix_ns(latest_);
+
+    for (const auto& [id, call] : survey_.setups) {
+      if (const Communicator* aborted = survey_.comm(call.record.aborts)) {
+        survey_.aborts_.emplace(aborted, survey_.unix_ns(call.record.start));
+      }
+    }
+  }
+
+ private:
+  struct LatestTime {
+    Field& latest;
+
+    void see(Field start, Field duration) const {
+      latest = std::max(latest, plausible(start) + as_count(duration));
+    }
+    void operator()(const Call& call) const { see(call.start, call.duration); }
+    void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
+    void operator()(const Launch& launch) const { see(launch.time, 0); }
+  };
+
+  void take_last_pulse(const Pulse& pulse) {
+    process_.dropped += as_count(pulse.calls_dropped);
+    process_.exited = pulse.exited != 0;
+    survey_.timer_stalled = pulse.timer_stalled != 0;
+    latest_ = std::max(latest_, pulse.time);
+    if (pulse.timer_silence >= 0) {
+      process_.timer_heartbeat_ns = survey_.unix_ns(pulse.time) - plausible(pulse.timer_silence);
+    }
+  }
+
+  Survey& survey_;
+  Process& process_;
+  LauncherRank launcher_;
+  std::optional<Pulse> pulse_;
+  std::string last_calls_;
+  Field written_ = 0;
+  Field latest_ = 0;
+};
+
+Survey::Survey(std::span<const Segment> segments) {
+  Collector collector(*this);
+  BlockCursor cursor(segments);
+  while (const std::optional<Block> block = cursor.next()) {
+    collector.take(*block);
+  }
+  process.damage = cursor.damage();
+  if (!process.start_ns) {
+    const std::string cause = process.damage.empty() ? "it is empty" : process.damage.front();
+    throw InputError(segments.front().path.string() +
+                     ": this journal does not say which process wrote it (" + cause + ")");
+  }
+  collector.finish();
+}
+
+const Communicator* Survey::comm(Field index) const {
+  const auto place = comm_positions_.find(index);
+  return place == comm_positions_.end() ? nullptr : &process.communicators[place->second];
+}
+
+std::string_view Survey::name(Field index) const {
+  const auto found = names_.find(index);
+  return found == names_.end() ? std::string_view() : found->second;
+}
+
+std::optional<std::int64_t> Survey::abort_after(const Communicator* comm,
+                                                std::int64_t since_ns) const {
+  for (auto [abort, end] = aborts_.equal_range(comm); abort != end; ++abort) {
+    if (abort->second >= since_ns) {
+      return abort->second;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace nccltap::journal

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "journal/format.h"
+#include "journal/segments.h"
+#include "model/process.h"
+
+namespace nccltap::journal {
+
+// Bounds what a damaged journal can make of a time or a length, so that sums cannot overflow.
+[[nodiscard]] constexpr Field plausible(Field time) {
+  constexpr Field kLimit = Field{1} << 58;
+  return std::clamp(time, -kLimit, kLimit);
+}
+
+[[nodiscard]] constexpr Field calls_in(const Tally& tally) {
+  return std::clamp<Field>(tally.calls, 0, kMaxPayload);
+}
+
+struct SetupCall {
+  Setup record;
+  std::string text;
+};
+
+// What a first pass over a journal learns: everything but the calls. Rows need it, because a
+// communicator's size or its abort may be written long after its first row.
+class Survey {
+ public:
+  // Throws InputError.
+  explicit Survey(std::span<const Segment> segments);
+  Survey(const Survey&) = delete;
+  Survey& operator=(const Survey&) = delete;
+  ~Survey() = default;
+
+  [[nodiscard]] const Communicator* comm(Field index) const;
+  [[nodiscard]] std::string_view name(Field index) const;
+  [[nodiscard]] std::int64_t unix_ns(Field time) const { return start_ns_ + plausible(time); }
+  // When that communicator's work was first aborted after `since_ns`.
+  [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
+                                                        std::int64_t since_ns) const;
+
+  Process process;
+  std::map<Field, SetupCall> setups;
+  std::int64_t calls = 0;
+  bool timer_stalled = false;
+
+ private:
+  class Collector;
+
+  std::int64_t start_ns_ = 0;
+  std::map<Field, std::size_t> comm_positions_;
+  std::map<Field, std::string> names_;
+  std::multimap<const Communicator*, std::int64_t> aborts_;
+};
+
+}  // namespace nccltap::journal
