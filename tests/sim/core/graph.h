@@ -1,0 +1,32 @@
+// Captured graphs and their replays.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/stream.h"
+
+namespace gpusim {
+
+struct Node {
+  std::size_t lane;
+  NodeKind kind;
+  Action action;
+};
+
+// Each stream in a capture is a lane. Lane 0 is the one that began it.
+struct Graph {
+  ContextPtr context;
+  std::vector<Node> nodes;
+  std::size_t lanes = 1;
+  std::size_t markers = 0;
+};
+
+void* add_graph(std::shared_ptr<Graph> graph);
+std::size_t count_nodes(void* graph);
+void destroy_graph(void* graph);
+void* instantiate_graph(void* graph);
+void launch_graph(void* executable, Stream& stream);
+void destroy_executable(void* executable);
+
+}  // namespace gpusim

@@ -1,0 +1,85 @@
+// NCCL's API: the ways to end a communicator. Each waits until its kernels have left the GPU.
+#include "nccl/group.h"
+
+using namespace gpusim;
+using namespace gpusim::nccl;
+
+namespace {
+
+// After these the handle stays valid, so a non-blocking communicator can show their progress.
+Result quiesce(Handle* handle, const CommPtr& comm, const char* event) {
+  const auto poll = [comm, event] {
+    if (!has_passed(comm->last_kernel))
+      return false;
+    comm->log_event(event);
+    return true;
+  };
+  comm->finalized = true;
+  const Result result = in_group([&] { add_job({comm, poll}); });
+  return result == Result::success && !comm->blocking ? ask_async_state(handle) : result;
+}
+
+Result reclaim(Handle* handle, const CommPtr& comm, const char* event) {
+  const auto poll = [=] {
+    if (comm->async_state == Result::in_progress || !has_passed(comm->last_kernel))
+      return false;
+    comm->log_event(event);
+    close_handle(handle);
+    return true;
+  };
+  return in_group([&] { add_job({.comm = comm, .poll = poll, .always_blocks = true}); });
+}
+
+}  // namespace
+
+extern "C" {
+
+Result ncclCommFinalize(Handle* handle) {
+  return nccl_call(GPUSIM_ENTRY, [&] {
+    if (!handle)
+      return Result::success;
+    const CommPtr comm = find_communicator(handle);
+    ensure_ready(handle, *comm);
+    return comm->finalized ? Result::invalid_argument : quiesce(handle, comm, "finalized");
+  });
+}
+
+Result ncclCommRevoke(Handle* handle, int flags) {
+  return nccl_call(GPUSIM_ENTRY, [&] {
+    if (!handle)
+      return Result::success;
+    const CommPtr comm = find_communicator(handle);
+    if (flags != 0 || comm->finalized)
+      return Result::invalid_argument;
+    comm->revoked = true;
+    comm->interrupt();
+    return quiesce(handle, comm, "revoked");
+  });
+}
+
+Result ncclCommDestroy(Handle* handle) {
+  return nccl_call(GPUSIM_ENTRY, [&] {
+    if (!handle)
+      return Result::success;
+    const CommPtr comm = find_communicator(handle);
+    ensure_ready(handle, *comm);
+    return reclaim(handle, comm, "destroyed");
+  });
+}
+
+Result ncclCommAbort(Handle* handle) {
+  return nccl_call(GPUSIM_ENTRY, [&] {
+    if (!handle)
+      return Result::success;
+    const CommPtr comm = find_communicator(handle);
+    comm->interrupt();
+    return reclaim(handle, comm, "aborted");
+  });
+}
+
+}  // extern "C"
+
+GPUSIM_PROFILING_NAME(ncclCommFinalize)
+GPUSIM_PROFILING_NAME(ncclCommRevoke)
+GPUSIM_PROFILING_NAME(ncclCommDestroy)
+GPUSIM_PROFILING_NAME(ncclCommAbort)

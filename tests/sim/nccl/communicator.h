@@ -1,0 +1,66 @@
+// One rank of a communicator, and the handle by which the job names it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/context.h"
+#include "nccl/meeting.h"
+#include "nccl/task.h"
+
+namespace gpusim::nccl {
+
+struct Communicator {
+  std::uint64_t id = 0;
+  int rank = 0;
+  int size = 0;
+  int global_rank = 0;
+  ContextPtr context;
+  std::string name;
+  bool blocking = true;
+  const char* made_by = "";
+  std::optional<std::uint64_t> parent;
+
+  bool initialized = false;
+  bool finalized = false;
+  bool revoked = false;
+  Result async_state = Result::success;
+  // From this moment its kernels give up, and so do calls that wait on its behalf.
+  Time interrupted_at = kNever;
+
+  bool has_phantom_peers = false;
+  std::unique_ptr<Meeting> meeting;
+  std::vector<int> global_ranks;
+  MarkPtr last_kernel;
+
+  std::uint64_t collective_rounds = 0;
+  std::map<std::pair<Function, int>, std::uint64_t> rounds_with_peer;
+  std::set<std::pair<Function, int>> connected;
+
+  std::uint64_t splits = 0;
+  std::uint64_t grows = 0;
+  std::map<std::uint64_t, std::uint64_t> shrinks;  // By the set of ranks left out.
+  std::map<RedOp, Scalar> scalars;
+
+  Device& device() const { return *context->device; }
+  bool interrupted() const { return interrupted_at != kNever; }
+  void interrupt();
+  void log_event(const char* event) const;
+};
+
+using CommPtr = std::shared_ptr<Communicator>;
+
+Handle* open_handle(CommPtr comm);
+// The next communicator gets the same address, as it may from a real heap.
+void close_handle(Handle* handle);
+CommPtr find_communicator(Handle* handle);
+
+// Asks through the public ncclCommGetAsyncError, as NCCL does.
+Result ask_async_state(Handle* handle);
+// Rejects the call while a non-blocking communicator is busy, or after it has failed.
+void ensure_ready(Handle* handle, const Communicator& comm);
+
+}  // namespace gpusim::nccl

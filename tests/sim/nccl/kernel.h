@@ -1,0 +1,48 @@
+// NCCL's kernel on the GPU: it takes one communicator's operations of one group to their ends.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "nccl/communicator.h"
+
+namespace gpusim::nccl {
+
+// The operations in the kernel's order. A graph launches one plan many times.
+struct Plan {
+  CommPtr comm;
+  std::vector<Task> tasks;
+};
+
+using PlanPtr = std::shared_ptr<const Plan>;
+
+// How far one operation has come in one launch.
+struct Step {
+  const Task* task = nullptr;
+  const Step* follows = nullptr;
+  Time cost = 0;
+  OpRecordPtr record;
+  std::uint64_t round = 0;
+  Time start = kNever;
+  Time all_arrived = kNever;
+  Time end = kNever;
+  bool resolved = false;
+};
+
+struct Launch {
+  PlanPtr plan;
+  std::vector<Step> steps;
+  bool hangs = false;
+  Time end = kNever;
+};
+
+using LaunchPtr = std::shared_ptr<Launch>;
+
+// Numbers the launch, and logs its operations as queued.
+LaunchPtr begin_launch(const PlanPtr& plan, int replay);
+// The kernel starts once `previous`, the communicator's last one, has ended.
+Command kernel_for(LaunchPtr launch, MarkPtr previous);
+
+Time cost_of(const Task& task, const Communicator& comm);
+
+}  // namespace gpusim::nccl
