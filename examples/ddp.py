@@ -1,0 +1,52 @@
+"""Data-parallel training of a small network: torchrun --nproc-per-node 4 examples/ddp.py"""
+
+import argparse
+import os
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+WIDTH = 1024
+BATCH = 64
+
+
+def train(device: torch.device, steps: int) -> float:
+    """Teaches the network to negate its input. Returns the last loss, averaged over the ranks."""
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
+    model = DistributedDataParallel(network.to(device), device_ids=[device], bucket_cap_mb=2)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+
+    torch.manual_seed(1 + dist.get_rank())
+    loss = torch.zeros((), device=device)
+    for _ in range(steps):
+        inputs = torch.randn(BATCH, WIDTH, device=device)
+        loss = nn.functional.mse_loss(model(inputs), -inputs)
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        optimizer.step()
+
+    loss = loss.detach()
+    dist.all_reduce(loss, op=dist.ReduceOp.AVG)
+    return loss.item()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=20)
+    steps = parser.parse_args().steps
+
+    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    torch.cuda.set_device(device)
+    dist.init_process_group("nccl", device_id=device)
+    loss = train(device, steps)
+    if dist.get_rank() == 0:
+        gpus = f"{dist.get_world_size()} x {torch.cuda.get_device_name(device)}"
+        print(f"DDP on {gpus}: loss {loss:.4f} after {steps} steps")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
