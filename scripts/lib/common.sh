@@ -39,7 +39,7 @@ newest_program() {
 configure() {
   local folder=$1
   shift
-  local options=(--log-level=WARNING --no-warn-unused-cli)
+  local options=(--log-level=WARNING)
   # A folder that was configured by hand keeps its generator, which CMake cannot change.
   if [[ ! -e $folder/CMakeCache.txt ]]; then
     options+=(-G Ninja)
