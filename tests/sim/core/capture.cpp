@@ -60,14 +60,12 @@ Status outcome_of(const Capture& capture) {
 }
 
 void log_capture(const Graph& graph, Status result) {
-  const auto count = [&](NodeKind kind) {
-    return std::ranges::count(graph.nodes, kind, &Node::kind);
-  };
   log(JsonLine("capture")
           .number("result", static_cast<int>(result))
-          .number("nodes", count(NodeKind::work) + count(NodeKind::event) + count(NodeKind::host))
-          .number("event_nodes", count(NodeKind::event))
-          .number("host_nodes", count(NodeKind::host)));
+          .unsigned_number("nodes", graph.size())
+          .unsigned_number("event_nodes", graph.count(NodeKind::event))
+          .unsigned_number("host_nodes",
+                           graph.count(NodeKind::host) + graph.count(NodeKind::host_then_work)));
 }
 
 }  // namespace

@@ -30,8 +30,8 @@ void replay_graph(Executable& executable, Stream& stream) {
     lanes.push_back(make_stream(stream.context, StreamKind::non_blocking));
 
   // Launches of one graph never overlap, even on different streams.
-  enqueue(stream, {.work = nullptr, .after = {executable.last_launch}});
-  Replay replay{++executable.launches, std::vector<MarkPtr>(graph.markers)};
+  const MarkPtr start = enqueue(stream, {.work = nullptr, .after = {executable.last_launch}});
+  Replay replay{++executable.launches, start, std::vector<MarkPtr>(graph.markers)};
   for (const Node& node : graph.nodes)
     node.action(*lanes[node.lane], replay);
   executable.last_launch = stream.timeline->tail();
@@ -39,13 +39,20 @@ void replay_graph(Executable& executable, Stream& stream) {
 
 }  // namespace
 
+std::size_t Graph::count(NodeKind kind) const {
+  return std::ranges::count(nodes, kind, &Node::kind);
+}
+
+std::size_t Graph::size() const {
+  return nodes.size() - count(NodeKind::ordering) + count(NodeKind::host_then_work);
+}
+
 void* add_graph(std::shared_ptr<Graph> graph) {
   return immortal<HandleTable<Graph>>().add(std::move(graph));
 }
 
 std::size_t count_nodes(void* graph) {
-  return std::ranges::count_if(find<Graph>(graph)->nodes,
-                               [](const Node& node) { return node.kind != NodeKind::ordering; });
+  return find<Graph>(graph)->size();
 }
 
 void destroy_graph(void* graph) {

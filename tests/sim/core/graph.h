@@ -20,6 +20,10 @@ struct Graph {
   std::vector<Node> nodes;
   std::size_t lanes = 1;
   std::size_t markers = 0;
+
+  std::size_t count(NodeKind kind) const;
+  // As CUDA would count its nodes.
+  std::size_t size() const;
 };
 
 void* add_graph(std::shared_ptr<Graph> graph);

@@ -139,6 +139,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"HANG", &Settings::hang},
     {"SLOW_GROUP", &Settings::slow_group},
     {"NCCL_ERROR", &Settings::nccl_error},
+    {"RING_OVERRUN", &Settings::ring_overrun},
     {"SKIP_TIME", &Settings::skip_time},
     {"STICKY_ERROR", &Settings::sticky_error},
     {"BLOCK_QUERY", &Settings::block_query},

@@ -45,7 +45,7 @@ struct Settings {
   std::size_t stagger_min_bytes = 0;
   std::size_t hardware_queues = 0;
   std::size_t queue_depth = 16384;
-  std::size_t data_limit = 1 << 20;
+  std::size_t data_limit = 64 << 10;
   std::size_t channels = 4;
   double drift_ppm = 0;
   Time record_cost = 0;
@@ -61,6 +61,7 @@ struct Settings {
   Fault hang;
   Fault slow_group;
   Fault nccl_error;
+  Fault ring_overrun;
   Fault skip_time;
   Fault sticky_error;
   Fault block_query;

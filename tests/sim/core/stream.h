@@ -44,12 +44,13 @@ MarkPtr enqueue(Stream& stream, Command command);
 // One launch of a graph. Work that is not from a graph has number 0.
 struct Replay {
   int number = 0;
+  MarkPtr start;
   std::vector<MarkPtr> markers;
 };
 
 // Enqueues something. If it was captured, it is called once for each launch of the graph.
 using Action = std::function<void(Stream&, Replay&)>;
-enum class NodeKind { work, event, host, ordering };
+enum class NodeKind { work, event, host, host_then_work, ordering };
 
 // Runs `action` now, or adds it to the stream's capture.
 void submit(Stream& stream, NodeKind kind, Action action);

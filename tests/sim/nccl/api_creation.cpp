@@ -103,6 +103,8 @@ bool join(Communicator& comm) {
   }
   for (int rank = 0; rank < comm.size; ++rank)
     comm.global_ranks.push_back(comm.meeting ? comm.meeting->member(rank).global_rank : rank);
+  if (std::unique_ptr<Plugin> plugin = Plugin::attach(comm))
+    comm.profiler = std::make_shared<Profiler>(std::move(plugin));
   comm.initialized = true;
   comm.log_event("created");
   return true;

@@ -14,6 +14,7 @@ using namespace gpusim::nccl;
 namespace {
 
 constexpr int kScalarOnDevice = 0;
+constexpr int kSymmetricWindow = 1;
 
 constexpr std::array kResultTexts{
     "no error",       "unhandled cuda error",  "unhandled system error",
@@ -132,7 +133,7 @@ Result ncclMemFree(void* address) {
   });
 }
 
-// Registration changes nothing here, and the buffer's address serves as its handle.
+// The buffer's address serves as the handle of its registration or window.
 Result ncclCommRegister(Handle* handle, void* buffer, std::size_t /*size*/, void** registration) {
   return nccl_call(GPUSIM_ENTRY, [&] {
     find_communicator(handle);
@@ -145,17 +146,20 @@ Result ncclCommDeregister(Handle* handle, void* /*registration*/) {
   return nccl_call(GPUSIM_ENTRY, [&] { find_communicator(handle); });
 }
 
-Result ncclCommWindowRegister(Handle* handle, void* buffer, std::size_t /*size*/, void** window,
-                              int /*flags*/) {
+Result ncclCommWindowRegister(Handle* handle, void* buffer, std::size_t size, void** window,
+                              int flags) {
   return nccl_call(GPUSIM_ENTRY, [&] {
-    ready_communicator(handle);
+    const CommPtr comm = ready_communicator(handle);
     require_pointer(window, "win");
+    if ((flags & kSymmetricWindow) != 0)
+      comm->symmetric_windows[buffer] = size;
     *window = buffer;
   });
 }
 
-Result ncclCommWindowDeregister(Handle* handle, void* /*window*/) {
-  return nccl_call(GPUSIM_ENTRY, [&] { find_communicator(handle); });
+Result ncclCommWindowDeregister(Handle* handle, void* window) {
+  return nccl_call(GPUSIM_ENTRY,
+                   [&] { find_communicator(handle)->symmetric_windows.erase(window); });
 }
 
 Result ncclWinGetUserPtr(Handle* handle, void* window, void** buffer) {

@@ -23,6 +23,8 @@ Result reclaim(Handle* handle, const CommPtr& comm, const char* event) {
   const auto poll = [=] {
     if (comm->async_state == Result::in_progress || !has_passed(comm->last_kernel))
       return false;
+    if (comm->profiler && !comm->profiler->finish())
+      return false;
     comm->log_event(event);
     close_handle(handle);
     return true;

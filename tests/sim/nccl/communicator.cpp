@@ -33,6 +33,14 @@ bool called_by_its_own_library(const Handle& handle) {
 
 }  // namespace
 
+bool Communicator::in_symmetric_window(const void* address) const {
+  return std::ranges::any_of(symmetric_windows, [&](const auto& window) {
+    const auto& [base, bytes] = window;
+    return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(base) <
+           bytes;
+  });
+}
+
 void Communicator::interrupt() {
   interrupted_at = std::min(interrupted_at, now());
   advance();

@@ -13,6 +13,8 @@
 
 namespace gpusim::nccl {
 
+class Profiler;
+
 struct Communicator {
   std::uint64_t id = 0;
   int rank = 0;
@@ -35,6 +37,7 @@ struct Communicator {
   std::unique_ptr<Meeting> meeting;
   std::vector<int> global_ranks;
   MarkPtr last_kernel;
+  std::shared_ptr<Profiler> profiler;
 
   std::uint64_t collective_rounds = 0;
   std::map<std::pair<Function, int>, std::uint64_t> rounds_with_peer;
@@ -44,9 +47,11 @@ struct Communicator {
   std::uint64_t grows = 0;
   std::map<std::uint64_t, std::uint64_t> shrinks;  // By the set of ranks left out.
   std::map<RedOp, Scalar> scalars;
+  std::map<const void*, std::size_t> symmetric_windows;
 
   Device& device() const { return *context->device; }
   bool interrupted() const { return interrupted_at != kNever; }
+  bool in_symmetric_window(const void* address) const;
   void interrupt();
   void log_event(const char* event) const;
 };

@@ -74,7 +74,7 @@ void add_stream(Batch& batch, const StreamPtr& stream) {
   batch.streams.push_back(stream);
 }
 
-void append(const CommPtr& comm, const Task& task) {
+void append(const CommPtr& comm, Task& task) {
   if (task.is_collective() && task.count == 0 && (reports_at_least(22) || comm->size == 1)) {
     set_state(task, OpState::skipped);
     return;
@@ -84,12 +84,15 @@ void append(const CommPtr& comm, const Task& task) {
     launch_on_one_rank(comm, task, stream);
     return;
   }
-  if (task.record && task.function <= Function::all_reduce) {
+  if (task.record && task.has_own_kernel()) {
     task.record->algo = task.algorithm();
     task.record->proto = task.protocol();
   }
   Batch& batch = batch_for(comm);
   add_stream(batch, stream);
+  if (comm->profiler)
+    comm->profiler->report_call(task, *comm, group_event(), group_depth(),
+                                stream->capture != nullptr);
   batch.tasks.push_back(task);
 }
 

@@ -17,6 +17,7 @@ struct Group {
   std::optional<bool> blocking;
   std::vector<Job> jobs;
   std::vector<Batch> batches;
+  GroupEvent event;
 };
 
 std::int64_t groups_started = 0;
@@ -92,6 +93,15 @@ Result abandon(const Group& group) {
   return group.error;
 }
 
+Result set_going(std::unique_ptr<Group> group) {
+  if (group->error != Result::success)
+    return abandon(*group);
+  if (!runs_on_another_thread(*group))
+    return run(*group);
+  run_on_another_thread(std::move(group));
+  return Result::in_progress;
+}
+
 }  // namespace
 
 void start_group() {
@@ -104,12 +114,11 @@ Result end_group() {
   std::unique_ptr<Group> group = leave_level();
   if (!group)
     return Result::success;
-  if (group->error != Result::success)
-    return abandon(*group);
-  if (!runs_on_another_thread(*group))
-    return run(*group);
-  run_on_another_thread(std::move(group));
-  return Result::in_progress;
+  const GroupEvent event = group->event;
+  event.note_ending();
+  const Result result = set_going(std::move(group));
+  event.stop();
+  return result;
 }
 
 Result simulate_group_end(SimInfo* info) {
@@ -118,6 +127,8 @@ Result simulate_group_end(SimInfo* info) {
   const std::unique_ptr<Group> group = leave_level();
   if (!group)
     return Result::success;
+  group->event.note_ending();
+  group->event.stop();
   if (group->error != Result::success)
     return abandon(*group);
   discard_unlaunched(*group);
@@ -137,6 +148,10 @@ int group_depth() {
 
 std::int64_t group_number() {
   return open_group->number;
+}
+
+GroupEvent& group_event() {
+  return open_group->event;
 }
 
 void fail_group(Result result) {

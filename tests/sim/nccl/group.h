@@ -5,6 +5,7 @@
 
 #include "nccl/launch.h"
 #include "nccl/nccl_call.h"
+#include "nccl/profiler.h"
 
 namespace gpusim::nccl {
 
@@ -21,6 +22,7 @@ Result end_group();
 Result simulate_group_end(SimInfo* info);
 int group_depth();
 std::int64_t group_number();
+GroupEvent& group_event();
 
 // Any failure within a group fails all of it.
 void fail_group(Result result);

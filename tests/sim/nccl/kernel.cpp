@@ -134,8 +134,8 @@ void begin_step(Step& step, Communicator& comm) {
 
 class Kernel : public Work {
  public:
-  Kernel(LaunchPtr launch, MarkPtr previous)
-      : launch_(std::move(launch)), comm_(*launch_->plan->comm), previous_(std::move(previous)) {}
+  Kernel(LaunchPtr launch, OwnWaits waits)
+      : launch_(std::move(launch)), comm_(*launch_->plan->comm), waits_(std::move(waits)) {}
 
   // Its context may end first, and nobody must wait for it then.
   ~Kernel() override {
@@ -144,7 +144,9 @@ class Kernel : public Work {
   }
 
   Time run(Time head, Time horizon) override {
-    const Time start = std::max(head, previous_ ? previous_->at : 0);
+    Time start = head;
+    for (const MarkPtr& mark : waits_)
+      start = std::max(start, mark ? mark->at : 0);
     Time end = kNever;
     if (start <= horizon)
       end = comm_.interrupted() ? give_up(start) : run_steps(start, horizon);
@@ -197,7 +199,7 @@ class Kernel : public Work {
 
   LaunchPtr launch_;
   Communicator& comm_;
-  MarkPtr previous_;
+  OwnWaits waits_;
 };
 
 OpRecordPtr queued_record(const Task& task, std::int64_t launch, int replay) {
@@ -219,6 +221,7 @@ LaunchPtr begin_launch(const PlanPtr& plan, int replay) {
   auto launch = std::make_shared<Launch>();
   launch->plan = plan;
   launch->hangs = strikes_next_launch(settings().hang, device);
+  launch->overruns_ring = strikes_next_launch(settings().ring_overrun, device);
   launch->steps.reserve(plan->tasks.size());  // Steps point to each other.
   for (const Task& task : plan->tasks) {
     launch->steps.push_back({.task = &task,
@@ -230,8 +233,8 @@ LaunchPtr begin_launch(const PlanPtr& plan, int replay) {
   return launch;
 }
 
-Command kernel_for(LaunchPtr launch, MarkPtr previous) {
-  return {.work = std::make_unique<Kernel>(std::move(launch), std::move(previous)),
+Command kernel_for(LaunchPtr launch, OwnWaits waits) {
+  return {.work = std::make_unique<Kernel>(std::move(launch), std::move(waits)),
           .queue_use = QueueUse::holds};
 }
 

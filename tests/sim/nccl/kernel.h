@@ -1,6 +1,7 @@
 // NCCL's kernel on the GPU: it takes one communicator's operations of one group to their ends.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -33,6 +34,7 @@ struct Launch {
   PlanPtr plan;
   std::vector<Step> steps;
   bool hangs = false;
+  bool overruns_ring = false;
   Time end = kNever;
 };
 
@@ -40,8 +42,10 @@ using LaunchPtr = std::shared_ptr<Launch>;
 
 // Numbers the launch, and logs its operations as queued.
 LaunchPtr begin_launch(const PlanPtr& plan, int replay);
-// The kernel starts once `previous`, the communicator's last one, has ended.
-Command kernel_for(LaunchPtr launch, MarkPtr previous);
+// At the head of its stream, the kernel still waits for NCCL's own: the communicator's previous
+// kernel, and a host callback.
+using OwnWaits = std::array<MarkPtr, 2>;
+Command kernel_for(LaunchPtr launch, OwnWaits waits);
 
 Time cost_of(const Task& task, const Communicator& comm);
 

@@ -8,6 +8,7 @@
 #include "core/faults.h"
 #include "nccl/kernel.h"
 #include "nccl/nccl_call.h"
+#include "nccl/profiler.h"
 
 namespace gpusim::nccl {
 namespace {
@@ -23,11 +24,6 @@ std::size_t size_bin(const Task& task, int ranks) {
   return kib >> dropped_bits << dropped_bits;
 }
 
-// NCCL builds these from Send and Recv, so they come with the transfers.
-bool is_made_of_transfers(const Task& task) {
-  return task.is_collective() && task.function > Function::all_reduce;
-}
-
 // One-sided calls come first, then collectives, then transfers. Collectives of one kind stay
 // together, smallest first, and the kind with the largest member leads.
 void sort_for_kernel(std::vector<Task>& tasks, int ranks) {
@@ -35,7 +31,7 @@ void sort_for_kernel(std::vector<Task>& tasks, int ranks) {
       std::stable_partition(tasks.begin(), tasks.end(), std::mem_fn(&Task::is_one_sided));
   const auto transfers =
       std::stable_partition(first, tasks.end(), std::mem_fn(&Task::is_collective));
-  auto last = std::stable_partition(first, transfers, std::not_fn(is_made_of_transfers));
+  auto last = std::stable_partition(first, transfers, std::mem_fn(&Task::has_own_kernel));
   std::stable_sort(first, last, [&](const Task& left, const Task& right) {
     return size_bin(left, ranks) < size_bin(right, ranks);
   });
@@ -79,13 +75,6 @@ void apply_host_faults(const Communicator& comm) {
   }
 }
 
-void submit_plan(Stream& stream, const PlanPtr& plan) {
-  submit(stream, NodeKind::work, [plan](Stream& lane, Replay& replay) {
-    MarkPtr& last_kernel = plan->comm->last_kernel;
-    last_kernel = enqueue(lane, kernel_for(begin_launch(plan, replay.number), last_kernel));
-  });
-}
-
 void note_capture(const Stream& stream, const Plan& plan) {
   if (!stream.capture)
     return;
@@ -121,7 +110,10 @@ void launch_batch(Batch& batch) {
   if (batch.tasks.size() > 1)
     sort_for_kernel(batch.tasks, comm.size);
   const auto plan = std::make_shared<Plan>(Plan{batch.comm, batch.tasks});
-  submit_plan(*stream, plan);
+  if (comm.profiler)
+    comm.profiler->launch(*stream, plan);
+  else
+    submit_plan(*stream, plan);
   note_capture(*stream, *plan);
 
   for (const StreamPtr& other : others)
@@ -138,9 +130,21 @@ void launch_on_one_rank(const CommPtr& comm, const Task& task, const StreamPtr& 
   wait_for_room(stream);
   const auto plan = std::make_shared<Plan>(Plan{comm, {task}});
   submit(*stream, NodeKind::work, [plan](Stream& lane, Replay& replay) {
-    enqueue(lane, kernel_for(begin_launch(plan, replay.number), nullptr));
+    enqueue(lane, kernel_for(begin_launch(plan, replay.number), {}));
   });
   note_capture(*stream, *plan);
+}
+
+LaunchPtr enqueue_plan(Stream& stream, const PlanPtr& plan, int replay) {
+  LaunchPtr launch = begin_launch(plan, replay);
+  MarkPtr& last_kernel = plan->comm->last_kernel;
+  last_kernel = enqueue(stream, kernel_for(launch, {last_kernel}));
+  return launch;
+}
+
+void submit_plan(Stream& stream, const PlanPtr& plan) {
+  submit(stream, NodeKind::work,
+         [plan](Stream& lane, Replay& replay) { enqueue_plan(lane, plan, replay.number); });
 }
 
 void set_state(const Task& task, OpState state) {

@@ -33,6 +33,22 @@ struct Scalar {
   const void* on_device = nullptr;
 };
 
+// A Send or Recv as the profiler plugin is told of it.
+struct Transfer {
+  bool sends = false;
+  const void* buffer = nullptr;
+  int peer = 0;
+  void* p2p_api = nullptr;
+};
+
+// What the profiler plugin wanted when the call was made, and its handles for the call.
+struct Profiled {
+  int mask = 0;
+  void* group_api = nullptr;
+  void* coll_api = nullptr;
+  std::vector<Transfer> transfers;
+};
+
 struct Task {
   Function function = Function::all_reduce;
   const void* input = nullptr;
@@ -46,9 +62,12 @@ struct Task {
   std::vector<SignalWait> waits;
   std::optional<Scalar> scalar;
   OpRecordPtr record;
+  Profiled profiled;
 
   const char* name() const;
   bool is_collective() const { return function < Function::send; }
+  // NCCL builds the other collectives from Sends and Recvs.
+  bool has_own_kernel() const { return function <= Function::all_reduce; }
   bool is_transfer() const { return function == Function::send || function == Function::recv; }
   bool is_one_sided() const { return function > Function::recv; }
   bool reduces() const;
