@@ -9,6 +9,11 @@
 
 namespace nccltap::importers {
 
+struct ByteRange {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
+
 // Bytes in order. Failures are InputErrors that name the file.
 class ByteStream {
  public:

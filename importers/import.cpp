@@ -1,8 +1,90 @@
 #include "importers/import.h"
 
-#include "importers/byte_stream.h"
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "importers/csv_import.h"
+#include "importers/flight_import.h"
+#include "importers/kineto_import.h"
+#include "importers/recognition.h"
 
 namespace nccltap::importers {
+namespace {
+
+// All that can be learnt from one file alone.
+struct Reading {
+  bool is_recognised = false;
+  std::string error;
+  std::vector<std::unique_ptr<RowSource>> csv_sources;
+  std::optional<KinetoTrace> trace;
+  std::optional<FlightDump> dump;
+};
+
+Reading read_file(const std::filesystem::path& file, const std::shared_ptr<ScratchFile>& scratch) {
+  Reading reading{.is_recognised = true};
+  try {
+    const std::optional<Recognition> recognition = examine(file);
+    if (!recognition) {
+      reading.is_recognised = false;
+    } else if (recognition->format == Format::csv) {
+      reading.csv_sources = import_csv(file, recognition->layout, scratch);
+    } else if (recognition->format == Format::kineto) {
+      reading.trace = read_kineto_trace(*open_content(file).bytes, file);
+    } else {
+      reading.dump = read_flight_dump(file);
+    }
+  } catch (const InputError& error) {
+    reading.error = error.what();
+  } catch (const std::exception& error) {
+    reading.error = file.string() + ": " + error.what();
+  }
+  return reading;
+}
+
+std::vector<Reading> read_files(std::span<const std::filesystem::path> files,
+                                const ImportOptions& options) {
+  std::vector<Reading> readings(files.size());
+  const auto scratch = std::make_shared<ScratchFile>();
+  std::atomic<std::size_t> next = 0;
+  std::mutex reporting;
+  const auto work = [&] {
+    for (std::size_t index = next++; index < files.size(); index = next++) {
+      readings[index] = read_file(files[index], scratch);
+      if (options.file_done) {
+        const std::lock_guard lock(reporting);
+        options.file_done(files[index]);
+      }
+    }
+  };
+  const unsigned threads =
+      options.threads != 0 ? options.threads : std::thread::hardware_concurrency();
+  {
+    std::vector<std::jthread> workers;
+    for (std::size_t count = 1; count < std::min<std::size_t>(threads, files.size()); ++count) {
+      workers.emplace_back(work);
+    }
+    work();
+  }
+  return readings;
+}
+
+void sort_like(std::span<const std::filesystem::path> files,
+               std::vector<ImportedProcess>& processes) {
+  std::map<std::filesystem::path, std::size_t> places;
+  for (const std::filesystem::path& file : files) {
+    places.emplace(file, places.size());
+  }
+  std::ranges::stable_sort(processes, {},
+                           [&](const ImportedProcess& process) { return places[process.file]; });
+}
+
+}  // namespace
 
 std::string_view name_of(Format format) {
   switch (format) {
@@ -16,13 +98,30 @@ std::string_view name_of(Format format) {
   return {};
 }
 
-std::optional<Format> recognise(const std::filesystem::path& file) {
-  const std::string head = read_up_to(*open_content(file).bytes, 4096);
-  return head.find("gpu_dur_ns,") != std::string::npos ? std::optional(Format::csv) : std::nullopt;
-}
-
-Imported import_files(std::span<const std::filesystem::path> files, const ImportOptions&) {
-  return {.unrecognised = {files.begin(), files.end()}};
+Imported import_files(std::span<const std::filesystem::path> files, const ImportOptions& options) {
+  std::vector<Reading> readings = read_files(files, options);
+  Imported imported;
+  std::vector<KinetoTrace> traces;
+  std::vector<FlightDump> dumps;
+  for (std::size_t index = 0; index < files.size(); ++index) {
+    Reading& reading = readings[index];
+    if (!reading.is_recognised) {
+      imported.unrecognised.push_back(files[index]);
+    } else if (!reading.error.empty()) {
+      imported.errors.push_back(std::move(reading.error));
+    } else if (reading.trace) {
+      traces.push_back(std::move(*reading.trace));
+    } else if (reading.dump) {
+      dumps.push_back(std::move(*reading.dump));
+    }
+    for (std::unique_ptr<RowSource>& source : reading.csv_sources) {
+      imported.processes.push_back({files[index], Format::csv, std::move(source)});
+    }
+  }
+  std::ranges::move(import_traces(std::move(traces)), std::back_inserter(imported.processes));
+  std::ranges::move(import_dumps(std::move(dumps)), std::back_inserter(imported.processes));
+  sort_like(files, imported.processes);
+  return imported;
 }
 
 }  // namespace nccltap::importers

@@ -48,7 +48,7 @@ struct ImportOptions {
 };
 
 // Pass all files of a job together: profiler traces and dumps are numbered with the help of their
-// siblings, which are those in the same folder. A bad file costs only itself.
+// siblings. A bad file costs only itself.
 [[nodiscard]] Imported import_files(std::span<const std::filesystem::path> files,
                                     const ImportOptions& options = {});
 

@@ -18,6 +18,13 @@ inline constexpr std::size_t kCsvColumns = 1024;
 // Processes in one CSV file, and ranks in one job.
 inline constexpr int kRanks = 1 << 20;
 
+// These leave the analysis room to add and subtract: the year 2116, 417 days, and 2^62.
+inline constexpr std::int64_t kTimestampNs = std::int64_t{1} << 62;
+inline constexpr std::int64_t kDurationNs = std::int64_t{1} << 55;
+inline constexpr std::int64_t kCounter = std::int64_t{1} << 62;
+// Calls of one process.
+inline constexpr std::int64_t kCalls = std::int64_t{1} << 42;
+
 inline constexpr std::size_t kNesting = 64;
 // One string, number or run of blanks in JSON.
 inline constexpr std::size_t kJsonTokenBytes = 16 * kMebibyte;

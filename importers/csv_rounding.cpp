@@ -1,0 +1,71 @@
+#include "importers/csv_rounding.h"
+
+#include <algorithm>
+
+#include "importers/byte_stream.h"
+#include "importers/text.h"
+#include "model/numbers.h"
+
+namespace nccltap::importers {
+namespace {
+
+// Integers below this survive both a double and a spreadsheet.
+constexpr std::int64_t kExactBelow = 1'000'000'000'000'000;
+
+}  // namespace
+
+void TimestampRounding::CommonPower::note(std::int64_t value) {
+  ++values;
+  while (power > 1 && value % power != 0) {
+    power /= 10;
+  }
+}
+
+void TimestampRounding::note_float(const SpelledInteger& timestamp, std::string_view cell,
+                                   std::int64_t line) {
+  if (timestamp.magnitude < kExactBelow) {
+    return;
+  }
+  if (!saw_float_) {
+    saw_float_ = true;
+    example_ = cell;
+    example_line_ = line;
+  }
+  finest_float_digit_ = std::min(finest_float_digit_, timestamp.last_digit);
+}
+
+void TimestampRounding::note_row(const Row& row, std::int64_t line) {
+  if (!row.gpu_start_ns || !row.gpu_dur_ns || *row.gpu_start_ns < kExactBelow) {
+    return;
+  }
+  if (example_.empty()) {
+    example_ = std::to_string(*row.gpu_start_ns);
+    example_line_ = line;
+  }
+  starts_.note(*row.gpu_start_ns);
+  durations_.note(*row.gpu_dur_ns);
+}
+
+std::int64_t TimestampRounding::error_ns(const std::filesystem::path& file) const {
+  // Written out in full, a rounded time shows only in its zeros, which the durations lack.
+  constexpr std::int64_t kBeyondChance = 4;
+  constexpr std::int64_t kScientificNs = 1'000 * kSecond;
+  const bool ends_in_zeros = starts_.values >= kBeyondChance && durations_.power < kSpreadsheetNs;
+
+  const bool floats_are_coarse = saw_float_ && finest_float_digit_ > kSpreadsheetNs;
+  if (floats_are_coarse || (ends_in_zeros && starts_.power >= kScientificNs)) {
+    refuse(file, example_line_, explain(example_));
+  }
+  if (ends_in_zeros && starts_.power == kSpreadsheetNs) {
+    return kSpreadsheetNs;
+  }
+  return saw_float_ ? std::max(kDoubleNs, static_cast<std::int64_t>(finest_float_digit_)) : 0;
+}
+
+std::string TimestampRounding::explain(std::string_view cell) {
+  return "timestamps were rounded, as in " + excerpt(cell) +
+         ", when a spreadsheet or a script saved this file again; use the original, or have the "
+         "spreadsheet import every column as text";
+}
+
+}  // namespace nccltap::importers

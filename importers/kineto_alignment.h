@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "importers/kineto_trace.h"
+
+namespace nccltap::importers {
+
+// One rank's kernels on one communicator, in order.
+using Lane = std::span<TracedKernel* const>;
+
+// Finds `shift` such that lane[i] and reference[i + shift] are one operation, though the two
+// profiles began at different operations and the two clocks differ. Nothing unless the evidence
+// singles one out.
+[[nodiscard]] std::optional<std::ptrdiff_t> align_lanes(Lane reference, Lane lane);
+
+// Whether both profiles cover the same numbered steps with the same operations in each. This is
+// all that can pair kernels that need not overlap in time, such as a send and its receive.
+[[nodiscard]] bool cover_the_same_steps(Lane one, Lane other);
+
+}  // namespace nccltap::importers

@@ -1,0 +1,295 @@
+#include "importers/kineto_events.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "importers/json_stream.h"
+#include "importers/limits.h"
+#include "importers/text.h"
+#include "model/numbers.h"
+
+namespace nccltap::importers {
+namespace {
+
+// Any JSON value but a container.
+struct Scalar {
+  std::optional<std::int64_t> integer;
+  std::optional<double> real;
+  // A string, or how a real was spelled.
+  std::string_view text;
+
+  // Early traces spell ids like "7" and "stream 7".
+  [[nodiscard]] std::optional<std::int64_t> id() const {
+    return integer ? integer : parse_integer<std::int64_t>(text.substr(text.rfind(' ') + 1));
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> up_to(std::int64_t most) const {
+    const std::optional<std::int64_t> number = id();
+    return number && *number >= 0 && *number <= most ? number : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<int> rank() const { return up_to(limit::kRanks); }
+
+  // From microseconds, by the digits: a double would lose the last of them.
+  [[nodiscard]] std::optional<std::int64_t> nanoseconds(std::int64_t most) const {
+    const std::int64_t most_us = (most / kMicrosecond) - 1;
+    if (!real) {
+      const std::optional<std::int64_t> whole = up_to(most_us);
+      return whole ? std::optional(*whole * kMicrosecond) : std::nullopt;
+    }
+    if (*real < 0 || *real > static_cast<double>(most_us)) {
+      return std::nullopt;
+    }
+    std::string_view decimals = text;
+    const auto whole = parse_integer<std::int64_t>(take_until(decimals, '.'));
+    if (!whole || !std::ranges::all_of(decimals, is_digit)) {
+      return std::llround(*real * kMicrosecond);
+    }
+    const std::string thousandths = (std::string(decimals.substr(0, 3)) + "000").substr(0, 3);
+    return (*whole * kMicrosecond) + parse_integer<int>(thousandths).value_or(0);
+  }
+};
+
+// Where in the document the parser is.
+enum class Place : std::uint8_t {
+  outside,
+  root,
+  events,
+  event,
+  arguments,
+  shapes,
+  types,
+  devices,
+  device,
+  distributed,
+  groups,
+  group,
+  group_ranks,
+  elsewhere,
+};
+
+struct Passage {
+  Place from;
+  // Empty for the elements of an array.
+  std::string_view key;
+  Place to;
+};
+
+constexpr auto kPassages = std::to_array<Passage>({
+    {Place::events, "", Place::event},
+    {Place::event, "args", Place::arguments},
+    {Place::arguments, "Input Dims", Place::shapes},
+    {Place::arguments, "Input type", Place::types},
+    {Place::shapes, "", Place::shapes},
+    {Place::outside, "", Place::root},
+    {Place::root, "traceEvents", Place::events},
+    {Place::root, "deviceProperties", Place::devices},
+    {Place::devices, "", Place::device},
+    {Place::root, "distributedInfo", Place::distributed},
+    {Place::distributed, "pg_config", Place::groups},
+    {Place::groups, "", Place::group},
+    {Place::group, "ranks", Place::group_ranks},
+});
+
+class EventCollector final : public JsonHandler {
+ public:
+  explicit EventCollector(const std::function<void(const TraceEvent&)>& visit) : visit_(visit) {}
+
+  void open(Container) override {
+    const auto* const passage = std::ranges::find_if(kPassages, [&](const Passage& known) {
+      return known.from == path_.back() && known.key == key_;
+    });
+    path_.push_back(passage != kPassages.end() ? passage->to : Place::elsewhere);
+    key_.clear();
+    enter(path_.back());
+  }
+
+  void close() override {
+    const Place left = path_.back();
+    path_.pop_back();
+    key_.clear();
+    if (left == Place::event && event_.start_ns && event_.duration_ns) {
+      finish_event();
+    } else if (left == Place::shapes) {
+      is_in_first_shape_ = false;
+    }
+  }
+
+  void key(std::string_view name) override { key_ = name; }
+  void null() override {}
+  void integer(std::int64_t value) override { take({.integer = value}); }
+  void real(double value, std::string_view spelling) override {
+    take({.real = value, .text = spelling});
+  }
+  void text(std::string_view value) override { take({.text = value}); }
+
+  TraceHeader header;
+
+ private:
+  void enter(Place place) {
+    if (place == Place::event) {
+      event_ = {};
+      first_input_ = {};
+      shapes_opened_ = 0;
+      types_seen_ = 0;
+    } else if (place == Place::shapes) {
+      // The list of all inputs comes first, then the first input.
+      is_in_first_shape_ = ++shapes_opened_ == 2;
+    } else if (place == Place::events) {
+      header.has_events = true;
+    } else if (place == Place::device && header.gpu_names.size() < limit::kRanks) {
+      header.gpu_names.emplace_back();
+    } else if (place == Place::group && header.groups.size() < limit::kRanks) {
+      header.groups.emplace_back();
+    }
+  }
+
+  void finish_event() {
+    // With record_shapes, the annotation of a collective gives the size that its notes may lack.
+    if (event_.notes.name.empty() && types_seen_ == 1) {
+      event_.notes.sizes = first_input_;
+    }
+    visit_(event_);
+  }
+
+  void take(const Scalar& value) {
+    switch (path_.back()) {
+      case Place::event:
+        take_event_field(value);
+        break;
+      case Place::arguments:
+        take_argument(value);
+        break;
+      case Place::shapes:
+        take_extent(value);
+        break;
+      case Place::types:
+        first_input_.dtype = ++types_seen_ == 1 ? parse_torch_dtype(value.text) : std::nullopt;
+        break;
+      case Place::elsewhere:
+        break;
+      default:
+        take_header_field(path_.back(), value);
+    }
+  }
+
+  void take_event_field(const Scalar& value) {
+    const std::string_view key = key_;
+    if (key == "cat") {
+      event_.category = value.text;
+    } else if (key == "name") {
+      event_.name = value.text;
+    } else if (key == "pid") {
+      event_.pid = value.id();
+    } else if (key == "tid") {
+      event_.thread = value.id();
+    } else if (key == "ts") {
+      event_.start_ns = value.nanoseconds(limit::kTimestampNs / 2);
+      event_.has_nanoseconds = value.real.has_value();
+    } else if (key == "dur") {
+      event_.duration_ns = value.nanoseconds(limit::kDurationNs);
+    }
+  }
+
+  void take_argument(const Scalar& value) {
+    const std::string_view key = key_;
+    if (key == "device") {
+      event_.device = value.rank();
+    } else if (key == "stream") {
+      event_.stream = value.id();
+    } else if (key == "correlation") {
+      event_.correlation = value.id();
+    } else {
+      take_note(key, value, event_.notes);
+    }
+  }
+
+  static void take_note(std::string_view key, const Scalar& value, CollectiveNotes& notes) {
+    if (key == "Collective name") {
+      notes.name = value.text;
+    } else if (key == "dtype") {
+      notes.sizes.dtype = parse_torch_dtype(value.text);
+    } else if (key == "In msg nelems") {
+      notes.sizes.in = value.up_to(limit::kCounter);
+    } else if (key == "Out msg nelems") {
+      notes.sizes.out = value.up_to(limit::kCounter);
+    } else if (key == "Process Group Name") {
+      notes.group_name = value.integer ? std::to_string(*value.integer) : std::string(value.text);
+    } else if (key == "Process Group Description") {
+      notes.group_description = value.text;
+    } else if (key == "Process Group Ranks") {
+      notes.group_ranks = value.text;
+    } else if (key == "Group size") {
+      notes.group_size = value.rank();
+    } else if (key == "Global rank start") {
+      notes.first_rank = value.rank();
+    } else if (key == "Global rank stride") {
+      notes.rank_stride = value.rank();
+    } else if (key == "Src Rank" || key == "Dst Rank") {
+      notes.peer = value.rank();
+    } else if (key == "Seq") {
+      notes.seq = value.up_to(limit::kCounter);
+    }
+  }
+
+  void take_extent(const Scalar& value) {
+    if (!is_in_first_shape_) {
+      return;
+    }
+    const std::optional<std::int64_t> extent = value.up_to(limit::kCounter);
+    std::int64_t elements = 0;
+    is_in_first_shape_ =
+        extent && !__builtin_mul_overflow(first_input_.in.value_or(1), *extent, &elements);
+    first_input_.in = is_in_first_shape_ ? std::optional(elements) : std::nullopt;
+  }
+
+  void take_header_field(Place place, const Scalar& value) {
+    const auto is = [&](Place wanted, std::string_view key) {
+      return place == wanted && key_ == key;
+    };
+    if (is(Place::root, "baseTimeNanoseconds")) {
+      header.base_ns = value.up_to(limit::kTimestampNs / 2).value_or(0);
+    } else if (is(Place::root, "host_name")) {
+      header.host = value.text;
+    } else if (is(Place::device, "name")) {
+      header.gpu_names.back() = value.text;
+    } else if (is(Place::distributed, "rank")) {
+      header.rank = value.rank();
+    } else if (is(Place::distributed, "world_size")) {
+      header.world_size = value.rank();
+    } else if (is(Place::distributed, "nccl_version")) {
+      header.nccl_version = value.text;
+    } else if (is(Place::group, "pg_name")) {
+      header.groups.back().name = value.text;
+    } else if (is(Place::group, "pg_desc")) {
+      header.groups.back().description = value.text;
+    } else if (const auto rank = value.rank(); place == Place::group_ranks && rank) {
+      header.groups.back().ranks.push_back(*rank);
+    }
+  }
+
+  const std::function<void(const TraceEvent&)>& visit_;
+  std::vector<Place> path_{Place::outside};
+  std::string key_;
+  TraceEvent event_;
+  TensorSizes first_input_;
+  std::int64_t shapes_opened_ = 0;
+  std::int64_t types_seen_ = 0;
+  bool is_in_first_shape_ = false;
+};
+
+}  // namespace
+
+TraceHeader read_trace_events(ByteStream& bytes, const std::filesystem::path& file,
+                              const std::function<void(const TraceEvent&)>& visit) {
+  EventCollector collector(visit);
+  parse_json(bytes, file, collector);
+  if (!collector.header.has_events) {
+    refuse(file, "is no profiler trace: it has no traceEvents");
+  }
+  return std::move(collector.header);
+}
+
+}  // namespace nccltap::importers

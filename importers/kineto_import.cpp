@@ -1,0 +1,125 @@
+#include "importers/kineto_import.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "importers/kineto_matching.h"
+#include "importers/memory_source.h"
+#include "importers/siblings.h"
+#include "model/hash.h"
+#include "model/numbers.h"
+
+namespace nccltap::importers {
+namespace {
+
+// A trace is often kept both packed and unpacked.
+void drop_copies(std::vector<KinetoTrace>& traces) {
+  using Time = std::optional<std::int64_t>;
+  std::set<std::tuple<std::filesystem::path, std::optional<int>, Time, Time, Time>> seen;
+  std::erase_if(traces, [&](const KinetoTrace& trace) {
+    return !seen.emplace(trace.file.parent_path(), trace.header.rank, trace.pid, trace.start_ns,
+                         trace.end_ns)
+                .second;
+  });
+}
+
+void add_communicators(KinetoTrace& trace, std::uint64_t job, Process& process) {
+  std::map<std::uint32_t, std::uint32_t> comm_of_group;
+  for (TracedKernel& kernel : trace.kernels) {
+    const std::uint32_t group = kernel.group.value_or(0);
+    const auto [found, is_new] = comm_of_group.try_emplace(group, process.communicators.size());
+    if (is_new) {
+      process.communicators.push_back(trace.groups[group].seen_from(process.rank, job));
+      process.communicators.back().device = kernel.device;
+    }
+    kernel.comm = found->second;
+  }
+}
+
+void add_facts(const KinetoTrace& trace, std::uint64_t job, Process& process) {
+  const auto add = [&](std::string_view name, const std::string& value,
+                       std::optional<int> device = {}) {
+    if (!value.empty()) {
+      process.facts.push_back({std::string(name), value, device});
+    }
+  };
+  add(fact::kJob, "profile-" + to_hex(job));
+  add(fact::kTiming, std::string(name_of(Timing::kernel)));
+  add(fact::kNcclVersion, trace.header.nccl_version);
+  std::set<std::optional<int>> devices;
+  for (const Communicator& comm : process.communicators) {
+    const bool is_named = comm.device && std::cmp_less(*comm.device, trace.header.gpu_names.size());
+    if (is_named && devices.insert(comm.device).second) {
+      add(fact::kGpu, trace.header.gpu_names[static_cast<std::size_t>(*comm.device)], comm.device);
+    }
+  }
+}
+
+void note_what_is_unmatched(const KinetoTrace& trace, Process& process) {
+  const std::string name = trace.file.filename().string();
+  const auto is_unmatched = [](const TracedKernel& kernel) { return !kernel.seq; };
+  const auto unmatched = std::ranges::count_if(trace.kernels, is_unmatched);
+  if (!process.rank) {
+    process.damage.push_back(name +
+                             " has no distributedInfo: to match it with other ranks' traces, put "
+                             "rank and its number in its name.");
+  } else if (unmatched > 0) {
+    process.damage.push_back(
+        std::to_string(unmatched) + " of the " + std::to_string(trace.kernels.size()) +
+        " NCCL kernels in " + name +
+        " cannot be matched with other ranks': their time counts, but not as wait or transfer.");
+  }
+}
+
+void import_job(std::span<KinetoTrace> traces, std::vector<ImportedProcess>& processes) {
+  match_traces(traces);
+  std::uint64_t job = 0;
+  for (const KinetoTrace& trace : traces) {
+    job = hash_combine(job, static_cast<std::uint64_t>(trace.start_ns.value_or(0)));
+  }
+  for (KinetoTrace& trace : traces) {
+    Process process{.host = trace.header.host,
+                    .pid = trace.pid,
+                    .start_ns = trace.start_ns,
+                    .rank = trace.header.rank,
+                    .world_size = trace.header.world_size,
+                    .heartbeat_ns = trace.end_ns,
+                    .timer_heartbeat_ns = trace.end_ns};
+    add_communicators(trace, job, process);
+    add_facts(trace, job, process);
+    if (traces.size() > 1) {
+      note_what_is_unmatched(trace, process);
+    }
+    processes.push_back({trace.file, Format::kineto,
+                         std::make_unique<MemorySource<TracedKernel>>(std::move(process),
+                                                                      std::move(trace.kernels))});
+  }
+}
+
+}  // namespace
+
+std::vector<ImportedProcess> import_traces(std::vector<KinetoTrace> traces) {
+  drop_copies(traces);
+  std::vector<Sibling> siblings;
+  siblings.reserve(traces.size());
+  for (const KinetoTrace& trace : traces) {
+    siblings.push_back({trace.file.parent_path().string(), trace.header.rank,
+                        trace.header.world_size, trace.start_ns});
+  }
+  std::vector<ImportedProcess> processes;
+  for (const std::vector<std::size_t>& members : group_into_jobs(siblings)) {
+    std::vector<KinetoTrace> job;
+    job.reserve(members.size());
+    for (const std::size_t index : members) {
+      job.push_back(std::move(traces[index]));
+    }
+    import_job(job, processes);
+  }
+  return processes;
+}
+
+}  // namespace nccltap::importers
