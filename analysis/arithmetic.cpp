@@ -1,0 +1,55 @@
+#include "analysis/arithmetic.h"
+
+#include <numeric>
+#include <utility>
+
+namespace nccltap::analysis {
+
+double mean_of(std::span<const double> values) {
+  if (values.empty()) {
+    return 0;
+  }
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double quantile_of(std::vector<double> values, double quantile) {
+  if (values.empty()) {
+    return 0;
+  }
+  const double place = quantile * static_cast<double>(values.size() - 1);
+  const auto lower = values.begin() + static_cast<std::ptrdiff_t>(place);
+  std::nth_element(values.begin(), lower, values.end());
+  const double upper =
+      lower + 1 == values.end() ? *lower : *std::min_element(lower + 1, values.end());
+  return *lower + ((upper - *lower) * (place - std::floor(place)));
+}
+
+double median_of(std::vector<double> values) {
+  return quantile_of(std::move(values), 0.5);
+}
+
+double trimmed_mean_of(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  const std::size_t cut = (values.size() + 5) / 10;
+  return mean_of(std::span(values).subspan(cut, values.size() - (2 * cut)));
+}
+
+double spread_of(std::vector<double> values) {
+  // What the trimmed mean of a normal distribution's absolute deviations must be multiplied by.
+  constexpr double kToDeviation = 1.4;
+  const double centre = median_of(values);
+  for (double& value : values) {
+    value = std::abs(value - centre);
+  }
+  return kToDeviation * trimmed_mean_of(std::move(values));
+}
+
+MedianOfOthers::MedianOfOthers(std::span<double> values) : even_(values.size() % 2 == 0) {
+  const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
+  std::nth_element(values.begin(), middle, values.end());
+  middle_ = *middle;
+  below_ = *std::max_element(values.begin(), middle);
+  above_ = even_ ? middle_ : *std::min_element(middle + 1, values.end());
+}
+
+}  // namespace nccltap::analysis

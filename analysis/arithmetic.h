@@ -1,0 +1,89 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace nccltap::analysis {
+
+// Rows come from outside, so sums and conversions must be defined for any value.
+inline void add_to(std::int64_t& total, std::int64_t amount) {
+  if (__builtin_add_overflow(total, amount, &total)) [[unlikely]] {
+    total = amount > 0 ? std::numeric_limits<std::int64_t>::max()
+                       : std::numeric_limits<std::int64_t>::min();
+  }
+}
+
+[[nodiscard]] inline std::int64_t rounded(double value) {
+  constexpr double kLimit = 4e18;
+  if (std::isnan(value)) {
+    return 0;
+  }
+  return static_cast<std::int64_t>(std::clamp(value + std::copysign(0.5, value), -kLimit, kLimit));
+}
+
+// Nothing for a value that no clock gives. Two of these can be added or subtracted safely.
+[[nodiscard]] inline std::optional<std::int64_t> plausible(std::optional<std::int64_t> value) {
+  constexpr std::int64_t kLimit = 4'000'000'000'000'000'000;
+  return value && *value >= 0 && *value < kLimit ? value : std::nullopt;
+}
+
+template <typename Value>
+void keep_least(std::optional<Value>& least, const std::optional<Value>& value) {
+  if (value && (!least || *value < *least)) {
+    least = value;
+  }
+}
+
+template <typename Value>
+void keep_greatest(std::optional<Value>& greatest, const std::optional<Value>& value) {
+  if (value && (!greatest || *value > *greatest)) {
+    greatest = value;
+  }
+}
+
+template <typename Value>
+void sort_unique(std::vector<Value>& values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+// These give 0 for no values.
+[[nodiscard]] double mean_of(std::span<const double> values);
+[[nodiscard]] double quantile_of(std::vector<double> values, double quantile);
+[[nodiscard]] double median_of(std::vector<double> values);
+// Without the lowest and the highest tenth, and at least one value at each end of five or more.
+[[nodiscard]] double trimmed_mean_of(std::vector<double> values);
+// A standard deviation that a few outliers do not move.
+[[nodiscard]] double spread_of(std::vector<double> values);
+
+// The median of a set without one of its own values. A rank measured against a median that
+// includes itself could never be early in a pair.
+class MedianOfOthers {
+ public:
+  // Reorders the values, of which there must be at least two.
+  explicit MedianOfOthers(std::span<double> values);
+
+  [[nodiscard]] double without(double value) const {
+    if (even_) {
+      return value >= middle_ ? below_ : middle_;
+    }
+    if (value == middle_) {
+      return (below_ + above_) / 2;
+    }
+    return (middle_ + (value > middle_ ? below_ : above_)) / 2;
+  }
+
+ private:
+  double below_ = 0;
+  double middle_ = 0;
+  double above_ = 0;
+  bool even_ = false;
+};
+
+}  // namespace nccltap::analysis

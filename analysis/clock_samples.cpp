@@ -1,0 +1,63 @@
+#include "analysis/clock_samples.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "model/hash.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::size_t kMostSamples = 128;
+// Up to here a collective is a few hops of latency, and ends almost together on all ranks.
+constexpr std::int64_t kSmallBytes = 256 << 10;
+// Keeps this choice apart from the library's sampling, which hashes the same numbers.
+constexpr std::uint64_t kSeed = 0x636c6f636b;
+
+}  // namespace
+
+void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) {
+  // An anchor's error is the same from row to row, and is part of what the fit measures.
+  const bool polled = row.timing == Timing::poll;
+  samples_.push_back({.key = key,
+                      .arrival = span.start,
+                      .end = span.end,
+                      .uncertainty = polled ? static_cast<float>(span.uncertainty) : 0,
+                      .sends = row.op == Op::send});
+  if (samples_.size() == kMostSamples) {
+    finish();
+    samples_.resize(kMostSamples * 3 / 4);
+    highest_key_ = samples_.back().key;
+  }
+}
+
+void ClockSampler::finish() {
+  std::ranges::sort(samples_, {}, &ClockSample::key);
+}
+
+void ClockSamples::offer(const Row& row, const GpuSpan& span, int seat_rank) {
+  if (!row.seq || (row.flags & (flag::kImprecise | flag::kFirstUse)) != 0) {
+    return;
+  }
+  const std::uint64_t key = hash_combine(kSeed + static_cast<std::uint64_t>(row.replay.value_or(0)),
+                                         static_cast<std::uint64_t>(*row.seq));
+  if (needs_all_members(row.op)) {
+    // Profiler traces often lack sizes, and then the fit's spread must speak for itself.
+    const bool small = row.bytes.value_or(0) <= kSmallBytes && row.launch_ops.value_or(1) == 1;
+    (small ? small_collectives : large_collectives).offer(key, row, span);
+  } else if (row.kind == Kind::p2p && row.peer && *row.peer != seat_rank) {
+    const auto own = static_cast<std::uint32_t>(seat_rank);
+    const auto peer = static_cast<std::uint32_t>(*row.peer);
+    const std::uint64_t route =
+        row.op == Op::send ? (std::uint64_t{own} << 32) | peer : (std::uint64_t{peer} << 32) | own;
+    transfers.offer(hash_combine(key, route), row, span);
+  }
+}
+
+void ClockSamples::finish() {
+  small_collectives.finish();
+  large_collectives.finish();
+  transfers.finish();
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/row_times.h"
+#include "model/row.h"
+
+namespace nccltap::analysis {
+
+// One member's times for an operation that says something about its host's clock.
+struct ClockSample {
+  // The same on all members.
+  std::uint64_t key = 0;
+  std::int64_t arrival = 0;
+  std::int64_t end = 0;
+  float uncertainty = 0;
+  bool sends = false;
+};
+
+// A bounded sample that is spread over the whole run. It keeps the lowest keys, so that members
+// choose the same operations without knowing of each other.
+class ClockSampler {
+ public:
+  void offer(std::uint64_t key, const Row& row, const GpuSpan& span) {
+    if (key <= highest_key_) {
+      keep(key, row, span);
+    }
+  }
+  // Sorts the samples by key.
+  void finish();
+  [[nodiscard]] const std::vector<ClockSample>& samples() const { return samples_; }
+
+ private:
+  void keep(std::uint64_t key, const Row& row, const GpuSpan& span);
+
+  std::vector<ClockSample> samples_;
+  std::uint64_t highest_key_ = ~std::uint64_t{0};
+};
+
+// What one seat offers, from the most telling to the least.
+struct ClockSamples {
+  ClockSampler small_collectives;
+  ClockSampler large_collectives;
+  ClockSampler transfers;
+
+  // `seat_rank` is the row's own rank in its communicator.
+  void offer(const Row& row, const GpuSpan& span, int seat_rank);
+  void finish();
+};
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,248 @@
+#include "analysis/clocks.h"
+
+#include <limits>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/clock_fit.h"
+#include "analysis/disjoint_sets.h"
+
+namespace nccltap::analysis {
+namespace {
+
+struct Link {
+  int first = 0;
+  int second = 0;
+  ClockFit fit;
+};
+
+// Fits pairs of hosts from the samples of each communicator.
+class LinkFinder {
+ public:
+  LinkFinder(const Layout& layout, const Scan& scan, std::vector<FitSpan> spans)
+      : layout_(layout), scan_(scan), spans_(std::move(spans)) {}
+
+  // The most exact first.
+  std::vector<Link> find() && {
+    for (const Group& group : layout_.groups) {
+      if (group.hosts.size() > 1) {
+        link_by_collectives(group, &ClockSamples::small_collectives, false);
+        link_by_collectives(group, &ClockSamples::large_collectives, true);
+        link_by_transfers(group);
+      }
+    }
+    std::vector<Link> links;
+    links.reserve(best_.size());
+    for (const auto& [hosts, fit] : best_) {
+      links.push_back({.first = hosts.first, .second = hosts.second, .fit = fit});
+    }
+    std::ranges::stable_sort(links, {}, [](const Link& link) { return link.fit.error; });
+    return links;
+  }
+
+ private:
+  [[nodiscard]] int host_of(int seat) const { return layout_.ranks[layout_.seats[seat].rank].host; }
+
+  void keep(int first, int second, const std::optional<ClockFit>& fit) {
+    if (fit) {
+      ClockFit& best = best_.try_emplace({host_of(first), host_of(second)}, *fit).first->second;
+      best = fit->error < best.error ? *fit : best;
+    }
+  }
+
+  // A star around the member with the most samples.
+  void link_by_collectives(const Group& group, ClockSampler ClockSamples::*kind, bool large) {
+    const auto samples = [&](int seat) -> const std::vector<ClockSample>& {
+      return (scan_.seats[seat].clock_samples.*kind).samples();
+    };
+    const int hub = *std::ranges::max_element(group.seats, {}, [&](int seat) {
+      constexpr std::size_t kPlenty = 64;
+      return std::min(samples(seat).size(), kPlenty);
+    });
+    int linked = kNobody;
+    for (const int seat : group.seats) {
+      const int host = host_of(seat);
+      if (host != host_of(hub) && host != linked && !samples(seat).empty()) {
+        keep(hub, seat, fit_ends(samples(hub), samples(seat), large, spans_[host_of(hub)]));
+        linked = host;
+      }
+    }
+  }
+
+  void link_by_transfers(const Group& group) {
+    for (const int seat : group.seats) {
+      const std::vector<ClockSample>& own = scan_.seats[seat].clock_samples.transfers.samples();
+      if (own.empty()) {
+        continue;
+      }
+      for (const auto& [peer, unused] : scan_.seats[seat].peers) {
+        const int other = layout_.seat_in(group, peer);
+        if (other != kNobody && host_of(other) > host_of(seat)) {
+          keep(seat, other,
+               fit_transfers(own, scan_.seats[other].clock_samples.transfers.samples(),
+                             spans_[host_of(seat)]));
+        }
+      }
+    }
+  }
+
+  const Layout& layout_;
+  const Scan& scan_;
+  std::vector<FitSpan> spans_;
+  std::map<std::pair<int, int>, ClockFit> best_;
+};
+
+// When the run began on each host's own clock, and the longest that it lasted on any.
+std::vector<FitSpan> spans_of(const Layout& layout, const Scan& scan) {
+  std::vector<std::optional<std::int64_t>> firsts(layout.hosts.size());
+  std::vector<std::optional<std::int64_t>> lasts(layout.hosts.size());
+  for (std::size_t rank = 0; rank < layout.ranks.size(); ++rank) {
+    keep_least(firsts[layout.ranks[rank].host], scan.ranks[rank].first_ns);
+    keep_greatest(lasts[layout.ranks[rank].host], scan.ranks[rank].last_ns);
+  }
+  double longest = 1;
+  for (std::size_t host = 0; host < firsts.size(); ++host) {
+    longest =
+        std::max(longest, static_cast<double>(lasts[host].value_or(0) - firsts[host].value_or(0)));
+  }
+  std::vector<FitSpan> spans;
+  spans.reserve(firsts.size());
+  for (const std::optional<std::int64_t>& first : firsts) {
+    spans.push_back({.first_ns = first.value_or(0), .duration_ns = longest});
+  }
+  return spans;
+}
+
+}  // namespace
+
+Clocks::Clocks(const Layout& layout, const Scan& scan) : hosts_(layout.hosts.size()) {
+  if (layout.ranks.empty()) {
+    return;
+  }
+  first_ = layout.ranks.front().host;
+  link_hosts(layout, scan);
+  measure_run(layout, scan);
+  for (const Group& group : layout.groups) {
+    // No two members are further apart than the two that are furthest from the first.
+    std::vector<double> errors{0, 0};
+    for (const int host : group.hosts) {
+      errors.push_back(error_between(group.hosts.front(), host));
+    }
+    std::ranges::partial_sort(errors, errors.begin() + 2, std::greater{});
+    group_errors_.push_back(errors[0] + errors[1]);
+  }
+}
+
+void Clocks::link_hosts(const Layout& layout, const Scan& scan) {
+  const std::vector<FitSpan> spans = spans_of(layout, scan);
+  per_ns_ = 1 / spans.front().duration_ns;
+  const std::vector<Link> links = LinkFinder(layout, scan, spans).find();
+  DisjointSets sets(hosts_.size());
+  std::vector<std::vector<const Link*>> links_at(hosts_.size());
+  for (const Link& link : links) {
+    if (sets.join(link.first, link.second)) {
+      links_at[link.first].push_back(&link);
+      links_at[link.second].push_back(&link);
+    }
+  }
+
+  for (int host = 0; host < std::ssize(hosts_); ++host) {
+    hosts_[host].first_ns = spans[host].first_ns;
+    hosts_[host].root = sets.root_of(host) == sets.root_of(first_) ? first_ : sets.root_of(host);
+  }
+  std::vector<int> reached;
+  for (int host = 0; host < std::ssize(hosts_); ++host) {
+    if (hosts_[host].root == host) {
+      reached.push_back(host);
+    }
+  }
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    const int from = reached[next];
+    const Host& parent = hosts_[from];
+    for (const Link* link : links_at[from]) {
+      const bool forward = link->first == from;
+      const int to = forward ? link->second : link->first;
+      if (to == parent.parent) {
+        continue;
+      }
+      Host& child = hosts_[to];
+      child.parent = from;
+      child.depth = parent.depth + 1;
+      child.error = parent.error + link->fit.error;
+      child.samples = link->fit.samples;
+      // Hosts may begin at different moments, so each knot is looked up at its own.
+      const double sign = forward ? 1 : -1;
+      const double lead =
+          static_cast<double>(child.first_ns - parent.first_ns) + (sign * link->fit.curve.at(0));
+      for (std::size_t knot = 0; knot < child.curve.knots.size(); ++knot) {
+        const double on_child = static_cast<double>(knot) / ClockCurve::kPieces;
+        const double on_parent = on_child + (lead * per_ns_);
+        child.curve.knots[knot] = parent.curve.at(on_parent) +
+                                  (sign * link->fit.curve.at(forward ? on_parent : on_child));
+      }
+      reached.push_back(to);
+    }
+  }
+}
+
+void Clocks::measure_run(const Layout& layout, const Scan& scan) {
+  std::optional<std::int64_t> first;
+  std::optional<std::int64_t> last;
+  for (std::size_t rank = 0; rank < layout.ranks.size(); ++rank) {
+    keep_least(first, aligned(layout.ranks[rank].host, scan.ranks[rank].first_ns));
+    keep_greatest(last, aligned(layout.ranks[rank].host, scan.ranks[rank].last_ns));
+  }
+  has_times_ = first && last;
+  origin_ns_ = first.value_or(0);
+  duration_ns_ = static_cast<double>(std::max<std::int64_t>(last.value_or(0) - origin_ns_, 0));
+}
+
+std::optional<std::int64_t> Clocks::aligned(int host, std::optional<std::int64_t> own_ns) const {
+  const std::optional<std::int64_t> own = plausible(own_ns);
+  return own ? plausible(*own + rounded(offset(host, *own))) : std::nullopt;
+}
+
+double Clocks::error_between(int one, int other) const {
+  if (hosts_[one].root != hosts_[other].root) {
+    return std::numeric_limits<double>::infinity();
+  }
+  const double both = hosts_[one].error + hosts_[other].error;
+  while (one != other) {
+    int& deeper = hosts_[one].depth >= hosts_[other].depth ? one : other;
+    deeper = hosts_[deeper].parent;
+  }
+  return both - (2 * hosts_[one].error);
+}
+
+std::optional<std::int64_t> Clocks::start_ns() const {
+  return has_times_ ? std::optional(origin_ns_) : std::nullopt;
+}
+
+std::vector<HostClock> Clocks::table(const Layout& layout) const {
+  std::vector<HostClock> table(hosts_.size());
+  std::vector<int> followers(hosts_.size());
+  for (const Rank& rank : layout.ranks) {
+    HostClock& row = table[rank.host];
+    if (row.ranks++ == 0) {
+      const std::string& name = layout.hosts[rank.host];
+      row.host = name.empty() ? "(host of rank " + std::to_string(rank.global) + ')' : name;
+      followers[hosts_[rank.host].root] += hosts_[rank.host].depth;
+    }
+  }
+  for (std::size_t host = 0; host < hosts_.size(); ++host) {
+    const Host& clock = hosts_[host];
+    HostClock& row = table[host];
+    row.reference = table[clock.root].host;
+    row.samples = clock.samples;
+    if (clock.root == first_ || followers[clock.root] > 0) {
+      row.offset_ns = rounded(clock.curve.knots.front());
+      row.drift_ppm = (clock.curve.knots.back() - clock.curve.knots.front()) * per_ns_ * 1e6;
+      row.error_ns = rounded(clock.error);
+    }
+  }
+  return table;
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,230 @@
+#include "analysis/layout.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string_view>
+#include <tuple>
+
+#include "analysis/arithmetic.h"
+#include "model/comm_aliases.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// Far above any real job. A damaged file may claim any world size or rank.
+constexpr int kMostRanks = 1 << 20;
+
+std::optional<int> valid_rank(std::optional<int> rank) {
+  return rank && *rank >= 0 && *rank < kMostRanks ? rank : std::nullopt;
+}
+
+// The ranks that a process holds, each with its GPU. Empty if it does not say.
+std::map<int, std::optional<int>> ranks_held_by(const Process& process) {
+  std::map<int, std::optional<int>> held;
+  const std::optional<int> own = valid_rank(process.rank);
+  if (own) {
+    held[*own] = std::nullopt;
+  }
+  for (const Communicator& comm : process.communicators) {
+    const std::optional<int> named = valid_rank(comm.global_rank);
+    if (const std::optional<int> global = named ? named : own; global && !held[*global]) {
+      held[*global] = comm.device;
+    }
+  }
+  return held;
+}
+
+bool was_adopted(const Process& process, CommId id) {
+  return std::ranges::any_of(process.facts, [&](const Fact& known) {
+    return known.name == fact::kCommAdopted && parse_comm(known.value) == id;
+  });
+}
+
+}  // namespace
+
+Layout::Layout(const Run& run)
+    : sources(run.sources),
+      ranks_expected(std::min(run.ranks_expected, kMostRanks)),
+      places_(sources.size()) {
+  number_ranks();
+  number_seats();
+  find_missing_ranks();
+}
+
+void Layout::number_ranks() {
+  std::map<std::string_view, int> host_numbers;
+  std::set<int> taken;
+  for (int source = 0; source < std::ssize(sources); ++source) {
+    const Process& process = sources[source]->process();
+    const int next_host = static_cast<int>(hosts.size());
+    const int host = process.host.empty()
+                         ? next_host
+                         : host_numbers.try_emplace(process.host, next_host).first->second;
+    if (host == next_host) {
+      hosts.push_back(process.host);
+    }
+    std::map<int, std::optional<int>> held = ranks_held_by(process);
+    if (held.empty()) {
+      held[kNobody] = std::nullopt;
+    }
+    for (const auto& [global, device] : held) {
+      ranks.push_back({.global = global, .source = source, .host = host, .device = device});
+      taken.insert(global);
+    }
+  }
+  // A process that does not know its rank takes the lowest that is free.
+  int unclaimed = 0;
+  for (Rank& rank : ranks) {
+    while (rank.global == kNobody) {
+      rank.global = taken.contains(unclaimed) ? kNobody : unclaimed;
+      ++unclaimed;
+    }
+  }
+  std::ranges::stable_sort(ranks, {}, &Rank::global);
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    places_[ranks[rank].source].ranks.push_back(rank);
+  }
+}
+
+void Layout::number_seats() {
+  CommAliases aliases;
+  for (const RowSource* source : sources) {
+    aliases.learn_from(source->process());
+  }
+  std::map<CommId, int> group_numbers;
+  for (int source = 0; source < std::ssize(sources); ++source) {
+    const Process& process = sources[source]->process();
+    SourcePlaces& places = places_[source];
+    places.first_comm = process.communicators.data();
+    std::map<std::tuple<int, int, std::optional<int>>, int> own_seats;
+    for (const Communicator& comm : process.communicators) {
+      const CommId id = aliases.canonical(comm.id);
+      const int group = group_numbers.try_emplace(id, std::ssize(groups)).first->second;
+      if (group == std::ssize(groups)) {
+        groups.push_back({.id = id, .adopted = was_adopted(process, comm.id)});
+      }
+      keep_greatest(groups[group].size, valid_rank(comm.size));
+      if (groups[group].name.empty()) {
+        groups[group].name = comm.name;
+      }
+
+      const auto named = std::ranges::find(places.ranks, comm.global_rank.value_or(kNobody),
+                                           [&](int rank) { return ranks[rank].global; });
+      const int rank = named == places.ranks.end() ? places.ranks.front() : *named;
+      const std::optional<int> comm_rank = valid_rank(comm.rank);
+      const auto [seat, is_new] = own_seats.try_emplace({group, rank, comm_rank}, seats.size());
+      if (is_new) {
+        seats.push_back({.group = group, .rank = rank, .comm_rank = comm_rank});
+        groups[group].seats.push_back(seat->second);
+        ranks[rank].seats.push_back(seat->second);
+      }
+      places.by_comm.push_back({.rank = rank, .seat = seat->second});
+    }
+  }
+  for (Group& group : groups) {
+    order_members(group);
+  }
+}
+
+void Layout::order_members(Group& group) {
+  std::ranges::sort(group.seats, {}, [&](int seat) {
+    return std::tuple(seats[seat].comm_rank, seats[seat].rank, seat);
+  });
+  for (int member = 0; member < std::ssize(group.seats); ++member) {
+    Seat& seat = seats[group.seats[member]];
+    seat.member = member;
+    group.hosts.push_back(ranks[seat.rank].host);
+  }
+  sort_unique(group.hosts);
+}
+
+void Layout::find_missing_ranks() {
+  for (int global = 0; global < ranks_expected; ++global) {
+    if (rank_numbered(global) == kNobody) {
+      missing_ranks.push_back(global);
+    }
+  }
+}
+
+int Layout::seat_in(const Group& group, int comm_rank) const {
+  const auto rank_at = [&](int seat) { return seats[seat].comm_rank.value_or(kNobody); };
+  if (comm_rank < 0) {
+    return kNobody;
+  }
+  if (comm_rank < std::ssize(group.seats) && rank_at(group.seats[comm_rank]) == comm_rank) {
+    return group.seats[comm_rank];
+  }
+  const auto found = std::ranges::lower_bound(group.seats, comm_rank, {}, rank_at);
+  return found != group.seats.end() && rank_at(*found) == comm_rank ? *found : kNobody;
+}
+
+int Layout::rank_numbered(int global) const {
+  const auto found = std::ranges::lower_bound(ranks, global, {}, &Rank::global);
+  const bool exists = found != ranks.end() && found->global == global;
+  return exists ? static_cast<int>(found - ranks.begin()) : kNobody;
+}
+
+std::optional<int> Layout::global_in(const Group& group, int comm_rank) const {
+  if (const int seat = seat_in(group, comm_rank); seat != kNobody) {
+    return global_of_seat(seat);
+  }
+  // Frameworks cut groups from the world with a fixed stride.
+  const auto place = [&](int seat) -> std::int64_t { return seats[seat].comm_rank.value_or(0); };
+  const int first = group.seats.front();
+  const int last = group.seats.back();
+  const std::int64_t apart = place(last) - place(first);
+  if (!seats[first].comm_rank || (apart == 0 && group.size != ranks_expected)) {
+    return std::nullopt;
+  }
+  const std::int64_t stride =
+      apart == 0 ? 1 : (global_of_seat(last) - global_of_seat(first)) / apart;
+  const auto predict = [&](std::int64_t at) {
+    return global_of_seat(first) + (stride * (at - place(first)));
+  };
+  const bool regular = std::ranges::all_of(
+      group.seats, [&](int seat) { return predict(place(seat)) == global_of_seat(seat); });
+  const std::int64_t global = predict(comm_rank);
+  if (!regular || stride == 0 || global < 0 || global >= ranks_expected) {
+    return std::nullopt;
+  }
+  return static_cast<int>(global);
+}
+
+std::vector<int> Layout::globals_of(const Group& group) const {
+  std::vector<int> globals;
+  globals.reserve(group.seats.size());
+  for (const int seat : group.seats) {
+    globals.push_back(global_of_seat(seat));
+  }
+  sort_unique(globals);
+  return globals;
+}
+
+std::vector<std::string> Layout::hosts_of(std::span<const int> globals) const {
+  std::vector<int> numbers;
+  for (const int global : globals) {
+    if (const int rank = rank_numbered(global); rank != kNobody) {
+      numbers.push_back(ranks[rank].host);
+    }
+  }
+  sort_unique(numbers);
+  std::vector<std::string> names;
+  for (const int host : numbers) {
+    if (!hosts[host].empty()) {
+      names.push_back(hosts[host]);
+    }
+  }
+  return names;
+}
+
+std::string Layout::gpu_of(int rank) const {
+  for (const Fact& known : process_of(rank).facts) {
+    if (known.name == fact::kGpu && (!known.device || known.device == ranks[rank].device)) {
+      return known.value;
+    }
+  }
+  return {};
+}
+
+}  // namespace nccltap::analysis

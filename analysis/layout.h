@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/runs.h"
+#include "model/row.h"
+
+// Numbers a run's ranks, communicators and hosts densely, so that the passes over the rows can use
+// arrays. Inside the analysis a "rank" or a "seat" is an index into these, and only
+// Rank::global is what the user sees.
+namespace nccltap::analysis {
+
+inline constexpr int kNobody = -1;
+
+struct Rank {
+  int global = 0;
+  int source = 0;
+  int host = 0;
+  std::optional<int> device;
+  std::vector<int> seats;
+};
+
+// One rank's place in one communicator.
+struct Seat {
+  int group = 0;
+  // Its index in Group::seats.
+  int member = 0;
+  int rank = 0;
+  std::optional<int> comm_rank;
+};
+
+// A communicator, over all of its ranks that were found.
+struct Group {
+  CommId id = 0;
+  std::string name;
+  std::optional<int> size;
+  // In the communicator's order.
+  std::vector<int> seats;
+  std::vector<int> hosts;
+  // Its creation was not seen, so its other members know it by other ids.
+  bool adopted = false;
+
+  [[nodiscard]] int missing() const {
+    return size && *size > std::ssize(seats) ? *size - static_cast<int>(seats.size()) : 0;
+  }
+};
+
+struct Place {
+  int rank = 0;
+  int seat = kNobody;
+};
+
+class Layout {
+ public:
+  explicit Layout(const Run& run);
+
+  [[nodiscard]] Place place_of(int source, const Row& row) const {
+    const SourcePlaces& places = places_[source];
+    return row.comm == nullptr ? Place{.rank = places.ranks.front()}
+                               : places.by_comm[row.comm - places.first_comm];
+  }
+  [[nodiscard]] std::span<const int> ranks_of(int source) const { return places_[source].ranks; }
+  [[nodiscard]] const Process& process_of(int rank) const {
+    return sources[ranks[rank].source]->process();
+  }
+  [[nodiscard]] const Group& group_of(int seat) const { return groups[seats[seat].group]; }
+  [[nodiscard]] int global_of_seat(int seat) const { return ranks[seats[seat].rank].global; }
+
+  // kNobody where there is no file of it.
+  [[nodiscard]] int seat_in(const Group& group, int comm_rank) const;
+  [[nodiscard]] int rank_numbered(int global) const;
+  // The global rank of a member with or without a seat, as far as the others' ranks imply it.
+  [[nodiscard]] std::optional<int> global_in(const Group& group, int comm_rank) const;
+
+  // The global ranks of a group's members, ascending.
+  [[nodiscard]] std::vector<int> globals_of(const Group& group) const;
+  // The hosts of those global ranks, as far as known.
+  [[nodiscard]] std::vector<std::string> hosts_of(std::span<const int> globals) const;
+  // The GPU's model, or nothing.
+  [[nodiscard]] std::string gpu_of(int rank) const;
+
+  std::vector<RowSource*> sources;
+  // By global rank.
+  std::vector<Rank> ranks;
+  std::vector<Seat> seats;
+  std::vector<Group> groups;
+  // A process whose host is unknown has a nameless one of its own.
+  std::vector<std::string> hosts;
+  int ranks_expected = 0;
+  std::vector<int> missing_ranks;
+
+ private:
+  struct SourcePlaces {
+    const Communicator* first_comm = nullptr;
+    std::vector<Place> by_comm;
+    std::vector<int> ranks;
+  };
+
+  void number_ranks();
+  void number_seats();
+  void order_members(Group& group);
+  void find_missing_ranks();
+
+  std::vector<SourcePlaces> places_;
+};
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,69 @@
+#include "analysis/parallel.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace nccltap::analysis {
+
+int worker_count(const Options& options) {
+  constexpr int kMostWorkers = 256;
+  if (options.threads > 0) {
+    return std::min(options.threads, kMostWorkers);
+  }
+  // A batch system may grant a few of a machine's many cores.
+  cpu_set_t granted{};
+  const int cores = sched_getaffinity(0, sizeof granted, &granted) == 0
+                        ? CPU_COUNT(&granted)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(cores, 1, kMostWorkers);
+}
+
+void for_each_index(std::size_t count, int workers,
+                    const std::function<void(std::size_t, int)>& task) {
+  std::atomic<std::size_t> next = 0;
+  std::mutex mutex;
+  std::exception_ptr failure;
+  const auto work = [&](int worker) {
+    try {
+      for (std::size_t index = next++; index < count; index = next++) {
+        task(index, worker);
+      }
+    } catch (...) {
+      next = count;
+      const std::lock_guard lock(mutex);
+      if (!failure) {
+        failure = std::current_exception();
+      }
+    }
+  };
+
+  std::vector<std::jthread> threads;
+  try {
+    for (int worker = 1; worker < workers && static_cast<std::size_t>(worker) < count; ++worker) {
+      threads.emplace_back(work, worker);
+    }
+  } catch (const std::system_error&) {
+    // Login nodes limit threads. Those that did start do all the work.
+  }
+  work(0);
+  threads.clear();
+  if (failure) {
+    std::rethrow_exception(failure);
+  }
+}
+
+void Progress::report(double done, double total) const {
+  if (options_.progress) {
+    const double part = total > 0 ? std::min(done / total, 1.0) : 1;
+    options_.progress(from_ + ((to_ - from_) * part));
+  }
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "analysis/options.h"
+
+namespace nccltap::analysis {
+
+[[nodiscard]] int worker_count(const Options& options);
+
+// Calls `task(index, worker)` for each index below `count`, and returns when all have. Worker 0 is
+// the calling thread. The first exception ends the work and is thrown again here.
+void for_each_index(std::size_t count, int workers,
+                    const std::function<void(std::size_t, int)>& task);
+
+// One stage's part of the caller's progress bar.
+class Progress {
+ public:
+  Progress(const Options& options, double from, double to)
+      : options_(options), from_(from), to_(to) {}
+
+  // On the calling thread only.
+  void report(double done, double total) const;
+
+ private:
+  const Options& options_;
+  double from_;
+  double to_;
+};
+
+}  // namespace nccltap::analysis

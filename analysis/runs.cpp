@@ -1,0 +1,206 @@
+#include "analysis/runs.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/disjoint_sets.h"
+#include "model/comm_aliases.h"
+#include "model/numbers.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// Heartbeats lag, and hosts' clocks differ.
+constexpr std::int64_t kOverlapSlack = 2 * kSecond;
+
+// A process, or a set of them, that holds some places in something shared: ranks of a communicator
+// or of a job.
+struct Claim {
+  int process = 0;
+  std::vector<int> places;
+  std::optional<std::int64_t> start_ns;
+  std::optional<std::int64_t> end_ns;
+  std::string_view job;
+};
+
+std::string_view job_of(const Process& process) {
+  return process.find_fact(fact::kJob).value_or("");
+}
+
+std::vector<int> ranks_of(const Process& process) {
+  std::vector<int> ranks;
+  for (const Communicator& comm : process.communicators) {
+    if (comm.global_rank) {
+      ranks.push_back(*comm.global_rank);
+    }
+  }
+  if (process.rank) {
+    ranks.push_back(*process.rank);
+  }
+  sort_unique(ranks);
+  return ranks;
+}
+
+Claim claim_of(int index, const Process& process) {
+  return {.process = index,
+          .start_ns = plausible(process.start_ns),
+          .end_ns = plausible(process.heartbeat_ns),
+          .job = job_of(process)};
+}
+
+bool any_place_taken_twice(const std::vector<Claim>& claims) {
+  std::vector<int> places;
+  for (const Claim& claim : claims) {
+    places.insert(places.end(), claim.places.begin(), claim.places.end());
+  }
+  std::ranges::sort(places);
+  return std::ranges::adjacent_find(places) != places.end();
+}
+
+// Goes through the claims in time, and begins a new attempt at one that cannot belong to the last.
+void join_by_attempt(std::vector<Claim>& claims, DisjointSets& sets) {
+  std::ranges::stable_sort(claims, {},
+                           [](const Claim& claim) { return std::tie(claim.job, claim.start_ns); });
+  const Claim* first = nullptr;
+  std::set<int> taken;
+  constexpr std::int64_t kUnknown = -1;
+  std::int64_t end_ns = kUnknown;
+  for (const Claim& claim : claims) {
+    const bool clashes =
+        std::ranges::any_of(claim.places, [&](int place) { return taken.contains(place); });
+    const bool too_late = end_ns != kUnknown && claim.start_ns > end_ns + kOverlapSlack;
+    if (first == nullptr || clashes || too_late || claim.job != first->job) {
+      first = &claim;
+      taken.clear();
+      end_ns = kUnknown;
+    }
+    sets.join(first->process, claim.process);
+    taken.insert(claim.places.begin(), claim.places.end());
+    end_ns = std::max(end_ns, claim.end_ns.value_or(kUnknown));
+  }
+}
+
+// Times decide only where they must, since a host's clock can be wrong by any amount.
+void join_claimants(std::vector<Claim>& claims, DisjointSets& sets) {
+  if (any_place_taken_twice(claims)) {
+    join_by_attempt(claims, sets);
+    return;
+  }
+  for (const Claim& claim : claims) {
+    sets.join(claims.front().process, claim.process);
+  }
+}
+
+void join_by_communicator(std::span<RowSource* const> sources, DisjointSets& sets) {
+  CommAliases aliases;
+  for (const RowSource* source : sources) {
+    aliases.learn_from(source->process());
+  }
+  std::map<CommId, std::vector<Claim>> claims_on;
+  for (int index = 0; index < std::ssize(sources); ++index) {
+    const Process& process = sources[index]->process();
+    for (const Communicator& comm : process.communicators) {
+      std::vector<Claim>& claims = claims_on[aliases.canonical(comm.id)];
+      if (claims.empty() || claims.back().process != index) {
+        claims.push_back(claim_of(index, process));
+      }
+      // Without a rank in the communicator, the global one tells its members apart as well.
+      const std::optional<int> place = comm.rank ? comm.rank : process.rank;
+      std::vector<int>& places = claims.back().places;
+      if (place && std::ranges::find(places, *place) == places.end()) {
+        places.push_back(*place);
+      }
+    }
+  }
+  for (auto& [id, claims] : claims_on) {
+    join_claimants(claims, sets);
+  }
+}
+
+// Joins the parts of a job that share no communicator: its launcher names it, or else they are
+// different ranks of the same world at the same time.
+void join_by_job(std::span<RowSource* const> sources, DisjointSets& sets) {
+  using Job = std::pair<std::string_view, std::optional<int>>;
+  std::map<Job, std::map<int, Claim>> parts_of;
+  for (int index = 0; index < std::ssize(sources); ++index) {
+    const Process& process = sources[index]->process();
+    const Claim own = claim_of(index, process);
+    const Job job{own.job, own.job.empty() ? process.world_size : std::nullopt};
+    if (job.first.empty() && (!job.second || !process.rank)) {
+      continue;
+    }
+    Claim& part = parts_of[job].try_emplace(sets.root_of(index), own).first->second;
+    const std::vector<int> ranks = ranks_of(process);
+    part.places.insert(part.places.end(), ranks.begin(), ranks.end());
+    keep_least(part.start_ns, own.start_ns);
+    keep_greatest(part.end_ns, own.end_ns);
+  }
+  for (auto& [job, parts] : parts_of) {
+    std::vector<Claim> claims;
+    for (auto& [root, part] : parts) {
+      sort_unique(part.places);
+      claims.push_back(std::move(part));
+    }
+    if (job.first.empty()) {
+      join_by_attempt(claims, sets);
+    } else {
+      join_claimants(claims, sets);
+    }
+  }
+}
+
+void describe(Run& run) {
+  std::ranges::stable_sort(run.sources, {}, [](const RowSource* source) {
+    const Process& process = source->process();
+    return std::tie(process.rank, process.host, process.pid);
+  });
+  std::set<int> ranks;
+  std::set<std::string_view> hosts;
+  for (const RowSource* source : run.sources) {
+    const Process& process = source->process();
+    const std::vector<int> held = ranks_of(process);
+    ranks.insert(held.begin(), held.end());
+    run.ranks_found += held.empty() ? 1 : 0;
+    run.ranks_expected = std::max(run.ranks_expected, process.world_size.value_or(0));
+    hosts.insert(process.host);
+    keep_least(run.start_ns, process.start_ns);
+    keep_greatest(run.end_ns, process.heartbeat_ns);
+    if (run.job.empty()) {
+      run.job = job_of(process);
+    }
+    if (run.program.empty()) {
+      run.program = process.find_fact(fact::kProgram).value_or("");
+    }
+  }
+  hosts.erase("");
+  run.hosts = static_cast<int>(hosts.size());
+  run.ranks_found += static_cast<int>(ranks.size());
+  run.ranks_expected = std::max(run.ranks_expected, run.ranks_found);
+}
+
+}  // namespace
+
+std::vector<Run> find_runs(std::span<RowSource* const> sources) {
+  DisjointSets sets(sources.size());
+  join_by_communicator(sources, sets);
+  join_by_job(sources, sets);
+
+  std::map<int, Run> by_root;
+  for (int index = 0; index < std::ssize(sources); ++index) {
+    by_root[sets.root_of(index)].sources.push_back(sources[index]);
+  }
+  std::vector<Run> runs;
+  for (auto& [root, run] : by_root) {
+    describe(run);
+    runs.push_back(std::move(run));
+  }
+  std::ranges::stable_sort(runs, {}, &Run::start_ns);
+  return runs;
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,390 @@
+#include "analysis/scan.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <cstddef>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/call_text.h"
+#include "analysis/exchange.h"
+#include "analysis/row_times.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// A host that runs ahead of a stuck GPU leaves thousands. The oldest are the ones that block.
+constexpr std::size_t kMostOpenCalls = 128;
+constexpr std::size_t kMostKindsOfFailure = 8;
+constexpr std::size_t kLongestErrorText = 400;
+
+void advance(Reach& reach, const Row& row) {
+  if (row.replay || (row.seq && row.seq < reach.last_seq)) {
+    return;
+  }
+  reach = {.last_seq = row.seq ? row.seq : reach.last_seq,
+           .last_call_ns = call_time_of(row),
+           .op = row.op,
+           .status = row.status};
+}
+
+void note_failure(int seat, const Row& row, RankScan& rank) {
+  const auto in_name = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  const std::string_view result(row.info.begin(), std::ranges::find_if_not(row.info, in_name));
+  for (Failures& failures : rank.failures) {
+    if (failures.first.op == row.op && failures.result == result) {
+      ++failures.count;
+      return;
+    }
+  }
+  if (rank.failures.size() == kMostKindsOfFailure) {
+    ++rank.failures.back().count;
+    return;
+  }
+  std::string_view text = row.info.substr(result.size(), kLongestErrorText);
+  text.remove_prefix(std::min(text.find_first_not_of(":; "), text.size()));
+  Failures& failures = rank.failures.emplace_back();
+  failures.first.assign(seat, row);
+  failures.result = result;
+  failures.text = text;
+  failures.arguments = arguments_text(Arguments::of(row));
+  failures.count = 1;
+}
+
+void note_setup(const Row& row, SeatScan& seat) {
+  const std::optional<std::int64_t> took = plausible(row.host_dur_ns);
+  if (creates_communicator(row.op)) {
+    // A split that has not made its communicator, or makes none, can only name the parent.
+    if (seat.created_by.empty() && seat.ops == 0) {
+      seat.created_by = row.op_name();
+      seat.setup_ns = row.status == Status::ok ? took : std::nullopt;
+    }
+    return;
+  }
+  if (row.op < Op::comm_finalize || row.op > Op::comm_revoke) {
+    return;
+  }
+  keep_least(seat.left_ns, call_time_of(row));
+  if (row.op == Op::comm_abort || row.op == Op::comm_revoke) {
+    keep_least(seat.aborted_ns, call_time_of(row));
+  }
+  if (took) {
+    std::int64_t total = seat.teardown_ns.value_or(0);
+    add_to(total, *took);
+    seat.teardown_ns = total;
+  }
+}
+
+void note_route(const Row& row, SeatScan& seat) {
+  const std::int64_t bytes = was_launched(row) ? plausible(row.bytes).value_or(0) : 0;
+  if (row.kind != Kind::coll && row.peer) {
+    PeerScan& peer = seat.peers[*row.peer];
+    if (row.kind == Kind::p2p) {
+      advance(row.op == Op::send ? peer.sent : peer.received, row);
+    }
+    add_to(peer.bytes_sent, row.op == Op::send || row.op == Op::put_signal ? bytes : 0);
+    return;
+  }
+  if (row.kind == Kind::coll) {
+    advance(seat.collectives, row);
+  }
+  const int size = std::max(row.comm->size.value_or(0), 0);
+  const bool is_root = row.root && row.root == row.comm->rank;
+  if (size > 0 && (row.op == Op::all_to_all || (row.op == Op::scatter && is_root))) {
+    add_to(seat.bytes_to_each, bytes / size);
+  } else if (size > 0 && row.op == Op::gather && row.root) {
+    add_to(seat.peers[*row.root].bytes_sent, bytes / size);
+  } else if (row.op != Op::scatter && row.op != Op::recv) {
+    add_to(seat.unrouted_bytes, bytes);
+  }
+}
+
+void note_times(const Row& row, const std::optional<GpuSpan>& span, RankScan& rank) {
+  const std::optional<std::int64_t> called = call_time_of(row);
+  keep_least(rank.first_ns, called);
+  keep_greatest(rank.last_ns, called);
+  rank.ended_launches += row.status == Status::ok ? 1 : 0;
+  if (!span) {
+    return;
+  }
+  ++rank.placed_launches;
+  rank.polled_launches += row.timing == Timing::poll ? 1 : 0;
+  rank.uncertainties.add(span->uncertainty);
+  keep_greatest(rank.last_ns, plausible(span->end));
+  keep_greatest(rank.last_gpu_end_ns, plausible(span->end));
+  if ((row.flags & flag::kFirstUse) == 0) {
+    rank.longest_launch_ns = std::max(rank.longest_launch_ns, span->end - span->arrival);
+  }
+}
+
+// Reads one process.
+class SourceScanner {
+ public:
+  SourceScanner(const Layout& layout, int source, const std::vector<bool>& samples_clock,
+                Scan& scan)
+      : layout_(layout), source_(source), samples_clock_(samples_clock), scan_(scan) {
+    for (const int rank : layout.ranks_of(source)) {
+      states_.emplace_back().rank = rank;
+    }
+  }
+
+  void read() {
+    RowSource& rows = *layout_.sources[source_];
+    rows.rewind();
+    while (const Row* row = rows.next()) {
+      add(*row);
+    }
+    for (RankState& state : states_) {
+      RankScan& rank = scan_.ranks[state.rank];
+      end_exchange(state);
+      rank.pattern = state.patterns.pattern();
+      rank.broke_pattern = state.patterns.broke_pattern();
+      std::ranges::stable_sort(rank.open_calls, {}, &KeptCall::id);
+      for (const int seat : layout_.ranks[state.rank].seats) {
+        scan_.seats[seat].clock_samples.finish();
+      }
+    }
+  }
+
+  void give_operations(OperationTable& table) {
+    for (RankState& state : states_) {
+      table.merge(std::move(state.operations));
+    }
+  }
+
+ private:
+  struct RankState {
+    int rank = 0;
+    OperationTable operations;
+    PatternFinder patterns;
+    LaunchEdges edges;
+    Exchange exchange;
+    int exchange_seat = kNobody;
+    std::optional<std::int64_t> marked_step;
+    // Whether its first launch of transfers has ended, and whom that only received from.
+    bool placed_in_pipeline = false;
+    int receives_from = kNobody;
+    bool sends = false;
+  };
+
+  void add(const Row& row) {
+    const Place place = layout_.place_of(source_, row);
+    RankState& state = *std::ranges::find(states_, place.rank, &RankState::rank);
+    RankScan& rank = scan_.ranks[place.rank];
+    ++rank.rows;
+    if (!state.exchange.continues_with(row)) {
+      end_exchange(state);
+    }
+    remember(place.seat, row, rank);
+    if (moves_data(row.kind)) {
+      add_operation(place, row, state);
+    } else if (row.kind == Kind::setup) {
+      ++rank.setup_calls;
+      if (place.seat != kNobody) {
+        note_setup(row, scan_.seats[place.seat]);
+      }
+    }
+  }
+
+  static void remember(int seat, const Row& row, RankScan& rank) {
+    if (row.status == Status::error) {
+      note_failure(seat, row, rank);
+    }
+    const bool open = is_unfinished(row.status) || row.status == Status::aborted;
+    if (open && rank.open_calls.size() < kMostOpenCalls) {
+      rank.open_calls.emplace_back().assign(seat, row);
+    }
+    if (!rank.last_call) {
+      rank.last_call.emplace().assign(seat, row);
+    } else if (row.id >= rank.last_call->id) {
+      rank.last_call->assign(seat, row);
+    }
+  }
+
+  void add_operation(Place place, const Row& row, RankState& state) {
+    RankScan& rank = scan_.ranks[place.rank];
+    const std::optional<std::int64_t> share = gpu_share_of(row);
+    ++rank.ops;
+    rank.timed += share || (row.status == Status::ok && row.gpu_start_ns) ? 1 : 0;
+    rank.captured += row.status == Status::captured ? 1 : 0;
+    rank.replayed += row.replay ? 1 : 0;
+    rank.unfinished += is_unfinished(row.status) ? 1 : 0;
+    add_to(rank.gpu_total_ns, share.value_or(0));
+    state.operations.add(place.seat == kNobody ? kNobody : layout_.seats[place.seat].group, row);
+    if (place.seat != kNobody && row.status != Status::error) {
+      SeatScan& seat = scan_.seats[place.seat];
+      ++seat.ops;
+      add_to(seat.gpu_total_ns, share.value_or(0));
+      note_route(row, seat);
+    }
+    if (was_launched(row)) {
+      add_launched(place, row, state);
+    }
+  }
+
+  void add_launched(Place place, const Row& row, RankState& state) {
+    RankScan& rank = scan_.ranks[place.rank];
+    const std::optional<GpuSpan> span = gpu_span_of(row);
+    const bool begins = state.edges.begins_launch(row);
+    if (begins) {
+      ++rank.launches;
+      note_times(row, span, rank);
+      state.patterns.add_launch(place.seat, row);
+    } else {
+      state.patterns.add_to_last_launch();
+    }
+    if (is_unfinished(row.status) || row.status == Status::aborted) {
+      state.patterns.mark_unfinished();
+    }
+    if (row.step) {
+      ++rank.marked_calls;
+      rank.marked_steps += row.step > state.marked_step ? 1 : 0;
+      keep_greatest(state.marked_step, row.step);
+    }
+    if (place.seat == kNobody) {
+      return;
+    }
+
+    SeatScan& seat = scan_.seats[place.seat];
+    seat.launches += begins ? 1 : 0;
+    seat.meetings += begins && row.kind == Kind::coll ? 1 : 0;
+    if (span && samples_clock_[place.seat]) {
+      seat.clock_samples.offer(row, *span, row.comm->rank.value_or(kNobody));
+    }
+    if (row.kind == Kind::p2p) {
+      add_transfer(place.seat, row, state);
+    }
+  }
+
+  void add_transfer(int seat, const Row& row, RankState& state) {
+    state.sends = state.sends || row.op == Op::send;
+    if (!state.placed_in_pipeline && row.op == Op::recv && row.peer) {
+      const int peer = layout_.seat_in(layout_.group_of(seat), *row.peer);
+      // Without its file, the stage before still makes this one a later stage.
+      state.receives_from = peer == kNobody ? state.rank : layout_.seats[peer].rank;
+    }
+    if (Exchange::may_hold(row)) {
+      state.exchange.add(row);
+      state.exchange_seat = seat;
+    } else {
+      count_transfer_launch(state);
+    }
+  }
+
+  void count_transfer_launch(RankState& state) {
+    RankScan& rank = scan_.ranks[state.rank];
+    ++rank.transfer_launches;
+    if (!state.placed_in_pipeline) {
+      state.placed_in_pipeline = true;
+      rank.upstream = state.sends ? kNobody : state.receives_from;
+    }
+  }
+
+  void end_exchange(RankState& state) {
+    Exchange& exchange = state.exchange;
+    if (exchange.rows() == 0) {
+      return;
+    }
+    if (exchange.is_all_to_all()) {
+      SeatScan& seat = scan_.seats[state.exchange_seat];
+      ExchangeTally& tally = seat.all_to_alls;
+      ++seat.meetings;
+      ++tally.calls;
+      add_to(tally.bytes, exchange.bytes_sent());
+      tally.uneven = tally.uneven || exchange.uneven();
+      if (const std::optional<std::int64_t> took = exchange.gpu_ns()) {
+        ++tally.timed;
+        add_to(tally.timed_bytes, exchange.bytes_sent());
+        add_to(tally.gpu_ns, *took);
+      }
+      state.sends = false;
+    } else {
+      count_transfer_launch(state);
+    }
+    exchange.clear();
+  }
+
+  const Layout& layout_;
+  int source_;
+  const std::vector<bool>& samples_clock_;
+  Scan& scan_;
+  std::vector<RankState> states_;
+};
+
+// In a communicator that spans hosts, the first and the last member on each host speak for its
+// clock: in a pipeline they are the ones that talk to other hosts.
+std::vector<bool> choose_clock_seats(const Layout& layout) {
+  std::vector<bool> chosen(layout.seats.size());
+  for (const Group& group : layout.groups) {
+    if (group.hosts.size() < 2) {
+      continue;
+    }
+    std::map<int, std::pair<int, int>> ends_on;
+    for (const int seat : group.seats) {
+      const int host = layout.ranks[layout.seats[seat].rank].host;
+      ends_on.try_emplace(host, seat, seat).first->second.second = seat;
+    }
+    for (const auto& [host, ends] : ends_on) {
+      chosen[ends.first] = true;
+      chosen[ends.second] = true;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
+
+void KeptCall::assign(int its_seat, const Row& row) {
+  if (op != row.op || op == Op::other) {
+    name = row.op_name();
+  }
+  id = row.id;
+  seat = its_seat;
+  kind = row.kind;
+  op = row.op;
+  status = row.status;
+  timing = row.timing;
+  flags = row.flags;
+  seq = row.seq;
+  replay = row.replay;
+  launch = row.launch;
+  peer = row.peer;
+  bytes = row.bytes;
+  called_ns = call_time_of(row);
+  started_ns = plausible(row.gpu_start_ns);
+}
+
+std::int64_t Scan::rows() const {
+  std::int64_t total = 0;
+  for (const RankScan& rank : ranks) {
+    total += rank.rows;
+  }
+  return total;
+}
+
+Scan scan_run(const Layout& layout, int workers, const Progress& progress) {
+  Scan scan;
+  scan.ranks.resize(layout.ranks.size());
+  scan.seats.resize(layout.seats.size());
+  const std::vector<bool> samples_clock = choose_clock_seats(layout);
+  std::mutex table_mutex;
+  std::atomic<int> done = 0;
+  for_each_index(layout.sources.size(), workers, [&](std::size_t source, int worker) {
+    SourceScanner scanner(layout, static_cast<int>(source), samples_clock, scan);
+    scanner.read();
+    {
+      const std::lock_guard lock(table_mutex);
+      scanner.give_operations(scan.operations);
+    }
+    ++done;
+    if (worker == 0) {
+      progress.report(done, static_cast<double>(layout.sources.size()));
+    }
+  });
+  return scan;
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/clock_samples.h"
+#include "analysis/layout.h"
+#include "analysis/operation_table.h"
+#include "analysis/parallel.h"
+#include "analysis/step_pattern.h"
+
+// The first pass: all that one process's rows tell without another's. Times here are on each
+// host's own clock.
+namespace nccltap::analysis {
+
+// A row that is remembered.
+struct KeptCall {
+  std::int64_t id = 0;
+  int seat = kNobody;
+  Kind kind = Kind::coll;
+  Op op = Op::other;
+  Status status = Status::ok;
+  Timing timing = Timing::none;
+  Flags flags = 0;
+  std::string name;
+  std::optional<std::int64_t> seq;
+  std::optional<std::int64_t> replay;
+  std::optional<std::int64_t> launch;
+  std::optional<int> peer;
+  std::optional<std::int64_t> bytes;
+  std::optional<std::int64_t> called_ns;
+  std::optional<std::int64_t> started_ns;
+
+  void assign(int its_seat, const Row& row);
+};
+
+// The calls of one rank that failed with one result.
+struct Failures {
+  KeptCall first;
+  std::string result;
+  std::string text;
+  std::string arguments;
+  std::int64_t count = 0;
+};
+
+struct RankScan {
+  std::int64_t rows = 0;
+  std::int64_t ops = 0;
+  std::int64_t launches = 0;
+  std::int64_t timed = 0;
+  std::int64_t captured = 0;
+  std::int64_t replayed = 0;
+  std::int64_t unfinished = 0;
+  std::int64_t setup_calls = 0;
+  std::int64_t gpu_total_ns = 0;
+  // Launches that ended, and those of them whose times are known.
+  std::int64_t ended_launches = 0;
+  std::int64_t placed_launches = 0;
+  std::int64_t polled_launches = 0;
+  // Of the placed launches.
+  Histogram uncertainties;
+  std::int64_t longest_launch_ns = 0;
+  std::optional<std::int64_t> first_ns;
+  std::optional<std::int64_t> last_ns;
+  std::optional<std::int64_t> last_gpu_end_ns;
+
+  // Unfinished or aborted, in call order: the oldest, if there are very many.
+  std::vector<KeptCall> open_calls;
+  std::optional<KeptCall> last_call;
+  std::vector<Failures> failures;
+
+  std::optional<StepPattern> pattern;
+  bool broke_pattern = false;
+  // The steps that its rows name, and their calls.
+  std::int64_t marked_steps = 0;
+  std::int64_t marked_calls = 0;
+
+  // Launches of sends and receives, other than all-to-alls.
+  std::int64_t transfer_launches = 0;
+  // The rank it first received from, if that came before its first send: the stage before it.
+  int upstream = kNobody;
+
+  [[nodiscard]] bool is_fully_timed() const {
+    return placed_launches > 0 && placed_launches * 10 >= ended_launches * 9;
+  }
+};
+
+// How far one rank has come with a communicator's collectives, or with one peer in one direction.
+struct Reach {
+  std::optional<std::int64_t> last_seq;
+  std::optional<std::int64_t> last_call_ns;
+  // Of that last call.
+  Op op = Op::other;
+  Status status = Status::ok;
+};
+
+struct PeerScan {
+  Reach sent;
+  Reach received;
+  std::int64_t bytes_sent = 0;
+};
+
+struct ExchangeTally {
+  std::int64_t calls = 0;
+  std::int64_t timed = 0;
+  std::int64_t bytes = 0;
+  std::int64_t timed_bytes = 0;
+  std::int64_t gpu_ns = 0;
+  bool uneven = false;
+};
+
+struct SeatScan {
+  std::int64_t ops = 0;
+  std::int64_t launches = 0;
+  // Launches of collectives and of all-to-alls.
+  std::int64_t meetings = 0;
+  std::int64_t gpu_total_ns = 0;
+  Reach collectives;
+  // By rank in the communicator.
+  std::map<int, PeerScan> peers;
+  std::int64_t bytes_to_each = 0;
+  std::int64_t unrouted_bytes = 0;
+  ExchangeTally all_to_alls;
+  ClockSamples clock_samples;
+
+  std::string created_by;
+  std::optional<std::int64_t> setup_ns;
+  std::optional<std::int64_t> teardown_ns;
+  // When it first began to end the communicator, and when it aborted it.
+  std::optional<std::int64_t> left_ns;
+  std::optional<std::int64_t> aborted_ns;
+};
+
+struct Scan {
+  std::vector<RankScan> ranks;
+  std::vector<SeatScan> seats;
+  OperationTable operations;
+
+  [[nodiscard]] std::int64_t rows() const;
+};
+
+[[nodiscard]] Scan scan_run(const Layout& layout, int workers, const Progress& progress);
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "model/row.h"
+
+namespace nccltap::analysis {
+
+// What a launch looks like, judged by its first row.
+struct Signature {
+  // Its communicator, operation and peer.
+  std::uint32_t shape = 0;
+  // Those, and a collective's size.
+  std::uint32_t exact = 0;
+
+  [[nodiscard]] static Signature of(int seat, const Row& row);
+};
+
+// How one rank's launches repeat.
+struct StepPattern {
+  // The launch that begins step 0, counted from 0.
+  std::int64_t first = 0;
+  std::int64_t launches = 0;
+  std::int64_t calls = 0;
+  // The signature that begins each step. Jobs whose sizes vary repeat only in shape.
+  std::uint32_t marker = 0;
+  bool by_shape = false;
+  // The launches of one step on each seat.
+  std::map<int, int> launches_on;
+
+  [[nodiscard]] std::uint32_t key_of(Signature signature) const {
+    return by_shape ? signature.shape : signature.exact;
+  }
+};
+
+// Finds the pattern in a rank's first launches, and remembers its last ones.
+class PatternFinder {
+ public:
+  void add_launch(int seat, const Row& row);
+  void add_to_last_launch() { ++launches_.back().calls; }
+  // The latest launch never ended.
+  void mark_unfinished();
+
+  // Nothing unless most of the launches belong to at least three equal steps.
+  [[nodiscard]] const std::optional<StepPattern>& pattern();
+  // Whether the rank left its pattern at or just before its first unfinished launch.
+  [[nodiscard]] bool broke_pattern();
+
+ private:
+  struct Launch {
+    Signature signature;
+    int seat = 0;
+    int calls = 1;
+    float bytes = 0;
+    bool p2p = false;
+  };
+
+  void search();
+  [[nodiscard]] std::size_t without_bookkeeping(std::span<const std::uint32_t> step,
+                                                std::size_t first) const;
+
+  std::vector<Launch> launches_;
+  std::optional<StepPattern> pattern_;
+  std::optional<std::size_t> first_unfinished_;
+  bool searched_ = false;
+};
+
+// Says which step each of a rank's launches is in.
+class StepCounter {
+ public:
+  // Called for each launch in turn. Nothing before the first step.
+  [[nodiscard]] std::optional<std::int64_t> advance(const StepPattern& pattern,
+                                                    Signature signature);
+  // Whether the latest step has had all of its launches.
+  [[nodiscard]] bool step_is_whole(const StepPattern& pattern) const {
+    return step_ && launches_ - step_began_ >= pattern.launches;
+  }
+
+ private:
+  std::optional<std::int64_t> step_;
+  std::int64_t launches_ = 0;
+  std::int64_t step_began_ = 0;
+};
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,219 @@
+#include "analysis/tables.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "model/bandwidth.h"
+#include "model/numbers.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr int kLongestMatrixSide = 256;
+
+void add_processes(const Layout& layout, Coverage& coverage) {
+  std::set<std::string_view> modes;
+  for (const RowSource* source : layout.sources) {
+    const Process& process = source->process();
+    add_to(coverage.dropped, std::max<std::int64_t>(process.dropped, 0));
+    if (const std::optional<std::string_view> mode = process.find_fact(fact::kTiming)) {
+      modes.insert(*mode);
+    }
+    const std::string_view sample = process.find_fact(fact::kSample).value_or("");
+    coverage.sample = std::max(coverage.sample, parse_integer<int>(sample).value_or(1));
+  }
+  for (const std::string_view mode : modes) {
+    coverage.timing += coverage.timing.empty() ? "" : "+";
+    coverage.timing += mode;
+  }
+}
+
+// Those that say how NCCL behaves. The tracer's own, and file names, differ harmlessly.
+bool is_setting(std::string_view name) {
+  if (name.starts_with("NCCL_")) {
+    return !name.starts_with("NCCL_TAP_") && name != "NCCL_DEBUG_FILE" && name != "NCCL_HOSTID";
+  }
+  if (name.starts_with("CUDA_")) {
+    return name != "CUDA_VISIBLE_DEVICES";
+  }
+  return name == fact::kNcclVersion || name == fact::kDriverVersion || name == fact::kGpu;
+}
+
+}  // namespace
+
+Coverage coverage_of(const Study& study) {
+  const Layout& layout = study.layout;
+  Coverage coverage{.missing_ranks = layout.missing_ranks,
+                    .processes = static_cast<int>(layout.sources.size()),
+                    .start_ns = study.clocks.start_ns()};
+  for (std::size_t index = 0; index < layout.ranks.size(); ++index) {
+    const bool repeats = index > 0 && layout.ranks[index - 1].global == layout.ranks[index].global;
+    coverage.ranks_found += repeats ? 0 : 1;
+    const RankScan& rank = study.scan.ranks[index];
+    coverage.ops += rank.ops;
+    coverage.timed += rank.timed;
+    coverage.captured += rank.captured;
+    coverage.replayed += rank.replayed;
+    coverage.unfinished += rank.unfinished;
+    coverage.setup_calls += rank.setup_calls;
+    for (const Failures& failures : rank.failures) {
+      coverage.errors += failures.count;
+    }
+  }
+  coverage.ranks_expected = std::max(layout.ranks_expected, coverage.ranks_found);
+  coverage.hosts =
+      static_cast<int>(std::ssize(layout.hosts) - std::ranges::count(layout.hosts, ""));
+  if (coverage.start_ns) {
+    coverage.duration_ns = rounded(study.clocks.duration_ns());
+  }
+  add_processes(layout, coverage);
+  return coverage;
+}
+
+std::vector<RankSummary> rank_summaries(const Study& study) {
+  const Layout& layout = study.layout;
+  std::vector<RankSummary> table;
+  for (int index = 0; index < std::ssize(layout.ranks); ++index) {
+    const Process& process = layout.process_of(index);
+    table.push_back({.rank = layout.ranks[index].global,
+                     .host = process.host,
+                     .gpu = layout.gpu_of(index),
+                     .pid = process.pid,
+                     .device = layout.ranks[index].device,
+                     .exited = process.exited,
+                     .ops = study.scan.ranks[index].ops,
+                     .gpu_total_ns = study.scan.ranks[index].gpu_total_ns});
+  }
+  return table;
+}
+
+std::vector<CommunicatorSummary> communicator_summaries(const Study& study) {
+  const Layout& layout = study.layout;
+  std::vector<CommunicatorSummary> table;
+  for (const Group& group : layout.groups) {
+    CommunicatorSummary row{.id = group.id,
+                            .name = group.name,
+                            .size = group.size,
+                            .hosts = layout.hosts_of(layout.globals_of(group))};
+    for (const int index : group.seats) {
+      const SeatScan& seat = study.scan.seats[index];
+      row.ranks.push_back(layout.global_of_seat(index));
+      row.created_by = row.created_by.empty() ? seat.created_by : row.created_by;
+      keep_greatest(row.setup_ns, seat.setup_ns);
+      keep_greatest(row.teardown_ns, seat.teardown_ns);
+      row.ops += seat.ops;
+      add_to(row.gpu_total_ns, seat.gpu_total_ns);
+    }
+    table.push_back(std::move(row));
+  }
+  return table;
+}
+
+std::vector<AllToAllStats> all_to_alls_of(const Study& study) {
+  std::vector<AllToAllStats> table;
+  for (const Group& group : study.layout.groups) {
+    AllToAllStats row{.comm = group.id, .comm_size = group.size};
+    std::int64_t timed_bytes = 0;
+    for (const int seat : group.seats) {
+      const ExchangeTally& tally = study.scan.seats[seat].all_to_alls;
+      row.calls += tally.calls;
+      row.timed += tally.timed;
+      row.uneven = row.uneven || tally.uneven;
+      add_to(row.total_bytes, tally.bytes);
+      add_to(row.gpu_total_ns, tally.gpu_ns);
+      add_to(timed_bytes, tally.timed_bytes);
+    }
+    if (row.calls == 0) {
+      continue;
+    }
+    row.mean_bytes = row.total_bytes / row.calls;
+    if (row.gpu_total_ns > 0) {
+      row.mean_ns = row.gpu_total_ns / row.timed;
+      row.algbw_gbs = static_cast<double>(timed_bytes) / static_cast<double>(row.gpu_total_ns);
+      row.busbw_gbs = *row.algbw_gbs * bus_factor(Op::all_to_all, group.size.value_or(0));
+    }
+    table.push_back(row);
+  }
+  std::ranges::stable_sort(table, std::greater{}, &AllToAllStats::gpu_total_ns);
+  return table;
+}
+
+ByteMatrix byte_matrix_of(const Study& study) {
+  const Layout& layout = study.layout;
+  ByteMatrix matrix;
+  if (layout.ranks.empty()) {
+    return matrix;
+  }
+  const int ranks = std::max(layout.ranks_expected, layout.ranks.back().global + 1);
+  matrix.ranks_per_cell = (ranks + kLongestMatrixSide - 1) / kLongestMatrixSide;
+  const int side = (ranks + matrix.ranks_per_cell - 1) / matrix.ranks_per_cell;
+  const auto route = [&](int from, std::optional<int> to, std::int64_t bytes) {
+    if (!to) {
+      add_to(matrix.unrouted_bytes, bytes);
+    } else if (bytes > 0) {
+      matrix.side = side;
+      matrix.bytes.resize(static_cast<std::size_t>(side) * side);
+      const int cell = (from / matrix.ranks_per_cell * side) + (*to / matrix.ranks_per_cell);
+      add_to(matrix.bytes[cell], bytes);
+    }
+  };
+  for (int index = 0; index < std::ssize(layout.seats); ++index) {
+    const SeatScan& seat = study.scan.seats[index];
+    const Group& group = layout.group_of(index);
+    const int from = layout.global_of_seat(index);
+    add_to(matrix.unrouted_bytes, seat.unrouted_bytes);
+    for (const auto& [peer, traffic] : seat.peers) {
+      route(from, layout.global_in(group, peer), traffic.bytes_sent);
+    }
+    if (seat.bytes_to_each > 0) {
+      for (const int member : group.seats) {
+        route(from, layout.global_of_seat(member), seat.bytes_to_each);
+      }
+      route(from, std::nullopt, rounded(static_cast<double>(seat.bytes_to_each) * group.missing()));
+    }
+  }
+  return matrix;
+}
+
+std::vector<Setting> settings_of(const Layout& layout) {
+  std::map<std::string_view, std::map<int, std::string_view>> values_of;
+  std::vector<int> reporting;
+  for (int index = 0; index < std::ssize(layout.ranks); ++index) {
+    const Rank& rank = layout.ranks[index];
+    const std::vector<Fact>& facts = layout.process_of(index).facts;
+    if (!facts.empty()) {
+      reporting.push_back(rank.global);
+    }
+    for (const Fact& known : facts) {
+      if (is_setting(known.name) && (!known.device || known.device == rank.device)) {
+        values_of[known.name][rank.global] = known.value;
+      }
+    }
+  }
+  sort_unique(reporting);
+
+  std::vector<Setting> settings;
+  for (const auto& [name, values] : values_of) {
+    std::map<std::string_view, std::vector<int>> ranks_with;
+    for (const int rank : reporting) {
+      if (const auto found = values.find(rank); found != values.end()) {
+        ranks_with[found->second].push_back(rank);
+      } else if (name.starts_with("NCCL_") || name.starts_with("CUDA_")) {
+        // A variable can be unset, whereas a missing version is merely unknown.
+        ranks_with[""].push_back(rank);
+      }
+    }
+    for (auto& [value, ranks] : ranks_with) {
+      settings.push_back(
+          {.name = std::string(name), .value = std::string(value), .ranks = std::move(ranks)});
+    }
+  }
+  return settings;
+}
+
+}  // namespace nccltap::analysis
