@@ -1,0 +1,21 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+
+nccltap_add_layer(cli
+  SOURCES
+    arguments.cpp console.cpp values.cpp parallel.cpp
+    # The subcommands.
+    diff.cpp export.cpp report.cpp run.cpp
+    # From paths to runs.
+    duplicates.cpp find_files.cpp input.cpp sources.cpp
+    # Running a job.
+    elf_file.cpp job.cpp liveness.cpp no_calls.cpp output_folder.cpp preload.cpp settings.cpp
+    signal_witness.cpp
+    # Exports.
+    exit_files.cpp merged_csv.cpp merged_trace.cpp nearest_rows.cpp selection.cpp
+  USES nccltap_analysis nccltap_exporters nccltap_importers nccltap_journal nccltap_report)
+target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)
+
+add_executable(nccltap_program main.cpp)
+target_link_libraries(nccltap_program PRIVATE nccltap_cli)
+set_target_properties(nccltap_program PROPERTIES OUTPUT_NAME nccltap)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/sources.h"
+
+namespace nccltap::cli {
+
+// A process may come as a journal, a CSV, a tail CSV and part of a merged CSV. Keeps the one that
+// lacks the fewest calls, and among equals the first.
+void drop_duplicates(std::vector<Source>& sources);
+
+}  // namespace nccltap::cli

@@ -1,0 +1,135 @@
+#include "cli/job.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <system_error>
+#include <vector>
+
+#include "cli/errors.h"
+#include "cli/signal_witness.h"
+
+namespace nccltap::cli {
+namespace {
+
+// Stop and continue are left alone: job control already acts on the whole process group.
+constexpr std::array kPassedOn{SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                               SIGUSR1, SIGUSR2, SIGALRM, SIGABRT};
+constexpr int kSignalStatusBase = 128;
+
+// Holds back the signals that we wait for, until it is destroyed.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigemptyset(&held_);
+    sigaddset(&held_, SIGCHLD);
+    for (const int signal : kPassedOn) {
+      sigaddset(&held_, signal);
+    }
+    sigprocmask(SIG_BLOCK, &held_, &inherited_mask_);
+    // If our parent ignores SIGCHLD, the kernel would throw the job's status away.
+    inherited_child_handler_ = std::signal(SIGCHLD, SIG_DFL);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+
+  ~HeldSignals() {
+    // These were meant for the job, and must not stop us from saving its files.
+    const timespec no_wait{};
+    while (sigtimedwait(&held_, nullptr, &no_wait) > 0) {
+    }
+    restore();
+  }
+
+  void restore() const {
+    std::signal(SIGCHLD, inherited_child_handler_);
+    sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
+  }
+
+  [[nodiscard]] int wait() const { return sigwaitinfo(&held_, nullptr); }
+
+ private:
+  sigset_t held_{};
+  sigset_t inherited_mask_{};
+  sighandler_t inherited_child_handler_ = SIG_DFL;
+};
+
+[[noreturn]] void become_job(Words command, const Variables& variables, int failure_pipe) {
+  for (const auto& [name, value] : variables) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  std::vector<char*> arguments;
+  for (std::string& word : command) {
+    arguments.push_back(word.data());
+  }
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  [[maybe_unused]] const ssize_t written = write(failure_pipe, &error, sizeof error);
+  _exit(EXIT_FAILURE);
+}
+
+pid_t start_job(const Words& command, const Variables& variables, const HeldSignals& signals) {
+  std::array<int, 2> failure_pipe{};
+  if (pipe2(failure_pipe.data(), O_CLOEXEC) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot start the job");
+  }
+  const pid_t job = fork();
+  if (job == 0) {
+    signals.restore();
+    become_job(command, variables, failure_pipe[1]);
+  }
+  int error = errno;
+  close(failure_pipe[1]);
+  const bool failed = job < 0 || read(failure_pipe[0], &error, sizeof error) > 0;
+  close(failure_pipe[0]);
+  if (failed) {
+    throw LaunchError("cannot run " + command[0] + ": " + std::strerror(error), error != ENOENT);
+  }
+  return job;
+}
+
+}  // namespace
+
+JobEnd run_job(const Words& command, const Variables& variables) {
+  const HeldSignals signals;
+  SignalWitness witness;
+  const pid_t job = start_job(command, variables, signals);
+
+  int status = 0;
+  while (waitpid(job, &status, WNOHANG) == 0) {
+    const int signal = signals.wait();
+    if (signal < 0 || signal == SIGCHLD) {
+      continue;
+    }
+    // A second SIGINT makes many jobs skip their clean-up.
+    const bool job_has_it = witness.also_received(signal) && getpgid(job) == getpgrp();
+    if (!job_has_it) {
+      kill(job, signal);
+    }
+  }
+  if (WIFSIGNALED(status)) {
+    return {.status = kSignalStatusBase + WTERMSIG(status), .signal = WTERMSIG(status)};
+  }
+  return {.status = WEXITSTATUS(status)};
+}
+
+int end_like(const JobEnd& end) {
+  if (end.signal) {
+    // Our core file would replace the job's.
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    std::signal(*end.signal, SIG_DFL);
+    std::raise(*end.signal);
+  }
+  return end.status;
+}
+
+}  // namespace nccltap::cli

@@ -1,0 +1,194 @@
+#include "cli/sources.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <set>
+#include <utility>
+
+#include "cli/console.h"
+#include "cli/duplicates.h"
+#include "cli/parallel.h"
+#include "exporters/process_files.h"
+#include "importers/import.h"
+#include "journal/reader.h"
+
+namespace nccltap::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Candidate {
+  fs::path file;
+  bool named = false;
+  bool is_journal = false;
+  // Empty while nothing is known against it.
+  std::string problem;
+};
+
+void look_at(Candidate& candidate) {
+  std::ifstream file(candidate.file, std::ios::binary);
+  if (!file) {
+    candidate.problem = candidate.file.string() + ": " + std::strerror(errno);
+    return;
+  }
+  std::array<char, 16> head{};
+  file.read(head.data(), head.size());
+  candidate.is_journal =
+      journal::has_signature({head.data(), static_cast<std::size_t>(file.gcount())});
+}
+
+std::string why_unrecognised(const fs::path& file) {
+  if (fs::is_empty(file)) {
+    return file.string() + ": the file is empty";
+  }
+  if (file.native().ends_with(kTraceSuffix) && !file.native().ends_with(".pt.trace.json")) {
+    return file.string() +
+           ": nccltap's Chrome traces are for Perfetto. Name the .tap or .csv file, or its folder";
+  }
+  return file.string() +
+         ": not a journal, an nccltap CSV, a PyTorch profiler trace or a Flight Recorder dump";
+}
+
+class Opener {
+ public:
+  Opener(const Paths& named, const Paths& found);
+
+  Sources open() &&;
+
+ private:
+  void open_journals();
+  void import_the_rest();
+  [[nodiscard]] bool is_covered_by_journal(const Candidate& candidate) const;
+  void reject(const Candidate& candidate, const std::string& problem);
+  void count_file_done();
+
+  std::vector<Candidate> candidates_;
+  // FOLDER/STEM of each journal that lacks nothing.
+  std::set<fs::path> complete_journals_;
+  Sources sources_;
+  ProgressBar progress_{"Opening"};
+  std::atomic<std::size_t> files_done_ = 0;
+};
+
+Opener::Opener(const Paths& named, const Paths& found) {
+  std::set<fs::path> seen;
+  for (const Paths* files : {&named, &found}) {
+    for (const fs::path& file : *files) {
+      std::error_code vanished;
+      if (seen.insert(fs::canonical(file, vanished)).second) {
+        candidates_.push_back({.file = file.lexically_normal(), .named = files == &named});
+      }
+    }
+  }
+}
+
+Sources Opener::open() && {
+  for_each_index(candidates_.size(), [this](std::size_t index) { look_at(candidates_[index]); });
+  open_journals();
+  import_the_rest();
+  drop_duplicates(sources_.processes);
+  return std::move(sources_);
+}
+
+void Opener::open_journals() {
+  std::vector<Candidate*> journals;
+  std::set<fs::path> first_segments;
+  for (Candidate& candidate : candidates_) {
+    if (candidate.is_journal &&
+        first_segments.insert(journal::first_segment_of(candidate.file)).second) {
+      journals.push_back(&candidate);
+    }
+  }
+  std::vector<std::unique_ptr<RowSource>> readers(journals.size());
+  for_each_index(journals.size(), [&](std::size_t index) {
+    try {
+      readers[index] = std::make_unique<journal::Reader>(journals[index]->file);
+    } catch (const InputError& error) {
+      journals[index]->problem = error.what();
+    }
+    count_file_done();
+  });
+  for (std::size_t index = 0; index < journals.size(); ++index) {
+    if (!readers[index]) {
+      continue;
+    }
+    const Process& process = readers[index]->process();
+    const fs::path file = journal::first_segment_of(journals[index]->file);
+    if (process.damage.empty() && process.dropped == 0) {
+      complete_journals_.insert(file.parent_path() / file.stem());
+    }
+    sources_.processes.push_back({file, true, std::move(readers[index])});
+  }
+}
+
+// Saves reading each process twice.
+bool Opener::is_covered_by_journal(const Candidate& candidate) const {
+  std::string_view name = candidate.file.native();
+  for (const std::string_view suffix : {kCsvSuffix, kTraceSuffix, kTailInfix}) {
+    name.remove_suffix(name.ends_with(suffix) ? suffix.size() : 0);
+  }
+  return !candidate.named && complete_journals_.contains(name);
+}
+
+void Opener::import_the_rest() {
+  Paths files;
+  for (const Candidate& candidate : candidates_) {
+    if (!candidate.problem.empty()) {
+      reject(candidate, candidate.problem);
+    } else if (is_covered_by_journal(candidate)) {
+      count_file_done();
+    } else if (!candidate.is_journal) {
+      files.push_back(candidate.file);
+    }
+  }
+  importers::Imported imported =
+      importers::import_files(files, {.file_done = [this](const fs::path&) { count_file_done(); }});
+
+  for (const std::string& error : imported.errors) {
+    const auto is_its_subject = [&error](const Candidate& candidate) {
+      return candidate.named && error.starts_with(candidate.file.native() + ':');
+    };
+    if (std::ranges::any_of(candidates_, is_its_subject)) {
+      throw InputError(error);
+    }
+    sources_.unusable.push_back(error);
+  }
+  const std::set<fs::path> unrecognised(imported.unrecognised.begin(), imported.unrecognised.end());
+  for (const Candidate& candidate : candidates_) {
+    // A .tap file that has lost its signature is a rank lost, not an unrelated file.
+    const bool was_meant = candidate.named || candidate.file.extension() == ".tap";
+    if (was_meant && unrecognised.contains(candidate.file)) {
+      reject(candidate, why_unrecognised(candidate.file));
+    }
+  }
+  for (importers::ImportedProcess& process : imported.processes) {
+    sources_.processes.push_back({process.file, false, std::move(process.source)});
+  }
+}
+
+void Opener::reject(const Candidate& candidate, const std::string& problem) {
+  if (candidate.named) {
+    throw InputError(problem);
+  }
+  sources_.unusable.push_back(problem);
+}
+
+void Opener::count_file_done() {
+  progress_.show(static_cast<double>(++files_done_) / static_cast<double>(candidates_.size()));
+}
+
+}  // namespace
+
+std::string Source::stem() const {
+  return is_journal ? file.stem().string() : stem_of(rows->process());
+}
+
+Sources open_sources(const Paths& named, const Paths& found) {
+  return Opener(named, found).open();
+}
+
+}  // namespace nccltap::cli

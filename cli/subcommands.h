@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace nccltap::cli {
+
+void add_run(CommandLine& command_line);
+void add_report(CommandLine& command_line);
+void add_export(CommandLine& command_line);
+void add_diff(CommandLine& command_line);
+
+}  // namespace nccltap::cli

@@ -1,0 +1,350 @@
+#include "report/json.h"
+
+#include <functional>
+#include <set>
+#include <utility>
+
+#include "report/json_document.h"
+#include "report/overview.h"
+
+namespace nccltap::report {
+namespace {
+
+constexpr int kSchema = 1;
+
+Json comm_json(std::optional<CommId> id) {
+  return id ? Json(name_of_comm(*id)) : Json();
+}
+
+template <typename Item, typename ToJson>
+Json list_json(const std::vector<Item>& items, ToJson to_json) {
+  Json list = Json::array();
+  for (const Item& item : items) {
+    list.push_back(to_json(item));
+  }
+  return list;
+}
+
+Json coverage_json(const analysis::Coverage& coverage) {
+  return {{"ranks_found", coverage.ranks_found},
+          {"ranks_expected", coverage.ranks_expected},
+          {"ops", coverage.ops},
+          {"timed", coverage.timed},
+          {"captured", coverage.captured},
+          {"dropped", coverage.dropped},
+          {"issued", coverage.ops + coverage.dropped},
+          {"replayed", coverage.replayed},
+          {"unfinished", coverage.unfinished},
+          {"with_wait", coverage.with_wait},
+          {"setup_calls", coverage.setup_calls},
+          {"errors", coverage.errors},
+          {"missing_ranks", coverage.missing_ranks},
+          {"processes", coverage.processes},
+          {"hosts", coverage.hosts},
+          {"start_ns", or_null(coverage.start_ns)},
+          {"duration_ns", or_null(coverage.duration_ns)},
+          {"timing", or_null(coverage.timing)},
+          {"sample", coverage.sample},
+          {"least_lateness_ns", or_null(coverage.least_lateness_ns)}};
+}
+
+Json party_json(const analysis::Party& party) {
+  return {{"role", party.role},
+          {"ranks", party.ranks},
+          {"detail", or_null(party.detail)},
+          {"calls_before", party.calls_before}};
+}
+
+Json finding_json(const analysis::Finding& finding) {
+  Json measures = Json::object();
+  for (const analysis::Measure& measure : finding.measures) {
+    measures[measure.name] = measure.value;
+  }
+  return {{"kind", name_of(finding.kind)},
+          {"ranks", finding.ranks},
+          {"comm", comm_json(finding.comm)},
+          {"seq", or_null(finding.seq)},
+          {"summary", finding.summary},
+          {"advice", or_null(finding.advice)},
+          {"cause", name_of(finding.cause)},
+          {"hosts", finding.hosts},
+          {"op", or_null(finding.op)},
+          {"time_ns", or_null(finding.time_ns)},
+          {"parties", list_json(finding.parties, party_json)},
+          {"measures", measures},
+          {"cycle", finding.cycle}};
+}
+
+Json note_json(const analysis::Note& note) {
+  return {{"kind", name_of(note.kind)}, {"text", note.text}};
+}
+
+Json runs_json(const Report& report) {
+  Json list = Json::array();
+  for (const analysis::Run& run : report.runs) {
+    list.push_back({{"run", list.size() + 1},
+                    {"start_ns", or_null(run.start_ns)},
+                    {"end_ns", or_null(run.end_ns)},
+                    {"ranks_found", run.ranks_found},
+                    {"ranks_expected", run.ranks_expected},
+                    {"hosts", run.hosts},
+                    {"program", or_null(run.program)},
+                    {"job", or_null(run.job)}});
+  }
+  return list;
+}
+
+Json rank_json(const analysis::RankSummary& rank) {
+  return {{"rank", rank.rank},
+          {"host", or_null(rank.host)},
+          {"pid", or_null(rank.pid)},
+          {"device", or_null(rank.device)},
+          {"gpu", or_null(rank.gpu)},
+          {"exited", rank.exited},
+          {"ops", rank.ops},
+          {"gpu_total_ns", rank.gpu_total_ns},
+          {"wait_ns", or_null(rank.wait_ns)},
+          {"times_last", rank.times_last},
+          {"caused_wait_ns", or_null(rank.caused_wait_ns)}};
+}
+
+Json operation_json(const analysis::OperationStats& operation) {
+  const auto time = [&operation](std::int64_t analysis::TimeStats::*field) {
+    return operation.time ? Json(*operation.time.*field) : Json();
+  };
+  return {{"comm", comm_json(operation.comm)},
+          {"op", operation.op},
+          {"bytes", or_null(operation.bytes)},
+          {"calls", operation.calls},
+          {"gpu_total_ns", operation.gpu_total_ns},
+          {"min_ns", time(&analysis::TimeStats::min_ns)},
+          {"mean_ns", time(&analysis::TimeStats::mean_ns)},
+          {"p50_ns", time(&analysis::TimeStats::p50_ns)},
+          {"p99_ns", time(&analysis::TimeStats::p99_ns)},
+          {"max_ns", time(&analysis::TimeStats::max_ns)},
+          {"kind", name_of(operation.kind)},
+          {"comm_size", or_null(operation.comm_size)},
+          {"max_bytes", or_null(operation.max_bytes)},
+          {"total_bytes", operation.total_bytes},
+          {"timed", operation.timed},
+          {"host_mean_ns", or_null(operation.host_mean_ns)},
+          {"share_of_run", or_null(operation.share_of_run)},
+          {"algbw_gbs", or_null(operation.algbw_gbs)},
+          {"busbw_gbs", or_null(operation.busbw_gbs)},
+          {"with_wait", operation.with_wait},
+          {"wait_mean_ns", or_null(operation.wait_mean_ns)},
+          {"transfer_mean_ns", or_null(operation.transfer_mean_ns)},
+          {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}};
+}
+
+Json communicator_json(const analysis::CommunicatorSummary& communicator) {
+  return {{"comm", comm_json(communicator.id)},
+          {"name", or_null(communicator.name)},
+          {"size", or_null(communicator.size)},
+          {"ranks", communicator.ranks},
+          {"hosts", communicator.hosts},
+          {"created_by", or_null(communicator.created_by)},
+          {"setup_ns", or_null(communicator.setup_ns)},
+          {"teardown_ns", or_null(communicator.teardown_ns)},
+          {"ops", communicator.ops},
+          {"gpu_total_ns", communicator.gpu_total_ns},
+          {"wait_total_ns", or_null(communicator.wait_total_ns)},
+          {"transfer_total_ns", or_null(communicator.transfer_total_ns)}};
+}
+
+Json all_to_all_json(const analysis::AllToAllStats& exchange) {
+  return {{"comm", comm_json(exchange.comm)},
+          {"comm_size", or_null(exchange.comm_size)},
+          {"calls", exchange.calls},
+          {"timed", exchange.timed},
+          {"total_bytes", exchange.total_bytes},
+          {"mean_bytes", exchange.mean_bytes},
+          {"uneven", exchange.uneven},
+          {"gpu_total_ns", exchange.gpu_total_ns},
+          {"mean_ns", or_null(exchange.mean_ns)},
+          {"algbw_gbs", or_null(exchange.algbw_gbs)},
+          {"busbw_gbs", or_null(exchange.busbw_gbs)}};
+}
+
+// A list of rows, from cells that are stored row after row.
+template <typename Value, typename ToJson>
+Json grid_json(const std::vector<Value>& cells, int columns, ToJson to_json) {
+  Json rows = Json::array();
+  for (const Value& cell : cells) {
+    if (rows.empty() || std::cmp_equal(rows.back().size(), columns)) {
+      rows.push_back(Json::array());
+    }
+    rows.back().push_back(to_json(cell));
+  }
+  return rows;
+}
+
+Json matrix_json(const analysis::ByteMatrix& matrix) {
+  return {{"ranks_per_cell", matrix.ranks_per_cell},
+          {"unrouted_bytes", matrix.unrouted_bytes},
+          {"bytes", grid_json(matrix.bytes, matrix.side, std::identity{})}};
+}
+
+Json lateness_json(const analysis::LatenessGrid& grid) {
+  return {{"ranks_per_row", grid.ranks_per_row},
+          {"start_ns", grid.start_ns},
+          {"column_ns", grid.column_ns},
+          {"late_ns", grid_json(grid.cells, grid.columns, or_null<std::int64_t>)}};
+}
+
+Json step_json(const analysis::Step& step) {
+  return {{"first", step.first},
+          {"steps", step.steps},
+          {"start_ns", step.start_ns},
+          {"duration_ns", step.duration_ns},
+          {"communicating_share", or_null(step.communicating_share)}};
+}
+
+Json steps_json(const std::optional<analysis::Steps>& steps) {
+  if (!steps) {
+    return {};
+  }
+  return {{"marked", steps->marked},
+          {"count", steps->count},
+          {"calls_per_step", steps->calls_per_step},
+          {"mean_ns", steps->mean_ns},
+          {"p50_ns", steps->p50_ns},
+          {"max_ns", steps->max_ns},
+          {"communicating_share", or_null(steps->communicating_share)},
+          {"series", list_json(steps->series, step_json)}};
+}
+
+Json clock_json(const analysis::HostClock& clock) {
+  return {{"host", clock.host},
+          {"ranks", clock.ranks},
+          {"reference", clock.reference},
+          {"offset_ns", or_null(clock.offset_ns)},
+          {"drift_ppm", or_null(clock.drift_ppm)},
+          {"error_ns", or_null(clock.error_ns)},
+          {"samples", clock.samples}};
+}
+
+Json setting_json(const analysis::Setting& setting) {
+  return {{"name", setting.name}, {"value", or_null(setting.value)}, {"ranks", setting.ranks}};
+}
+
+Json compared_run_json(const Report& report) {
+  return {{"run", report.chosen + 1},
+          {"gpus", gpu_models(report.result)},
+          {"verdict", report.result.verdict},
+          {"coverage", coverage_json(report.result.coverage)}};
+}
+
+Json side_json(const std::optional<analysis::OperationSide>& side) {
+  if (!side) {
+    return {};
+  }
+  return {{"calls", side->calls},
+          {"gpu_total_ns", side->gpu_total_ns},
+          {"mean_ns", or_null(side->mean_ns)},
+          {"p50_ns", or_null(side->p50_ns)},
+          {"wait_mean_ns", or_null(side->wait_mean_ns)},
+          {"transfer_mean_ns", or_null(side->transfer_mean_ns)}};
+}
+
+Json operation_change_json(const analysis::OperationChange& change) {
+  return {{"op", change.op},
+          {"comm_size", or_null(change.comm_size)},
+          {"bytes", or_null(change.bytes)},
+          {"before", side_json(change.before)},
+          {"after", side_json(change.after)},
+          {"ratio", or_null(change.ratio)},
+          {"notable", change.notable}};
+}
+
+template <typename Change>
+Json change_json(const Change& change) {
+  return {
+      {"name", change.name}, {"before", or_null(change.before)}, {"after", or_null(change.after)}};
+}
+
+Json bandwidth_points_json(const analysis::Result& result) {
+  constexpr std::size_t kMostPoints = 4000;
+  Json points = Json::array();
+  for (const analysis::OperationStats& operation : result.operations) {
+    if (points.size() < kMostPoints && operation.bytes.value_or(0) > 0 && operation.busbw_gbs) {
+      points.push_back({{"comm", comm_json(operation.comm)},
+                        {"op", operation.op},
+                        {"comm_size", or_null(operation.comm_size)},
+                        {"bytes", or_null(operation.bytes)},
+                        {"calls", operation.calls},
+                        {"busbw_gbs", or_null(operation.busbw_gbs)},
+                        {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}});
+    }
+  }
+  return points;
+}
+
+std::set<int> blamed_for_lateness(const analysis::Result& result) {
+  std::set<int> ranks;
+  for (const analysis::Finding& finding : result.findings) {
+    if (finding.kind == analysis::FindingKind::straggler ||
+        finding.kind == analysis::FindingKind::incident) {
+      ranks.insert(finding.ranks.begin(), finding.ranks.end());
+    }
+  }
+  return ranks;
+}
+
+}  // namespace
+
+std::string json_of(const Report& report) {
+  const analysis::Result& result = report.result;
+  JsonDocument document;
+  document.add("schema", kSchema);
+  document.add("version", version());
+  document.add("gpus", gpu_models(result));
+  document.add("verdict", result.verdict);
+  document.add("coverage", coverage_json(result.coverage));
+  document.add_list("findings", result.findings, finding_json);
+  document.add_list("notes", result.notes, note_json);
+  document.add("unusable_files", report.unusable_files);
+  document.add("run", report.chosen + 1);
+  document.add_list("runs", runs_json(report), std::identity{});
+  document.add_list("operations", result.operations, operation_json);
+  document.add_list("ranks", result.ranks, rank_json);
+  document.add_list("communicators", result.communicators, communicator_json);
+  document.add_list("all_to_alls", result.all_to_alls, all_to_all_json);
+  document.add_list("clocks", result.clocks, clock_json);
+  document.add_list("settings", result.settings, setting_json);
+  document.add("steps", steps_json(result.steps));
+  document.add("matrix", matrix_json(result.matrix));
+  document.add("lateness", lateness_json(result.lateness));
+  return std::move(document).finish();
+}
+
+std::string json_of(const analysis::Difference& difference, const Report& before,
+                    const Report& after) {
+  JsonDocument document;
+  document.add("schema", kSchema);
+  document.add("version", version());
+  document.add("before", compared_run_json(before));
+  document.add("after", compared_run_json(after));
+  document.add("summary", difference.summary);
+  document.add_list("new_findings", difference.new_findings, finding_json);
+  document.add_list("gone_findings", difference.gone_findings, finding_json);
+  document.add_list("figures", difference.figures, change_json<analysis::FigureChange>);
+  document.add_list("operations", difference.operations, operation_change_json);
+  document.add_list("settings", difference.settings, change_json<analysis::SettingChange>);
+  return std::move(document).finish();
+}
+
+std::string chart_json_of(const analysis::Result& result) {
+  JsonDocument document;
+  document.add("start_ns", or_null(result.coverage.start_ns));
+  document.add("ranks", result.coverage.ranks_expected);
+  document.add("late_ranks", blamed_for_lateness(result));
+  document.add("least_lateness_ns", or_null(result.coverage.least_lateness_ns));
+  document.add("lateness", lateness_json(result.lateness));
+  document.add("bandwidths", bandwidth_points_json(result));
+  document.add("matrix", matrix_json(result.matrix));
+  document.add("steps", steps_json(result.steps));
+  return std::move(document).finish();
+}
+
+}  // namespace nccltap::report

@@ -1,0 +1,223 @@
+#include "report/overview.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <set>
+
+#include "analysis/wording.h"
+#include "model/numbers.h"
+
+namespace nccltap::report {
+namespace {
+
+using analysis::count_text;
+using analysis::duration_text;
+
+std::string date_text(std::int64_t unix_ns) {
+  const std::time_t seconds = unix_ns / kSecond;
+  std::tm date{};
+  gmtime_r(&seconds, &date);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%F %T UTC", &date);
+  return text.data();
+}
+
+std::string ranks_found_text(int found, int expected) {
+  return found < expected ? fmt::format("{} of {} ranks", found, expected)
+                          : count_text(found, "rank");
+}
+
+std::string calls_text(const analysis::Coverage& coverage) {
+  std::string text = grouped_digits(coverage.ops) + " that move data, " +
+                     grouped_digits(coverage.timed) + " of them timed";
+  const auto add = [&text](std::int64_t count, std::string_view what) {
+    if (count > 0) {
+      text += fmt::format("; {} {}", grouped_digits(count), what);
+    }
+  };
+  add(coverage.captured, "captured into graphs");
+  add(coverage.replayed, "replayed from graphs");
+  add(coverage.unfinished, "unfinished");
+  add(coverage.errors, "failed");
+  add(coverage.setup_calls, "for set-up and teardown");
+  return text;
+}
+
+std::string steps_text(const analysis::Steps& steps) {
+  std::string text =
+      fmt::format("{} {}, of {} each: median {}, longest {}", grouped_digits(steps.count),
+                  steps.marked ? "marked" : "found from the call pattern",
+                  count_text(steps.calls_per_step, "call"), duration_text(steps.p50_ns),
+                  duration_text(steps.max_ns));
+  if (steps.communicating_share) {
+    text += "; " + analysis::percent_text(*steps.communicating_share) + " spent communicating";
+  }
+  return text;
+}
+
+std::string cycle_text(const std::vector<int>& cycle) {
+  constexpr std::size_t kMostShown = 12;
+  std::string text;
+  for (std::size_t index = 0; index < std::min(cycle.size(), kMostShown); ++index) {
+    text += fmt::format("rank {} → ", cycle[index]);
+  }
+  if (cycle.size() > kMostShown) {
+    text += fmt::format("{} more → ", cycle.size() - kMostShown);
+  }
+  return fmt::format("{}rank {}, each waiting for the next", text, cycle.front());
+}
+
+std::string party_text(const analysis::Party& party) {
+  std::string text = party.ranks.empty() ? "" : analysis::ranks_text(party.ranks);
+  if (!party.detail.empty()) {
+    text += (text.empty() ? "" : ": ") + party.detail;
+  }
+  return text;
+}
+
+std::string sequence_text(const std::vector<std::string>& calls) {
+  std::string text;
+  for (const std::string& call : calls) {
+    text += (text.empty() ? "" : "; ") + call;
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> gpu_models(const analysis::Result& result) {
+  std::set<std::string> models;
+  for (const analysis::RankSummary& rank : result.ranks) {
+    if (!rank.gpu.empty()) {
+      models.insert(rank.gpu);
+    }
+  }
+  return {models.begin(), models.end()};
+}
+
+std::string title_of(const Report& report) {
+  const analysis::Coverage& coverage = report.result.coverage;
+  std::string title = report.run().program.empty() ? "" : report.run().program + ": ";
+  title += ranks_found_text(coverage.ranks_found, coverage.ranks_expected);
+  const auto has_host = [](const analysis::RankSummary& rank) { return !rank.host.empty(); };
+  if (std::ranges::any_of(report.result.ranks, has_host)) {
+    title += " on " + count_text(coverage.hosts, "host");
+  }
+  const std::vector<std::string> models = gpu_models(report.result);
+  return title + " (" + (models.empty() ? "GPU model unknown" : analysis::list_text(models)) + ")";
+}
+
+std::vector<Labelled> coverage_of(const Report& report) {
+  const analysis::Coverage& coverage = report.result.coverage;
+  std::vector<Labelled> lines;
+  std::string ranks = fmt::format("{} of {} found", coverage.ranks_found, coverage.ranks_expected);
+  if (!coverage.missing_ranks.empty()) {
+    ranks += "; missing: " + analysis::ranges_text(coverage.missing_ranks);
+  }
+  lines.push_back({"Ranks", ranks});
+  lines.push_back({"Calls", calls_text(coverage)});
+  if (coverage.dropped > 0) {
+    lines.push_back(
+        {"Dropped", fmt::format("{} written + {} dropped = {} issued", grouped_digits(coverage.ops),
+                                grouped_digits(coverage.dropped),
+                                grouped_digits(coverage.ops + coverage.dropped))});
+  }
+  if (coverage.start_ns && coverage.duration_ns) {
+    lines.push_back(
+        {"Time", fmt::format("{} from the first operation, at {}",
+                             duration_text(*coverage.duration_ns), date_text(*coverage.start_ns))});
+  }
+  if (!coverage.timing.empty()) {
+    const std::string sampling = fmt::format(", one launch in {}", coverage.sample);
+    lines.push_back({"Timing", coverage.timing + (coverage.sample > 1 ? sampling : "")});
+  }
+  if (report.result.steps) {
+    lines.push_back({"Steps", steps_text(*report.result.steps)});
+  }
+  return lines;
+}
+
+std::vector<std::string> notes_of(const Report& report) {
+  constexpr std::size_t kMostFiles = 5;
+  std::vector<std::string> notes;
+  const std::vector<std::string>& files = report.unusable_files;
+  for (std::size_t index = 0; index < std::min(files.size(), kMostFiles); ++index) {
+    notes.push_back("Could not be used: " + files[index]);
+  }
+  if (files.size() > kMostFiles) {
+    notes.push_back(
+        fmt::format("Nor could {} more: --json lists them.", files.size() - kMostFiles));
+  }
+  for (const analysis::Note& note : report.result.notes) {
+    notes.push_back(note.text);
+  }
+  return notes;
+}
+
+std::string heading_of(const analysis::Finding& finding) {
+  std::string heading(analysis::name_of(finding.kind));
+  std::ranges::replace(heading, '_', ' ');
+  return analysis::capitalised(heading);
+}
+
+std::vector<Labelled> details_of(const analysis::Finding& finding, const analysis::Result& result) {
+  std::vector<Labelled> details;
+  for (const analysis::Party& party : finding.parties) {
+    details.push_back({analysis::capitalised(party.role), party_text(party)});
+    if (!party.calls_before.empty()) {
+      details.push_back({"Calls before", sequence_text(party.calls_before)});
+    }
+  }
+  if (!finding.cycle.empty()) {
+    details.push_back({"Cycle", cycle_text(finding.cycle)});
+  }
+  if (finding.time_ns && result.coverage.start_ns &&
+      *finding.time_ns >= *result.coverage.start_ns) {
+    details.push_back(
+        {"Began", fmt::format("{} into the run, at {}", time_in_run(result, *finding.time_ns),
+                              date_text(*finding.time_ns))});
+  }
+  if (!finding.advice.empty()) {
+    details.push_back({"Next", finding.advice});
+  }
+  return details;
+}
+
+Table runs_table(std::span<const analysis::Run> runs, std::size_t chosen, std::size_t most_rows) {
+  Table table{
+      .id = "runs",
+      .title = "Runs",
+      .caption = fmt::format("The input holds {} runs. This is run {}; --run picks another.",
+                             runs.size(), chosen + 1),
+      .columns = {{"Run"},
+                  {"Started", Align::left},
+                  {"Length"},
+                  {"Ranks"},
+                  {"Hosts"},
+                  {"Program", Align::left},
+                  {"Job", Align::left}}};
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    if (runs.size() - index > most_rows && index != chosen) {
+      ++table.rows_left_out;
+      continue;
+    }
+    const analysis::Run& run = runs[index];
+    table.rows.push_back(
+        {index_cell(index + 1), text_cell(run.start_ns ? date_text(*run.start_ns) : ""),
+         run.start_ns && run.end_ns ? duration_cell(*run.end_ns - *run.start_ns) : Cell{},
+         Cell{fmt::format("{} of {}", run.ranks_found, run.ranks_expected), run.ranks_found},
+         count_cell(run.hosts), text_cell(run.program), text_cell(run.job)});
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
+std::string time_in_run(const analysis::Result& result, std::int64_t time_ns) {
+  const std::int64_t since_start = time_ns - result.coverage.start_ns.value_or(time_ns);
+  return fmt::format("{:.3f} s", static_cast<double>(since_start) / kSecond);
+}
+
+}  // namespace nccltap::report

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "report/report.h"
+#include "report/table.h"
+
+// The words that the text and the HTML report share.
+namespace nccltap::report {
+
+struct Labelled {
+  std::string label;
+  std::string text;
+};
+
+// The GPU models of the run's ranks, each once.
+[[nodiscard]] std::vector<std::string> gpu_models(const analysis::Result& result);
+
+// "train.py: 4 ranks on 1 host (NVIDIA H100)".
+[[nodiscard]] std::string title_of(const Report& report);
+
+// What was recorded, and how completely.
+[[nodiscard]] std::vector<Labelled> coverage_of(const Report& report);
+
+// The analysis's notes, and the files that could not be used.
+[[nodiscard]] std::vector<std::string> notes_of(const Report& report);
+
+// "Slow group".
+[[nodiscard]] std::string heading_of(const analysis::Finding& finding);
+
+// The evidence under a finding's summary.
+[[nodiscard]] std::vector<Labelled> details_of(const analysis::Finding& finding,
+                                               const analysis::Result& result);
+
+// Numbered from 1, as --run takes them. The newest and the chosen one are always among the rows.
+[[nodiscard]] Table runs_table(std::span<const analysis::Run> runs, std::size_t chosen,
+                               std::size_t most_rows);
+
+// "12.345 s", since the run's first operation.
+[[nodiscard]] std::string time_in_run(const analysis::Result& result, std::int64_t time_ns);
+
+}  // namespace nccltap::report

@@ -1,0 +1,381 @@
+#include "report/tables.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "analysis/wording.h"
+#include "report/overview.h"
+
+namespace nccltap::report {
+namespace {
+
+using analysis::Result;
+
+constexpr int kWidestGrid = 8;
+
+Cell ranks_cell(std::vector<int> ranks) {
+  if (ranks.empty()) {
+    return {};
+  }
+  std::ranges::sort(ranks);
+  return {analysis::ranges_text(ranks), ranks.front()};
+}
+
+Cell size_cell(const analysis::OperationStats& operation) {
+  Cell cell = bytes_cell(operation.bytes);
+  if (operation.max_bytes && operation.max_bytes != operation.bytes) {
+    cell.text = "≤" + analysis::bytes_text(*operation.max_bytes);
+  }
+  return cell;
+}
+
+// A sum over no measurement is unknown, not zero.
+Cell total_cell(std::int64_t nanoseconds) {
+  return nanoseconds > 0 ? duration_cell(nanoseconds) : Cell{};
+}
+
+// The start of the ids, as long as it takes to tell them apart.
+std::size_t telling_id_length(const Result& result) {
+  constexpr std::size_t kShort = 7;
+  std::set<std::string> starts;
+  for (const analysis::CommunicatorSummary& communicator : result.communicators) {
+    starts.insert(name_of_comm(communicator.id).substr(0, kShort));
+  }
+  return starts.size() == result.communicators.size() ? kShort : std::string::npos;
+}
+
+class TableMaker {
+ public:
+  TableMaker(const Result& result, std::size_t most_rows)
+      : result_(result), most_rows_(most_rows), id_length_(telling_id_length(result)) {}
+
+  [[nodiscard]] Table ranks() const;
+  [[nodiscard]] Table times() const;
+  [[nodiscard]] Table bandwidths() const;
+  [[nodiscard]] Table all_to_alls() const;
+  [[nodiscard]] Table communicators() const;
+  [[nodiscard]] Table steps() const;
+  [[nodiscard]] Table traffic() const;
+  [[nodiscard]] Table clocks() const;
+  [[nodiscard]] Table settings() const;
+
+ private:
+  [[nodiscard]] Cell comm_cell(std::optional<CommId> id) const {
+    return text_cell(id ? name_of_comm(*id).substr(0, id_length_) : "");
+  }
+  [[nodiscard]] Cell matrix_ranks_cell(int index) const;
+  [[nodiscard]] std::int64_t matrix_bytes(int source, int destination) const;
+  void fill_grid(Table& table) const;
+  void fill_heaviest_pairs(Table& table) const;
+
+  const Result& result_;
+  std::size_t most_rows_;
+  std::size_t id_length_;
+};
+
+Table TableMaker::ranks() const {
+  Table table{.id = "ranks",
+              .title = "Ranks",
+              .caption =
+                  "By the waiting that each caused, summed over the ranks that waited. A delay "
+                  "that a rank only passed on counts for its origin.",
+              .columns = {{"Rank"},
+                          {"Host", Align::left},
+                          {"GPU"},
+                          {"Pid"},
+                          {"Calls"},
+                          {"GPU time"},
+                          {"Waited"},
+                          {"Was last"},
+                          {"Caused wait"}}};
+  std::vector<analysis::RankSummary> ranks = result_.ranks;
+  std::ranges::stable_sort(ranks, std::greater{},
+                           [](const auto& rank) { return rank.caused_wait_ns.value_or(0); });
+  for (const analysis::RankSummary& rank : leading(ranks, most_rows_, table)) {
+    table.rows.push_back(
+        {index_cell(rank.rank), text_cell(rank.host), index_cell(rank.device), index_cell(rank.pid),
+         count_cell(rank.ops), total_cell(rank.gpu_total_ns), duration_cell(rank.wait_ns),
+         rank.wait_ns ? count_cell(rank.times_last) : Cell{}, duration_cell(rank.caused_wait_ns)});
+  }
+  if (result_.coverage.with_wait == 0) {
+    table.caption.clear();
+  }
+  return table;
+}
+
+Table TableMaker::times() const {
+  Table table{.id = "operations",
+              .title = "Operations",
+              .caption =
+                  "Time on the GPU, waiting for peers included. Calls and Total are over all "
+                  "ranks; Share is of the run.",
+              .columns = {{"Comm", Align::left},
+                          {"Operation", Align::left},
+                          {"Size"},
+                          {"Calls"},
+                          {"Total"},
+                          {"Share"},
+                          {"Min"},
+                          {"Mean"},
+                          {"p50"},
+                          {"p99"},
+                          {"Max"}}};
+  for (const analysis::OperationStats& operation : leading(result_.operations, most_rows_, table)) {
+    std::vector<Cell> row{comm_cell(operation.comm),
+                          text_cell(operation.op),
+                          size_cell(operation),
+                          count_cell(operation.calls),
+                          total_cell(operation.gpu_total_ns),
+                          share_cell(operation.share_of_run)};
+    if (const auto& time = operation.time) {
+      for (const auto ns :
+           {time->min_ns, time->mean_ns, time->p50_ns, time->p99_ns, time->max_ns}) {
+        row.push_back(duration_cell(ns));
+      }
+    }
+    row.resize(table.columns.size());
+    table.rows.push_back(std::move(row));
+  }
+  if (result_.coverage.timed == 0) {
+    table.caption = "Calls are over all ranks. None was timed.";
+  }
+  return table;
+}
+
+Table TableMaker::bandwidths() const {
+  Table table{.id = "bandwidth",
+              .title = "Wait, transfer and bandwidth",
+              .caption =
+                  "Means per call, and GB/s as in nccl-tests. Transfer begins when the last rank "
+                  "arrives, so the busbw over it is what the network gave.",
+              .columns = {{"Comm", Align::left},
+                          {"Operation", Align::left},
+                          {"Size"},
+                          {"Ranks"},
+                          {"Bytes"},
+                          {"Wait"},
+                          {"Transfer"},
+                          {"algbw"},
+                          {"busbw"},
+                          {"Transfer busbw"}}};
+  if (result_.coverage.timed == 0) {
+    return table;
+  }
+  for (const analysis::OperationStats& operation : leading(result_.operations, most_rows_, table)) {
+    table.rows.push_back({comm_cell(operation.comm), text_cell(operation.op), size_cell(operation),
+                          index_cell(operation.comm_size),
+                          operation.bytes ? bytes_cell(operation.total_bytes) : Cell{},
+                          duration_cell(operation.wait_mean_ns),
+                          duration_cell(operation.transfer_mean_ns),
+                          number_cell(operation.algbw_gbs), number_cell(operation.busbw_gbs),
+                          number_cell(operation.transfer_busbw_gbs)});
+  }
+  return table;
+}
+
+Table TableMaker::all_to_alls() const {
+  Table table{.id = "all-to-all",
+              .title = "All-to-all",
+              .caption = "Grouped sends and receives, each group taken as one call.",
+              .columns = {{"Comm", Align::left},
+                          {"Ranks"},
+                          {"Splits", Align::left},
+                          {"Calls"},
+                          {"Sent per call"},
+                          {"Bytes"},
+                          {"Total"},
+                          {"Mean"},
+                          {"algbw"},
+                          {"busbw"}}};
+  for (const analysis::AllToAllStats& exchange : leading(result_.all_to_alls, most_rows_, table)) {
+    table.rows.push_back({comm_cell(exchange.comm), index_cell(exchange.comm_size),
+                          text_cell(exchange.uneven ? "uneven" : "even"),
+                          count_cell(exchange.calls), bytes_cell(exchange.mean_bytes),
+                          bytes_cell(exchange.total_bytes), total_cell(exchange.gpu_total_ns),
+                          duration_cell(exchange.mean_ns), number_cell(exchange.algbw_gbs),
+                          number_cell(exchange.busbw_gbs)});
+  }
+  return table;
+}
+
+Table TableMaker::communicators() const {
+  Table table{.id = "communicators",
+              .title = "Communicators",
+              .columns = {{"Comm", Align::left},
+                          {"Name", Align::left},
+                          {"Ranks"},
+                          {"Members", Align::left},
+                          {"Hosts"},
+                          {"Set-up"},
+                          {"Teardown"},
+                          {"Calls"},
+                          {"GPU time"}}};
+  for (const auto& communicator : leading(result_.communicators, most_rows_, table)) {
+    table.rows.push_back(
+        {text_cell(name_of_comm(communicator.id)), text_cell(communicator.name),
+         index_cell(communicator.size), ranks_cell(communicator.ranks),
+         communicator.hosts.empty() ? Cell{} : count_cell(std::ssize(communicator.hosts)),
+         duration_cell(communicator.setup_ns), duration_cell(communicator.teardown_ns),
+         count_cell(communicator.ops), total_cell(communicator.gpu_total_ns)});
+  }
+  return table;
+}
+
+Table TableMaker::steps() const {
+  Table table{.id = "slowest-steps",
+              .title = "Slowest steps",
+              .columns = {{"Step"}, {"Begins at"}, {"Length"}, {"Communicating"}}};
+  if (!result_.steps) {
+    return table;
+  }
+  constexpr std::size_t kSlowest = 5;
+  std::vector<analysis::Step> series = result_.steps->series;
+  std::ranges::stable_sort(series, std::greater{}, &analysis::Step::duration_ns);
+  series.resize(std::min(series.size(), kSlowest));
+  for (const analysis::Step& step : series) {
+    Cell number = index_cell(step.first);
+    if (step.steps > 1) {
+      number.text += fmt::format("-{}", step.first + step.steps - 1);
+      table.caption = "A range of steps shows their mean.";
+    }
+    table.rows.push_back({number, text_cell(time_in_run(result_, step.start_ns)),
+                          duration_cell(step.duration_ns), share_cell(step.communicating_share)});
+    table.rows.back()[1].value = static_cast<double>(step.first);
+  }
+  return table;
+}
+
+Cell TableMaker::matrix_ranks_cell(int index) const {
+  const int first = index * result_.matrix.ranks_per_cell;
+  Cell cell = index_cell(first);
+  if (result_.matrix.ranks_per_cell > 1) {
+    cell.text += fmt::format("-{}", first + result_.matrix.ranks_per_cell - 1);
+  }
+  return cell;
+}
+
+std::int64_t TableMaker::matrix_bytes(int source, int destination) const {
+  return result_.matrix.bytes.begin()[source * result_.matrix.side + destination];
+}
+
+void TableMaker::fill_grid(Table& table) const {
+  table.columns = {{"From"}};
+  for (int source = 0; source < result_.matrix.side; ++source) {
+    table.columns.push_back({"to " + matrix_ranks_cell(source).text});
+    std::vector<Cell>& row = table.rows.emplace_back(1, matrix_ranks_cell(source));
+    for (int destination = 0; destination < result_.matrix.side; ++destination) {
+      const std::int64_t bytes = matrix_bytes(source, destination);
+      row.push_back(bytes > 0 ? bytes_cell(bytes) : Cell{"0", 0});
+    }
+  }
+}
+
+void TableMaker::fill_heaviest_pairs(Table& table) const {
+  table.columns = {{"From"}, {"To"}, {"Bytes"}};
+  std::vector<std::pair<int, int>> pairs;
+  for (int source = 0; source < result_.matrix.side; ++source) {
+    for (int destination = 0; destination < result_.matrix.side; ++destination) {
+      if (matrix_bytes(source, destination) > 0) {
+        pairs.emplace_back(source, destination);
+      }
+    }
+  }
+  std::ranges::stable_sort(pairs, std::greater{}, [this](const std::pair<int, int>& pair) {
+    return matrix_bytes(pair.first, pair.second);
+  });
+  for (const auto& [source, destination] : leading(pairs, most_rows_, table)) {
+    table.rows.push_back({matrix_ranks_cell(source), matrix_ranks_cell(destination),
+                          bytes_cell(matrix_bytes(source, destination))});
+  }
+}
+
+Table TableMaker::traffic() const {
+  Table table{.id = "traffic",
+              .title = "Bytes from rank to rank",
+              .caption = "Sends, puts, all-to-all, gather and scatter."};
+  if (result_.matrix.bytes.empty()) {
+    return table;
+  }
+  if (result_.matrix.unrouted_bytes > 0) {
+    table.caption += fmt::format(" Another {} went by routes that the calls do not show.",
+                                 analysis::bytes_text(result_.matrix.unrouted_bytes));
+  }
+  if (result_.matrix.side <= kWidestGrid) {
+    fill_grid(table);
+  } else {
+    fill_heaviest_pairs(table);
+  }
+  return table;
+}
+
+Table TableMaker::clocks() const {
+  Table table{.id = "clocks",
+              .title = "Clocks",
+              .caption = "Adding the offset to a host's times gives its reference's.",
+              .columns = {{"Host", Align::left},
+                          {"Ranks"},
+                          {"Reference", Align::left},
+                          {"Offset"},
+                          {"Drift, ppm"},
+                          {"Error"},
+                          {"Samples"}}};
+  if (result_.clocks.size() < 2) {
+    return table;
+  }
+  // Those that could not be aligned come first, then those that were furthest off.
+  std::vector<analysis::HostClock> clocks = result_.clocks;
+  std::ranges::stable_sort(clocks, std::greater{}, [](const analysis::HostClock& clock) {
+    return std::pair(!clock.offset_ns, std::abs(clock.offset_ns.value_or(0)));
+  });
+  for (const analysis::HostClock& clock : leading(clocks, most_rows_, table)) {
+    table.rows.push_back({text_cell(clock.host), count_cell(clock.ranks),
+                          text_cell(clock.offset_ns ? clock.reference : "not aligned"),
+                          duration_cell(clock.offset_ns), number_cell(clock.drift_ppm),
+                          duration_cell(clock.error_ns), count_cell(clock.samples)});
+  }
+  return table;
+}
+
+Table TableMaker::settings() const {
+  Table table{.id = "settings",
+              .title = "Versions and settings",
+              .columns = {{"Name", Align::left}, {"Value", Align::left}, {"Ranks", Align::left}}};
+  std::map<std::string, int> values;
+  for (const analysis::Setting& setting : result_.settings) {
+    ++values[setting.name];
+  }
+  std::vector<analysis::Setting> settings = result_.settings;
+  const auto differs = [&](const analysis::Setting& setting) { return values[setting.name] > 1; };
+  std::ranges::stable_partition(settings, differs);
+  for (const analysis::Setting& setting : leading(settings, most_rows_, table)) {
+    table.rows.push_back({text_cell(setting.name),
+                          text_cell(setting.value.empty() ? "(not set)" : setting.value),
+                          differs(setting) ? ranks_cell(setting.ranks) : text_cell("all")});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<Table> tables_of(const Result& result, std::size_t most_rows) {
+  const TableMaker maker(result, most_rows);
+  std::vector<Table> tables;
+  for (const auto make : {&TableMaker::ranks, &TableMaker::times, &TableMaker::bandwidths,
+                          &TableMaker::all_to_alls, &TableMaker::communicators, &TableMaker::steps,
+                          &TableMaker::traffic, &TableMaker::clocks, &TableMaker::settings}) {
+    Table table = std::invoke(make, maker);
+    if (!table.rows.empty()) {
+      table.drop_empty_columns();
+      tables.push_back(std::move(table));
+    }
+  }
+  return tables;
+}
+
+}  // namespace nccltap::report

@@ -1,0 +1,109 @@
+#include "report/terminal.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+
+namespace nccltap::report {
+namespace {
+
+struct Character {
+  char32_t code = 0;
+  std::size_t length = 1;
+};
+
+bool continues_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
+}
+
+std::optional<Character> first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length == 0) {
+    return Character{.code = lead};
+  }
+  if (length == 1 || length > 4 || length > text.size()) {
+    return std::nullopt;
+  }
+  char32_t code = lead & (0x7fU >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if (!continues_character(byte)) {
+      return std::nullopt;
+    }
+    code = (code << 6) | (static_cast<unsigned char>(byte) & 0x3f);
+  }
+  constexpr std::array<char32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  if (code < kLeastOfLength[length] || code > 0x10ffff || is_surrogate) {
+    return std::nullopt;
+  }
+  return Character{.code = code, .length = length};
+}
+
+bool steers_display(char32_t code) {
+  const bool is_control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
+  const bool breaks_or_reverses = code >= 0x2028 && code <= 0x202e;
+  const bool isolates = code >= 0x2066 && code <= 0x2069;
+  return is_control || breaks_or_reverses || isolates;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const std::optional<Character> character = first_character(text);
+    const std::size_t length =
+        character && !steers_display(character->code) ? character->length : 0;
+    if (length > 0) {
+      safe += text.substr(0, length);
+    } else {
+      safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    }
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return safe;
+}
+
+std::size_t width_of(std::string_view text) {
+  return text.size() - static_cast<std::size_t>(std::ranges::count_if(text, continues_character));
+}
+
+std::string shortened(std::string_view text, std::size_t width) {
+  if (width_of(text) <= width) {
+    return std::string(text);
+  }
+  std::size_t end = 0;
+  for (std::size_t kept = 0; kept + 1 < width; ++kept) {
+    do {
+      ++end;
+    } while (continues_character(text[end]));
+  }
+  return std::string(text.substr(0, end)) + "…";
+}
+
+std::string paragraph(std::string_view text, std::string_view lead) {
+  const std::string safe = printable(text);
+  const std::size_t indent = width_of(lead);
+  std::string lines(lead);
+  std::size_t column = indent;
+  for (std::string_view rest = safe; !rest.empty();) {
+    const std::string_view word = rest.substr(0, rest.find(' '));
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    if (column > indent && column + 1 + width_of(word) > kPageWidth) {
+      lines += '\n' + std::string(indent, ' ');
+      column = indent;
+    } else if (column > indent) {
+      lines += ' ';
+      ++column;
+    }
+    lines += word;
+    column += width_of(word);
+  }
+  return lines + '\n';
+}
+
+}  // namespace nccltap::report
