@@ -5,8 +5,6 @@
 # those that are missing, so that scripts/setup downloads only what the build would ask for.
 cmake_minimum_required(VERSION 3.20)
 
-option(NCCLTAP_SYSTEM_HEADERS "Prefer the system's CUDA and NCCL headers to the cached ones" ON)
-
 function(nccltap_cache_folder result)
   if(NOT "$ENV{NCCLTAP_CACHE}" STREQUAL "")
     set(${result} "$ENV{NCCLTAP_CACHE}" PARENT_SCOPE)
@@ -50,17 +48,14 @@ endfunction()
 
 function(nccltap_locate_nvidia_headers)
   set(cuda_folders "")
-  set(nccl_folders "")
-  if(NCCLTAP_SYSTEM_HEADERS)
-    nccltap_toolkit_include_folders(toolkits)
-    foreach(folder IN LISTS toolkits)
-      # A runtime-only installation has cuda.h, but not these.
-      if(EXISTS "${folder}/crt/host_defines.h" AND EXISTS "${folder}/nvtx3/nvToolsExt.h")
-        list(APPEND cuda_folders "${folder}")
-      endif()
-    endforeach()
-    set(nccl_folders ${toolkits} /usr/local/include /usr/include)
-  endif()
+  nccltap_toolkit_include_folders(toolkits)
+  foreach(folder IN LISTS toolkits)
+    # A runtime-only installation has cuda.h, but not these.
+    if(EXISTS "${folder}/crt/host_defines.h" AND EXISTS "${folder}/nvtx3/nvToolsExt.h")
+      list(APPEND cuda_folders "${folder}")
+    endif()
+  endforeach()
+  set(nccl_folders ${toolkits} /usr/local/include /usr/include)
 
   nccltap_cache_folder(cache)
   if(EXISTS "${cache}/cuda-headers/.complete")
