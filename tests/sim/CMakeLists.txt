@@ -104,5 +104,7 @@ foreach(library libcudart.so.12 libcudart.so.13 libnccl.so.2 libgpusim.so)
 endforeach()
 
 if(gpusim_alone)
+  include(../../cmake/Catch2.cmake)
   add_subdirectory(../../examples examples)
 endif()
+add_subdirectory(tests)
