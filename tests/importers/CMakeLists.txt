@@ -1,0 +1,30 @@
+find_package(ZLIB REQUIRED)
+
+add_library(importers_test_support STATIC support.cpp)
+target_link_libraries(importers_test_support PUBLIC nccltap_importers PRIVATE ZLIB::ZLIB)
+
+nccltap_add_unit_test(importers_test
+  SOURCES csv_test.cpp flight_test.cpp kineto_test.cpp real_traces_test.cpp
+  LIBRARIES importers_test_support nccltap_exporters)
+set_source_files_properties(real_traces_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS NCCLTAP_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+
+if(NCCLTAP_FUZZ)
+  if(NOT TARGET fuzzers)
+    add_custom_target(fuzzers)
+  endif()
+  foreach(reader csv kineto flight_json pickle)
+    set(fuzzer ${reader}_fuzzer)
+    add_executable(${fuzzer} fuzz/import_fuzzer.cpp)
+    target_compile_definitions(${fuzzer} PRIVATE NCCLTAP_FUZZED_READER="${reader}")
+    target_link_libraries(${fuzzer} PRIVATE importers_test_support -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${fuzzer})
+
+    # libFuzzer adds what it finds to the first folder, so that is not the one in the source tree.
+    set(found ${CMAKE_CURRENT_BINARY_DIR}/corpus/${reader})
+    file(MAKE_DIRECTORY ${found})
+    add_test(NAME ${fuzzer} COMMAND ${fuzzer} -max_total_time=5 -timeout=20
+                                    ${found} ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds/${reader})
+    set_tests_properties(${fuzzer} PROPERTIES LABELS fuzz)
+  endforeach()
+endif()
