@@ -5,6 +5,7 @@
 #include "core/callers.h"
 #include "core/handles.h"
 #include "core/immortal.h"
+#include "core/kernels.h"
 
 namespace gpusim {
 namespace {
@@ -13,6 +14,13 @@ struct Executable {
   std::shared_ptr<Graph> graph;
   int launches = 0;
   MarkPtr last_launch;
+};
+
+struct UserObject {
+  std::function<void()> destroy;
+  unsigned references = 0;
+
+  ~UserObject() { call_back_at(now(), std::move(destroy)); }
 };
 
 template <typename T>
@@ -71,6 +79,26 @@ void launch_graph(void* executable, Stream& stream) {
   check_usable(*found->graph->context);
   wait_for_room(stream.shared_from_this());
   submit(stream, NodeKind::work, [found](Stream& lane, Replay&) { replay_graph(*found, lane); });
+}
+
+void* create_user_object(std::function<void()> destroy, unsigned references) {
+  require(references > 0);
+  auto object = std::make_shared<UserObject>();
+  object->destroy = std::move(destroy);
+  object->references = references;
+  return immortal<HandleTable<UserObject>>().add(std::move(object));
+}
+
+void release_user_object(void* object, unsigned references) {
+  unsigned& held = find<UserObject>(object)->references;
+  require(references <= held);
+  held -= references;
+  if (held == 0)
+    immortal<HandleTable<UserObject>>().remove(object);
+}
+
+void retain_in_graph(void* graph, void* object) {
+  find<Graph>(graph)->user_objects.push_back(find<UserObject>(object));
 }
 
 void destroy_executable(void* executable) {

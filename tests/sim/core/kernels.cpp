@@ -69,13 +69,8 @@ class HostFunction : public Work {
   explicit HostFunction(std::function<void()> function) : function_(std::move(function)) {}
 
   Time run(Time start, Time /*horizon*/) override {
-    if (!returned_) {
-      returned_ = std::make_shared<Mark>();
-      auto& callbacks = immortal<Callbacks>();
-      callbacks.due.emplace(start, Callback{std::move(function_), returned_});
-      if (!std::exchange(callbacks.thread_started, true))
-        start_thread("gpusim-callback", run_callbacks);
-    }
+    if (!returned_)
+      returned_ = call_back_at(start, std::move(function_));
     return returned_->at;
   }
 
@@ -111,6 +106,15 @@ void open_gate(int gate) {
   Time& opened = immortal<Gates>().opened.at(gate)->at;
   opened = std::min(opened, now());
   advance();
+}
+
+MarkPtr call_back_at(Time time, std::function<void()> function) {
+  auto returned = std::make_shared<Mark>();
+  auto& callbacks = immortal<Callbacks>();
+  callbacks.due.emplace(time, Callback{std::move(function), returned});
+  if (!std::exchange(callbacks.thread_started, true))
+    start_thread("gpusim-callback", run_callbacks);
+  return returned;
 }
 
 Command host_function(std::function<void()> function) {

@@ -17,5 +17,7 @@ void open_gate(int gate);
 // Runs `function` on the driver's callback thread, without the lock. The stream waits for it.
 Command host_function(std::function<void()> function);
 void launch_host_function(Stream& stream, std::function<void()> function);
+// The same at a given time, with no stream. Returns the moment at which it returned.
+MarkPtr call_back_at(Time time, std::function<void()> function);
 
 }  // namespace gpusim

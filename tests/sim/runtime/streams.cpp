@@ -146,4 +146,23 @@ Status cudaGraphDestroy(void* graph) {
   return runtime_call(GPUSIM_ENTRY, [&] { destroy_graph(graph); });
 }
 
+Status cudaUserObjectCreate(void** object, void* argument, void (*destroy)(void*),
+                            unsigned references, unsigned /*flags*/) {
+  return runtime_call(GPUSIM_ENTRY, [&] {
+    store(object, create_user_object([destroy, argument] { destroy(argument); }, references));
+  });
+}
+
+Status cudaUserObjectRelease(void* object, unsigned references) {
+  return runtime_call(GPUSIM_ENTRY, [&] { release_user_object(object, references); });
+}
+
+Status cudaGraphRetainUserObject(void* graph, void* object, unsigned references, unsigned moves) {
+  return runtime_call(GPUSIM_ENTRY, [&] {
+    retain_in_graph(graph, object);
+    if (moves != 0)
+      release_user_object(object, references);
+  });
+}
+
 }  // extern "C"

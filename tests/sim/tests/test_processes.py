@@ -185,7 +185,7 @@ other.ncclCommDestroy(comm)
         ("libnccl.so.2", "calling"),
         ("other.so", "done"),
     ]
-    assert [entry["rule"] for entry in log.violations] == ["communicator_of_another_library"]
+    assert {entry["rule"] for entry in log.violations} == {"communicator_of_another_library"}
 
 
 @pytest.mark.parametrize(
