@@ -201,7 +201,7 @@ void Clocks::measure_run(const Layout& layout, const Scan& scan) {
 
 std::optional<std::int64_t> Clocks::aligned(int host, std::optional<std::int64_t> own_ns) const {
   const std::optional<std::int64_t> own = plausible(own_ns);
-  return own ? plausible(*own + rounded(offset(host, *own))) : std::nullopt;
+  return own ? plausible(*own + offset(host, *own)) : std::nullopt;
 }
 
 double Clocks::error_between(int one, int other) const {

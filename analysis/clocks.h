@@ -34,13 +34,13 @@ class Clocks {
  public:
   Clocks(const Layout& layout, const Scan& scan);
 
-  // What to add to a time on that host.
-  [[nodiscard]] double offset(int host, std::int64_t own_ns) const {
+  // What to add to a time on that host. Whole, so that sums do not depend on their order.
+  [[nodiscard]] std::int64_t offset(int host, std::int64_t own_ns) const {
     const Host& clock = hosts_[host];
-    return clock.curve.at(static_cast<double>(own_ns - clock.first_ns) * per_ns_);
+    return rounded(clock.curve.at(static_cast<double>(own_ns - clock.first_ns) * per_ns_));
   }
   [[nodiscard]] double since_start(int host, std::int64_t own_ns) const {
-    return static_cast<double>(own_ns - origin_ns_) + offset(host, own_ns);
+    return static_cast<double>(own_ns - origin_ns_) + static_cast<double>(offset(host, own_ns));
   }
   [[nodiscard]] std::int64_t unix_ns(double since_start) const {
     return origin_ns_ + rounded(since_start);

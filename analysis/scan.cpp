@@ -208,7 +208,8 @@ class SourceScanner {
     RankScan& rank = scan_.ranks[place.rank];
     const std::optional<std::int64_t> share = gpu_share_of(row);
     ++rank.ops;
-    rank.timed += share || (row.status == Status::ok && row.gpu_start_ns) ? 1 : 0;
+    const bool timed = share || (row.status == Status::ok && row.gpu_start_ns);
+    rank.timed += timed ? 1 : 0;
     rank.captured += row.status == Status::captured ? 1 : 0;
     rank.replayed += row.replay ? 1 : 0;
     rank.unfinished += is_unfinished(row.status) ? 1 : 0;
@@ -217,6 +218,7 @@ class SourceScanner {
     if (place.seat != kNobody && row.status != Status::error) {
       SeatScan& seat = scan_.seats[place.seat];
       ++seat.ops;
+      seat.timed += timed ? 1 : 0;
       add_to(seat.gpu_total_ns, share.value_or(0));
       note_route(row, seat);
     }

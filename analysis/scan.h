@@ -114,6 +114,7 @@ struct ExchangeTally {
 
 struct SeatScan {
   std::int64_t ops = 0;
+  std::int64_t timed = 0;
   std::int64_t launches = 0;
   // Launches of collectives and of all-to-alls.
   std::int64_t meetings = 0;

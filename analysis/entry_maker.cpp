@@ -1,0 +1,218 @@
+#include "analysis/entry_maker.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr int kMostSlots = 512;
+// Two events on one stream can read this much out of order.
+constexpr double kEventResolution = 2e3;
+
+}  // namespace
+
+int slots_of(const Study& study, int seat) {
+  const std::optional<StepPattern>& pattern =
+      study.scan.ranks[study.layout.seats[seat].rank].pattern;
+  if (!pattern) {
+    return 1;
+  }
+  const auto found = pattern->launches_on.find(seat);
+  return found != pattern->launches_on.end() && found->second <= kMostSlots ? found->second : 1;
+}
+
+EntryMaker::EntryMaker(Study& study, int source)
+    : study_(study),
+      source_(source),
+      lost_rows_(study.layout.sources[source]->process().dropped > 0) {
+  for (const int rank : study.layout.ranks_of(source)) {
+    RankState& state = states_.emplace_back();
+    state.rank = rank;
+    for (const int seat : study.layout.ranks[rank].seats) {
+      state.seats.push_back({.seat = seat, .slots = slots_of(study, seat)});
+    }
+  }
+}
+
+RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
+  RowContext context{.place = study_.layout.place_of(source_, row), .number = rows_++};
+  RankState& state = *std::ranges::find(states_, context.place.rank, &RankState::rank);
+  for (RankState& each : states_) {
+    if (each.exchange.rows() > 0 && (&each != &state || !each.exchange.continues_with(row))) {
+      end_exchange(each, entries);
+    }
+    each.breaks += lost_rows_ && row.id - 1 > last_id_ ? 1 : 0;
+  }
+  last_id_ = std::max(last_id_, row.id);
+
+  if (!was_launched(row)) {
+    // Making a communicator blocks the host on its peers, and a graph hides what it replays.
+    ++state.breaks;
+    context.step = row.step;
+    return context;
+  }
+  context.begins_launch = state.edges.begins_launch(row);
+  const RankScan& rank = study_.scan.ranks[state.rank];
+  if (context.begins_launch) {
+    begin_launch(row, context.place, state);
+    context.launch = &state.launch;
+    if (rank.marked_steps == 0 && rank.pattern) {
+      state.step = state.steps.advance(*rank.pattern, Signature::of(context.place.seat, row));
+      context.completes_step = state.steps.step_is_whole(*rank.pattern);
+    }
+  }
+  context.step = rank.marked_steps > 0 ? row.step : state.step;
+  if (context.place.seat != kNobody) {
+    add_entry(row, context.place, state, entries);
+  }
+  return context;
+}
+
+void EntryMaker::finish(std::vector<Entry>& entries) {
+  for (RankState& state : states_) {
+    if (state.exchange.rows() > 0) {
+      end_exchange(state, entries);
+    }
+  }
+}
+
+std::int64_t EntryMaker::settled_rows() const {
+  for (const RankState& state : states_) {
+    if (state.exchange.rows() > 0) {
+      return state.exchange_entry.first_row;
+    }
+  }
+  return rows_;
+}
+
+void EntryMaker::begin_launch(const Row& row, Place place, RankState& state) const {
+  Entry& launch = state.launch;
+  launch = {.replay = row.replay.value_or(0),
+            .seat = place.seat,
+            .fused = row.launch_ops.value_or(1) > 1,
+            .first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay),
+            .polled = row.timing == Timing::poll};
+  ++state.launches;
+  state.met_before = std::exchange(state.met, kNobody);
+  state.breaks += launch.first_use ? 1 : 0;
+  if (place.seat != kNobody) {
+    SeatState& seat = state_of(place.seat, state);
+    launch.slot = seat.next_slot;
+    seat.next_slot = seat.next_slot + 1 == seat.slots ? 0 : seat.next_slot + 1;
+  }
+  time_launch(row, state);
+}
+
+void EntryMaker::time_launch(const Row& row, RankState& state) const {
+  Entry& launch = state.launch;
+  const int host = study_.layout.ranks[state.rank].host;
+  const std::optional<std::int64_t> called = call_time_of(row);
+  const std::optional<std::int64_t> returned = plausible(row.launch_return_ns);
+  if (called) {
+    launch.called = study_.clocks.since_start(host, *called);
+  }
+  launch.has_host_times = called && returned && row.host_start_ns;
+  if (launch.has_host_times) {
+    state.in_calls += static_cast<double>(returned.value_or(0) - called.value_or(0));
+  }
+  const std::optional<GpuSpan> span = gpu_span_of(row);
+  if (!span) {
+    ++state.breaks;
+    return;
+  }
+  launch.timed = true;
+  launch.has_duration = span->has_duration;
+  launch.start = study_.clocks.since_start(host, span->start);
+  launch.arrival = launch.start + static_cast<double>(span->arrival - span->start);
+  launch.end = launch.start + static_cast<double>(span->end - span->start);
+  launch.uncertainty = static_cast<float>(span->uncertainty);
+  launch.queued = static_cast<float>(span->arrival - returned.value_or(span->arrival));
+
+  // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
+  const double doubt = launch.polled ? launch.uncertainty : 0;
+  state.doubt += doubt;
+  state.own = state.clock.advance(launch.arrival, launch.end, kEventResolution + (2 * doubt));
+}
+
+void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
+                           std::vector<Entry>& entries) {
+  const int group_index = study_.layout.seats[place.seat].group;
+  const Group& group = study_.layout.groups[group_index];
+  if (!row.seq || row.kind == Kind::rma || group.seats.size() < 2) {
+    return;
+  }
+  Entry entry = state.launch;
+  entry.seq = *row.seq;
+  entry.first_row = rows_ - 1;
+  entry.seat = place.seat;
+  entry.arguments = Arguments::of(row);
+  entry.bytes = static_cast<float>(plausible(row.bytes).value_or(0));
+  entry.first_use = entry.first_use || (row.flags & flag::kFirstUse) != 0;
+  if (entry.timed) {
+    entry.tally = study_.scan.operations.find(group_index, row);
+  }
+  if (entry.fused && entry.end > entry.start) {
+    const auto share = static_cast<double>(gpu_share_of(row).value_or(0));
+    entry.share = static_cast<float>(share / (entry.end - entry.start));
+  }
+  if (row.kind == Kind::coll) {
+    make_meeting(entry, state);
+    entries.push_back(entry);
+    return;
+  }
+
+  entry.kind = EntryKind::transfer;
+  if (Exchange::may_hold(row)) {
+    if (state.exchange.rows() == 0) {
+      state.exchange_entry = entry;
+    }
+    state.exchange.add(row);
+  }
+  entry.peer_seat = study_.layout.seat_in(group, row.peer.value_or(kNobody));
+  const bool has_direction = row.op == Op::send || row.op == Op::recv;
+  if (has_direction && entry.peer_seat != kNobody && entry.peer_seat != entry.seat) {
+    entries.push_back(entry);
+  }
+}
+
+EntryMaker::SeatState& EntryMaker::state_of(int seat, RankState& state) {
+  return *std::ranges::lower_bound(state.seats, seat, {}, &SeatState::seat);
+}
+
+void EntryMaker::make_meeting(Entry& entry, RankState& state) {
+  SeatState& seat = state_of(entry.seat, state);
+  if (seat.launch == state.launches) {
+    return;
+  }
+  entry.is_meeting = true;
+  entry.follows_meeting = state.met_before == entry.seat;
+  entry.own_is_known = entry.timed && seat.breaks == state.breaks;
+  entry.own = state.own - seat.own;
+  entry.doubt = static_cast<float>(state.doubt - seat.doubt);
+  entry.in_calls = static_cast<float>(state.in_calls - seat.in_calls);
+  state.met = entry.needs_everyone() ? entry.seat : kNobody;
+
+  seat.launch = state.launches;
+  seat.breaks = entry.timed ? state.breaks : -1;
+  seat.own = state.own;
+  seat.doubt = state.doubt;
+  seat.in_calls = state.in_calls;
+}
+
+void EntryMaker::end_exchange(RankState& state, std::vector<Entry>& entries) {
+  if (const std::optional<std::int64_t> seq = state.exchange.shared_seq()) {
+    Entry& entry = state.exchange_entry;
+    entry.kind = EntryKind::all_to_all;
+    entry.seq = *seq;
+    entry.rows = state.exchange.rows();
+    entry.tally = nullptr;
+    entry.arguments = {.op = Op::all_to_all};
+    entry.share = 1;
+    make_meeting(entry, state);
+    entries.push_back(entry);
+  }
+  state.exchange.clear();
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analysis/entry.h"
+#include "analysis/exchange.h"
+#include "analysis/own_clock.h"
+#include "analysis/row_times.h"
+#include "analysis/study.h"
+
+namespace nccltap::analysis {
+
+// How many launches a step has on the seat, or 1 if that is unknown or too many to keep apart.
+[[nodiscard]] int slots_of(const Study& study, int seat);
+
+// What the second pass knows of a row before it is matched.
+struct RowContext {
+  Place place;
+  // Among its source's rows, from 0.
+  std::int64_t number = 0;
+  std::optional<std::int64_t> step;
+  bool begins_launch = false;
+  // For the first row of a launch: its times, its slot, and whether it ends a whole step.
+  const Entry* launch = nullptr;
+  bool completes_step = false;
+};
+
+// Turns one process's rows into entries.
+class EntryMaker {
+ public:
+  EntryMaker(Study& study, int source);
+
+  // Appends the entries that are complete with this row.
+  [[nodiscard]] RowContext add(const Row& row, std::vector<Entry>& entries);
+  void finish(std::vector<Entry>& entries);
+
+  // No entry that is yet to come covers a row before this one.
+  [[nodiscard]] std::int64_t settled_rows() const;
+
+ private:
+  // The rank's running totals at a seat's latest meeting.
+  struct SeatState {
+    int seat = 0;
+    int slots = 1;
+    int next_slot = 0;
+    std::int64_t launch = -1;
+    std::int64_t breaks = -1;
+    double own = 0;
+    double doubt = 0;
+    double in_calls = 0;
+  };
+
+  struct RankState {
+    int rank = 0;
+    LaunchEdges edges;
+    StepCounter steps;
+    std::optional<std::int64_t> step;
+    std::vector<SeatState> seats;
+    // What the rows of the current launch have in common.
+    Entry launch;
+    std::int64_t launches = 0;
+    // The seat of the previous launch and of this one, if no member can leave it early.
+    int met_before = kNobody;
+    int met = kNobody;
+
+    OwnClock clock;
+    double own = 0;
+    double doubt = 0;
+    double in_calls = 0;
+    // Counts the stretches over which the own clock means nothing.
+    std::int64_t breaks = 0;
+
+    Exchange exchange;
+    Entry exchange_entry;
+  };
+
+  void begin_launch(const Row& row, Place place, RankState& state) const;
+  void time_launch(const Row& row, RankState& state) const;
+  void add_entry(const Row& row, Place place, RankState& state, std::vector<Entry>& entries);
+  static SeatState& state_of(int seat, RankState& state);
+  static void make_meeting(Entry& entry, RankState& state);
+  static void end_exchange(RankState& state, std::vector<Entry>& entries);
+
+  Study& study_;
+  int source_;
+  bool lost_rows_;
+  std::vector<RankState> states_;
+  std::int64_t rows_ = 0;
+  std::int64_t last_id_ = -1;
+};
+
+}  // namespace nccltap::analysis

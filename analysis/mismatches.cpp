@@ -1,0 +1,278 @@
+#include "analysis/mismatches.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/naming.h"
+#include "analysis/wording.h"
+#include "model/bandwidth.h"
+#include "model/hash.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::size_t kHashesKept = 256;
+constexpr std::size_t kCallsBefore = 4;
+constexpr std::size_t kMostFindings = 5;
+constexpr std::size_t kMostSidesTold = 4;
+
+struct Side {
+  Arguments arguments;
+  std::vector<int> ranks;
+};
+
+template <typename Value>
+bool known_to_differ(const std::optional<Value>& one, const std::optional<Value>& other) {
+  return one && other && *one != *other;
+}
+
+std::uint32_t hash_of(const Arguments& arguments) {
+  const auto small = [](auto value) { return static_cast<std::uint64_t>(value) & 0xffff; };
+  const std::uint64_t kinds = small(arguments.op) |
+                              (small(arguments.dtype.value_or(DataType::int8)) << 16) |
+                              (small(arguments.redop.value_or(RedOp::sum)) << 32) |
+                              (small(arguments.root.value_or(0)) << 48);
+  return static_cast<std::uint32_t>(hash_combine(kinds, arguments.count.value_or(0)));
+}
+
+// How long a stretch of the history, ending in this call, has happened before.
+std::size_t precedent_for(const Arguments& arguments, std::vector<std::uint32_t> history) {
+  history.push_back(hash_of(arguments));
+  std::size_t longest = 0;
+  for (auto earlier = history.rbegin() + 1; earlier != history.rend(); ++earlier) {
+    const auto stop = std::mismatch(earlier, history.rend(), history.rbegin()).first;
+    longest = std::max(longest, static_cast<std::size_t>(stop - earlier));
+  }
+  return longest;
+}
+
+// The side that is right: the largest, or of several as large the one that keeps to the pattern.
+const Side* right_side(const std::vector<Side>& sides, const std::vector<std::uint32_t>& history) {
+  const auto merit = [&](const Side& side) {
+    const bool is_largest = side.ranks.size() == sides.front().ranks.size();
+    return is_largest ? 1 + precedent_for(side.arguments, history) : 0;
+  };
+  const Side& best = *std::ranges::max_element(sides, {}, merit);
+  return std::ranges::count(sides, merit(best), merit) == 1 ? &best : nullptr;
+}
+
+std::string advice_for(Cause cause, bool blames) {
+  const std::string where = blames ? "Look at what the ranks at fault do differently there"
+                                   : "Nothing shows which side is right. Compare their code paths";
+  if (cause == Cause::op) {
+    return where +
+           ": a branch that depends on the rank or its data has probably skipped or added a "
+           "call.";
+  }
+  return where +
+         ": a tensor's shape or type, or a skipped call. NCCL does not check this, so the "
+         "job may hang or its results be wrong.";
+}
+
+std::optional<std::int64_t> transfer_bytes(const Arguments& arguments) {
+  if (!arguments.count || !arguments.dtype) {
+    return std::nullopt;
+  }
+  return operation_bytes(arguments.op, *arguments.count, *arguments.dtype, 2);
+}
+
+}  // namespace
+
+Mismatches::Mismatches(const Study& study) : study_(study), groups_(study.layout.groups.size()) {
+  all_to_all_is_even_ = std::ranges::all_of(study.layout.sources, [](const RowSource* source) {
+    return source->process().find_fact(fact::kVersion).has_value();
+  });
+}
+
+Cause Mismatches::difference(const Arguments& one, const Arguments& other) const {
+  if (one.op == Op::other || other.op == Op::other) {
+    return Cause::unknown;
+  }
+  if (one.op != other.op) {
+    return Cause::op;
+  }
+  if (known_to_differ(one.count, other.count) &&
+      (one.op != Op::all_to_all || all_to_all_is_even_)) {
+    return Cause::count;
+  }
+  if (known_to_differ(one.dtype, other.dtype)) {
+    return Cause::dtype;
+  }
+  if (known_to_differ(one.redop, other.redop)) {
+    return Cause::redop;
+  }
+  return known_to_differ(one.root, other.root) ? Cause::root : Cause::unknown;
+}
+
+void Mismatches::add(const Match& match) {
+  GroupState& state = groups_[match.group];
+  const Entry& first = match.members.front();
+  if (match.members.size() < 2 || first.replay != 0) {
+    return;
+  }
+  if (first.kind == EntryKind::collective) {
+    add_collective(match, state);
+  } else if (first.kind == EntryKind::transfer) {
+    add_transfer(match, state);
+  }
+}
+
+void Mismatches::add_collective(const Match& match, GroupState& state) const {
+  const auto is_known = [](const Entry& member) { return member.arguments.count.has_value(); };
+  const auto known = std::ranges::find_if(match.members, is_known);
+  const Entry& model = known == match.members.end() ? match.members.front() : *known;
+  const bool agrees = std::ranges::all_of(match.members, [&](const Entry& member) {
+    return difference(model.arguments, member.arguments) == Cause::unknown;
+  });
+  if (agrees) {
+    state.hashes.resize(kHashesKept);
+    state.latest.resize(kCallsBefore);
+    state.hashes[state.agreed % kHashesKept] = hash_of(model.arguments);
+    state.latest[state.agreed % kCallsBefore] = {.seq = model.seq, .arguments = model.arguments};
+    ++state.agreed;
+  } else if (!state.first || (model.seq < state.first->seq && state.first->op != "Send")) {
+    state.first = describe_collective(match, state);
+    state.first_time = model.called;
+  }
+}
+
+Finding Mismatches::begin_finding(const Match& match) const {
+  const Entry& first = match.members.front();
+  Finding finding{.kind = FindingKind::mismatch,
+                  .comm = study_.layout.groups[match.group].id,
+                  .seq = first.seq,
+                  .op = std::string(name_of(first.arguments.op))};
+  if (study_.clocks.start_ns()) {
+    finding.time_ns = study_.clocks.unix_ns(first.called);
+  }
+  return finding;
+}
+
+Finding Mismatches::describe_collective(const Match& match, const GroupState& state) const {
+  const Layout& layout = study_.layout;
+  std::vector<Side> sides;
+  for (const Entry& member : match.members) {
+    auto side = std::ranges::find_if(sides, [&](const Side& known) {
+      return difference(known.arguments, member.arguments) == Cause::unknown;
+    });
+    if (side == sides.end()) {
+      side = sides.insert(side, {.arguments = member.arguments});
+    } else if (!side->arguments.count && member.arguments.op != Op::other) {
+      side->arguments = member.arguments;
+    }
+    side->ranks.push_back(layout.global_of_seat(member.seat));
+  }
+  std::ranges::stable_sort(sides, std::greater{},
+                           [](const Side& side) { return side.ranks.size(); });
+
+  std::vector<std::uint32_t> history;
+  std::vector<std::string> calls_before;
+  for (std::size_t back = std::min(state.agreed, kHashesKept); back > 0; --back) {
+    history.push_back(state.hashes[(state.agreed - back) % kHashesKept]);
+    const Agreed& call = state.latest[(state.agreed - back) % kCallsBefore];
+    if (back <= kCallsBefore && call.seq < match.members.front().seq) {
+      calls_before.push_back('#' + std::to_string(call.seq) + ' ' + call_text(call.arguments));
+    }
+  }
+  const Side* right = right_side(sides, history);
+
+  Finding finding = begin_finding(match);
+  finding.cause = difference(sides.front().arguments, sides.back().arguments);
+  finding.op = name_of((right != nullptr ? *right : sides.front()).arguments.op);
+  std::vector<std::string> clauses;
+  for (Side& side : sides) {
+    sort_unique(side.ranks);
+    const bool at_fault = right != nullptr && &side != right;
+    if (at_fault) {
+      finding.ranks.insert(finding.ranks.end(), side.ranks.begin(), side.ranks.end());
+    }
+    if (clauses.size() < kMostSidesTold) {
+      clauses.push_back((&side == right ? ranks_text(side.ranks) : who_text(layout, side.ranks)) +
+                        " called " + call_text(side.arguments));
+      finding.parties.push_back({.role = at_fault ? "differs" : "called",
+                                 .ranks = side.ranks,
+                                 .detail = call_text(side.arguments),
+                                 .calls_before = calls_before});
+    }
+  }
+  sort_unique(finding.ranks);
+  finding.summary = "Ranks disagree in the " + std::string(name_of(finding.cause)) +
+                    " of collective #" + std::to_string(match.members.front().seq) + " on " +
+                    comm_text(layout, layout.groups[match.group]) + ": " + list_text(clauses) + '.';
+  finding.advice = advice_for(finding.cause, right != nullptr);
+  return finding;
+}
+
+void Mismatches::add_transfer(const Match& match, GroupState& state) const {
+  const Layout& layout = study_.layout;
+  const Entry& sender = match.members.front();
+  const Entry& receiver = match.members.back();
+  state.received.resize(layout.groups[match.group].seats.size());
+  std::optional<Agreed>& previous = state.received[layout.seats[receiver.seat].member];
+  const bool same = sender.arguments.count == receiver.arguments.count &&
+                    sender.arguments.dtype == receiver.arguments.dtype;
+  // NCCL moves bytes, whatever their type.
+  if (same ||
+      !known_to_differ(transfer_bytes(sender.arguments), transfer_bytes(receiver.arguments))) {
+    previous = {.seq = sender.seq, .peer_seat = sender.seat, .arguments = sender.arguments};
+    return;
+  }
+  if (state.first) {
+    return;
+  }
+
+  Finding finding = begin_finding(match);
+  finding.cause = sender.arguments.count != receiver.arguments.count ? Cause::count : Cause::dtype;
+  const bool has_precedent = previous && previous->peer_seat == sender.seat;
+  const Agreed before = previous.value_or(Agreed{});
+  const auto keeps_size = [&](const Entry& end) {
+    return has_precedent && transfer_bytes(end.arguments) == transfer_bytes(before.arguments);
+  };
+  std::vector<std::string> clauses;
+  for (const Entry& end : match.members) {
+    const std::vector<int> rank{layout.global_of_seat(end.seat)};
+    const bool at_fault = keeps_size(&end == &sender ? receiver : sender);
+    Party party{
+        .role = at_fault ? "differs" : "called", .ranks = rank, .detail = call_text(end.arguments)};
+    if (has_precedent) {
+      party.calls_before.push_back('#' + std::to_string(before.seq) + ' ' +
+                                   std::string(name_of(end.arguments.op)) + '(' +
+                                   arguments_text(before.arguments) + ')');
+    }
+    finding.ranks = at_fault ? rank : finding.ranks;
+    clauses.push_back(who_text(layout, rank) + " called " + party.detail);
+    finding.parties.push_back(std::move(party));
+  }
+  finding.summary = "The two ends of transfer #" + std::to_string(sender.seq) + " on " +
+                    comm_text(layout, layout.groups[match.group]) +
+                    " disagree in its size: " + list_text(clauses) + '.';
+  finding.advice = advice_for(finding.cause, !finding.ranks.empty());
+  state.first = std::move(finding);
+  state.first_time = sender.called;
+}
+
+std::vector<Finding> Mismatches::findings() const {
+  std::vector<std::pair<double, const Finding*>> by_time;
+  for (const GroupState& state : groups_) {
+    if (state.first) {
+      by_time.emplace_back(state.first_time, &*state.first);
+    }
+  }
+  std::ranges::sort(by_time);
+  std::vector<Finding> found;
+  for (const auto& [time, finding] :
+       std::span(by_time).first(std::min(by_time.size(), kMostFindings))) {
+    found.push_back(*finding);
+  }
+  if (by_time.size() > 1) {
+    found.front().measures.push_back(
+        {"communicators_affected", static_cast<double>(by_time.size())});
+  }
+  return found;
+}
+
+}  // namespace nccltap::analysis

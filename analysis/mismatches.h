@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analysis/entry.h"
+#include "analysis/finding.h"
+#include "analysis/study.h"
+
+namespace nccltap::analysis {
+
+// Finds the first operation of each communicator on which its members disagree.
+class Mismatches {
+ public:
+  explicit Mismatches(const Study& study);
+
+  // Different communicators may come at once.
+  void add(const Match& match);
+  // The earliest first.
+  [[nodiscard]] std::vector<Finding> findings() const;
+
+ private:
+  struct Agreed {
+    std::int64_t seq = 0;
+    int peer_seat = kNobody;
+    Arguments arguments;
+  };
+
+  struct GroupState {
+    // The latest collectives that all agreed on: a ring of hashes, and the last few in full.
+    std::vector<std::uint32_t> hashes;
+    std::vector<Agreed> latest;
+    std::size_t agreed = 0;
+    // For each member, the last transfer that it received.
+    std::vector<std::optional<Agreed>> received;
+    std::optional<Finding> first;
+    double first_time = 0;
+  };
+
+  [[nodiscard]] Cause difference(const Arguments& one, const Arguments& other) const;
+  void add_transfer(const Match& match, GroupState& state) const;
+  void add_collective(const Match& match, GroupState& state) const;
+  [[nodiscard]] Finding describe_collective(const Match& match, const GroupState& state) const;
+  [[nodiscard]] Finding begin_finding(const Match& match) const;
+
+  const Study& study_;
+  // Other tools record uneven all-to-alls as one call, with each rank's own count.
+  bool all_to_all_is_even_ = false;
+  std::vector<GroupState> groups_;
+};
+
+}  // namespace nccltap::analysis

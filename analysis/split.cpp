@@ -1,0 +1,83 @@
+#include "analysis/split.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace nccltap::analysis {
+namespace {
+
+int host_of(const Study& study, const Entry& entry) {
+  return study.layout.ranks[study.layout.seats[entry.seat].rank].host;
+}
+
+double error_between(const Study& study, const Entry& one, const Entry& other) {
+  return study.clocks.error_between(host_of(study, one), host_of(study, other)) + one.uncertainty +
+         other.uncertainty;
+}
+
+}  // namespace
+
+bool all_timed(const Match& match) {
+  return std::ranges::all_of(match.members, &Entry::timed);
+}
+
+std::optional<Split> Split::of(const Study& study, const Match& match) {
+  const std::span<const Entry> members = match.members;
+  const bool is_transfer = members.front().kind == EntryKind::transfer;
+  if (!match.whole || !all_timed(match)) {
+    return std::nullopt;
+  }
+  if (is_transfer ? members[0].fused || members[1].fused
+                  : study.layout.groups[match.group].missing() > 0) {
+    return std::nullopt;
+  }
+
+  std::size_t last = members[1].arrival > members[0].arrival ? 1 : 0;
+  std::size_t second = 1 - last;
+  double longest = 0;
+  float uncertainty = 0;
+  for (std::size_t index = 0; index < members.size(); ++index) {
+    const Entry& member = members[index];
+    longest = std::max(longest, member.length());
+    uncertainty = std::max(uncertainty, member.uncertainty);
+    if (index > 1 && member.arrival > members[second].arrival) {
+      second = member.arrival > members[last].arrival ? std::exchange(last, index) : index;
+    }
+  }
+  const double between_last_two = error_between(study, members[last], members[second]);
+  Split split;
+  split.members_ = members;
+  split.last_ = last;
+  split.error_ = is_transfer
+                     ? between_last_two
+                     : study.clocks.error_in(match.group) + uncertainty + members[last].uncertainty;
+  split.certain_ = members[last].arrival - members[second].arrival > between_last_two;
+  return split.error_ <= longest / 2 ? std::optional(split) : std::nullopt;
+}
+
+double Split::wait_of(const Entry& member) const {
+  double until = last().arrival;
+  // A root or a sender may finish before the last rank arrives, and then did not wait for it.
+  if (until > member.end && !member.needs_everyone()) {
+    until = member.arrival;
+    for (const Entry& other : members_) {
+      until = other.arrival <= member.end ? std::max(until, other.arrival) : until;
+    }
+  }
+  return std::min(until, member.end) - member.arrival;
+}
+
+void correct_late_returns(const Study& study, const Match& match) {
+  if (!match.members.front().needs_everyone() || !all_timed(match)) {
+    return;
+  }
+  const Entry& first_out = *std::ranges::min_element(match.members, {}, &Entry::end);
+  const double latest = first_out.end + first_out.uncertainty + study.clocks.error_in(match.group);
+  for (Entry& member : match.members) {
+    if (member.arrival - member.uncertainty > latest) {
+      member.arrival = member.start;
+    }
+  }
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "analysis/entry.h"
+#include "analysis/study.h"
+
+namespace nccltap::analysis {
+
+// Divides one operation's time on each member into waiting for the last rank, and transfer.
+class Split {
+ public:
+  // Nothing where a member is missing or untimed, a send or receive shares its launch, or the times
+  // are too inexact to tell.
+  [[nodiscard]] static std::optional<Split> of(const Study& study, const Match& match);
+
+  [[nodiscard]] double wait_of(const Entry& member) const;
+  // The member that arrived last, and whether that is beyond the error.
+  [[nodiscard]] const Entry& last() const { return members_[last_]; }
+  [[nodiscard]] bool last_is_certain() const { return certain_; }
+  // How far the difference of two members' times may be off.
+  [[nodiscard]] double error() const { return error_; }
+
+ private:
+  std::span<const Entry> members_;
+  std::size_t last_ = 0;
+  double error_ = 0;
+  bool certain_ = false;
+};
+
+[[nodiscard]] bool all_timed(const Match& match);
+
+// A thread that is descheduled after NCCL has launched returns late from the call, which makes it
+// seem to arrive after its peers have finished. Moves such arrivals back to their start.
+void correct_late_returns(const Study& study, const Match& match);
+
+}  // namespace nccltap::analysis

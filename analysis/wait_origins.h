@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "analysis/stages.h"
+#include "analysis/study.h"
+
+namespace nccltap::analysis {
+
+// Takes how long each seat was waited for, and gives how much of all that began with each rank.
+// A rank that was itself held longer than its like hands the blame on to those it waited for.
+[[nodiscard]] std::vector<double> trace_waits_to_origins(const Study& study, const Stages& stages,
+                                                         std::span<const double> awaited);
+
+}  // namespace nccltap::analysis

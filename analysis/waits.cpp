@@ -1,0 +1,94 @@
+#include "analysis/waits.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "analysis/arithmetic.h"
+#include "analysis/wait_origins.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// Notes the operation's transfer time where that is free of who came when.
+void sample_transfer(const Match& match, const Split& split) {
+  const Entry& last = split.last();
+  const bool plain = std::ranges::all_of(match.members, [](const Entry& member) {
+    return member.has_duration && !member.fused && !member.first_use && member.tally != nullptr;
+  });
+  if (!plain) {
+    return;
+  }
+  if (last.needs_everyone()) {
+    // The shortest is the last rank's, and needs no clock.
+    const Entry& shortest = *std::ranges::min_element(match.members, {}, &Entry::length);
+    last.tally->transfers.add(rounded(shortest.length()));
+    last.tally->transfer_error_ns += shortest.polled ? 2 * shortest.uncertainty : 0;
+  } else if (last.arguments.op == Op::send) {
+    // A receiver that comes last may find the data already there.
+    const Entry& receiver = match.members.back();
+    receiver.tally->transfers.add(rounded(receiver.end - last.arrival));
+    receiver.tally->transfer_error_ns += split.error();
+  }
+}
+
+}  // namespace
+
+void Waits::add(const Match& match, const Split& split) {
+  double waits = 0;
+  for (const Entry& member : match.members) {
+    if (!member.has_duration) {
+      continue;
+    }
+    const double whole_wait = split.wait_of(member);
+    const double wait = whole_wait * member.share;
+    const double transfer = (member.length() - whole_wait) * member.share;
+    SeatWaits& seat = seats_[member.seat];
+    seat.rows += member.rows;
+    seat.wait += wait;
+    seat.transfer += transfer;
+    waits += wait;
+    if (member.tally != nullptr) {
+      ++member.tally->with_wait;
+      member.tally->wait_ns += wait;
+      member.tally->transfer_ns += transfer;
+      member.tally->transferred_bytes += member.bytes;
+    }
+  }
+  // Waiting for a transfer is a pipeline's bubble, and a first use is set-up.
+  const Entry& last = split.last();
+  if (last.kind != EntryKind::transfer && !last.first_use) {
+    seats_[last.seat].awaited += waits;
+    seats_[last.seat].times_last += split.last_is_certain() && last.is_meeting ? 1 : 0;
+  }
+  sample_transfer(match, split);
+}
+
+void Waits::fill(const Stages& stages, Result& result) const {
+  const Layout& layout = study_.layout;
+  const auto increase = [](std::optional<std::int64_t>& total, double amount) {
+    total = rounded(static_cast<double>(total.value_or(0)) + amount);
+  };
+  std::vector<double> awaited;
+  awaited.reserve(seats_.size());
+  for (std::size_t index = 0; index < seats_.size(); ++index) {
+    const SeatWaits& seat = seats_[index];
+    awaited.push_back(seat.awaited);
+    RankSummary& rank = result.ranks[layout.seats[index].rank];
+    rank.times_last += seat.times_last;
+    if (seat.rows > 0) {
+      CommunicatorSummary& comm = result.communicators[layout.seats[index].group];
+      result.coverage.with_wait += seat.rows;
+      increase(rank.wait_ns, seat.wait);
+      increase(comm.wait_total_ns, seat.wait);
+      increase(comm.transfer_total_ns, seat.transfer);
+    }
+  }
+  if (result.coverage.with_wait > 0) {
+    const std::vector<double> caused = trace_waits_to_origins(study_, stages, awaited);
+    for (std::size_t rank = 0; rank < caused.size(); ++rank) {
+      result.ranks[rank].caused_wait_ns = rounded(caused[rank]);
+    }
+  }
+}
+
+}  // namespace nccltap::analysis
