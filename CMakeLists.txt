@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.21)
 project(nccltap VERSION 0.1.0 LANGUAGES CXX ASM)
 
 option(NCCLTAP_LIBRARY_ONLY "Build only the preloaded library" OFF)

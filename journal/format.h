@@ -19,7 +19,7 @@ inline constexpr std::uint16_t kFormatVersion = 1;
 inline constexpr std::size_t kFileHeaderSize = kSignature.size() + 4;
 
 enum class BlockKind : std::uint8_t {
-  calls,  // Tally, Call, Return, Launch, Progress, Kernel, Failure.
+  calls,  // Tally, Call, Return, Launch, Progress, Kernel, Failure, Gap.
   facts,  // Identity, Note, Comm, Setup, Name. These outlive the size cap.
   pulse,
 };
@@ -41,7 +41,7 @@ inline constexpr unsigned kTypeBits = 3;
 
 // The previous record of each type.
 using Predictions = std::tuple<Call, Progress, Launch, Tally, Return, Kernel, Pulse, Failure,
-                               Identity, Note, Comm, Setup, Name>;
+                               Identity, Note, Comm, Setup, Name, Gap>;
 
 // CRC-32C of the header's first four bytes and the payload.
 [[nodiscard]] std::uint32_t block_checksum(const BlockHeader& header, std::string_view payload);

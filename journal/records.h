@@ -249,11 +249,12 @@ struct Setup {
   Field thread = 0;
   Field result = 0;
   Field aborts = 0;  // The Comm::index whose unfinished work it ends, or 0.
+  Field flags = 0;
   std::string_view text;
 
   static constexpr auto fields() {
-    return std::array{&Setup::id,   &Setup::start,  &Setup::duration, &Setup::op,
-                      &Setup::comm, &Setup::thread, &Setup::result,   &Setup::aborts};
+    return std::array{&Setup::id,     &Setup::start,  &Setup::duration, &Setup::op,   &Setup::comm,
+                      &Setup::thread, &Setup::result, &Setup::aborts,   &Setup::flags};
   }
   void predict() {}
 };
@@ -264,6 +265,16 @@ struct Name {
   std::string_view text;
 
   static constexpr auto fields() { return std::array{&Name::index}; }
+  void predict() {}
+};
+
+// Records about the calls before it were lost, so those still open may long have ended.
+struct Gap {
+  static constexpr unsigned kType = 13;
+  Field time = 0;
+  std::string_view text;
+
+  static constexpr auto fields() { return std::array{&Gap::time}; }
   void predict() {}
 };
 

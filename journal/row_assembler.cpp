@@ -109,7 +109,7 @@ void RowAssembler::operator()(const Launch& record) {
 void RowAssembler::operator()(const Progress& record) {
   OpenCall* call = find(record.id);
   const std::optional<Stage> stage = stage_from(record.stage);
-  if (call != nullptr && !call->settled && stage) {
+  if (call != nullptr && !call->settled && stage && *stage > call->own.stage) {
     call->own.advance(*stage, survey_.unix_ns(record.start), record.duration, record.uncertainty);
     settle_if_over(*call);
   }

@@ -24,6 +24,7 @@ class RowAssembler {
   void operator()(const Progress& record);
   void operator()(const Kernel& record);
   void operator()(const Failure& record);
+  void operator()(const Gap& /*record*/) { note_gap(); }
 
   // Records were lost here.
   void note_gap();

@@ -90,7 +90,7 @@ void apply_abort(Row& row, const Bracket& bracket, const Survey& survey) {
 void apply_bracket(OpenCall& call, const Bracket& bracket, const Survey& survey) {
   Row& row = call.row;
   row.status = status_of(bracket, survey);
-  if (call.saw_gap && is_unfinished(row.status)) {
+  if (is_unfinished(row.status) && (call.saw_gap || survey.was_destroyed(row.comm))) {
     row.status = Status::issued;
   }
   row.flags |= bracket.flags;
@@ -302,6 +302,7 @@ void fill_setup(Row& row, std::string& info, const SetupCall& setup, const Surve
          .kind = Kind::setup,
          .op = op_from(record.op),
          .status = Status::calling,
+         .flags = static_cast<Flags>(record.flags),
          .thread = record.thread,
          .host_start_ns = survey.unix_ns(record.start)};
   info = setup.text;

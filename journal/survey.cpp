@@ -104,6 +104,11 @@ class Survey::Collector {
       if (const Communicator* aborted = survey_.comm(call.record.aborts)) {
         survey_.aborts_.emplace(aborted, survey_.unix_ns(call.record.start));
       }
+      const Setup& setup = call.record;
+      if (setup.op == static_cast<Field>(Op::comm_destroy) && setup.duration >= 0 &&
+          setup.result == 0 && setup.comm != 0) {
+        survey_.destroyed_.insert(survey_.comm(setup.comm));
+      }
     }
   }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,6 +49,11 @@ class Survey {
   [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
                                                         std::int64_t since_ns) const;
 
+  // Destroy waits for the communicator's work, so none of it can be unfinished.
+  [[nodiscard]] bool was_destroyed(const Communicator* comm) const {
+    return destroyed_.contains(comm);
+  }
+
   Process process;
   std::map<Field, SetupCall> setups;
   std::int64_t calls = 0;
@@ -60,6 +66,7 @@ class Survey {
   std::map<Field, std::size_t> comm_positions_;
   std::map<Field, std::string> names_;
   std::multimap<const Communicator*, std::int64_t> aborts_;
+  std::set<const Communicator*> destroyed_;
 };
 
 }  // namespace nccltap::journal

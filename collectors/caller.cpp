@@ -1,0 +1,397 @@
+#include "collectors/caller.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "collectors/sampling.h"
+#include "collectors/shield.h"
+#include "collectors/tracer.h"
+
+namespace nccltap {
+namespace {
+
+using journal::Watch;
+
+RedOp redop_of(int passed) {
+  if (passed < 0) {
+    return RedOp::invalid;
+  }
+  return passed < static_cast<int>(RedOp::premul_sum) ? static_cast<RedOp>(passed)
+                                                      : RedOp::premul_sum;
+}
+
+// NCCL does a collective on one rank as a copy, there and then, even inside a group.
+bool bypasses_groups(const CommState* comm, Op op) {
+  return kind_of(op) == Kind::coll && comm != nullptr && comm->is_ready() && comm->size == 1;
+}
+
+std::uint64_t sample_key_of(const CommState& comm, const DataCall& call) {
+  if (kind_of(call.op) != Kind::p2p) {
+    return comm.sample_key;
+  }
+  const int rank = comm.rank.value_or(0);
+  return call.op == Op::send ? transfer_key(comm.sample_key, rank, call.peer)
+                             : transfer_key(comm.sample_key, call.peer, rank);
+}
+
+}  // namespace
+
+Caller::Caller(Tracer& tracer)
+    : tracer_(tracer),
+      mailbox_(tracer.mailboxes.add()),
+      plugin_(tracer.plugin.get()),
+      ids_(tracer.row_counter),
+      brackets_(tracer, mailbox_),
+      deferred_(tracer, mailbox_, brackets_) {}
+
+void Caller::enter_thread() {
+  thread_ = current_thread_id();
+}
+
+void Caller::leave_thread() noexcept {
+  shielded([this] {
+    if (entry_ != nullptr) {
+      // Cancelled inside NCCL.
+      end_data(nccl::kInvalidUsage);
+    }
+    for (Group& group : groups_) {
+      group.depth = 0;
+      drop_group(group, Watch::unwatched, nccl::kSuccess, tracer_.clock.ticks());
+    }
+    deferred_.abandon_all();
+  });
+  brackets_.release_all();
+}
+
+const nccl::Library& Caller::begin_data(const nccl::Library& library,
+                                        const DataCall& call) noexcept {
+  CommState* comm = tracer_.comms.find(call.comm);
+  if (comm == nullptr || !comm->is_ready() || deferred_.any()) [[unlikely]] {
+    comm = prepare_slowly(library, call);
+  }
+  library_ = comm != nullptr ? comm->library : &library;
+  claim_ = {.comm = comm};
+  const std::int64_t seq = claim_sequence(call);
+
+  entry_ = mailbox_.calls.claim();
+  if (entry_ == nullptr) [[unlikely]] {
+    Mailbox::count_one(mailbox_.calls_dropped);
+    return *library_;
+  }
+  const Ticks start = tracer_.clock.ticks();
+  CallEntry& entry = *entry_;
+  entry.id = ids_.take(start);
+  entry.start = start;
+  entry.count = call.count;
+  entry.seq = seq;
+  entry.stream = call.stream;
+  entry.comm = comm != nullptr ? comm->index : 0;
+  entry.thread = thread_;
+  entry.peer = call.peer;
+  entry.dtype = call.dtype;
+  entry.replay = 0;
+  entry.op = call.op;
+  entry.redop = redop_of(call.redop);
+  entry.plugin = 0;
+  const bool is_first_transfer = seq == 0 && kind_of(call.op) == Kind::p2p;
+  entry.first_flags = claim_.first_use != 0 || is_first_transfer ? flag::kFirstUse : 0;
+  if (plugin_ != nullptr && comm != nullptr && comm->is_ready()) [[unlikely]] {
+    shielded([&] { plugin_->expect(entry, call, *comm); });
+  }
+  // The call that never returns is the one that matters.
+  mailbox_.calls.publish_begun();
+
+  if (tracer_.nvtx.are_heard()) [[unlikely]] {
+    tracer_.nvtx.push(call.op, entry.id);
+  }
+  const unsigned shift = tracer_.sample_shift.load(std::memory_order_relaxed);
+  is_picked_ = shift == 0 || seq < 0 || is_picked(sample_key_of(*comm, call), seq, shift);
+  joins_group_ = groups_[library_->index].depth > 0 && !bypasses_groups(comm, call.op);
+  if (!joins_group_) {
+    GpuContext* context = comm != nullptr ? comm->context.load(std::memory_order_acquire) : nullptr;
+    brackets_.open(bracket_, entry.id, context, call.stream, is_picked_, start);
+    if (plugin_ != nullptr && bracket_.launch.watch == Watch::captured) [[unlikely]] {
+      shielded([&] { plugin_->keep_for_replays(entry.id); });
+    }
+  }
+  return *library_;
+}
+
+[[gnu::noinline]] CommState* Caller::prepare_slowly(const nccl::Library& library,
+                                                    const DataCall& call) noexcept {
+  CommState* comm = tracer_.comms.find(call.comm);
+  shielded([&] {
+    if (comm == nullptr || !comm->is_ready()) {
+      comm = tracer_.setups.resolve(library, call.comm);
+    }
+    deferred_.take_next_call(comm, &call.stream);
+  });
+  return comm;
+}
+
+// Even a call that is dropped takes its number, so that the next ones still match other ranks'.
+std::int64_t Caller::claim_sequence(const DataCall& call) {
+  CommState* const comm = claim_.comm;
+  if (comm == nullptr) [[unlikely]] {
+    return journal::kNone;
+  }
+  const Kind kind = kind_of(call.op);
+  if (kind == Kind::p2p) {
+    claim_.sequence = comm->transfers(call.op, call.peer);
+  } else {
+    claim_.sequence = kind == Kind::coll ? &comm->collectives : &comm->one_sided;
+    const std::uint32_t bit = 1U << static_cast<unsigned>(call.op);
+    claim_.first_use = bit & ~comm->ops_used.load(std::memory_order_relaxed);
+  }
+  return claim_.sequence != nullptr ? claim_.sequence->take() : journal::kNone;
+}
+
+void Caller::end_data(nccl::Result result) noexcept {
+  if (entry_ == nullptr) [[unlikely]] {
+    if (nccl::failed(result)) {
+      claim_.give_back();
+    } else if (Group& group = groups_[library_->index]; group.depth > 0) {
+      shielded([&] { group.dropped.push_back(claim_); });
+    }
+    return;
+  }
+  CallEntry& entry = *std::exchange(entry_, nullptr);
+  entry.end = tracer_.clock.ticks();
+  entry.flags = entry.first_flags;
+  if (joins_group_ && !nccl::failed(result)) {
+    end_grouped(entry);
+  } else if (result == nccl::kSuccess) [[likely]] {
+    claim_.keep();
+    brackets_.close(bracket_, entry.end);
+    entry.watch = bracket_.launch.watch;
+    entry.flags |= bracket_.flags;
+  } else {
+    end_unusually(entry, result);
+  }
+  mailbox_.calls.publish_done();
+  if (tracer_.nvtx.are_heard()) [[unlikely]] {
+    tracer_.nvtx.pop();
+  }
+}
+
+void Caller::end_grouped(CallEntry& entry) noexcept {
+  entry.watch = Watch::unwatched;
+  shielded([&] {
+    Group& group = groups_[library_->index];
+    const std::int64_t leader = group.add(entry.id, claim_, entry.stream, is_picked_);
+    entry.group_distance = static_cast<std::uint32_t>(entry.id - group.members.front().id);
+    entry.launch_distance = static_cast<std::uint32_t>(entry.id - leader);
+    entry.watch = Watch::grouped;
+  });
+}
+
+[[gnu::noinline]] void Caller::end_unusually(CallEntry& entry, nccl::Result result) noexcept {
+  entry.result = result;
+  if (result == nccl::kInProgress) {
+    claim_.keep();
+    entry.watch = bracket_.has_events() ? Watch::unwatched : bracket_.launch.watch;
+    shielded([&] {
+      if (bracket_.has_events()) {
+        deferred_.add({.bracket = bracket_,
+                       .first_id = entry.id,
+                       .group_first_id = entry.id,
+                       .group_last_id = entry.id,
+                       .stream = entry.stream},
+                      {claim_.comm});
+        entry.watch = Watch::deferred;
+      } else {
+        entry.flags |= bracket_.flags;
+      }
+    });
+    return;
+  }
+  entry.watch = Watch::rejected;
+  entry.flags = 0;
+  claim_.give_back();
+  if (!joins_group_) {
+    brackets_.cancel(bracket_);
+  }
+  shielded([&] {
+    tracer_.ledger.add_failure(entry.id, last_error_of(*library_));
+    if (plugin_ != nullptr) {
+      plugin_->forget(entry.id);
+    }
+  });
+}
+
+std::optional<std::int64_t> Caller::row_in_progress() const {
+  return entry_ != nullptr ? std::optional(entry_->id) : std::nullopt;
+}
+
+void Caller::begin_group_end(const nccl::Library& library, Op op) noexcept {
+  library_ = &library;
+  Group& group = groups_[library.index];
+  if (group.depth != 1 || group.members.empty()) {
+    return;
+  }
+  const Ticks now = tracer_.clock.ticks();
+  if (tracer_.nvtx.are_heard()) [[unlikely]] {
+    tracer_.nvtx.push(Op::group_end, group.members.front().id);
+  }
+  if (op != Op::group_end) {
+    return;
+  }
+  if (group.launches.size() > 1 && tracer_.sample_shift.load(std::memory_order_relaxed) != 0) {
+    group.spread_picks();
+  }
+  for (StreamLaunch& launch : group.launches) {
+    brackets_.open(launch.bracket, launch.first_id, launch.context, launch.stream, launch.is_picked,
+                   now);
+  }
+  if (plugin_ != nullptr) [[unlikely]] {
+    for (const Group::Member& member : group.members) {
+      if (group.launches[member.launch].bracket.launch.watch == Watch::captured) {
+        shielded([&] { plugin_->keep_for_replays(member.id); });
+      }
+    }
+  }
+}
+
+void Caller::end_group_end(Op op, nccl::Result result) noexcept {
+  Group& group = groups_[library_->index];
+  const bool is_outermost = group.depth == 1;
+  // An end without a start fails, and changes nothing.
+  group.depth -= group.depth > 0 ? 1 : 0;
+  const bool has_rows = is_outermost && !(group.members.empty() && group.setups.empty());
+  if (nccl::failed(result) && !has_rows) [[unlikely]] {
+    record_failure(*library_, op, nullptr, result);
+  }
+  if (!is_outermost) {
+    return;
+  }
+  const Ticks now = tracer_.clock.ticks();
+  const bool has_range = !group.members.empty() && tracer_.nvtx.are_heard();
+  shielded([&] {
+    if (nccl::failed(result)) {
+      drop_group(group, Watch::rejected, result, now);
+    } else if (op != Op::group_end) {
+      drop_group(group, Watch::discarded, result, now);
+    } else {
+      launch_group(group, result, now);
+    }
+  });
+  group.clear();
+  if (has_range) [[unlikely]] {
+    tracer_.nvtx.pop();
+  }
+}
+
+void Caller::launch_group(Group& group, nccl::Result result, Ticks now) {
+  for (std::size_t index = 0; index < group.launches.size(); ++index) {
+    StreamLaunch& launch = group.launches[index];
+    group.set_range(launch);
+    if (result == nccl::kInProgress && launch.bracket.has_events()) {
+      deferred_.add(launch, group.comms_of(index));
+      post_launch(mailbox_, launch, Watch::deferred, now);
+    } else {
+      brackets_.close(launch.bracket, now);
+      post_launch(mailbox_, launch, launch.bracket.launch.watch, now);
+    }
+  }
+  for (const Group::Member& member : group.members) {
+    member.claim.keep();
+  }
+  if (!group.setups.empty()) [[unlikely]] {
+    tracer_.setups.end(group.setups, result);
+  }
+}
+
+void Caller::drop_group(Group& group, Watch watch, nccl::Result result, Ticks now) {
+  for (const Group::Member& member : group.members) {
+    member.claim.give_back();
+    if (plugin_ != nullptr) {
+      plugin_->forget(member.id);
+    }
+  }
+  for (const Claim& claim : group.dropped) {
+    claim.give_back();
+  }
+  for (StreamLaunch& launch : group.launches) {
+    group.set_range(launch);
+    brackets_.cancel(launch.bracket);
+    if (watch == Watch::rejected) {
+      tracer_.ledger.add_failure(launch.first_id, last_error_of(*library_));
+    }
+    post_launch(mailbox_, launch, watch, now, result);
+  }
+  // A thread that ends inside a group has left these undone.
+  tracer_.setups.end(group.setups, watch == Watch::unwatched ? nccl::kInvalidUsage : result);
+  group.clear();
+}
+
+void Caller::begin_setup(const nccl::Library& library, const SetupCall& call) noexcept {
+  library_ = &library;
+  setups_.clear();
+  shielded([&] {
+    deferred_.take_next_call(tracer_.comms.find(call.comm), nullptr);
+    setups_ = tracer_.setups.begin(library, call, thread_);
+  });
+}
+
+void Caller::end_setup(nccl::Result result) noexcept {
+  shielded([&] {
+    Group& group = groups_[library_->index];
+    if (group.depth == 0 || nccl::failed(result)) {
+      tracer_.setups.end(setups_, result);
+      return;
+    }
+    tracer_.setups.take_handles(setups_);
+    std::ranges::move(setups_, std::back_inserter(group.setups));
+  });
+}
+
+void Caller::take_async_state(const nccl::Library& library, nccl::Comm handle,
+                              nccl::Result state) noexcept {
+  shielded([&] {
+    bool is_accounted_for =
+        tracer_.setups.any_in_progress() && tracer_.setups.take_async_state(handle, state);
+    CommState* comm = tracer_.comms.find(handle);
+    if (comm == nullptr) {
+      return;
+    }
+    if (deferred_.any() && deferred_.take_async_state(*comm, state)) {
+      is_accounted_for = true;
+    }
+    // A watchdog goes on asking, and gets the same error each time.
+    if (nccl::failed(state) && !comm->has_reported_error.exchange(true) && !is_accounted_for) {
+      record_failure(library, Op::comm_get_async_error, handle, state);
+    }
+  });
+}
+
+void Caller::link_growth(const nccl::Library& library, nccl::Comm parent,
+                         const nccl::UniqueId& id) noexcept {
+  shielded([&] { tracer_.setups.link_growth(library, parent, id); });
+}
+
+void Caller::record_failure(const nccl::Library& library, Op op, nccl::Comm handle,
+                            nccl::Result result) noexcept {
+  CallEntry* entry = mailbox_.calls.claim();
+  if (entry == nullptr) {
+    Mailbox::count_one(mailbox_.calls_dropped);
+    return;
+  }
+  const CommState* comm = tracer_.comms.find(handle);
+  const Ticks now = tracer_.clock.ticks();
+  *entry = {.id = ids_.take(now),
+            .start = now,
+            .comm = comm != nullptr ? comm->index : 0,
+            .thread = thread_,
+            .op = op,
+            .end = now,
+            .result = result,
+            .watch = Watch::rejected};
+  shielded([&] {
+    tracer_.note_library(library);
+    tracer_.ledger.add_failure(entry->id, last_error_of(library));
+  });
+  mailbox_.calls.publish_done();
+}
+
+}  // namespace nccltap

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "collectors/brackets.h"
+#include "collectors/data_call.h"
+#include "collectors/groups.h"
+#include "collectors/mailboxes.h"
+#include "collectors/row_ids.h"
+#include "collectors/setup_calls.h"
+
+namespace nccltap {
+
+class Plugin;
+class Tracer;
+
+// One of the job's threads. Each wrapper calls a `begin`, then NCCL, then the matching `end`.
+// In steady state nothing here locks, allocates or enters the kernel.
+class alignas(kCacheLine) Caller {
+ public:
+  explicit Caller(Tracer& tracer);
+
+  void enter_thread();
+  void leave_thread() noexcept;
+
+  // Returns the copy of NCCL that owns the communicator.
+  const nccl::Library& begin_data(const nccl::Library& library, const DataCall& call) noexcept;
+  void end_data(nccl::Result result) noexcept;
+
+  void begin_setup(const nccl::Library& library, const SetupCall& call) noexcept;
+  void end_setup(nccl::Result result) noexcept;
+
+  void group_started(const nccl::Library& library) noexcept { ++groups_[library.index].depth; }
+  // `op` is group_end or group_simulate_end.
+  void begin_group_end(const nccl::Library& library, Op op) noexcept;
+  void end_group_end(Op op, nccl::Result result) noexcept;
+
+  void take_async_state(const nccl::Library& library, nccl::Comm handle,
+                        nccl::Result state) noexcept;
+  // For a call that has a row only because it failed.
+  void record_failure(const nccl::Library& library, Op op, nccl::Comm handle,
+                      nccl::Result result) noexcept;
+  void link_growth(const nccl::Library& library, nccl::Comm parent,
+                   const nccl::UniqueId& id) noexcept;
+
+  [[nodiscard]] Tracer& tracer() const { return tracer_; }
+  // The row of the call that is inside NCCL, if it moves data.
+  [[nodiscard]] std::optional<std::int64_t> row_in_progress() const;
+
+ private:
+  [[nodiscard]] CommState* prepare_slowly(const nccl::Library& library,
+                                          const DataCall& call) noexcept;
+  [[nodiscard]] std::int64_t claim_sequence(const DataCall& call);
+  void end_grouped(CallEntry& entry) noexcept;
+  void end_unusually(CallEntry& entry, nccl::Result result) noexcept;
+  void launch_group(Group& group, nccl::Result result, Ticks now);
+  void drop_group(Group& group, journal::Watch watch, nccl::Result result, Ticks now);
+
+  Tracer& tracer_;
+  Mailbox& mailbox_;
+  Plugin* plugin_;
+  RowIds ids_;
+  std::int32_t thread_ = 0;
+
+  // The call in progress. NCCL's calls to itself are not traced, so there is only one.
+  const nccl::Library* library_ = nullptr;
+  // Null if the queue had no room for it.
+  CallEntry* entry_ = nullptr;
+  Claim claim_;
+  bool is_picked_ = false;
+  bool joins_group_ = false;
+  Bracket bracket_;
+  std::vector<OpenSetup> setups_;
+
+  Brackets brackets_;
+  DeferredLaunches deferred_;
+  std::array<Group, nccl::Library::kMost> groups_;
+};
+
+}  // namespace nccltap

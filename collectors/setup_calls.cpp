@@ -1,0 +1,421 @@
+#include "collectors/setup_calls.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "collectors/launcher.h"
+#include "collectors/tracer.h"
+#include "model/comm_aliases.h"
+#include "model/hash.h"
+
+namespace nccltap {
+namespace {
+
+// Kinds of child. Ids depend on these numbers.
+constexpr std::uint64_t kSplit = 1;
+constexpr std::uint64_t kShrink = 2;
+constexpr std::uint64_t kGrow = 3;
+
+constexpr int kMostDevices = 1024;
+constexpr std::size_t kLongestText = 1023;
+
+std::string_view bounded(const char* text) {
+  return text == nullptr ? std::string_view() : std::string_view(text, strnlen(text, kLongestText));
+}
+
+std::string_view name_in(const nccl::Config* config) {
+  const bool has_name = config != nullptr && config->magic == nccl::Config::kMagic &&
+                        config->size >= sizeof(nccl::Config);
+  return has_name ? bounded(config->comm_name) : std::string_view();
+}
+
+CommId hash_of(const nccl::UniqueId& id) {
+  return hash_bytes({id.bytes.data(), id.bytes.size()});
+}
+
+std::uint64_t salt_of(std::uint64_t kind, std::uint64_t ordinal, std::uint64_t variant) {
+  return hash_combine(hash_combine(kind, ordinal), variant);
+}
+
+// NCCL refuses a count that the parent does not allow, without reading the list.
+std::span<const int> excluded_ranks(const SetupCall& call, const CommState* parent) {
+  const bool is_valid = parent != nullptr && parent->is_ready() && call.excluded != nullptr &&
+                        call.excluded_count > 0 && call.excluded_count <= parent->size;
+  return is_valid ? std::span(call.excluded, call.excluded_count) : std::span<const int>();
+}
+
+// Excluded ranks never call Shrink, so each list of them has its own count.
+std::uint64_t shrink_kind(std::span<const int> excluded) {
+  std::vector<int> sorted(excluded.begin(), excluded.end());
+  std::ranges::sort(sorted);
+  std::uint64_t kind = kShrink;
+  for (const int rank : sorted) {
+    kind = hash_combine(kind, static_cast<std::uint64_t>(rank));
+  }
+  return kind;
+}
+
+std::string describe(const SetupCall& call, const CommState* parent) {
+  std::string text = parent != nullptr ? "parent=" + name_of_comm(parent->id) + ' ' : "";
+  if (call.op == Op::comm_split) {
+    return text + "color=" + std::to_string(call.color) + " key=" + std::to_string(call.key);
+  }
+  if (call.op == Op::comm_shrink) {
+    text += "excluded=";
+    for (const int rank : excluded_ranks(call, parent)) {
+      text += text.ends_with('=') ? "" : "+";
+      text += std::to_string(rank);
+    }
+    return text;
+  }
+  const bool has_size = call.op == Op::comm_grow || call.op == Op::comm_init_all;
+  return has_size ? text + "ranks=" + std::to_string(call.size) : text;
+}
+
+// The job may since have freed the variable, so the kernel reads it for us.
+std::optional<nccl::Comm> read_if_mapped(nccl::Comm* variable) {
+  nccl::Comm value = nullptr;
+  const iovec to{.iov_base = static_cast<void*>(&value), .iov_len = sizeof(void*)};
+  const iovec from{.iov_base = static_cast<void*>(variable), .iov_len = sizeof(void*)};
+  const bool was_read = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof(void*);
+  return was_read ? std::optional(value) : std::nullopt;
+}
+
+bool lacks_handle(const OpenSetup& setup) {
+  return setup.made != nullptr && setup.comm != nullptr && setup.comm->handle == nullptr;
+}
+
+// NCCL's own thread may be writing it: Split and Shrink hand it over only when they are done.
+nccl::Comm handle_given(const OpenSetup& setup) {
+  return std::atomic_ref(*setup.made).load(std::memory_order_relaxed);
+}
+
+Op op_of(const OpenSetup& setup) {
+  return static_cast<Op>(setup.record.op);
+}
+
+bool ends_communicator(Op op) {
+  return op == Op::comm_destroy || op == Op::comm_abort;
+}
+
+}  // namespace
+
+std::string last_error_of(const nccl::Library& library) {
+  std::string_view text =
+      library.get_last_error != nullptr ? bounded(library.get_last_error(nullptr)) : "";
+  while (text.ends_with('\n')) {
+    text.remove_suffix(1);
+  }
+  return std::string(text);
+}
+
+std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const SetupCall& call,
+                                         std::int32_t thread) {
+  tracer_.note_library(library);
+  const bool aborts = call.op == Op::comm_abort || call.op == Op::comm_revoke ||
+                      (call.op == Op::comm_shrink && (call.flags & nccl::kShrinkAbort) != 0);
+  if (aborts && call.comm != nullptr) {
+    // What had ended before the abort was not aborted.
+    tracer_.catch_up();
+  }
+  const bool makes_several =
+      call.op == Op::comm_init_all && call.size > 0 && call.size <= kMostDevices;
+  std::vector<OpenSetup> setups(makes_several ? call.size : 1);
+  const std::int64_t first_id = tracer_.row_counter.take(std::ssize(setups));
+  const std::int64_t start = tracer_.clock.now();
+  for (int position = 0; OpenSetup & setup : setups) {
+    setup.library = &library;
+    setup.record = {.id = first_id + position,
+                    .start = start,
+                    .duration = journal::kNone,
+                    .op = static_cast<journal::Field>(call.op),
+                    .thread = thread};
+    if (creates_communicator(call.op)) {
+      begin_creation(setup, call, position);
+    } else {
+      begin_ending(setup, call);
+    }
+    const CommState* aborted = creates_communicator(call.op) ? setup.parent : setup.comm;
+    setup.record.aborts = aborts && aborted != nullptr ? aborted->index : 0;
+    setup.record.comm = setup.comm != nullptr ? setup.comm->index : 0;
+    journal::Setup record = setup.record;
+    record.text = setup.details;
+    tracer_.ledger.add(record);
+    ++position;
+  }
+  return setups;
+}
+
+void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int position) {
+  setup.parent = resolve(*setup.library, call.comm);
+  setup.details = describe(call, setup.parent);
+  if (call.op == Op::comm_split && call.color == nccl::kSplitNoColor) {
+    // It joins nothing, but its next split must count this one, as the other ranks' do.
+    name_by_parent(setup, kSplit, 0);
+    return;
+  }
+  if (call.op != Op::comm_init_all && call.id == nullptr && setup.parent == nullptr) {
+    return;
+  }
+  CommState& comm = tracer_.comms.create(*setup.library);
+  setup.comm = &comm;
+  setup.made = call.made != nullptr ? call.made + position : nullptr;
+  comm.name = name_in(call.config);
+  if (call.op == Op::comm_split) {
+    name_by_parent(setup, kSplit, static_cast<std::uint64_t>(call.color));
+  } else if (call.op == Op::comm_shrink) {
+    name_by_parent(setup, shrink_kind(excluded_ranks(call, setup.parent)), 0);
+  } else if (setup.parent != nullptr) {
+    name_by_parent(setup, kGrow, 0);
+    comm.size = call.size;
+  } else if (call.op == Op::comm_init_all) {
+    comm.id = local_id(static_cast<std::uint64_t>(setup.record.id - position));
+    comm.rank = position;
+    comm.size = call.size;
+  } else {
+    name_by_unique_id(setup, *call.id, call.rank);
+    comm.rank = call.rank;
+    comm.size = call.size;
+  }
+  comm.has_grown = comm.has_grown || call.op == Op::comm_grow;
+  comm.sample_key = comm.has_grown ? 0 : comm.id;
+  tracer_.write_comm(comm);
+}
+
+void SetupCalls::begin_ending(OpenSetup& setup, const SetupCall& call) {
+  setup.comm = call.comm != nullptr ? find(call.comm) : nullptr;
+  if (setup.comm == nullptr) {
+    return;
+  }
+  const auto is_about_it = [&](const OpenSetup& open) { return open.comm == setup.comm; };
+  for (OpenSetup& earlier : take_in_progress(is_about_it)) {
+    // An init that is aborted never finishes, and the journal shows that.
+    if (call.op != Op::comm_abort || !creates_communicator(op_of(earlier))) {
+      finish(earlier, nccl::kSuccess, flag::kImprecise);
+    }
+  }
+  if (ends_communicator(call.op)) {
+    tracer_.comms.retire(*setup.comm);
+  }
+}
+
+void SetupCalls::name_by_unique_id(OpenSetup& setup, const nccl::UniqueId& id, int rank) {
+  // With NCCL_COMM_ID, every communicator has the same unique id.
+  const CommId hash = hash_of(id);
+  const std::lock_guard lock(mutex_);
+  setup.ordinal = &uses_of_id_[hash_combine(hash, static_cast<std::uint64_t>(rank))];
+  const std::uint64_t uses = (*setup.ordinal)++;
+  setup.comm->id = uses == 0 ? hash : hash_combine(hash, uses);
+}
+
+void SetupCalls::name_by_parent(OpenSetup& setup, std::uint64_t kind, std::uint64_t variant) {
+  if (setup.parent == nullptr) {
+    return;
+  }
+  CommState& parent = *setup.parent;
+  const std::lock_guard lock(mutex_);
+  setup.ordinal = &parent.children[kind];
+  const std::uint64_t salt = salt_of(kind, (*setup.ordinal)++, variant);
+  if (setup.comm != nullptr) {
+    setup.comm->id = hash_combine(parent.id, salt);
+    setup.comm->has_grown = parent.has_grown;
+    if (parent.has_grown) {
+      tracer_.ledger.note(parent_fact(parent.id, salt));
+    }
+  }
+}
+
+void SetupCalls::link_growth(const nccl::Library& library, nccl::Comm parent,
+                             const nccl::UniqueId& id) {
+  if (CommState* state = resolve(library, parent)) {
+    const std::lock_guard lock(mutex_);
+    const CommId grown = hash_combine(state->id, salt_of(kGrow, state->children[kGrow], 0));
+    tracer_.ledger.note(alias_fact(hash_of(id), grown));
+  }
+}
+
+CommId SetupCalls::local_id(std::uint64_t number) const {
+  const std::uint64_t process = hash_combine(hash_bytes(host_name()), getpid());
+  return hash_combine(hash_combine(process, tracer_.clock.start_unix_ns()), number);
+}
+
+void SetupCalls::take_handle(OpenSetup& setup, nccl::Comm handle) {
+  if (handle != nullptr) {
+    if (CommState* stale = tracer_.comms.publish(*setup.comm, handle)) {
+      tracer_.unbind(*stale);
+    }
+  }
+}
+
+void SetupCalls::take_handles(std::vector<OpenSetup>& setups) {
+  for (OpenSetup& setup : setups) {
+    if (lacks_handle(setup)) {
+      take_handle(setup, handle_given(setup));
+    }
+  }
+}
+
+void SetupCalls::end(std::vector<OpenSetup>& setups, nccl::Result result) {
+  const bool has_failed = nccl::failed(result);
+  if (!has_failed) {
+    take_handles(setups);
+  }
+  for (OpenSetup& setup : setups) {
+    const bool goes_on = result == nccl::kInProgress ? !ends_communicator(op_of(setup))
+                                                     : !has_failed && lacks_handle(setup);
+    if (goes_on && (setup.comm != nullptr || setup.parent != nullptr)) {
+      journal::Setup record = setup.record;
+      record.result = nccl::kInProgress;
+      record.text = setup.details;
+      tracer_.ledger.add(record);
+      const std::lock_guard lock(mutex_);
+      if (lacks_handle(setup)) {
+        promised_.push_back({.variable = setup.made, .comm = setup.comm});
+      }
+      in_progress_.push_back(std::move(setup));
+      in_progress_count_ = in_progress_.size();
+      continue;
+    }
+    if (has_failed && setup.ordinal != nullptr) {
+      const std::lock_guard lock(mutex_);
+      --*setup.ordinal;
+    }
+    finish(setup, has_failed ? result : nccl::kSuccess);
+  }
+  setups.clear();
+}
+
+void SetupCalls::finish(OpenSetup& setup, nccl::Result result, Flags flags) {
+  journal::Setup record = setup.record;
+  record.duration = tracer_.clock.now() - record.start;
+  record.result = result;
+  record.flags = flags;
+  std::string text = result == nccl::kSuccess ? "" : last_error_of(*setup.library);
+  if (!setup.details.empty()) {
+    text += text.empty() ? setup.details : " (" + setup.details + ')';
+  }
+  record.text = text;
+  tracer_.ledger.add(record);
+
+  CommState* const comm = setup.comm;
+  if (comm == nullptr) {
+    return;
+  }
+  if (ends_communicator(op_of(setup))) {
+    if (result == nccl::kSuccess) {
+      tracer_.unbind(*comm);
+    } else if (op_of(setup) == Op::comm_destroy) {
+      // NCCL refused, so the job still has it, and may abort it next.
+      take_handle(setup, comm->handle);
+    }
+  } else if (result == nccl::kSuccess && creates_communicator(op_of(setup)) &&
+             comm->handle != nullptr) {
+    tracer_.bind(*comm);
+  }
+}
+
+template <typename Predicate>
+std::vector<OpenSetup> SetupCalls::take_in_progress(Predicate predicate) {
+  std::vector<OpenSetup> taken;
+  const std::lock_guard lock(mutex_);
+  for (auto setup = in_progress_.begin(); setup != in_progress_.end();) {
+    if (predicate(*setup)) {
+      taken.push_back(std::move(*setup));
+      setup = in_progress_.erase(setup);
+    } else {
+      ++setup;
+    }
+  }
+  in_progress_count_ = in_progress_.size();
+  return taken;
+}
+
+CommState* SetupCalls::find(nccl::Comm handle) {
+  if (CommState* comm = tracer_.comms.find(handle)) {
+    return comm;
+  }
+  const std::lock_guard lock(mutex_);
+  auto match = std::ranges::find_if(promised_, [&](const Promise& promise) {
+    return read_if_mapped(promise.variable) == handle;
+  });
+  if (match == promised_.end()) {
+    // The job has moved the handle elsewhere. They come in order, so the oldest is the best guess.
+    match = std::ranges::find_if(promised_, [](const Promise& promise) {
+      return read_if_mapped(promise.variable) != nccl::Comm{};
+    });
+  }
+  if (match == promised_.end()) {
+    return nullptr;
+  }
+  CommState* const comm = match->comm;
+  promised_.erase(match);
+  tracer_.comms.publish(*comm, handle);
+  return comm;
+}
+
+bool SetupCalls::take_async_state(nccl::Comm handle, nccl::Result state) {
+  const CommState* comm = find(handle);
+  if (comm == nullptr || state == nccl::kInProgress) {
+    return false;
+  }
+  std::vector<OpenSetup> done = take_in_progress([&](const OpenSetup& setup) {
+    if (setup.parent != comm) {
+      return setup.comm == comm;
+    }
+    // A child whose handle came at once reports for itself.
+    const bool has_come = lacks_handle(setup) && read_if_mapped(setup.made) != nccl::Comm{};
+    return has_come || setup.comm == nullptr || nccl::failed(state);
+  });
+  for (OpenSetup& setup : done) {
+    finish(setup, state);
+    if (nccl::failed(state)) {
+      const std::lock_guard lock(mutex_);
+      std::erase_if(promised_, [&](const Promise& promise) { return promise.comm == setup.comm; });
+    }
+  }
+  return !done.empty();
+}
+
+CommState* SetupCalls::resolve(const nccl::Library& library, nccl::Comm handle) {
+  if (handle == nullptr) {
+    return nullptr;
+  }
+  CommState* comm = find(handle);
+  if (comm == nullptr) {
+    return adopt(library, handle);
+  }
+  tracer_.bind(*comm);
+  if (comm->is_ready()) {
+    const auto is_its_creation = [&](const OpenSetup& setup) {
+      return setup.comm == comm && creates_communicator(op_of(setup));
+    };
+    for (OpenSetup& setup : take_in_progress(is_its_creation)) {
+      finish(setup, nccl::kSuccess, flag::kImprecise);
+    }
+  }
+  return comm;
+}
+
+// One that was made behind our back, such as through a `pnccl` name.
+CommState* SetupCalls::adopt(const nccl::Library& library, nccl::Comm handle) {
+  int size = 0;
+  if (library.comm_count == nullptr || library.comm_count(handle, &size) != nccl::kSuccess ||
+      size < 1) {
+    return nullptr;
+  }
+  tracer_.note_library(library);
+  CommState& comm = tracer_.comms.create(library);
+  comm.id = local_id(~std::uint64_t{comm.index});
+  tracer_.ledger.note(fact::kCommAdopted, name_of_comm(comm.id));
+  tracer_.comms.publish(comm, handle);
+  tracer_.bind(comm);
+  return &comm;
+}
+
+}  // namespace nccltap

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "collectors/comm_table.h"
+#include "collectors/nccl_abi.h"
+#include "journal/records.h"
+#include "model/vocabulary.h"
+
+namespace nccltap {
+
+class Tracer;
+
+// The arguments of a call that makes or ends a communicator, as passed.
+struct SetupCall {
+  Op op = Op::other;
+  // The parent, or the one to end.
+  nccl::Comm comm = nullptr;
+  nccl::Comm* made = nullptr;
+  const nccl::UniqueId* id = nullptr;
+  const nccl::Config* config = nullptr;
+  int size = 0;
+  int rank = 0;
+  int color = 0;
+  int key = 0;
+  int flags = 0;
+  const int* excluded = nullptr;
+  int excluded_count = 0;
+};
+
+// One row of such a call, until it has finished.
+struct OpenSetup {
+  journal::Setup record;
+  std::string details;
+  const nccl::Library* library = nullptr;
+  CommState* comm = nullptr;
+  CommState* parent = nullptr;
+  // Where NCCL is to put the new handle.
+  nccl::Comm* made = nullptr;
+  // The count that made its id unique, which a rejected call does not use up.
+  std::uint64_t* ordinal = nullptr;
+};
+
+// Follows communicators from creation to end, and gives each an id that is the same on all of its
+// ranks without any communication.
+class SetupCalls {
+ public:
+  explicit SetupCalls(Tracer& tracer) : tracer_(tracer) {}
+
+  // Puts the call on record. One row for each communicator that it makes.
+  [[nodiscard]] std::vector<OpenSetup> begin(const nccl::Library& library, const SetupCall& call,
+                                             std::int32_t thread);
+  // When the call returns inside a group: its handles exist, though nothing else has happened.
+  void take_handles(std::vector<OpenSetup>& setups);
+  // When the call, or its outermost group, returns.
+  void end(std::vector<OpenSetup>& setups, nccl::Result result);
+
+  // The state for a handle that the job is about to use, if it is a communicator that works.
+  [[nodiscard]] CommState* resolve(const nccl::Library& library, nccl::Comm handle);
+
+  [[nodiscard]] bool any_in_progress() const {
+    return in_progress_count_.load(std::memory_order_relaxed) != 0;
+  }
+  // What ncclCommGetAsyncError said. Returns whether that ended a set-up call.
+  bool take_async_state(nccl::Comm handle, nccl::Result state);
+
+  // After ncclCommGetUniqueId, the one call that sees both ids of a communicator about to grow.
+  void link_growth(const nccl::Library& library, nccl::Comm parent, const nccl::UniqueId& id);
+
+ private:
+  // A non-blocking Split or Shrink writes its handle some time after it has returned. By then the
+  // variable may hold anything, so a handle counts only once the job uses it.
+  struct Promise {
+    nccl::Comm* variable = nullptr;
+    CommState* comm = nullptr;
+  };
+
+  void begin_creation(OpenSetup& setup, const SetupCall& call, int position);
+  void begin_ending(OpenSetup& setup, const SetupCall& call);
+  void name_by_unique_id(OpenSetup& setup, const nccl::UniqueId& id, int rank);
+  void name_by_parent(OpenSetup& setup, std::uint64_t kind, std::uint64_t variant);
+  void take_handle(OpenSetup& setup, nccl::Comm handle);
+  void finish(OpenSetup& setup, nccl::Result result, Flags flags = 0);
+  [[nodiscard]] CommState* find(nccl::Comm handle);
+  template <typename Predicate>
+  [[nodiscard]] std::vector<OpenSetup> take_in_progress(Predicate predicate);
+  [[nodiscard]] CommState* adopt(const nccl::Library& library, nccl::Comm handle);
+  [[nodiscard]] CommId local_id(std::uint64_t number) const;
+
+  Tracer& tracer_;
+  std::mutex mutex_;
+  std::map<std::uint64_t, std::uint64_t> uses_of_id_;
+  // Those that a non-blocking communicator is still working on.
+  std::vector<OpenSetup> in_progress_;
+  std::vector<Promise> promised_;
+  std::atomic<std::size_t> in_progress_count_{0};
+};
+
+[[nodiscard]] std::string last_error_of(const nccl::Library& library);
+
+}  // namespace nccltap

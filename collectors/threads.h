@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+
+#include "collectors/host_clock.h"
+
+namespace nccltap {
+
+// Detached, named, and deaf to all signals, so that the job's go where they always went.
+// Throws std::system_error.
+void start_background_thread(const char* name, std::function<void()> body);
+
+[[nodiscard]] std::int32_t current_thread_id();
+
+// A counter that threads can wait on, always with a limit. Unlike a condition variable it takes
+// relative times, which a replaced or stepped clock cannot stretch.
+class Bell {
+ public:
+  [[nodiscard]] std::uint32_t rings() const { return rings_.load(); }
+  void ring();
+  // Returns at once if it has rung since rings() gave `seen`.
+  void wait(std::uint32_t seen, std::int64_t limit_ns);
+
+  // Whether the condition came true in time.
+  template <typename Condition>
+  bool wait_until(std::int64_t limit_ns, Condition condition) {
+    const std::int64_t deadline = read_clock(CLOCK_MONOTONIC) + limit_ns;
+    while (true) {
+      const std::uint32_t seen = rings();
+      if (condition()) {
+        return true;
+      }
+      const std::int64_t left = deadline - read_clock(CLOCK_MONOTONIC);
+      if (left <= 0) {
+        return false;
+      }
+      wait(seen, left);
+    }
+  }
+
+ private:
+  std::atomic<std::uint32_t> rings_{0};
+  std::atomic<std::uint32_t> waiters_{0};
+};
+
+// Lets other threads ask a background loop for a fresh round, and wait for its end.
+class Rounds {
+ public:
+  // For the loop.
+  void begin() {
+    wakes_seen_ = wake_.rings();
+    begun_.fetch_add(1);
+  }
+  void end() {
+    ended_.store(begun_.load());
+    done_.ring();
+  }
+  void sleep(std::int64_t limit_ns) { wake_.wait(wakes_seen_, limit_ns); }
+
+  // For the others.
+  void wake() { wake_.ring(); }
+  template <typename Condition>
+  bool wake_and_wait(std::int64_t limit_ns, Condition condition) {
+    wake();
+    return done_.wait_until(limit_ns, condition);
+  }
+  bool run_one(std::int64_t limit_ns) {
+    const std::uint64_t before = begun_.load();
+    return wake_and_wait(limit_ns, [&] { return ended_.load() > before; });
+  }
+
+ private:
+  Bell wake_;
+  Bell done_;
+  std::uint32_t wakes_seen_ = 0;
+  std::atomic<std::uint64_t> begun_{0};
+  std::atomic<std::uint64_t> ended_{0};
+};
+
+}  // namespace nccltap

@@ -1,0 +1,230 @@
+#include "collectors/timer.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "collectors/log.h"
+#include "collectors/shield.h"
+
+namespace nccltap {
+namespace {
+
+using State = GpuContext::State;
+
+// Timed events keep their own time, so asking seldom costs no precision.
+constexpr std::int64_t kCalmPeriod = 30 * kMillisecond;
+// For polling, and for handing events back to busy callers.
+constexpr std::int64_t kAlertPeriod = kMillisecond;
+constexpr std::int64_t kAlertAfterLoad = 50 * kMillisecond;
+constexpr std::int64_t kPollAfterChange = 5 * kSecond;
+// One launch in this long would use up a quarter of the stock in a calm period.
+constexpr std::int64_t kBusyGap = 30 * kMicrosecond;
+
+// NCCL has waited for its kernels by then, so the last events fire at once or never.
+constexpr std::int64_t kClosingTime = 200 * kMillisecond;
+constexpr std::int64_t kExitTime = kSecond;
+// How long a job's thread gives a timer that seems well.
+constexpr std::int64_t kPatience = 500 * kMillisecond;
+
+constexpr std::int64_t kStalledInRound = 60 * kMillisecond;
+constexpr std::int64_t kStalledAsleep = kSecond;
+
+}  // namespace
+
+Timer::Timer(Parts parts)
+    : parts_(std::move(parts)), scale_(parts_.host), mailbox_(parts_.mailboxes.add()) {
+  last_heard_ = parts_.host.now();
+  start_background_thread("nccltap-timer", [this] { run(); });
+}
+
+bool Timer::is_stalled(std::int64_t now) const {
+  const std::int64_t limit = is_working_ ? kStalledInRound : kStalledAsleep;
+  return !has_stopped_ && now - last_heard_ > limit;
+}
+
+void Timer::catch_up() {
+  if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
+    rounds_.run_one(kPatience);
+  }
+}
+
+void Timer::park(GpuContext& context) {
+  if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
+    rounds_.wake_and_wait(kPatience + kClosingTime,
+                          [&] { return context.state() != State::closing; });
+  }
+  // The timer looks at this before each call, should it ever come back.
+  context.change_state(State::closing, State::parked);
+}
+
+void Timer::stop() {
+  const std::int64_t now = parts_.host.now();
+  stop_by_ = now + kExitTime;
+  const bool seems_well = now - last_heard_ < kPatience;
+  if (!rounds_.wake_and_wait(seems_well ? kExitTime + kPatience : 0,
+                             [this] { return has_stopped_.load(); })) {
+    log::fault("the CUDA driver stopped answering us, so the last calls have no GPU time");
+  }
+}
+
+void Timer::run() {
+  while (!has_stopped_) {
+    rounds_.begin();
+    const std::int64_t stop_by = stop_by_;
+    std::int64_t pause = kCalmPeriod;
+    shielded([&] { pause = do_round(); });
+    last_heard_ = parts_.host.now();
+    is_working_ = false;
+    if (stop_by != 0) {
+      has_stopped_ = !has_launches_ || last_heard_ >= stop_by;
+      pause = std::min(pause, kAlertPeriod);
+    }
+    rounds_.end();
+    if (pause > 0 && !has_stopped_) {
+      rounds_.sleep(pause);
+    }
+  }
+}
+
+std::int64_t Timer::do_round() {
+  const std::int64_t now = scale_.update();
+  last_heard_ = now;
+  is_working_ = true;
+
+  const bool is_polling = parts_.timing == Timing::poll;
+  const auto stay_alert = [&](bool for_long) {
+    alert_until_ = std::max(alert_until_, now + (for_long ? kPollAfterChange : kAlertAfterLoad));
+  };
+  for (GpuContext* context : parts_.contexts.take_opened()) {
+    watch(*context);
+    stay_alert(is_polling);
+  }
+  const auto arrivals = static_cast<std::int64_t>(collect_launches());
+  if (arrivals > 0 && (is_polling || arrivals * kBusyGap > now - last_round_)) {
+    stay_alert(is_polling);
+  }
+  last_round_ = now;
+  govern_sampling(now);
+  if (parts_.each_round) {
+    parts_.each_round();
+  }
+
+  bool is_behind = false;
+  has_launches_ = false;
+  for (auto item = watched_.begin(); item != watched_.end();) {
+    auto& [context, watched] = *item;
+    serve(*context, watched, now);
+    if (context->state() == State::closing || (is_polling && watched.launches.saw_change())) {
+      stay_alert(is_polling);
+    }
+    is_behind = is_behind || watched.launches.is_behind();
+    has_launches_ = has_launches_ || watched.launches.has_launches();
+    const bool is_gone = context->state() == State::dead && !watched.launches.has_launches();
+    item = is_gone ? watched_.erase(item) : std::next(item);
+  }
+  if (is_behind) {
+    return 0;
+  }
+  return now < alert_until_ ? kAlertPeriod : kCalmPeriod;
+}
+
+std::size_t Timer::collect_launches() {
+  std::size_t count = 0;
+  parts_.mailboxes.for_each([&](Mailbox& mailbox) {
+    mailbox.launches.look();
+    for (; const LaunchEntry* launch = mailbox.launches.front(); mailbox.launches.pop()) {
+      watch(*launch->context).launches.add(mailbox, *launch);
+      if (parts_.sample_shift != nullptr) {
+        governor_.count(launch->start != nullptr, scale_.length_of(launch->cost));
+      }
+      ++count;
+    }
+  });
+  return count;
+}
+
+Timer::Watched& Timer::watch(GpuContext& context) {
+  auto found = watched_.find(&context);
+  if (found == watched_.end()) {
+    const WatchedContext::Tools tools{.driver = parts_.driver,
+                                      .host = parts_.host,
+                                      .scale = scale_,
+                                      .mailbox = mailbox_,
+                                      .sightings = sightings_,
+                                      .uses_anchors = parts_.timing == Timing::events};
+    found = watched_.emplace(&context, Watched{.launches = WatchedContext(context, tools)}).first;
+  }
+  return found->second;
+}
+
+void Timer::serve(GpuContext& context, Watched& watched, std::int64_t now) {
+  WatchedContext& launches = watched.launches;
+  const bool was_closing = context.state() == State::closing;
+  if (was_closing) {
+    // Its last launch was handed over before it began to close, but maybe after we looked.
+    [[maybe_unused]] const std::size_t late_arrivals = collect_launches();
+  }
+  const bool is_quiet = !launches.has_launches() && (was_closing || stop_by_ != 0);
+  if (context.is_usable() && !is_quiet && launches.needs_driver(now)) {
+    if (!context.is_same_life()) {
+      fail(context, launches, gpu::kDeinitialized);
+    } else if (const gpu::Result result = poll(context, launches); result != gpu::kSuccess) {
+      fail(context, launches, result);
+    }
+  }
+
+  watched.closing_since =
+      was_closing ? watched.closing_since.value_or(now) : std::optional<std::int64_t>();
+  const bool is_overdue =
+      watched.closing_since && now - *watched.closing_since > kClosingTime && !launches.is_behind();
+  if (was_closing && (!launches.has_launches() || is_overdue)) {
+    context.change_state(State::closing, State::parked);
+    watched.closing_since.reset();
+  }
+  if (!context.is_usable()) {
+    launches.give_up(journal::Stage::abandoned);
+  }
+}
+
+gpu::Result Timer::poll(const GpuContext& context, WatchedContext& launches) {
+  gpu::Result result = parts_.driver.set_current(context.handle());
+  if (result == gpu::kSuccess && !is_relaxed_) {
+    // In the default mode, a query breaks any capture that another thread has under way.
+    int mode = gpu::kCaptureModeRelaxed;
+    result = parts_.driver.exchange_capture_mode(&mode);
+    is_relaxed_ = result == gpu::kSuccess;
+  }
+  return result == gpu::kSuccess ? launches.poll() : result;
+}
+
+void Timer::fail(GpuContext& context, WatchedContext& launches, gpu::Result result) {
+  context.bury();
+  launches.give_up(journal::Stage::lost);
+  const std::string where = "GPU " + std::to_string(context.device());
+  if (result == gpu::kDeinitialized) {
+    log::info("the context on " + where + " has gone, so timing there ends");
+    return;
+  }
+  const std::string error = parts_.driver.describe(result);
+  parts_.ledger.note(fact::kDriverError, error, context.device());
+  log::fault("the CUDA driver reports " + error + " on " + where +
+             ", so calls there are no longer timed");
+}
+
+void Timer::govern_sampling(std::int64_t now) {
+  if (parts_.sample_shift == nullptr) {
+    return;
+  }
+  const unsigned shift = governor_.decide(now);
+  if (shift != parts_.sample_shift->load(std::memory_order_relaxed)) {
+    parts_.sample_shift->store(shift, std::memory_order_relaxed);
+    log::debug("timing one launch in " + std::to_string(1U << shift));
+  }
+  if (shift > sparsest_shift_) {
+    sparsest_shift_ = shift;
+    parts_.ledger.note(fact::kSample, std::to_string(1U << shift));
+  }
+}
+
+}  // namespace nccltap

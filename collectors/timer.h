@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "collectors/gpu_contexts.h"
+#include "collectors/host_clock.h"
+#include "collectors/ledger.h"
+#include "collectors/mailboxes.h"
+#include "collectors/sampling.h"
+#include "collectors/threads.h"
+#include "collectors/watched_context.h"
+
+namespace nccltap {
+
+// The thread that asks the driver how launches are doing. The driver can hang it, so no other
+// thread waits for it without a limit.
+class Timer {
+ public:
+  struct Parts {
+    const gpu::Driver& driver;
+    const HostClock& host;
+    Mailboxes& mailboxes;
+    GpuContexts& contexts;
+    Ledger& ledger;
+    // Null unless it is to choose the sampling.
+    std::atomic<unsigned>* sample_shift;
+    Timing timing;
+    std::function<void()> each_round;
+  };
+
+  explicit Timer(Parts parts);
+
+  void wake() { rounds_.wake(); }
+  // Notes what has ended by now.
+  void catch_up();
+  // Finishes a closing context's launches, and returns once nothing of ours will touch it.
+  void park(GpuContext& context);
+  // Waits up to a second for the launches in flight. The driver is not called afterwards.
+  void stop();
+
+  // For the writer.
+  [[nodiscard]] std::int64_t last_heard() const { return last_heard_.load(); }
+  [[nodiscard]] bool is_stalled(std::int64_t now) const;
+  [[nodiscard]] std::vector<Notice> take_sightings() { return sightings_.take(); }
+
+ private:
+  struct Watched {
+    WatchedContext launches;
+    std::optional<std::int64_t> closing_since;
+  };
+
+  void run();
+  // Returns how long to sleep.
+  [[nodiscard]] std::int64_t do_round();
+  [[nodiscard]] std::size_t collect_launches();
+  Watched& watch(GpuContext& context);
+  void serve(GpuContext& context, Watched& watched, std::int64_t now);
+  [[nodiscard]] gpu::Result poll(const GpuContext& context, WatchedContext& launches);
+  void fail(GpuContext& context, WatchedContext& launches, gpu::Result result);
+  void govern_sampling(std::int64_t now);
+
+  Parts parts_;
+  TickScale scale_;
+  Mailbox& mailbox_;
+  Sightings sightings_;
+  Rounds rounds_;
+  std::map<GpuContext*, Watched> watched_;
+  SampleGovernor governor_;
+  unsigned sparsest_shift_ = 0;
+  bool is_relaxed_ = false;
+  bool has_launches_ = false;
+  std::int64_t last_round_ = 0;
+  std::int64_t alert_until_ = 0;
+
+  std::atomic<std::int64_t> last_heard_{0};
+  std::atomic<bool> is_working_{false};
+  std::atomic<std::int64_t> stop_by_{0};
+  std::atomic<bool> has_stopped_{false};
+};
+
+}  // namespace nccltap

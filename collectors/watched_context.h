@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "collectors/context_clock.h"
+#include "collectors/entries.h"
+#include "collectors/gpu_contexts.h"
+#include "collectors/mailboxes.h"
+
+namespace nccltap {
+
+// What the timer has seen but not yet timed. Asking for times can hang; the writer then takes
+// these.
+class Sightings {
+ public:
+  void replace(const std::vector<Notice>& notices) {
+    const std::lock_guard lock(mutex_);
+    notices_ = notices;
+  }
+  [[nodiscard]] std::vector<Notice> take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(notices_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Notice> notices_;
+};
+
+// The launches in flight in one context. For the timer alone.
+class WatchedContext {
+ public:
+  struct Tools {
+    const gpu::Driver& driver;
+    const HostClock& host;
+    const TickScale& scale;
+    Mailbox& mailbox;
+    Sightings& sightings;
+    bool uses_anchors;
+  };
+
+  WatchedContext(GpuContext& context, const Tools& tools)
+      : context_(context), tools_(tools), clock_(tools.driver, tools.host) {}
+
+  void add(const Mailbox& from, const LaunchEntry& launch);
+
+  [[nodiscard]] bool has_launches() const { return !lanes_.empty(); }
+  [[nodiscard]] bool needs_driver(std::int64_t now) const;
+
+  // With the context current. Returns the driver's error, if any.
+  [[nodiscard]] gpu::Result poll();
+  // Whether the last poll stopped at its limit, with more to do.
+  [[nodiscard]] bool is_behind() const { return is_behind_; }
+  [[nodiscard]] bool saw_change() const { return !seen_.empty(); }
+
+  // Gives up on all launches, with no driver call.
+  void give_up(journal::Stage stage);
+
+ private:
+  // One thread's launches on one stream, which end in order.
+  struct Lane {
+    std::deque<LaunchEntry> launches;
+    // When its oldest launch had last not ended, and so the others had not started.
+    std::int64_t blocked_at = 0;
+    // Once the oldest is known to have started.
+    std::optional<Estimate> oldest_start;
+  };
+
+  // A change that a query showed, bounded by polling alone.
+  struct Seen {
+    LaunchEntry launch;
+    Estimate start;
+    std::optional<Estimate> end;
+  };
+
+  [[nodiscard]] gpu::Result query(Lane& lane);
+  [[nodiscard]] gpu::Result query_start(Lane& lane, std::int64_t asked);
+  [[nodiscard]] Estimate bound(const Lane& lane, Ticks recorded, std::int64_t seen) const;
+  [[nodiscard]] Notice measure(const Seen& seen) const;
+  void recycle(const LaunchEntry& launch);
+  void recycle(EventKind kind, gpu::Event event);
+
+  GpuContext& context_;
+  Tools tools_;
+  ContextClock clock_;
+  std::map<std::pair<const Mailbox*, gpu::Stream>, Lane> lanes_;
+  std::vector<Seen> seen_;
+  std::vector<Notice> provisional_;
+  std::array<EventBatch*, 2> returned_{};
+  bool is_behind_ = false;
+};
+
+}  // namespace nccltap

@@ -1,0 +1,46 @@
+// This runs before any constructor, and from inside other preloads' malloc and the sanitizers'
+// start-up. It must call nothing that they may have replaced, and share no inline function with
+// instrumented code.
+#include "shim/dlsym_choice.h"
+
+#include <dlfcn.h>
+
+namespace nccltap::shim {
+namespace {
+
+#ifdef __aarch64__
+constexpr const char* kFirstVersion = "GLIBC_2.17";
+#else
+constexpr const char* kFirstVersion = "GLIBC_2.2.5";
+#endif
+
+Dlsym found_in_libc = nullptr;
+Dlsym found_next = nullptr;
+
+}  // namespace
+
+Dlsym libc_dlsym() {
+  Dlsym found = __atomic_load_n(&found_in_libc, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+    found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kFirstVersion));
+    __atomic_store_n(&found_in_libc, found, __ATOMIC_RELAXED);
+  }
+  return found;
+}
+
+Dlsym next_dlsym() {
+  Dlsym found = __atomic_load_n(&found_next, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+    found = reinterpret_cast<Dlsym>(libc_dlsym()(RTLD_NEXT, "dlsym"));
+    __atomic_store_n(&found_next, found, __ATOMIC_RELAXED);
+  }
+  return found;
+}
+
+}  // namespace nccltap::shim
+
+extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* name) {
+  const bool is_nccl =
+      name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
+  return is_nccl ? nccltap::shim::choose_for_nccl(handle, name) : nccltap::shim::next_dlsym();
+}

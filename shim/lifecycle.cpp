@@ -1,0 +1,156 @@
+#include "shim/lifecycle.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "collectors/caller.h"
+#include "collectors/log.h"
+#include "collectors/shield.h"
+#include "collectors/tracer.h"
+#include "exporters/process_files.h"
+#include "shim/exit_export.h"
+#include "shim/loaded_objects.h"
+#include "shim/plugin_slot.h"
+#include "shim/settings.h"
+
+namespace nccltap::shim {
+
+constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]];
+constinit std::atomic<bool> is_switched_off{false};
+
+namespace {
+
+// All that exit waits for us, with room left under the 10 s that we promise.
+constexpr std::int64_t kExitLimit = 9 * kSecond;
+constexpr std::int64_t kFlushLimit = 500 * kMillisecond;
+// For an export that has run out of time to clean up.
+constexpr std::int64_t kExportMargin = 700 * kMillisecond;
+
+constinit std::mutex start_lock;
+constinit std::atomic<Tracer*> tracer{nullptr};
+constinit bool has_hooks = false;
+constinit pthread_key_t thread_key{};
+constinit std::atomic<bool> has_stopped_timing{false};
+constinit std::atomic<std::int64_t> exit_time_used{0};
+
+void detach_thread(void* /*value*/) {
+  if (Caller* caller = std::exchange(this_thread.caller, nullptr)) {
+    shielded([&] { caller->tracer().detach_thread(*caller); });
+  }
+}
+
+// The child has none of our threads, and must not write its parent's rows. It may start afresh.
+void forget_parent() {
+  tracer = nullptr;
+  this_thread.caller = nullptr;
+  has_stopped_timing = false;
+  std::construct_at(&start_lock);
+  reset_route_lock();
+}
+
+// Registered once CUDA is in use, so that it runs before CUDA's own exit handlers.
+void stop_timing() {
+  Tracer* const running = tracer;
+  if (running == nullptr || has_stopped_timing.exchange(true)) {
+    return;
+  }
+  const std::int64_t start = running->clock.now();
+  shielded([&] {
+    running->stop_timing();
+    // A later handler of the job's may crash.
+    running->recorder.flush(kFlushLimit);
+  });
+  exit_time_used = running->clock.now() - start;
+}
+
+// Registered first, so that it runs last: static destructors call NCCL too.
+void finish(int /*status*/, void* /*argument*/) {
+  stop_timing();
+  Tracer* const running = tracer;
+  if (running == nullptr) {
+    return;
+  }
+  shielded([&] {
+    const std::int64_t limit = std::max(kExitLimit - exit_time_used, 2 * kExportMargin);
+    const std::int64_t deadline = read_clock(CLOCK_MONOTONIC) + limit - kExportMargin;
+    const auto export_files = [running, deadline](const std::filesystem::path& stem) {
+      export_at_exit(running->config, stem, deadline);
+    };
+    if (!running->recorder.finish(export_files, limit)) {
+      log::fault("writing to " + running->config.folder.string() +
+                 " is stalled, so the job exits without the last records");
+    }
+  });
+}
+
+[[gnu::constructor]] void register_finish() {
+  // Unlike atexit, this is not run early with our own destructors.
+  on_exit(finish, nullptr);
+}
+
+void start() {
+  const Settings settings = read_settings();
+  log::set_level(settings.log_level);
+  for (const std::string& complaint : settings.complaints) {
+    log::warn(complaint);
+  }
+  if (settings.config.level == Level::off) {
+    return;
+  }
+  if (!has_hooks) {
+    if (pthread_key_create(&thread_key, detach_thread) != 0 ||
+        pthread_atfork(nullptr, nullptr, forget_parent) != 0) {
+      log::fault("nothing is recorded, since the process is out of thread keys or memory");
+      return;
+    }
+    has_hooks = true;
+  }
+  const Config& config = settings.config;
+  const bool wants_plugin = config.timing == TimingMode::kernel || config.level >= Level::detailed;
+  const auto stem_for = [folder = config.folder](const Process& process) {
+    return folder / folder_of(process) / stem_of(process);
+  };
+  tracer = new Tracer(config, {.offers_plugin = wants_plugin && claim_plugin_slot(own_path()),
+                               .stem_for = stem_for,
+                               .before_timing = [] { std::atexit(stop_timing); }});
+}
+
+Tracer* start_once() {
+  const std::lock_guard lock(start_lock);
+  if (tracer == nullptr && !is_switched_off) {
+    shielded(start);
+    is_switched_off = tracer == nullptr;
+  }
+  return tracer;
+}
+
+}  // namespace
+
+Tracer* running_tracer() noexcept {
+  return tracer;
+}
+
+Caller* attach_this_thread(bool may_start) noexcept {
+  const int jobs_errno = errno;
+  shielded([&] {
+    Tracer* running = tracer;
+    if (running == nullptr && may_start) {
+      running = start_once();
+    }
+    if (running != nullptr) {
+      this_thread.caller = &running->attach_thread();
+      pthread_setspecific(thread_key, this_thread.caller);
+    }
+  });
+  errno = jobs_errno;
+  return this_thread.caller;
+}
+
+}  // namespace nccltap::shim

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+
+#include "shim/routes.h"
+
+namespace nccltap {
+class Caller;
+class Tracer;
+}  // namespace nccltap
+
+// Start, threads, fork and exit. Shells, launchers and data workers inherit the preload, so there
+// is no thread, file or output until a process uses a communicator.
+namespace nccltap::shim {
+
+struct ThreadState {
+  CallerRoute last_route;
+  // While a traced call is inside NCCL, which calls its own public functions.
+  const Route* inside = nullptr;
+  Caller* caller = nullptr;
+};
+
+// Initial-exec, so that reading it never allocates.
+extern constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]];
+extern constinit std::atomic<bool> is_switched_off;
+
+// Null where there is none yet.
+[[nodiscard]] Tracer* running_tracer() noexcept;
+
+// Null if tracing is off, or has not started and `may_start` is false.
+[[nodiscard]] Caller* attach_this_thread(bool may_start) noexcept;
+
+}  // namespace nccltap::shim

@@ -1,0 +1,85 @@
+#include "shim/plugin_slot.h"
+
+#include <dlfcn.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "collectors/launcher.h"
+#include "collectors/log.h"
+#include "model/descriptor.h"
+
+namespace nccltap::shim {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kVariable = "NCCL_PROFILER_PLUGIN";
+constexpr const char* kDefaultPlugin = "libnccl-profiler.so";
+
+bool sets_variable(const fs::path& file) {
+  const Descriptor opened = open_file(file, O_RDONLY);
+  std::string text = "\n";
+  std::array<char, 4096> part{};
+  for (ssize_t got = 0;
+       opened.get() >= 0 && (got = ::read(opened.get(), part.data(), part.size())) > 0;) {
+    text.append(part.data(), static_cast<std::size_t>(got));
+  }
+  return text.find('\n' + std::string(kVariable) + '=') != std::string::npos;
+}
+
+// NCCL reads these into the environment at its first init, which comes after this.
+std::vector<fs::path> configuration_files() {
+  std::vector<fs::path> files{"/etc/nccl.conf"};
+  passwd user{};
+  passwd* found = nullptr;
+  std::vector<char> texts(16 * 1024);
+  if (const std::string_view named = variable("NCCL_CONF_FILE"); !named.empty()) {
+    files.emplace_back(named);
+  } else if (getpwuid_r(getuid(), &user, texts.data(), texts.size(), &found) == 0 &&
+             found != nullptr) {
+    files.push_back(fs::path(user.pw_dir) / ".nccl.conf");
+  }
+  return files;
+}
+
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code error;
+  return one == other || fs::equivalent(one, other, error);
+}
+
+}  // namespace
+
+std::optional<std::string> other_profiler_plugin(const std::string& own_path) {
+  if (const std::string chosen(variable(kVariable)); !chosen.empty()) {
+    const bool is_us = is_same_file(chosen, own_path) || chosen == fs::path(own_path).filename();
+    return is_us ? std::nullopt : std::optional(kVariable + ('=' + chosen));
+  }
+  for (const fs::path& file : configuration_files()) {
+    if (sets_variable(file)) {
+      return kVariable + (" in " + file.string());
+    }
+  }
+  // NCCL would load this next, so it stays loaded.
+  if (dlopen(kDefaultPlugin, RTLD_LAZY | RTLD_LOCAL) != nullptr) {
+    return kDefaultPlugin;
+  }
+  dlerror();
+  return std::nullopt;
+}
+
+bool claim_plugin_slot(const std::string& own_path) {
+  if (const std::optional<std::string> other = other_profiler_plugin(own_path)) {
+    log::info("NCCL's profiler plugin is taken by " + *other);
+    return false;
+  }
+  // The linker knows us by this name, even if it is relative and the job has changed its folder.
+  return !variable(kVariable).empty() || setenv(kVariable, own_path.c_str(), 1) == 0;
+}
+
+}  // namespace nccltap::shim

@@ -1,0 +1,183 @@
+#include "shim/routes.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "collectors/log.h"
+#include "collectors/shield.h"
+#include "shim/dlsym_choice.h"
+#include "shim/loaded_objects.h"
+
+namespace nccltap::shim {
+namespace {
+
+constexpr std::size_t kMostCallers = 256;
+constexpr std::uintptr_t kPageSize = 4096;
+
+// Entries are only added, so readers need no lock. Nothing here has a destructor.
+template <typename Item, std::size_t Capacity>
+struct Registry {
+  std::array<Item, Capacity> items{};
+  std::atomic<std::size_t> size{0};
+
+  template <typename Predicate>
+  Item* find(Predicate predicate) {
+    for (std::size_t index = 0; index < size; ++index) {
+      if (predicate(items[index])) {
+        return &items[index];
+      }
+    }
+    return nullptr;
+  }
+
+  // Under the lock.
+  Item* add(const Item& item) {
+    if (size == Capacity) {
+      return nullptr;
+    }
+    items[size] = item;
+    return &items[size++];
+  }
+};
+
+struct Copy {
+  void* handle = nullptr;
+  nccl::Library library;
+};
+
+// Never held over a call into the dynamic linker, whose own lock a constructor's thread may have.
+constinit std::mutex lock_for_adding;
+constinit Registry<Copy, nccl::Library::kMost> copies;
+constinit Registry<Route, Route::kMost> routes;
+constinit Registry<CallerRoute, kMostCallers> callers;
+
+void* find_in(void* handle, const char* name) {
+  void* found = libc_dlsym()(handle, name);
+  return found != nullptr && is_ours(found) ? nullptr : found;
+}
+
+template <typename Function>
+void find_in(void* handle, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(find_in(handle, name));
+}
+
+Copy describe_copy(void* handle) {
+  Copy copy{.handle = handle};
+  find_in(handle, "ncclGetVersion", copy.library.get_version);
+  find_in(handle, "ncclCommCount", copy.library.comm_count);
+  find_in(handle, "ncclCommUserRank", copy.library.comm_user_rank);
+  find_in(handle, "ncclCommCuDevice", copy.library.comm_cu_device);
+  find_in(handle, "ncclGetLastError", copy.library.get_last_error);
+  // The linker's own text, which lasts as long as the object is pinned.
+  link_map* map = nullptr;
+  copy.library.path = dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
+  return copy;
+}
+
+const Route* make_route(const void* symbol, bool through_global_scope) {
+  const std::optional<LoadedObject> object = object_at(symbol);
+  // Pinned for good: the job may close its handle and keep our wrapper, or open it again.
+  void* handle = object ? pin(object->path) : nullptr;
+  if (handle == nullptr) {
+    return nullptr;
+  }
+  Copy described = describe_copy(handle);
+  Route route;
+  for (Api api = 0; api < kWrappedNames.size(); ++api) {
+    const char* name = kWrappedNames[api].data();
+    void* global = through_global_scope ? find_after_us(name) : nullptr;
+    route.functions[api] = global != nullptr ? global : find_in(handle, name);
+  }
+
+  const std::lock_guard lock(lock_for_adding);
+  Copy* copy = copies.find([&](const Copy& known) { return known.handle == handle; });
+  if (copy == nullptr) {
+    described.library.index = copies.size;
+    copy = copies.add(described);
+  }
+  if (copy == nullptr) {
+    log::fault("this process has too many copies of NCCL, and the last is not traced");
+    return nullptr;
+  }
+  route.library = &copy->library;
+  route.slot = routes.size;
+  const Route* same = routes.find([&](const Route& known) {
+    return known.library == route.library && known.functions == route.functions;
+  });
+  return same != nullptr ? same : routes.add(route);
+}
+
+// Any symbol of the NCCL that this caller would use. PyTorch loads it outside the global scope.
+const void* find_nccl(const std::optional<LoadedObject>& caller, Api api) {
+  // Other preloads wrap the public names, but hardly the profiling ones.
+  const std::array<const char*, 3> names{"pncclGetVersion", "ncclGetVersion",
+                                         kWrappedNames[api].data()};
+  for (const char* name : names) {
+    void* found = find_after_us(name);
+    if (found == nullptr && caller) {
+      found = find_through(caller->path, name);
+    }
+    if (found == nullptr && copies.size > 0) {
+      found = find_in(copies.items[0].handle, name);
+    }
+    if (found == nullptr) {
+      found = find_through("libnccl.so.2", name);
+    }
+    if (found == nullptr) {
+      found = find_anywhere(name);
+    }
+    if (found != nullptr) {
+      return found;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+CallerRoute route_for_caller(const void* caller, Api api) noexcept {
+  const auto covers_caller = [&](const CallerRoute& known) { return known.covers(caller); };
+  if (const CallerRoute* known = callers.find(covers_caller)) {
+    return *known;
+  }
+  CallerRoute found;
+  shielded([&] {
+    const std::optional<LoadedObject> object = object_at(caller);
+    const void* symbol = find_nccl(object, api);
+    const Route* route = symbol != nullptr ? make_route(symbol, true) : nullptr;
+    // The job must not find our misses in its own dlerror().
+    dlerror();
+    // A failure is not remembered: NCCL may yet be loaded.
+    if (route != nullptr) {
+      // Code made at run time belongs to no object.
+      const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(caller) / kPageSize * kPageSize;
+      found = {object ? object->start : page, object ? object->size : kPageSize, route};
+      const std::lock_guard lock(lock_for_adding);
+      callers.add(found);
+    }
+  });
+  return found;
+}
+
+const Route* route_for_object(const void* function) {
+  return make_route(function, false);
+}
+
+const Route& route_in_slot(std::size_t slot) {
+  return routes.items[slot];
+}
+
+const Route& route_to(const nccl::Library& library) {
+  return *routes.find([&](const Route& route) { return route.library == &library; });
+}
+
+void reset_route_lock() {
+  std::construct_at(&lock_for_adding);
+}
+
+}  // namespace nccltap::shim
