@@ -44,7 +44,7 @@ def train(device: torch.device, mesh: DeviceMesh, steps: int) -> float:
 
     loss = loss.detach()
     dist.all_reduce(loss, op=dist.ReduceOp.AVG)
-    return loss.item()
+    return float(loss)
 
 
 def main() -> None:

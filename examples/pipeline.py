@@ -1,4 +1,4 @@
-"""Pipeline-parallel training, a stage on each rank: torchrun --nproc-per-node 4 examples/pipeline.py
+"""Training with a pipeline stage on each rank: torchrun --nproc-per-node 4 examples/pipeline.py
 
 All micro-batches flow forwards through the stages, and then their gradients flow back.
 """

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <deque>
+#include <span>
 
 #include "core/immortal.h"
 #include "core/log.h"
@@ -64,8 +65,7 @@ struct FileSearch {
 
 int match_file(dl_phdr_info* file, std::size_t /*size*/, void* argument) {
   auto& search = *static_cast<FileSearch*>(argument);
-  for (int index = 0; index < file->dlpi_phnum; ++index) {
-    const auto& segment = file->dlpi_phdr[index];
+  for (const auto& segment : std::span(file->dlpi_phdr, file->dlpi_phnum)) {
     const std::uintptr_t offset = search.address - file->dlpi_addr - segment.p_vaddr;
     if (segment.p_type == PT_LOAD && offset < segment.p_memsz) {
       search.path = file->dlpi_name;

@@ -29,7 +29,7 @@ bool afflicts_caller(const Fault& fault, const Device& device) {
   if (fault.object.empty())
     return true;
   // NCCL's own use of CUDA is not its caller's, though a tracer is what calls NCCL.
-  return call && call->api != Api::nccl && call->is_from(fault.object);
+  return call != nullptr && call->api != Api::nccl && call->is_from(fault.object);
 }
 
 void prepare_next_launch(const StreamPtr& stream) {

@@ -76,7 +76,7 @@ void* allocate(const ContextPtr& context, MemoryKind kind, std::size_t size) {
 
 void register_host_memory(const ContextPtr& context, void* address, std::size_t size) {
   check_may_allocate(*context);
-  require(address != nullptr && !find_allocation(address, 1));
+  require(address != nullptr && find_allocation(address, 1) == nullptr);
   immortal<Allocations>()[reinterpret_cast<std::uintptr_t>(address)] = {
       context, MemoryKind::registered, size};
 }

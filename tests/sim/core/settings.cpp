@@ -58,8 +58,8 @@ void parse(std::string_view microseconds, Time& value) {
 }
 
 void parse(std::string_view text, DriverKind& value) {
-  constexpr std::array kNames{"present", "old", "broken", "missing"};
-  const auto* found = std::find(kNames.begin(), kNames.end(), text);
+  constexpr std::array<std::string_view, 4> kNames{"present", "old", "broken", "missing"};
+  const auto* found = std::ranges::find(kNames, text);
   if (found == kNames.end())
     throw BadValue{};
   value = static_cast<DriverKind>(found - kNames.begin());

@@ -146,17 +146,16 @@ bool has_passed(const MarkPtr& mark) {
   return mark->at <= moment;
 }
 
-void wait_for(const MarkPtr& mark, const std::function<void()>& check) {
-  const MarkPtr kept =
-      mark;  // NOLINT(performance-unnecessary-copy-initialization): it may be a tail.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a tail may be replaced while this waits.
+void wait_for(MarkPtr mark, const std::function<void()>& check) {
   const Time since = now();
-  while (!has_passed(kept)) {
+  while (!has_passed(mark)) {
     if (check)
       check();
-    if (kept->at == kNever) {
+    if (mark->at == kNever) {
       back_off(since);
     } else {
-      const Time left = kept->at - now();
+      const Time left = mark->at - now();
       const Unlocked unlocked;
       left < 20 * kMicrosecond ? spin_for(left) : sleep_for(left);
     }

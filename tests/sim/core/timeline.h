@@ -82,7 +82,7 @@ void note_progress();
 // A null mark has always passed.
 bool has_passed(const MarkPtr& mark);
 // Releases the lock while it waits, and calls `check`, which may throw, in between.
-void wait_for(const MarkPtr& mark, const std::function<void()>& check = {});
+void wait_for(MarkPtr mark, const std::function<void()>& check = {});
 
 void forget_timelines_after_fork();
 

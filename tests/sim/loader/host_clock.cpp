@@ -10,6 +10,7 @@
 
 #include <array>
 #include <atomic>
+#include <charconv>
 #include <cstdarg>
 #include <ctime>
 
@@ -74,7 +75,9 @@ extern "C" {
 std::int64_t gpusim_host_skew() {
   static const std::int64_t skew = [] {
     const std::string_view microseconds = gpusim::value_for_this_rank("GPUSIM_SKEW_US");
-    return microseconds.empty() ? 0 : std::strtoll(microseconds.data(), nullptr, 10) * 1000;
+    std::int64_t value = 0;
+    std::from_chars(microseconds.begin(), microseconds.end(), value);
+    return value * 1000;
   }();
   return skew;
 }

@@ -7,10 +7,9 @@
 #include <string>
 
 namespace gpusim {
-namespace {  // NOLINT(cert-dcl59-cpp, google-build-namespaces): each library looks beside itself.
 
 // Opens a file in the folder of the library that this is compiled into.
-inline void open_sibling(const char* name, int scope) {
+[[gnu::visibility("hidden")]] inline void open_sibling(const char* name, int scope) {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&open_sibling), &self);
   char* resolved = realpath(self.dli_fname, nullptr);
@@ -21,5 +20,4 @@ inline void open_sibling(const char* name, int scope) {
     std::fprintf(stderr, "gpusim: %s\n", dlerror());
 }
 
-}  // namespace
 }  // namespace gpusim

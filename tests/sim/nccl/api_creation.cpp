@@ -39,7 +39,8 @@ void apply_config(Communicator& comm, const Config* config) {
       reject(Result::invalid_argument,
              "invalid blocking value " + std::to_string(config->blocking));
     comm.blocking = config->blocking != 0;
-    const bool has_name = config->size >= sizeof(Config) && reports_at_least(27) && config->name;
+    const bool has_name =
+        config->size >= sizeof(Config) && reports_at_least(27) && config->name != nullptr;
     comm.name = has_name ? config->name : "";
   }
   if (const char* blocking = std::getenv("NCCL_COMM_BLOCKING"))
@@ -48,7 +49,7 @@ void apply_config(Communicator& comm, const Config* config) {
 
 int global_rank_on(Device& device, int first_rank) {
   if (const char* rank = std::getenv("RANK"))
-    device.global_rank = std::atoi(rank);
+    device.global_rank = static_cast<int>(std::strtol(rank, nullptr, 10));
   else if (device.global_rank < 0)
     device.global_rank = first_rank;
   return device.global_rank;
@@ -260,7 +261,7 @@ Result ncclGetUniqueId(UniqueId* id) {
     require_pointer(id, "out");
     *id = {};
     if (const char* address = std::getenv("NCCL_COMM_ID"))
-      store_text(id->bytes.data(), id->bytes.size(), address);
+      store_text(id->bytes.data(), sizeof(UniqueId), address);
     else if (getrandom(id->bytes.data(), 16, 0) < 0)
       reject(Result::system_error, "no random numbers");
   });

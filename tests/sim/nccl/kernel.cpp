@@ -28,12 +28,13 @@ Time stagger_of(const Step& step, const Communicator& comm) {
 
 // Collectives run one after another. Then all peers are served at once, each direction in order.
 const Step* predecessor(const std::vector<Step>& earlier, const Task& task) {
-  for (auto step = earlier.rbegin(); step != earlier.rend(); ++step) {
-    const Task& other = *step->task;
+  for (std::size_t index = earlier.size(); index > 0; --index) {
+    const Step& step = earlier[index - 1];
+    const Task& other = *step.task;
     const bool runs_beside = task.is_transfer() && other.is_transfer() &&
                              (task.function != other.function || task.root != other.root);
     if (!runs_beside)
-      return &*step;
+      return &step;
   }
   return nullptr;
 }

@@ -24,14 +24,20 @@ std::size_t size_bin(const Task& task, int ranks) {
   return kib >> dropped_bits << dropped_bits;
 }
 
-// One-sided calls come first, then collectives, then transfers. Collectives of one kind stay
-// together, smallest first, and the kind with the largest member leads.
+enum class Stage { one_sided, collectives, collectives_of_transfers, transfers };
+
+Stage stage_of(const Task& task) {
+  if (task.is_collective())
+    return task.has_own_kernel() ? Stage::collectives : Stage::collectives_of_transfers;
+  return task.is_transfer() ? Stage::transfers : Stage::one_sided;
+}
+
+// Collectives of one kind stay together, smallest first, and the kind with the largest member
+// leads.
 void sort_for_kernel(std::vector<Task>& tasks, int ranks) {
-  const auto first =
-      std::stable_partition(tasks.begin(), tasks.end(), std::mem_fn(&Task::is_one_sided));
-  const auto transfers =
-      std::stable_partition(first, tasks.end(), std::mem_fn(&Task::is_collective));
-  auto last = std::stable_partition(first, transfers, std::mem_fn(&Task::has_own_kernel));
+  std::ranges::stable_sort(tasks, {}, stage_of);
+  const auto first = std::ranges::lower_bound(tasks, Stage::collectives, {}, stage_of);
+  const auto last = std::ranges::upper_bound(tasks, Stage::collectives, {}, stage_of);
   std::stable_sort(first, last, [&](const Task& left, const Task& right) {
     return size_bin(left, ranks) < size_bin(right, ranks);
   });

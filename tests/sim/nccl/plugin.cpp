@@ -80,6 +80,7 @@ void release_library() {
   library.table = nullptr;
 }
 
+// NOLINTNEXTLINE(modernize-avoid-variadic-functions): NCCL's logger has this signature.
 void discard_message(int /*level*/, unsigned long /*flags*/, const char* /*file*/, int /*line*/,
                      const char* /*format*/, ...) {}
 

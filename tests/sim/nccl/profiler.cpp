@@ -200,7 +200,8 @@ bool Profiler::finish() {
 
 bool Profiler::needs_host_callback(const Plan& plan, const Stream& stream) const {
   const char* launch_blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
-  const bool launches_block = launch_blocking && std::string_view(launch_blocking) == "1";
+  const bool launches_block =
+      launch_blocking != nullptr && std::string_view(launch_blocking) == "1";
   return has_proxy_work(plan) &&
          (stream.capture || launches_block || !has_passed(host_stream_->tail()));
 }

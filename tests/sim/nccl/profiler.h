@@ -39,7 +39,7 @@ class Profiler : public std::enable_shared_from_this<Profiler> {
 
  private:
   bool needs_host_callback(const Plan& plan, const Stream& stream) const;
-  void submit_after_host_callback(Stream& stream, const PlanPtr& plan);
+  static void submit_after_host_callback(Stream& stream, const PlanPtr& plan);
   // `launch` is null while the plan is only being captured.
   void report_operations(const Plan& plan, const LaunchPtr& launch);
   EventDescriptor describe_collective(const Task& task, void* group, bool counts);

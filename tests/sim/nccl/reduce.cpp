@@ -75,7 +75,7 @@ void with_format(DataType type, Action action) {
 }
 
 template <typename Format>
-typename Format::Value load(const std::byte* values, std::size_t index) {
+auto load(const std::byte* values, std::size_t index) {
   typename Format::Bits bits{};
   std::memcpy(&bits, values + index * sizeof bits, sizeof bits);
   return Format::decode(bits);
@@ -124,8 +124,7 @@ void accumulate(DataType type, RedOp op, std::byte* total, const std::byte* inpu
 
 void divide(DataType type, std::byte* values, std::size_t count, int divisor) {
   with_format(type, [&]<typename Format>(Format) {
-    using Value = typename Format::Value;
-    update<Format>(values, count, [&](Value value, std::size_t) {
+    update<Format>(values, count, [&]<typename Value>(Value value, std::size_t) {
       return static_cast<Value>(value / static_cast<decltype(+value)>(divisor));
     });
   });

@@ -62,12 +62,13 @@ TEST_CASE_METHOD(Gpu, "PreMulSum scales each rank's input") {
 }
 
 TEST_CASE_METHOD(Gpu, "Grouped transfers run side by side, also to self") {
-  CHECK(result_of([](const int* input, int* output, ncclComm_t comm) {
-          for (int peer = 0; peer < 2; ++peer)
-            ncclSend(input, 2, ncclInt32, peer, comm, nullptr);
-          for (int peer = 0; peer < 2; ++peer)
-            ncclRecv(output + 2 * peer, 2, ncclInt32, peer, comm, nullptr);
-        }) == Ints{1, 2, 10, 20});
+  const Ints received = result_of([](const int* input, int* output, ncclComm_t comm) {
+    for (int peer = 0; peer < 2; ++peer)
+      ncclSend(input, 2, ncclInt32, peer, comm, nullptr);
+    for (int peer = 0; peer < 2; ++peer)
+      ncclRecv(output + 2 * peer, 2, ncclInt32, peer, comm, nullptr);
+  });
+  CHECK(received == Ints{1, 2, 10, 20});
 }
 
 TEST_CASE_METHOD(Gpu, "An operation takes the latency plus its bus bytes over the bandwidth") {

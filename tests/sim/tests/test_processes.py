@@ -214,7 +214,9 @@ def test_the_driver_can_shut_down_before_exit_handlers(jobs: Jobs, early: int, s
     script = """
 libc, cuda = CDLL(None), CDLL("libcuda.so.1")
 cuda.cuInit(0)
-handler = CFUNCTYPE(None, c_void_p)(lambda _: print(cuda.cuDeviceGetCount(byref(c_int())), flush=True))
+@CFUNCTYPE(None, c_void_p)
+def handler(_):
+    print(cuda.cuDeviceGetCount(byref(c_int())), flush=True)
 libc["__cxa_atexit"](handler, None, None)
 libc.exit(0)
 """
