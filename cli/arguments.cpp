@@ -71,13 +71,13 @@ std::string names_of(const std::list<Subcommand::State>& subcommands) {
 
 }  // namespace
 
-void Subcommand::flag(const std::string& names, const std::string& help, bool& is_set) {
+void Subcommand::flag(const std::string& names, const std::string& help, bool& is_set) const {
   state_.app->add_flag_callback(
       names, [&is_set] { is_set = true; }, help);
 }
 
 void Subcommand::option(const std::string& names, const std::string& value_name,
-                        const std::string& help, Take take) {
+                        const std::string& help, Take take) const {
   const std::string long_name = names.substr(names.find("--"));
   auto take_all = [long_name, take = std::move(take)](const CLI::results_t& values) {
     for (const std::string& value : values) {
@@ -92,15 +92,15 @@ void Subcommand::option(const std::string& names, const std::string& value_name,
   state_.app->add_option(names, CLI::callback_t(take_all), help)->type_name(value_name)->take_all();
 }
 
-void Subcommand::operands(const std::string& name, const std::string& help) {
+void Subcommand::operands(const std::string& name, const std::string& help) const {
   state_.app->add_option(name, state_.operands, help);
 }
 
-void Subcommand::operands_are_a_command() {
+void Subcommand::operands_are_a_command() const {
   state_.app->prefix_command();
 }
 
-void Subcommand::action(Action action) {
+void Subcommand::action(Action action) const {
   state_.action = std::move(action);
 }
 

@@ -11,6 +11,7 @@ namespace nccltap::cli {
 
 using Words = std::vector<std::string>;
 
+// A handle to a subcommand that its CommandLine owns.
 class Subcommand {
  public:
   // Takes an option's value, or throws UsageError saying what is valid.
@@ -21,14 +22,14 @@ class Subcommand {
   struct State;
   explicit Subcommand(State& state) : state_(state) {}
 
-  void flag(const std::string& names, const std::string& help, bool& is_set);
+  void flag(const std::string& names, const std::string& help, bool& is_set) const;
   // May be given several times.
   void option(const std::string& names, const std::string& value_name, const std::string& help,
-              Take take);
-  void operands(const std::string& name, const std::string& help);
+              Take take) const;
+  void operands(const std::string& name, const std::string& help) const;
   // The first operand ends our options: the rest are another program's.
-  void operands_are_a_command();
-  void action(Action action);
+  void operands_are_a_command() const;
+  void action(Action action) const;
 
  private:
   State& state_;

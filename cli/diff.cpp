@@ -48,9 +48,10 @@ int compare_runs(const Words& paths, const DiffOptions& options) {
 }  // namespace
 
 void add_diff(CommandLine& command_line) {
-  Subcommand diff = command_line.add("diff", "Show what changed between two runs",
-                                     "  nccltap diff monday/ tuesday/\n"
-                                     "  nccltap diff nccltap-out nccltap-out --run-a 1 --run-b 2");
+  const Subcommand diff =
+      command_line.add("diff", "Show what changed between two runs",
+                       "  nccltap diff monday/ tuesday/\n"
+                       "  nccltap diff nccltap-out nccltap-out --run-a 1 --run-b 2");
   const auto options = std::make_shared<DiffOptions>();
   diff.operands("PATH", "A and B: the folder or file of the run before, and of the run after");
   diff.flag("--json", "Print one JSON object instead of text", options->json);

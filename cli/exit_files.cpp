@@ -42,7 +42,8 @@ void write_all(const std::vector<Task>& tasks) {
 // As in the library, a value that is not understood means the default, which is both.
 bool asks_for(std::string_view setting, std::string_view format) {
   bool named = false;
-  for (const std::string& word : split_at_commas(setting)) {
+  for (std::string word : split_at_commas(setting)) {
+    std::erase(word, ' ');
     const auto is = [&word](std::string_view name) { return equal_ignoring_case(word, name); };
     if (!is("csv") && !is("chrome") && !is("none")) {
       return true;

@@ -87,7 +87,7 @@ void export_merged(const Input& input, const ExportOptions& options) {
 }  // namespace
 
 void add_export(CommandLine& command_line) {
-  Subcommand command = command_line.add(
+  const Subcommand command = command_line.add(
       "export", "Write a run as one CSV, one Chrome trace, or each process's own files",
       "  nccltap export nccltap-out --format csv -o all.csv\n"
       "  nccltap export nccltap-out --format chrome --rank 0-7 --step 100-102 -o trace.json");

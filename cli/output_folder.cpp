@@ -7,6 +7,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "cli/errors.h"
 #include "journal/reader.h"
 
 namespace nccltap::cli {
@@ -19,33 +20,53 @@ std::string default_folder() {
   return job != nullptr && *job != '\0' ? std::string("nccltap-out-") + job : "nccltap-out";
 }
 
-// The length of the `%h`, `%p` or `%q{VAR}` that the text begins with, or 0.
-std::size_t placeholder_length(std::string_view text) {
-  if (text.starts_with("%h") || text.starts_with("%p")) {
-    return 2;
+// The letter, `%%`, `%h`, `%p` or `%q{VAR}` that the setting begins with.
+std::string_view first_token(std::string_view setting) {
+  if (setting.front() != '%') {
+    return setting.substr(0, 1);
   }
-  const std::size_t end = text.find('}');
-  return text.starts_with("%q{") && end != std::string_view::npos ? end + 1 : 0;
+  if (setting.starts_with("%%") || setting.starts_with("%h") || setting.starts_with("%p")) {
+    return setting.substr(0, 2);
+  }
+  const std::size_t close = setting.find('}');
+  if (!setting.starts_with("%q{") || close == std::string_view::npos) {
+    throw UsageError("in the output folder's name, % must begin %h, %p, %q{VAR} or %%, not " +
+                     std::string(setting));
+  }
+  return setting.substr(0, close + 1);
 }
 
 // Each process fills in the placeholders in its own way, so they become wildcards.
+std::string pattern_for_token(std::string_view token) {
+  if (token.size() == 1 || token == "%%") {
+    return escape_pattern(std::string(token.substr(0, 1)));
+  }
+  if (token.starts_with("%q{")) {
+    // A variable that we inherited too may hold slashes, which no wildcard matches.
+    const char* const value = std::getenv(std::string(token.substr(3, token.size() - 4)).c_str());
+    if (value != nullptr && std::strchr(value, '/') != nullptr) {
+      return escape_pattern(value);
+    }
+  }
+  return "*";
+}
+
 std::string pattern_for(std::string_view setting) {
   std::string pattern;
   while (!setting.empty()) {
-    const std::size_t length = placeholder_length(setting);
-    if (length == 0) {
-      pattern += escape_pattern(std::string(1, setting.front()));
-      setting.remove_prefix(1);
-      continue;
-    }
-    // A variable that we inherited too may hold slashes, which no wildcard matches.
-    const std::string variable(length > 2 ? setting.substr(3, length - 4) : "");
-    const char* const value = std::getenv(variable.c_str());
-    const bool is_path = value != nullptr && std::strchr(value, '/') != nullptr;
-    pattern += is_path ? escape_pattern(value) : "*";
-    setting.remove_prefix(length);
+    const std::string_view token = first_token(setting);
+    pattern += pattern_for_token(token);
+    setting.remove_prefix(token.size());
   }
   return pattern;
+}
+
+std::string current_folder_as_setting() {
+  std::string setting;
+  for (const char letter : fs::current_path().string()) {
+    setting.append(letter == '%' ? 2 : 1, letter);
+  }
+  return setting;
 }
 
 }  // namespace
@@ -53,7 +74,7 @@ std::string pattern_for(std::string_view setting) {
 OutputFolder::OutputFolder(const std::string& setting)
     : setting_(setting.empty() ? default_folder() : setting) {
   if (!pattern_for(setting_).starts_with('/')) {
-    setting_ = fs::absolute(setting_);
+    setting_ = fs::path(current_folder_as_setting()) / setting_;
   }
   for (const fs::path& segment : journal_segments()) {
     old_journals_.insert(journal::first_segment_of(segment));

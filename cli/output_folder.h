@@ -12,6 +12,7 @@ namespace nccltap::cli {
 class OutputFolder {
  public:
   // Takes NCCL_TAP_DIR's value, or nothing for the default, and notes what is there already.
+  // Throws UsageError for a `%` that the library would not understand.
   explicit OutputFolder(const std::string& setting);
 
   // Absolute, since workers may change their directory. `%h` and the like are still in it.

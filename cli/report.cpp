@@ -47,7 +47,7 @@ int make_report(const Words& paths, const ReportOptions& options) {
 }  // namespace
 
 void add_report(CommandLine& command_line) {
-  Subcommand report =
+  const Subcommand report =
       command_line.add("report", "Say who hangs or slows a job, then show the tables",
                        "  nccltap report nccltap-out --html report.html\n"
                        "  nccltap report nccltap-out --json --check --stall 120");

@@ -113,7 +113,7 @@ JobEnd trace(const Words& command, const RunOptions& options) {
 }  // namespace
 
 void add_run(CommandLine& command_line) {
-  Subcommand run = command_line.add(
+  const Subcommand run = command_line.add(
       "run", "Run a job with the library preloaded, then print its report",
       "  nccltap run -o traces --sample 4 -- torchrun --nproc-per-node 8 train.py");
   const auto options = std::make_shared<RunOptions>();

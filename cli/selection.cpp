@@ -42,7 +42,7 @@ bool Selection::has_a_rank_of(const Process& process) const {
          std::ranges::any_of(process.communicators, is_selected, &Communicator::global_rank);
 }
 
-void add_selection_options(Subcommand& subcommand, Selection& selection) {
+void add_selection_options(const Subcommand& subcommand, Selection& selection) {
   subcommand.option("--rank", "LIST", "Only these global ranks, such as 0-3,7",
                     [&selection](const std::string& text) { selection.ranks.add(text); });
   subcommand.option(

@@ -27,7 +27,7 @@ struct Selection {
   [[nodiscard]] bool has_a_rank_of(const Process& process) const;
 };
 
-void add_selection_options(Subcommand& subcommand, Selection& selection);
+void add_selection_options(const Subcommand& subcommand, Selection& selection);
 
 struct Interval {
   std::int64_t start_ns = 0;

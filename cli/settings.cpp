@@ -60,6 +60,10 @@ std::string checked_log(std::string_view text) {
   return one_of(text, {"quiet", "warn", "info", "debug"});
 }
 
+std::string checked_clock(std::string_view text) {
+  return one_of(text, {"auto", "monotonic"});
+}
+
 struct SettingFlag {
   const char* names;
   const char* value_name;
@@ -68,7 +72,7 @@ struct SettingFlag {
   const char* help;
 };
 
-constexpr std::array<SettingFlag, 8> kFlags{{
+constexpr std::array<SettingFlag, 9> kFlags{{
     {"-o,--output,--dir", "DIR", "NCCL_TAP_DIR", checked_folder,
      "Where the files go (nccltap-out); %h, %p and %q{VAR} expand"},
     {"--level", "LEVEL", "NCCL_TAP_LEVEL", checked_level, "off, basic (default), detailed or full"},
@@ -81,11 +85,13 @@ constexpr std::array<SettingFlag, 8> kFlags{{
     {"--max-mb", "N", "NCCL_TAP_MAX_MB", checked_size, "Cap on each process's journal (1024)"},
     {"--log", "LEVEL", "NCCL_TAP_LOG", checked_log,
      "The library's messages: quiet, warn (default), info or debug"},
+    {"--clock", "CLOCK", "NCCL_TAP_CLOCK", checked_clock,
+     "auto (default), or monotonic to avoid the cycle counter"},
 }};
 
 }  // namespace
 
-void add_setting_flags(Subcommand& subcommand, Variables& variables) {
+void add_setting_flags(const Subcommand& subcommand, Variables& variables) {
   for (const SettingFlag& flag : kFlags) {
     subcommand.option(flag.names, flag.value_name, flag.help,
                       [&flag, &variables](const std::string& value) {

@@ -9,7 +9,7 @@
 namespace nccltap::cli {
 
 // One flag for each variable. A value that is given and valid goes into `variables`.
-void add_setting_flags(Subcommand& subcommand, Variables& variables);
+void add_setting_flags(const Subcommand& subcommand, Variables& variables);
 
 // What the job will see: the flag's value, or else the inherited one, or else nothing.
 [[nodiscard]] std::string setting_of(const Variables& variables, const std::string& name);

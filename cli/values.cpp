@@ -54,9 +54,9 @@ std::int64_t seconds_as_ns(std::string_view text) {
   // About 30 years: adding it to a Unix time cannot overflow.
   constexpr double kLongest = 1e9;
   double seconds = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, seconds);
-  if (error != std::errc{} || stop != end || !(seconds >= 0 && seconds <= kLongest)) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  const bool is_number = error == std::errc{} && stop == text.data() + text.size();
+  if (!is_number || !(seconds >= 0 && seconds <= kLongest)) {
     refuse(text, "seconds, such as 30 or 0.5");
   }
   return std::llround(seconds * kSecond);

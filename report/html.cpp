@@ -78,7 +78,7 @@ std::string cell_html(const Cell& cell, const Column& column) {
 
 std::string table_html(const Table& table) {
   std::string html =
-      fmt::format("<section id=\"{}\" class=\"table\"><h2>{}</h2><p class=\"caption\">{}", table.id,
+      fmt::format(R"(<section id="{}" class="table"><h2>{}</h2><p class="caption">{})", table.id,
                   escaped(table.title), escaped(table.caption));
   if (table.rows_left_out > 0) {
     html += fmt::format(" This page leaves out {} more rows, which <code>--json</code> has.",
