@@ -4,7 +4,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 nccltap_add_layer(importers
   SOURCES
     byte_stream.cpp decoders.cpp import.cpp json_stream.cpp pickle.cpp plain_data.cpp
-    recognition.cpp scratch_file.cpp siblings.cpp torch_terms.cpp
+    recognition.cpp scratch_file.cpp siblings.cpp torch_terms.cpp utf8.cpp
     csv_import.cpp csv_layout.cpp csv_numbers.cpp csv_reader.cpp csv_record.cpp csv_regroup.cpp
     csv_rounding.cpp csv_survey.cpp
     flight_batches.cpp flight_dump.cpp flight_groups.cpp flight_import.cpp flight_matching.cpp

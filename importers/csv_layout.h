@@ -12,14 +12,15 @@
 namespace nccltap::importers {
 
 // X(column). The columns that only a merged file has are computed anew, so they are not read.
-#define NCCLTAP_CSV_COLUMNS(X)                                                                     \
-  X(id)                                                                                            \
-  X(rank) X(world_size) X(host) X(pid) X(device) X(comm) X(comm_name) X(comm_rank) X(comm_size)    \
-      X(kind) X(op) X(seq) X(replay) X(count) X(dtype) X(redop) X(root) X(peer) X(bytes) X(stream) \
-          X(thread) X(launch) X(launch_ops) X(host_start_ns) X(host_dur_ns) X(launch_return_ns)    \
-              X(gpu_start_ns) X(gpu_dur_ns) X(gpu_share_ns) X(uncertainty_ns) X(algbw_gbs)         \
-                  X(busbw_gbs) X(timing) X(status) X(info) X(flags) X(algo) X(proto) X(step)       \
-                      X(range)
+#define NCCLTAP_CSV_COLUMNS(X)                                                                    \
+  X(id)                                                                                           \
+  X(rank)                                                                                         \
+  X(world_size)                                                                                   \
+  X(host) X(pid) X(device) X(comm) X(comm_name) X(comm_rank) X(comm_size) X(kind) X(op) X(seq)    \
+      X(replay) X(count) X(dtype) X(redop) X(root) X(peer) X(bytes) X(stream) X(thread) X(launch) \
+          X(launch_ops) X(host_start_ns) X(host_dur_ns) X(launch_return_ns) X(gpu_start_ns)       \
+              X(gpu_dur_ns) X(gpu_share_ns) X(uncertainty_ns) X(algbw_gbs) X(busbw_gbs) X(timing) \
+                  X(status) X(info) X(flags) X(algo) X(proto) X(step) X(range)
 
 #define NCCLTAP_AS_ENUM(column) column,
 enum class Column : std::uint8_t { NCCLTAP_CSV_COLUMNS(NCCLTAP_AS_ENUM) };

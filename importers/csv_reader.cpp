@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "importers/limits.h"
+#include "importers/utf8.h"
 
 namespace nccltap::importers {
 namespace {
@@ -42,6 +43,9 @@ bool CsvReader::next() {
     }
   }
   text_ = unread().substr(0, length);
+  if (!is_utf8(text_)) [[unlikely]] {
+    recode_cells();
+  }
   begin_ += length;
   consumed_ += length;
   ++next_line_;
@@ -119,7 +123,6 @@ void CsvReader::split_plain(std::string_view line) {
 }
 
 std::size_t CsvReader::split_quoted(std::string_view text) {
-  // Cells point into it, so it must not move.
   unquoted_.clear();
   unquoted_.reserve(text.size());
   for (std::size_t at = 0;;) {
@@ -166,6 +169,17 @@ std::size_t CsvReader::unquote(std::string_view text, std::size_t opening) {
     }
     unquoted_ += '"';
     at = quote + 2;
+  }
+}
+
+// What Excel writes unless it is told to use UTF-8.
+void CsvReader::recode_cells() {
+  recoded_.clear();
+  recoded_.reserve(3 * text_.size());
+  for (std::string_view& cell : std::span(cells_).first(cell_count_)) {
+    const std::size_t begin = recoded_.size();
+    append_windows_1252(recoded_, cell);
+    cell = std::string_view(recoded_).substr(begin);
   }
 }
 

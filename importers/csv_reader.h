@@ -55,6 +55,7 @@ class CsvReader {
   [[nodiscard]] std::string_view without_return(std::string_view cell) const;
   void add_cell(std::string_view cell);
   void grow_cells();
+  void recode_cells();
 
   std::unique_ptr<ByteStream> bytes_;
   const std::filesystem::path* file_;
@@ -67,7 +68,9 @@ class CsvReader {
   std::string_view text_;
   std::vector<std::string_view> cells_;
   std::size_t cell_count_ = 0;
+  // Cells point into these, so each is reserved in full before it is filled.
   std::string unquoted_;
+  std::string recoded_;
   std::uint64_t consumed_ = 0;
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 1;

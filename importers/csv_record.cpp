@@ -31,21 +31,6 @@ bool is_timestamp(Column column) {
          column == Column::gpu_start_ns;
 }
 
-// Nearly every cell is this, and 19 digits cannot overflow.
-std::optional<std::uint64_t> plain_digits(std::string_view text) {
-  if (text.size() > std::numeric_limits<std::uint64_t>::digits10) {
-    return std::nullopt;
-  }
-  std::uint64_t value = 0;
-  for (const char letter : text) {
-    if (!is_digit(letter)) {
-      return std::nullopt;
-    }
-    value = (value * 10) + static_cast<std::uint64_t>(letter - '0');
-  }
-  return value;
-}
-
 bool is_blank(std::string_view cell) {
   return trimmed(cell).empty();
 }
@@ -203,16 +188,8 @@ std::optional<int> CsvRecord::small_integer(Column column) const {
   return integer(column, std::numeric_limits<int>::min(), std::numeric_limits<int>::max());
 }
 
-std::optional<std::int64_t> CsvRecord::integer(Column column, std::int64_t least,
-                                               std::int64_t most) const {
-  const std::string_view digits = cell(column);
-  if (digits.empty()) {
-    return std::nullopt;
-  }
-  const std::optional<std::uint64_t> plain = plain_digits(digits);
-  if (plain && *plain <= static_cast<std::uint64_t>(most)) [[likely]] {
-    return static_cast<std::int64_t>(*plain);
-  }
+std::optional<std::int64_t> CsvRecord::respelled_integer(Column column, std::int64_t least,
+                                                         std::int64_t most) const {
   const std::optional<SpelledInteger> spelled = spelled_integer(column);
   if (!spelled) {
     return std::nullopt;
@@ -221,7 +198,7 @@ std::optional<std::int64_t> CsvRecord::integer(Column column, std::int64_t least
     refuse(column, "is out of range");
   }
   if (rounding_ != nullptr && spelled->was_float && is_timestamp(column)) {
-    rounding_->note_float(*spelled, digits, reader_.line());
+    rounding_->note_float(*spelled, cell(column), reader_.line());
   }
   const auto magnitude = static_cast<std::int64_t>(spelled->magnitude);
   return spelled->negative ? -magnitude : magnitude;
@@ -257,9 +234,7 @@ std::optional<SpelledInteger> CsvRecord::spelled_integer(Column column) const {
 }
 
 std::optional<std::uint64_t> CsvRecord::unsigned_integer(Column column) const {
-  const std::string_view digits = cell(column);
-  const std::optional<std::uint64_t> plain = plain_digits(digits);
-  if (plain && !digits.empty()) [[likely]] {
+  if (const std::optional<std::uint64_t> plain = plain_digits(cell(column))) [[likely]] {
     return plain;
   }
   const std::optional<SpelledInteger> spelled = spelled_integer(column);

@@ -40,7 +40,16 @@ class CsvRecord {
   [[nodiscard]] std::optional<std::int64_t> id() const;
   [[nodiscard]] std::optional<int> rank(Column column) const;
   [[nodiscard]] std::optional<std::int64_t> integer(Column column, std::int64_t least,
-                                                    std::int64_t most) const;
+                                                    std::int64_t most) const {
+    if (cell(column).empty()) {
+      return std::nullopt;
+    }
+    const std::optional<std::uint64_t> plain = plain_digits(cell(column));
+    if (plain && *plain <= static_cast<std::uint64_t>(most)) [[likely]] {
+      return static_cast<std::int64_t>(*plain);
+    }
+    return respelled_integer(column, least, most);
+  }
   [[nodiscard]] std::optional<int> small_integer(Column column) const;
   // The value of a `meta` row that holds a time.
   [[nodiscard]] std::optional<std::int64_t> lone_timestamp(Column column) const;
@@ -60,6 +69,8 @@ class CsvRecord {
   void read_times(Row& row) const;
   void read_outcome(Row& row) const;
 
+  [[nodiscard]] std::optional<std::int64_t> respelled_integer(Column column, std::int64_t least,
+                                                              std::int64_t most) const;
   [[nodiscard]] std::optional<SpelledInteger> spelled_integer(Column column) const;
   [[nodiscard]] std::optional<std::uint64_t> unsigned_integer(Column column) const;
   [[nodiscard]] std::optional<std::uint64_t> stream() const;

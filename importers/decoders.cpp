@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "importers/limits.h"
+#include "importers/utf8.h"
 
 namespace nccltap::importers {
 namespace {
@@ -78,26 +79,6 @@ class GzipStream final : public ByteStream {
   std::uint64_t unpacked_bytes_ = 0;
   bool inside_member_ = true;
 };
-
-void append_utf8(std::string& text, char32_t code) {
-  const auto put = [&](char32_t byte) { text += static_cast<char>(byte); };
-  const auto put_six_bits = [&](int shift) { put(0x80 | ((code >> shift) & 0x3f)); };
-  if (code < 0x80) {
-    put(code);
-    return;
-  }
-  if (code < 0x800) {
-    put(0xc0 | (code >> 6));
-  } else if (code < 0x10000) {
-    put(0xe0 | (code >> 12));
-    put_six_bits(6);
-  } else {
-    put(0xf0 | (code >> 18));
-    put_six_bits(12);
-    put_six_bits(6);
-  }
-  put_six_bits(0);
-}
 
 class Utf16Stream final : public ByteStream {
  public:

@@ -53,11 +53,12 @@ void complete_groups(std::span<FlightDump> dumps, int world_size) {
   std::map<CommId, ProcessGroup> all;
   for (FlightDump& dump : dumps) {
     by_rank[dump.rank] = &dump;
-    for (DumpGroup& own : dump.groups) {
-      if (own.group.ranks.empty() && is_default_group(own.group)) {
-        own.group.ranks.resize(static_cast<std::size_t>(world_size));
-        std::iota(own.group.ranks.begin(), own.group.ranks.end(), 0);
-      }
+    const auto world = std::ranges::find_if(dump.groups, is_default_group, &DumpGroup::group);
+    if (world != dump.groups.end() && world->group.ranks.empty()) {
+      world->group.ranks.resize(static_cast<std::size_t>(world_size));
+      std::iota(world->group.ranks.begin(), world->group.ranks.end(), 0);
+    }
+    for (const DumpGroup& own : dump.groups) {
       all.try_emplace(own.group.id(0), own.group);
     }
   }

@@ -139,7 +139,7 @@ class Matcher {
   }
 
   // Whether it was dumped before the others, as by a rank that met an error: every collective that
-  // is pending in it has since completed on all of its peers.
+  // is pending in it has since completed on a peer.
   bool is_overtaken(const FlightDump& dump) {
     bool has_pending = false;
     for (const DumpEntry& entry : dump.entries) {

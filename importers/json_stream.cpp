@@ -1,7 +1,6 @@
 #include "importers/json_stream.h"
 
 #include <algorithm>
-#include <bit>
 #include <istream>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -10,30 +9,12 @@
 
 #include "importers/limits.h"
 #include "importers/text.h"
+#include "importers/utf8.h"
 
 namespace nccltap::importers {
 namespace {
 
 using Json = nlohmann::json;
-
-// 0 unless `text` begins with a well-formed character of several bytes.
-std::size_t utf8_length(std::string_view text) {
-  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
-  const auto length = static_cast<std::size_t>(std::countl_one(byte(0)));
-  if (length < 2 || length > 4 || length > text.size()) {
-    return 0;
-  }
-  char32_t code = byte(0) & (0x7fU >> length);
-  for (std::size_t at = 1; at < length; ++at) {
-    if (std::countl_one(byte(at)) != 1) {
-      return 0;
-    }
-    code = (code << 6) | (byte(at) & 0x3fU);
-  }
-  constexpr std::array<char32_t, 5> kLeast{0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kLeast[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
 
 // Feeds the parser. PyTorch copies Python's function names into a trace unchecked, so inside
 // strings it replaces control characters, stray backslashes and broken UTF-8.

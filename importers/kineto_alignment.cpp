@@ -126,34 +126,42 @@ std::vector<Fit> possible_fits(Lane reference, Lane lane) {
   return fits;
 }
 
-// A job that repeats itself also fits a whole step off. Then the steps' numbers differ, or the ends
-// scatter as the steps' lengths do, or the clocks would be much further apart.
-std::optional<std::ptrdiff_t> single_out(std::vector<Fit> fits) {
-  const auto has_enough_pairs = [](const Fit& fit) { return fit.pairs >= 4; };
-  std::optional<std::int64_t> least_scatter;
+// Of the fits with enough pairs for it to mean something.
+std::optional<std::int64_t> least_scatter_of(const std::vector<Fit>& fits) {
+  constexpr std::ptrdiff_t kEnoughPairs = 4;
+  std::optional<std::int64_t> least;
   for (const Fit& fit : fits) {
-    if (has_enough_pairs(fit)) {
-      least_scatter = std::min(least_scatter.value_or(fit.scatter_ns), fit.scatter_ns);
+    if (fit.pairs >= kEnoughPairs) {
+      least = std::min(least.value_or(fit.scatter_ns), fit.scatter_ns);
     }
   }
+  return least;
+}
+
+// A job that repeats itself also fits a whole step off. Then the steps' numbers differ, or the ends
+// scatter as the steps' lengths do, or the clocks would be much further apart. Where these signs
+// contradict each other, no fit is taken.
+std::optional<std::ptrdiff_t> single_out(std::vector<Fit> fits) {
   constexpr std::int64_t kClearly = 4;
+  const std::optional<std::int64_t> least_scatter = least_scatter_of(fits);
+  const auto scatters_more = [&](const Fit& fit, std::int64_t times) {
+    return least_scatter && (fit.scatter_ns / times) - kMicrosecond > *least_scatter;
+  };
+  const bool steps_tell = std::ranges::any_of(fits, &Fit::steps_agree);
   std::erase_if(fits, [&](const Fit& fit) {
-    return least_scatter && (fit.scatter_ns - kPlacementErrorNs) / kClearly > *least_scatter;
+    return scatters_more(fit, kClearly) || fit.steps_agree != steps_tell;
   });
-  if (std::ranges::any_of(fits, &Fit::steps_agree)) {
-    std::erase_if(fits, [](const Fit& fit) { return !fit.steps_agree; });
-  }
-  std::ranges::sort(fits, {}, [](const Fit& fit) { return std::abs(fit.offset_ns); });
-  const bool is_clear =
-      fits.size() == 1 ||
-      (fits.size() > 1 && std::abs(fits[0].offset_ns) < std::abs(fits[1].offset_ns) / kClearly);
-  if (!is_clear) {
+  if (fits.empty()) {
     return std::nullopt;
   }
-  // Profiles of different times fit too, if the clocks may be any distance apart.
+  std::ranges::sort(fits, {}, [](const Fit& fit) { return std::abs(fit.offset_ns); });
   const Fit& best = fits.front();
-  const bool is_believable = best.steps_agree || std::abs(best.offset_ns) < kSecond;
-  return is_believable ? std::optional(best.shift) : std::nullopt;
+  const bool has_rival =
+      fits.size() > 1 && (scatters_more(best, 2) ||
+                          std::abs(best.offset_ns) >= std::abs(fits[1].offset_ns) / kClearly);
+  // Profiles of different times fit too, if the clocks may be any distance apart.
+  const bool is_believable = steps_tell || std::abs(best.offset_ns) < kSecond;
+  return is_believable && !has_rival ? std::optional(best.shift) : std::nullopt;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <iterator>
 #include <map>
 #include <numeric>
 #include <string>
@@ -179,11 +178,13 @@ std::vector<Part> take_aligned(std::vector<Part>& parts) {
     aligned_of[part.trace] += part.shift ? 1 : 0;
   }
   parts.front().shift = 0;
-  const auto rest = std::ranges::stable_partition(
-      parts, [&](const Part& part) { return part.shift && aligned_of[part.trace] <= 1; });
-  std::vector<Part> taken(std::make_move_iterator(parts.begin()),
-                          std::make_move_iterator(rest.begin()));
-  parts.erase(parts.begin(), rest.begin());
+  std::vector<Part> taken;
+  std::vector<Part> rest;
+  for (Part& part : parts) {
+    const bool is_taken = part.shift && aligned_of[part.trace] <= 1;
+    (is_taken ? taken : rest).push_back(std::move(part));
+  }
+  parts = std::move(rest);
   return taken;
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -153,14 +155,10 @@ class TraceReader {
     const CollectiveNotes none;
     const CollectiveNotes& notes = call != nullptr ? call->content : event.notes;
     const CollectiveNotes& annotated = annotation != nullptr ? annotation->content : none;
-    name_operation(kernel, notes.name.empty() ? annotated.name : notes.name);
-    kernel.sizes = notes.name.empty() ? annotated.sizes : notes.sizes;
-    // A barrier is noted as empty, and is an AllReduce of one element.
-    if (notes.name == "barrier") {
-      kernel.sizes = {};
-    }
+    take_operation(notes.name.empty() ? annotated : notes, kernel);
     kernel.recorded_seq = notes.seq;
     kernel.group_size = notes.group_size;
+    count_members(kernel, notes);
     kernel.group = group_of(notes);
     kernel.peer = peer_of(kernel, notes, annotated.name);
     trace_.kernels.push_back(kernel);
@@ -181,11 +179,30 @@ class TraceReader {
   }
 
   // PyTorch makes AlltoAll, Gather and Scatter from transfers, so its word outranks the kernel's.
-  static void name_operation(TracedKernel& kernel, std::string_view torch_name) {
-    const std::optional<Op> op = parse_torch_op(torch_name);
+  static void take_operation(const CollectiveNotes& notes, TracedKernel& kernel) {
+    const std::optional<Op> op = parse_torch_op(notes.name);
+    // An uneven all-gather runs as broadcasts, and its noted size differs from rank to rank. A
+    // barrier is noted as empty, and is an AllReduce of one element.
+    const bool runs_in_pieces = has_root(kernel.op) && kernel.op != op;
+    if (op && !runs_in_pieces && notes.name != "barrier") {
+      kernel.sizes = notes.sizes;
+    }
     const bool is_transfer = kind_of(op.value_or(kernel.op)) == Kind::p2p;
     kernel.kind = is_transfer ? Kind::p2p : Kind::coll;
     kernel.op = op.value_or(is_transfer ? Op::other : kernel.op);
+  }
+
+  void count_members(const TracedKernel& kernel, const CollectiveNotes& notes) {
+    const std::optional<std::int64_t> stream = notes.group_name.empty() ? kernel.stream : 0;
+    if (possible_groups_.emplace(notes.group_name, kernel.group_size, kernel.device, stream)
+            .second) {
+      members_ += static_cast<std::size_t>(
+          kernel.group_size.value_or(trace_.header.world_size.value_or(1)));
+    }
+    if (members_ > limit::kGroupMembers) {
+      refuse(trace_.file, "its groups have more than " + std::to_string(limit::kGroupMembers) +
+                              " members in all");
+    }
   }
 
   std::optional<std::uint32_t> group_of(const CollectiveNotes& notes) {
@@ -261,6 +278,10 @@ class TraceReader {
   Spans<CollectiveNotes> annotations_;
   Spans<std::int64_t> steps_;
   std::map<std::string, std::uint32_t> group_numbers_;
+  std::set<
+      std::tuple<std::string, std::optional<int>, std::optional<int>, std::optional<std::int64_t>>>
+      possible_groups_;
+  std::size_t members_ = 0;
   std::unordered_map<const Span<CollectiveNotes>*, std::size_t> first_kernel_of_;
 };
 

@@ -25,6 +25,9 @@ inline constexpr std::int64_t kCounter = std::int64_t{1} << 62;
 // Calls of one process.
 inline constexpr std::int64_t kCalls = std::int64_t{1} << 42;
 
+// Of all groups of one trace together, which a few bytes can claim by their sizes alone.
+inline constexpr std::size_t kGroupMembers = 16'000'000;
+
 inline constexpr std::size_t kNesting = 64;
 // One string, number or run of blanks in JSON.
 inline constexpr std::size_t kJsonTokenBytes = 16 * kMebibyte;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <map>
 #include <set>
 #include <string_view>
@@ -141,7 +142,7 @@ std::vector<Indices> group_into_jobs(std::span<const Sibling> files) {
 std::vector<int> rank_candidates_in(const std::filesystem::path& file) {
   std::vector<NumberInName> numbers = numbers_in(file);
   std::ranges::reverse(numbers);
-  std::ranges::stable_partition(numbers, &NumberInName::follows_rank);
+  std::ranges::stable_sort(numbers, std::greater<>(), &NumberInName::follows_rank);
   std::vector<int> candidates(numbers.size());
   std::ranges::transform(numbers, candidates.begin(), &NumberInName::value);
   return candidates;

@@ -277,6 +277,13 @@ TEST_CASE("Texts from the job survive the CSV") {
   CHECK(source.next()->range == text);
 }
 
+TEST_CASE("Text in Windows-1252 becomes UTF-8") {
+  const std::string csv = csv_of({make_process(0)});
+  CHECK(rewritten(replaced(csv, "backward",
+                           "r\xfc"
+                           "ck \x80")) == replaced(csv, "backward", "rück €"));
+}
+
 TEST_CASE("Words of a later version are tolerated, and never read as a hang") {
   std::string csv = csv_of({make_process(0)});
   for (const char* column : {"op", "status", "dtype", "redop", "timing", "flags"}) {
@@ -372,6 +379,13 @@ TEST_CASE("Numbers are read in any locale, unless they are ambiguous") {
                ? static_cast<std::int64_t>(number.magnitude)
                : -1;
   };
+  CHECK(plain_digits("1234567890987654321") == 1'234'567'890'987'654'321U);
+  for (const char* text : {"1234567:", "/2345678", "123.5678",
+                           "1234\xfa"
+                           "678",
+                           "123456789x"}) {
+    CHECK_FALSE(plain_digits(text));
+  }
   CHECK(value("1.234.567") == 1'234'567);
   CHECK(value("1\u202f234,00") == 1234);
   CHECK(value("1.234") == 1234);

@@ -1,4 +1,5 @@
 #include <functional>
+#include <random>
 
 #include "catch_compat.h"
 #include "importers/kineto_trace.h"
@@ -119,13 +120,15 @@ TEST_CASE("Kernel names of every generation are known, and tell only the operati
     trace.kernel(kSendRecv, 2000, 2100, "", "nccl:all_to_all");
     trace.kernel(kSendRecv, 3000, 3100, "", "nccl:coalesced");
     trace.kernel(kSendRecv, 4000, 4100, notes("all_to_allv", 30, 50));
+    trace.kernel("ncclDevKernel_Broadcast_RING_LL", 5000, 5100, notes("all_gather", 30, 60));
   });
   const std::vector<Row> rows = rows_of(imported.processes[0]);
-  REQUIRE(rows.size() == 4);
+  REQUIRE(rows.size() == 5);
   CHECK((rows[0].op == Op::all_reduce && !rows[0].dtype && !rows[0].redop && !rows[0].bytes));
   CHECK((rows[1].op == Op::all_to_all && rows[1].kind == Kind::coll));
   CHECK((rows[2].op == Op::other && rows[2].kind == Kind::p2p && !rows[2].seq));
   CHECK((rows[3].bytes == 60 && !rows[3].count));
+  CHECK((rows[4].op == Op::all_gather && !rows[4].count));
 }
 
 TEST_CASE("Profiles that begin at different operations, on different clocks, are lined up") {
@@ -158,6 +161,37 @@ TEST_CASE("A job that repeats exactly is matched by its steps, or else not at al
   CHECK(seqs_of(imported.processes[0]) == expected);
   CHECK(seqs_of(imported.processes[1]) == expected);
   CHECK(imported.processes[1].source->process().damage.empty() == has_steps);
+}
+
+TEST_CASE("Random profiles are nearly always matched, and never wrongly") {
+  constexpr int kJobs = 200;
+  int matched = 0;
+  for (int seed = 0; seed < kJobs; ++seed) {
+    std::mt19937 random(seed);
+    const auto below = [&](std::int64_t bound) {
+      return static_cast<std::int64_t>(random() % bound);
+    };
+    // Steps of three operations, whose lengths vary by 1%.
+    std::vector<std::int64_t> ends{1'000'000};
+    while (ends.size() < 40) {
+      ends.push_back(ends.back() + (ends.size() % 3 == 0 ? 30'000 + below(300) : 4000 + below(40)));
+    }
+    const std::array first{below(8), below(8)};
+    const Imported imported = import_ranks(2, [&](int rank, Trace& trace) {
+      const std::int64_t clock = below(50'000);
+      const std::int64_t count = 40 - below(8);
+      for (std::int64_t index = first.at(rank); index < count; ++index) {
+        const std::int64_t end = clock + ends.at(index) + below(8);
+        trace.kernel(kAllReduce, end - 500 - below(rank == 0 ? 3000 : 20), end);
+      }
+    });
+    if (const std::optional<std::int64_t> seq = seqs_of(imported.processes[1]).front()) {
+      INFO("seed " << seed);
+      REQUIRE(*seq - seqs_of(imported.processes[0]).front().value() == first[1] - first[0]);
+      ++matched;
+    }
+  }
+  CHECK(matched >= kJobs * 95 / 100);
 }
 
 TEST_CASE("PyTorch's own numbers are used where it records them") {
