@@ -88,6 +88,8 @@ gpusim_add_stand_in(gpusim_nccl NAME nccl MAJOR 2 EXPORTS nccl/exports.map SOURC
   nccl/launch.cpp nccl/meeting.cpp nccl/nccl_call.cpp nccl/plugin.cpp nccl/profiler.cpp
   nccl/proxy.cpp nccl/reduce.cpp nccl/task.cpp
   nccl/unsupported.cpp)
+# Instrumented, this arithmetic would take far longer than the operations that it is part of.
+set_source_files_properties(nccl/reduce.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 add_library(gpusim_cublas SHARED runtime/cublas.cpp)
 
