@@ -8,7 +8,8 @@ nccltap_add_layer(importers
     csv_import.cpp csv_layout.cpp csv_numbers.cpp csv_reader.cpp csv_record.cpp csv_regroup.cpp
     csv_rounding.cpp csv_survey.cpp
     flight_batches.cpp flight_dump.cpp flight_groups.cpp flight_import.cpp flight_matching.cpp
-    kineto_alignment.cpp kineto_events.cpp kineto_import.cpp kineto_matching.cpp kineto_trace.cpp
+    kineto_alignment.cpp kineto_events.cpp kineto_hosts.cpp kineto_import.cpp kineto_matching.cpp
+    kineto_trace.cpp
   USES nccltap_model)
 target_link_libraries(nccltap_importers
   PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json Threads::Threads)

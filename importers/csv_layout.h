@@ -11,24 +11,93 @@
 
 namespace nccltap::importers {
 
-// X(column). The columns that only a merged file has are computed anew, so they are not read.
-#define NCCLTAP_CSV_COLUMNS(X)                                                                    \
-  X(id)                                                                                           \
-  X(rank)                                                                                         \
-  X(world_size)                                                                                   \
-  X(host) X(pid) X(device) X(comm) X(comm_name) X(comm_rank) X(comm_size) X(kind) X(op) X(seq)    \
-      X(replay) X(count) X(dtype) X(redop) X(root) X(peer) X(bytes) X(stream) X(thread) X(launch) \
-          X(launch_ops) X(host_start_ns) X(host_dur_ns) X(launch_return_ns) X(gpu_start_ns)       \
-              X(gpu_dur_ns) X(gpu_share_ns) X(uncertainty_ns) X(algbw_gbs) X(busbw_gbs) X(timing) \
-                  X(status) X(info) X(flags) X(algo) X(proto) X(step) X(range)
+// The columns that only a merged file has are computed anew, so they are not read.
+enum class Column : std::uint8_t {
+  id,
+  rank,
+  world_size,
+  host,
+  pid,
+  device,
+  comm,
+  comm_name,
+  comm_rank,
+  comm_size,
+  kind,
+  op,
+  seq,
+  replay,
+  count,
+  dtype,
+  redop,
+  root,
+  peer,
+  bytes,
+  stream,
+  thread,
+  launch,
+  launch_ops,
+  host_start_ns,
+  host_dur_ns,
+  launch_return_ns,
+  gpu_start_ns,
+  gpu_dur_ns,
+  gpu_share_ns,
+  uncertainty_ns,
+  algbw_gbs,
+  busbw_gbs,
+  timing,
+  status,
+  info,
+  flags,
+  algo,
+  proto,
+  step,
+  range,
+};
 
-#define NCCLTAP_AS_ENUM(column) column,
-enum class Column : std::uint8_t { NCCLTAP_CSV_COLUMNS(NCCLTAP_AS_ENUM) };
-#undef NCCLTAP_AS_ENUM
-
-#define NCCLTAP_AS_NAME(column) std::string_view(#column),
-inline constexpr std::array kColumnNames{NCCLTAP_CSV_COLUMNS(NCCLTAP_AS_NAME)};
-#undef NCCLTAP_AS_NAME
+inline constexpr auto kColumnNames = std::to_array<std::string_view>({"id",
+                                                                      "rank",
+                                                                      "world_size",
+                                                                      "host",
+                                                                      "pid",
+                                                                      "device",
+                                                                      "comm",
+                                                                      "comm_name",
+                                                                      "comm_rank",
+                                                                      "comm_size",
+                                                                      "kind",
+                                                                      "op",
+                                                                      "seq",
+                                                                      "replay",
+                                                                      "count",
+                                                                      "dtype",
+                                                                      "redop",
+                                                                      "root",
+                                                                      "peer",
+                                                                      "bytes",
+                                                                      "stream",
+                                                                      "thread",
+                                                                      "launch",
+                                                                      "launch_ops",
+                                                                      "host_start_ns",
+                                                                      "host_dur_ns",
+                                                                      "launch_return_ns",
+                                                                      "gpu_start_ns",
+                                                                      "gpu_dur_ns",
+                                                                      "gpu_share_ns",
+                                                                      "uncertainty_ns",
+                                                                      "algbw_gbs",
+                                                                      "busbw_gbs",
+                                                                      "timing",
+                                                                      "status",
+                                                                      "info",
+                                                                      "flags",
+                                                                      "algo",
+                                                                      "proto",
+                                                                      "step",
+                                                                      "range"});
+static_assert(kColumnNames.size() == static_cast<std::size_t>(Column::range) + 1);
 
 [[nodiscard]] constexpr std::string_view name_of(Column column) {
   return kColumnNames[static_cast<std::size_t>(column)];

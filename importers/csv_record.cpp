@@ -194,7 +194,7 @@ std::optional<std::int64_t> CsvRecord::respelled_integer(Column column, std::int
   if (!spelled) {
     return std::nullopt;
   }
-  if (spelled->magnitude > static_cast<std::uint64_t>(spelled->negative ? -least : most)) {
+  if (std::cmp_greater(spelled->magnitude, spelled->negative ? -least : most)) {
     refuse(column, "is out of range");
   }
   if (rounding_ != nullptr && spelled->was_float && is_timestamp(column)) {

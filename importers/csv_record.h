@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "importers/csv_layout.h"
 #include "importers/csv_reader.h"
@@ -45,7 +47,7 @@ class CsvRecord {
       return std::nullopt;
     }
     const std::optional<std::uint64_t> plain = plain_digits(cell(column));
-    if (plain && *plain <= static_cast<std::uint64_t>(most)) [[likely]] {
+    if (plain && std::cmp_less_equal(*plain, most)) [[likely]] {
       return static_cast<std::int64_t>(*plain);
     }
     return respelled_integer(column, least, most);

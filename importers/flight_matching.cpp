@@ -178,6 +178,7 @@ class Matcher {
     }
     for (FlightDump& dump : dumps_) {
       std::vector<std::optional<int>> positions;
+      positions.reserve(dump.groups.size());
       for (const DumpGroup& group : dump.groups) {
         positions.push_back(group.group.position_of(dump.rank));
       }

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "importers/kineto_hosts.h"
 #include "importers/kineto_matching.h"
 #include "importers/memory_source.h"
 #include "importers/siblings.h"
@@ -77,6 +78,7 @@ void note_what_is_unmatched(const KinetoTrace& trace, Process& process) {
 
 void import_job(std::span<KinetoTrace> traces, std::vector<ImportedProcess>& processes) {
   match_traces(traces);
+  name_shared_hosts(traces);
   std::uint64_t job = 0;
   for (const KinetoTrace& trace : traces) {
     job = hash_combine(job, static_cast<std::uint64_t>(trace.start_ns.value_or(0)));

@@ -39,8 +39,12 @@ void number_by_shift(const std::vector<Part>& parts) {
     earliest = std::min(earliest, part.shift.value_or(0));
   }
   for (const Part& part : parts) {
-    for (std::size_t index = 0; part.shift && index < part.collectives.size(); ++index) {
-      part.collectives[index]->seq = *part.shift - earliest + static_cast<std::ptrdiff_t>(index);
+    if (!part.shift) {
+      continue;
+    }
+    std::int64_t seq = *part.shift - earliest;
+    for (TracedKernel* kernel : part.collectives) {
+      kernel->seq = seq++;
     }
   }
 }
@@ -148,9 +152,9 @@ void give_group(const Part& part, ProcessGroup group) {
 std::vector<Part> parts_without_members(std::span<KinetoTrace> traces) {
   std::vector<Part> parts;
   for (KinetoTrace& trace : traces) {
-    std::vector<bool> is_known;
+    std::vector<bool> is_known(trace.groups.size());
     for (std::uint32_t number = 0; number < trace.groups.size(); ++number) {
-      is_known.push_back(known_group(trace, number) != nullptr);
+      is_known[number] = known_group(trace, number) != nullptr;
     }
     using Key = std::tuple<std::optional<std::uint32_t>, std::optional<int>, std::optional<int>,
                            std::optional<std::int64_t>>;

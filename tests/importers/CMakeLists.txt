@@ -13,11 +13,13 @@ if(NCCLTAP_FUZZ)
   if(NOT TARGET fuzzers)
     add_custom_target(fuzzers)
   endif()
+  add_library(importers_fuzz_harness STATIC fuzz/harness.cpp)
+  target_link_libraries(importers_fuzz_harness PUBLIC importers_test_support)
+
   foreach(reader csv kineto flight_json pickle)
     set(fuzzer ${reader}_fuzzer)
-    add_executable(${fuzzer} fuzz/import_fuzzer.cpp)
-    target_compile_definitions(${fuzzer} PRIVATE NCCLTAP_FUZZED_READER="${reader}")
-    target_link_libraries(${fuzzer} PRIVATE importers_test_support -fsanitize=fuzzer)
+    add_executable(${fuzzer} fuzz/${fuzzer}.cpp)
+    target_link_libraries(${fuzzer} PRIVATE importers_fuzz_harness -fsanitize=fuzzer)
     add_dependencies(fuzzers ${fuzzer})
 
     # libFuzzer adds what it finds to the first folder, so that is not the one in the source tree.

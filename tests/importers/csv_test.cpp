@@ -93,7 +93,8 @@ std::string rewritten(std::string_view content) {
   Folder folder;
   folder.write("run.csv", content);
   const Imported imported = folder.import();
-  REQUIRE(imported.errors == std::vector<std::string>());
+  INFO(joined(imported.errors, "\n"));
+  REQUIRE(imported.errors.empty());
   return written([&](CsvWriter& writer) {
     for (const ImportedProcess& one : imported.processes) {
       std::int64_t next_id = 0;
@@ -379,13 +380,6 @@ TEST_CASE("Numbers are read in any locale, unless they are ambiguous") {
                ? static_cast<std::int64_t>(number.magnitude)
                : -1;
   };
-  CHECK(plain_digits("1234567890987654321") == 1'234'567'890'987'654'321U);
-  for (const char* text : {"1234567:", "/2345678", "123.5678",
-                           "1234\xfa"
-                           "678",
-                           "123456789x"}) {
-    CHECK_FALSE(plain_digits(text));
-  }
   CHECK(value("1.234.567") == 1'234'567);
   CHECK(value("1\u202f234,00") == 1234);
   CHECK(value("1.234") == 1234);

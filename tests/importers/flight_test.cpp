@@ -64,7 +64,8 @@ Imported import_job(const std::vector<std::string>& dumps) {
     folder.write("nccl_trace_rank_" + std::to_string(rank), dumps[rank]);
   }
   Imported imported = folder.import();
-  REQUIRE(imported.errors == std::vector<std::string>());
+  INFO(joined(imported.errors, "\n"));
+  REQUIRE(imported.errors.empty());
   return imported;
 }
 

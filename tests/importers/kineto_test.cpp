@@ -32,7 +32,8 @@ class Trace {
               const std::string& notes = "", std::string_view annotation = "", int stream = 7) {
     const std::string link = R"("correlation":)" + std::to_string(events_.size());
     event("kernel", name, start, end - start,
-          link + R"(,"device":1,"stream":)" + std::to_string(stream) + notes);
+          link + R"(,"device":)" + std::to_string(rank_ % 2) + R"(,"stream":)" +
+              std::to_string(stream) + notes);
     event("cuda_runtime", "cudaLaunchKernelExC", start - 20, 5, link);
     if (!annotation.empty()) {
       event("user_annotation", annotation, start - 25, 15);
@@ -67,7 +68,8 @@ Imported import_ranks(int ranks, const std::function<void(int, Trace&)>& fill, i
     folder.write("trace" + std::to_string(rank) + ".json", trace.json());
   }
   Imported imported = folder.import();
-  REQUIRE(imported.errors == std::vector<std::string>());
+  INFO(joined(imported.errors, "\n"));
+  REQUIRE(imported.errors.empty());
   return imported;
 }
 
@@ -192,6 +194,21 @@ TEST_CASE("Random profiles are nearly always matched, and never wrongly") {
     }
   }
   CHECK(matched >= kJobs * 95 / 100);
+}
+
+TEST_CASE("Ranks share a placeholder host only if their kernels show one clock") {
+  const Imported imported = import_ranks(4, [](int rank, Trace& trace) {
+    for (std::int64_t index = 0; index < 6; ++index) {
+      const std::int64_t end = end_of(index) + (rank == 3 ? 80 : rank);
+      trace.kernel(kAllReduce, end - 300, end);
+    }
+  });
+  std::vector<std::string> hosts;
+  hosts.reserve(imported.processes.size());
+  for (const ImportedProcess& one : imported.processes) {
+    hosts.push_back(one.source->process().host);
+  }
+  CHECK(joined(hosts, ",") == "host-of-rank-0,host-of-rank-0,,");
 }
 
 TEST_CASE("PyTorch's own numbers are used where it records them") {

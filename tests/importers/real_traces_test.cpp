@@ -24,7 +24,8 @@ std::optional<Imported> import_recording(const std::string& name) {
     files.assign(std::filesystem::directory_iterator(path), {});
   }
   Imported imported = import_files(files);
-  REQUIRE(imported.errors == std::vector<std::string>());
+  INFO(joined(imported.errors, "\n"));
+  REQUIRE(imported.errors.empty());
   REQUIRE(imported.processes.size() == files.size());
   return imported;
 }
@@ -36,6 +37,7 @@ TEST_CASE("Eight real ranks without metadata are matched") {
   }
   std::map<std::pair<CommId, std::int64_t>, std::vector<Row>> operations;
   for (const ImportedProcess& process : imported->processes) {
+    CHECK(process.source->process().host == "host-of-rank-0");
     for (const Row& row : rows_of(process)) {
       operations[{row.comm->id, row.seq.value()}].push_back(row);
     }

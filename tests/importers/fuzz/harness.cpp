@@ -1,6 +1,5 @@
-// Built once for each reader. An input is the files of one job with "~~~~" between them, so that
-// matching across ranks is reached too. Inputs that recognition would give to another reader, or
-// to none, are turned away, which keeps each fuzzer on its own format.
+#include "tests/importers/fuzz/harness.h"
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -14,8 +13,6 @@
 
 namespace nccltap::importers::test {
 namespace {
-
-constexpr std::string_view kReader = NCCLTAP_FUZZED_READER;
 
 void require(bool holds, const char* promise) {
   if (!holds) {
@@ -40,13 +37,13 @@ std::vector<std::filesystem::path> write_files(std::string_view input) {
   return files;
 }
 
-bool is_for_this_reader(std::string_view input, const std::filesystem::path& first_file) {
+bool is_for(Reader reader, std::string_view input, const std::filesystem::path& first_file) {
   try {
     const std::optional<Format> format = recognise(first_file);
     if (format == Format::flight_recorder) {
-      return kReader == (is_pickle(input) ? "pickle" : "flight_json");
+      return reader == (is_pickle(input) ? Reader::pickle : Reader::flight_json);
     }
-    return format && kReader == (format == Format::csv ? "csv" : "kineto");
+    return format && reader == (format == Format::csv ? Reader::csv : Reader::kineto);
   } catch (const InputError&) {
     return true;
   }
@@ -68,10 +65,13 @@ std::size_t read_rows(RowSource& source) {
   return text_and_rows;
 }
 
-bool fuzz(std::string_view input) {
+}  // namespace
+
+void fuzz(Reader reader, const std::uint8_t* data, std::size_t size) {
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
   const std::vector<std::filesystem::path> files = write_files(input);
-  if (files.empty() || !is_for_this_reader(input, files.front())) {
-    return false;
+  if (files.empty() || !is_for(reader, input, files.front())) {
+    return;
   }
   const Imported imported = import_files(files, {.threads = 1});
   for (const std::string& error : imported.errors) {
@@ -81,12 +81,6 @@ bool fuzz(std::string_view input) {
     const std::size_t first_time = read_rows(*process.source);
     require(read_rows(*process.source) == first_time, "a rewound source repeats itself");
   }
-  return true;
 }
 
-}  // namespace
 }  // namespace nccltap::importers::test
-
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  return nccltap::importers::test::fuzz({reinterpret_cast<const char*>(data), size}) ? 0 : -1;
-}
