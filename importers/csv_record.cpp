@@ -141,17 +141,22 @@ void CsvRecord::read_times(Row& row) const {
 }
 
 void CsvRecord::read_outcome(Row& row) const {
-  const std::string_view status = word(Column::status);
-  if (status.empty()) {
-    refuse(Column::status, "is empty");
-  }
   // A status of a later version must not read as a hang.
-  row.status = parse_status(status).value_or(row.gpu_dur_ns ? Status::ok : Status::issued);
+  row.status = known_status().value_or(row.gpu_dur_ns ? Status::ok : Status::issued);
   row.timing = parse_timing(word(Column::timing)).value_or(Timing::events);
   row.flags = parse_flags(word(Column::flags));
   row.info = text(Column::info);
   row.algo = word(Column::algo);
   row.proto = word(Column::proto);
+}
+
+std::optional<Status> CsvRecord::known_status() const {
+  const std::string_view name = word(Column::status);
+  if (name.empty()) {
+    refuse(Column::status, "is empty");
+  }
+  const std::optional<Status> status = parse_status(name);
+  return status ? status : parse_status(folded(name));
 }
 
 std::optional<Communicator> CsvRecord::comm_key() const {

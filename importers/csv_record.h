@@ -35,6 +35,7 @@ class CsvRecord {
 
   // Fills in all but `comm`. The texts point into the reader.
   void read_call(Row& row) const;
+  [[nodiscard]] std::optional<Status> known_status() const;
   // Only the id and the rank in it, which tell a process's communicators apart.
   [[nodiscard]] std::optional<Communicator> comm_key() const;
   [[nodiscard]] std::optional<int> comm_size() const;
@@ -59,6 +60,8 @@ class CsvRecord {
   [[nodiscard]] std::string_view word(Column column) const;
   [[nodiscard]] std::string_view text(Column column) const;
 
+  [[noreturn]] void refuse(Column column, std::string_view problem) const;
+
  private:
   [[nodiscard]] std::string_view cell(Column column) const {
     const std::size_t position = layout_.position_of(column);
@@ -77,7 +80,6 @@ class CsvRecord {
   [[nodiscard]] std::optional<std::uint64_t> unsigned_integer(Column column) const;
   [[nodiscard]] std::optional<std::uint64_t> stream() const;
   [[nodiscard]] std::optional<double> bandwidth(Column column) const;
-  [[noreturn]] void refuse(Column column, std::string_view problem) const;
 
   const CsvReader& reader_;
   const CsvLayout& layout_;

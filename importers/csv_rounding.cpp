@@ -26,6 +26,11 @@ void TimestampRounding::note_float(const SpelledInteger& timestamp, std::string_
   if (timestamp.magnitude < kExactBelow) {
     return;
   }
+  // Digits that no double holds were only given a decimal mark.
+  const auto as_double = static_cast<std::uint64_t>(static_cast<double>(timestamp.magnitude));
+  if (as_double != timestamp.magnitude && cell.find_first_of("eE") == std::string_view::npos) {
+    floats_are_exact_ = true;
+  }
   if (!saw_float_) {
     saw_float_ = true;
     example_ = cell;
@@ -59,7 +64,9 @@ std::int64_t TimestampRounding::error_ns(const std::filesystem::path& file) cons
   if (ends_in_zeros && starts_.power == kSpreadsheetNs) {
     return kSpreadsheetNs;
   }
-  return saw_float_ ? std::max(kDoubleNs, static_cast<std::int64_t>(finest_float_digit_)) : 0;
+  return saw_float_ && !floats_are_exact_
+             ? std::max(kDoubleNs, static_cast<std::int64_t>(finest_float_digit_))
+             : 0;
 }
 
 std::string TimestampRounding::explain(std::string_view cell) {

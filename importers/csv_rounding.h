@@ -40,6 +40,7 @@ class TimestampRounding {
 
   std::uint64_t finest_float_digit_ = std::numeric_limits<std::uint64_t>::max();
   bool saw_float_ = false;
+  bool floats_are_exact_ = false;
   CommonPower starts_;
   CommonPower durations_;
   std::string example_;

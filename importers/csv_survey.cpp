@@ -33,6 +33,11 @@ class ProcessBuilder {
   void add_call(const CsvRecord& record, std::int64_t id, ByteRange place, bool follows_own_call) {
     add_place(record, id);
     add_communicator(record, id);
+    if (!record.known_status() && !std::exchange(has_unknown_status_, true)) {
+      found_.process.damage.push_back(
+          "The CSV has the status " + excerpt(record.word(Column::status)) +
+          ", which this version does not know: such calls do not count as unfinished.");
+    }
     if (found_.calls++ == 0) {
       found_.range.begin = place.begin;
     } else {
@@ -147,6 +152,7 @@ class ProcessBuilder {
   std::optional<int> exit_rank_;
   std::int64_t latest_id_ = 0;
   bool has_meta_ = false;
+  bool has_unknown_status_ = false;
   bool mixes_processes_ = false;
 };
 
@@ -230,6 +236,9 @@ CsvReader CsvFile::open() const {
 std::size_t ProcessIndex::number_of(const CsvRecord& record) {
   const std::optional<std::int64_t> pid = record.integer(Column::pid, 0, kLargest);
   const std::optional<int> rank = by_rank_ || !pid ? record.rank(Column::rank) : std::nullopt;
+  if (!pid && !rank) {
+    record.refuse(Column::rank, "tells no process, and the row has no pid either");
+  }
   const std::string_view host = record.text(Column::host);
   if (numbers_.empty() || latest_ != std::tie(pid, rank, host)) {
     latest_ = std::tie(pid, rank, host);

@@ -276,10 +276,12 @@ void DumpEntry::describe(const Process& process, Row& row) const {
   row.kind = kind;
   row.op = op;
   if (op == Op::other) {
-    row.other_op = ends_batch ? kCoalesced : std::string_view();
+    row.other_op = ends_batch ? kCoalesced : "Collective";
   }
   row.status = status;
-  row.flags = status == Status::queued && !start_was_watched ? flag::kUnsampled : 0;
+  const bool may_have_started =
+      status == Status::aborted || (status == Status::queued && !start_was_watched);
+  row.flags = may_have_started ? flag::kUnsampled : 0;
   row.seq = seq;
   row.peer = peer;
   if (is_inferred) {

@@ -116,6 +116,19 @@ std::optional<std::int64_t> moment_of_dumps(std::span<const FlightDump> dumps) {
   return std::max(latest, was_sooner ? modified : timeout);
 }
 
+// PyTorch gave up on them, so they are a hang though they waited less than one usually must.
+void abort_after_short_timeout(FlightDump& dump, std::int64_t moment_ns) {
+  constexpr std::int64_t kShortTimeoutNs = 60 * kSecond;
+  for (DumpEntry& entry : dump.entries) {
+    const bool may_be_waiting = entry.status == Status::running ||
+                                (entry.status == Status::queued && !entry.start_was_watched);
+    if (may_be_waiting && entry.timeout_ns < kShortTimeoutNs && entry.created_ns != 0 &&
+        moment_ns - entry.created_ns >= entry.timeout_ns / 2) {
+      entry.status = Status::aborted;
+    }
+  }
+}
+
 Process process_of(const FlightDump& dump, std::uint64_t job) {
   Process process{.rank = dump.rank};
   for (const DumpEntry& entry : dump.entries) {
@@ -155,6 +168,7 @@ void import_job(std::span<FlightDump> dumps, std::vector<ImportedProcess>& proce
 
   const std::optional<std::int64_t> moment = moment_of_dumps(dumps);
   for (FlightDump& dump : dumps) {
+    abort_after_short_timeout(dump, moment.value_or(0));
     Process process = process_of(dump, job);
     process.world_size = world_size;
     process.heartbeat_ns = dump.is_overtaken ? dump.latest_ns : moment;

@@ -63,6 +63,11 @@ class Matcher {
         add_forgotten(group, member);
       }
     }
+    for (FlightDump& dump : dumps_) {
+      if (dump.entries.empty()) {
+        add_last_completed(dump);
+      }
+    }
   }
 
  private:
@@ -262,6 +267,27 @@ class Matcher {
       }
     }
     entries.insert(entries.begin(), forgotten.begin(), forgotten.end());
+  }
+
+  // A dump of active entries is empty on the very rank that the others wait for. This shows how far
+  // it came in the group where they have waited longest.
+  void add_last_completed(FlightDump& dump) {
+    std::optional<std::int64_t> earliest_ns;
+    for (const Group* group : groups_of_[&dump]) {
+      const auto member = std::ranges::find(group->members, &dump, &Member::dump);
+      if (group->pending.empty() || group->counts_transfers || member->completed < 1) {
+        continue;
+      }
+      const std::int64_t since_ns = group->pending.begin()->second.created_ns;
+      if (!earliest_ns || since_ns < *earliest_ns) {
+        earliest_ns = since_ns;
+        dump.entries = {{.group = member->group,
+                         .status = Status::ok,
+                         .is_inferred = true,
+                         .collectives = member->completed,
+                         .seq = member->completed - 1}};
+      }
+    }
   }
 
   std::span<FlightDump> dumps_;

@@ -50,10 +50,10 @@ void name_shared_hosts(std::span<KinetoTrace> traces) {
   // Launchers give a host's GPU 0 to its lowest rank.
   std::map<int, std::vector<KinetoTrace*>> by_lowest_rank;
   for (KinetoTrace& trace : traces) {
-    const std::optional<int> device =
-        trace.kernels.empty() ? std::nullopt : trace.kernels.front().device;
-    if (trace.header.host.empty() && trace.header.rank && device && *device <= *trace.header.rank) {
-      by_lowest_rank[*trace.header.rank - *device].push_back(&trace);
+    const int rank = trace.header.rank.value_or(-1);
+    const int device = trace.kernels.empty() ? -1 : trace.kernels.front().device.value_or(-1);
+    if (trace.header.host.empty() && device >= 0 && device <= rank) {
+      by_lowest_rank[rank - device].push_back(&trace);
     }
   }
   for (const auto& [lowest_rank, neighbours] : by_lowest_rank) {

@@ -181,7 +181,8 @@ std::map<std::string, std::string> resaved_versions_of(const std::string& csv) {
   };
   const auto with_point_zero = [](const std::string& cell) { return cell + ".0"; };
   const Table floats =
-      edited(table, {"seq", "count", "comm_rank", "device", "gpu_dur_ns", "step"}, with_point_zero);
+      edited(table, {"seq", "count", "comm_rank", "device", "gpu_start_ns", "gpu_dur_ns", "step"},
+             with_point_zero);
   Table reversed = table;
   std::reverse(reversed.begin() + 1, reversed.end());
   Table by_id = table;
@@ -298,6 +299,7 @@ TEST_CASE("Words of a later version are tolerated, and never read as a hang") {
   CHECK(row.kind == Kind::coll);
   CHECK(row.status == Status::ok);
   CHECK_FALSE(row.dtype);
+  CHECK_THAT(imported.processes[0].source->process().damage.at(0), ContainsSubstring("\"Novel\""));
 }
 
 TEST_CASE("Processes are told apart by host and pid, or by rank where containers repeat those") {
@@ -352,6 +354,8 @@ TEST_CASE("A bad CSV is refused with its line and the cause") {
              ContainsSubstring(":3: the row has 42 cells"));
   CHECK_THAT(refusal(with_cell(csv, 2, "info", "\"open")),
              ContainsSubstring(":3: a quote is never closed"));
+  CHECK_THAT(refusal(with_cell(with_cell(csv, 2, "rank", ""), 2, "pid", "")),
+             ContainsSubstring(":3: rank tells no process"));
   CHECK_THAT(refusal(with_cell(csv, 2, "id", "0")), ContainsSubstring("two different calls"));
   CHECK_THAT(refusal(with_cell(csv, 0, "seq", "n")),
              ContainsSubstring(":1: the header lacks seq,"));

@@ -120,6 +120,11 @@ TEST_CASE("A dump is dated by the first timeout, unless its file is older") {
   CHECK(heartbeat_if_written_after(2) == 2 * kSecond);
 }
 
+TEST_CASE("What has outlasted a short timeout is aborted") {
+  const Imported imported = import_job({replaced(dump({{}}), "90000", "2000"), dump({})});
+  CHECK(statuses_of(imported.processes[0]) == "aborted");
+}
+
 TEST_CASE("pg_status tells a rank that has passed a collective from one that never called it") {
   const int completed = GENERATE(49, 50);
   const std::string name = GENERATE("12", "9f3ab");
@@ -131,9 +136,12 @@ TEST_CASE("pg_status tells a rank that has passed a collective from one that nev
       dump({}, progress(0, 5, 5) + "," + progress(10, completed, completed), config),
   });
   CHECK(statuses_of(imported.processes[0]) == "queued");
-  CHECK(seqs_of(imported.processes[1]) == (completed == 50 ? Seqs{49} : Seqs{}));
-  if (completed == 50) {
-    CHECK(statuses_of(imported.processes[1]) == (name == "12" ? "ok" : "issued"));
+  if (name == "12") {
+    CHECK(seqs_of(imported.processes[1]) == Seqs{completed - 1});
+    CHECK(statuses_of(imported.processes[1]) == "ok");
+  } else {
+    // Hashed names have no order, so which part of pg_status is meant is only likely.
+    CHECK(statuses_of(imported.processes[1]) == (completed == 50 ? "issued" : ""));
   }
 }
 

@@ -92,7 +92,7 @@ TEST_CASE("In two real hangs, only ranks 9 and 14 are absent and wait for nobody
       not_waiting.insert(rank);
     }
     for (const Row& row : rows) {
-      if (row.kind == Kind::coll) {
+      if (row.kind == Kind::coll && row.op != Op::other) {
         entered[{row.comm->id, row.seq.value()}].insert(rank);
       }
     }
