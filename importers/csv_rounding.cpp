@@ -1,6 +1,7 @@
 #include "importers/csv_rounding.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "importers/byte_stream.h"
 #include "importers/text.h"
@@ -57,16 +58,22 @@ std::int64_t TimestampRounding::error_ns(const std::filesystem::path& file) cons
   constexpr std::int64_t kScientificNs = 1'000 * kSecond;
   const bool ends_in_zeros = starts_.values >= kBeyondChance && durations_.power < kSpreadsheetNs;
 
-  const bool floats_are_coarse = saw_float_ && finest_float_digit_ > kSpreadsheetNs;
-  if (floats_are_coarse || (ends_in_zeros && starts_.power >= kScientificNs)) {
+  const std::uint64_t float_error_ns = error_of_floats_ns();
+  if (float_error_ns > kSpreadsheetNs || (ends_in_zeros && starts_.power >= kScientificNs)) {
     refuse(file, example_line_, explain(example_));
   }
-  if (ends_in_zeros && starts_.power == kSpreadsheetNs) {
-    return kSpreadsheetNs;
+  const bool has_15_digits = ends_in_zeros && starts_.power == kSpreadsheetNs;
+  return has_15_digits ? kSpreadsheetNs : static_cast<std::int64_t>(float_error_ns);
+}
+
+std::uint64_t TimestampRounding::error_of_floats_ns() const {
+  // Where the durations are as round, the clock was that coarse, and no digit has been lost.
+  const bool was_round = durations_.values > 0 && finest_float_digit_ <= kMillisecond &&
+                         std::cmp_less_equal(finest_float_digit_, durations_.power);
+  if (!saw_float_ || (floats_are_exact_ && finest_float_digit_ == 1)) {
+    return 0;
   }
-  return saw_float_ && !floats_are_exact_
-             ? std::max(kDoubleNs, static_cast<std::int64_t>(finest_float_digit_))
-             : 0;
+  return was_round ? kDoubleNs : std::max<std::uint64_t>(kDoubleNs, finest_float_digit_);
 }
 
 std::string TimestampRounding::explain(std::string_view cell) {

@@ -38,6 +38,8 @@ class TimestampRounding {
     void note(std::int64_t value);
   };
 
+  [[nodiscard]] std::uint64_t error_of_floats_ns() const;
+
   std::uint64_t finest_float_digit_ = std::numeric_limits<std::uint64_t>::max();
   bool saw_float_ = false;
   bool floats_are_exact_ = false;

@@ -20,9 +20,11 @@ struct Scalar {
   // A string, or how a real was spelled.
   std::string_view text;
 
-  // Early traces spell ids like "7" and "stream 7".
+  // Early traces spell ids like "7" and "stream 7", and other tools rewrite them as 7.0.
   [[nodiscard]] std::optional<std::int64_t> id() const {
-    return integer ? integer : parse_integer<std::int64_t>(text.substr(text.rfind(' ') + 1));
+    std::string_view digits = text.substr(text.rfind(' ') + 1);
+    digits.remove_suffix(digits.ends_with(".0") ? 2 : 0);
+    return integer ? integer : parse_integer<std::int64_t>(digits);
   }
 
   [[nodiscard]] std::optional<std::int64_t> up_to(std::int64_t most) const {
@@ -35,17 +37,16 @@ struct Scalar {
   // From microseconds, by the digits: a double would lose the last of them.
   [[nodiscard]] std::optional<std::int64_t> nanoseconds(std::int64_t most) const {
     const std::int64_t most_us = (most / kMicrosecond) - 1;
-    if (!real) {
-      const std::optional<std::int64_t> whole = up_to(most_us);
-      return whole ? std::optional(*whole * kMicrosecond) : std::nullopt;
-    }
-    if (*real < 0 || *real > static_cast<double>(most_us)) {
-      return std::nullopt;
+    if (integer) {
+      return up_to(most_us) ? std::optional(*integer * kMicrosecond) : std::nullopt;
     }
     std::string_view decimals = text;
     const auto whole = parse_integer<std::int64_t>(take_until(decimals, '.'));
-    if (!whole || !std::ranges::all_of(decimals, is_digit)) {
-      return std::llround(*real * kMicrosecond);
+    if (!whole || text.starts_with('-') || *whole > most_us ||
+        !std::ranges::all_of(decimals, is_digit)) {
+      const bool is_in_range = real && *real >= 0 && *real <= static_cast<double>(most_us);
+      return is_in_range ? std::optional<std::int64_t>(std::llround(*real * kMicrosecond))
+                         : std::nullopt;
     }
     const std::string thousandths = (std::string(decimals.substr(0, 3)) + "000").substr(0, 3);
     return (*whole * kMicrosecond) + parse_integer<int>(thousandths).value_or(0);
@@ -187,7 +188,7 @@ class EventCollector final : public JsonHandler {
       event_.thread = value.id();
     } else if (key == "ts") {
       event_.start_ns = value.nanoseconds(limit::kTimestampNs / 2);
-      event_.has_nanoseconds = value.real.has_value();
+      event_.has_nanoseconds = contains(value.text, ".") && !value.text.ends_with(".0");
     } else if (key == "dur") {
       event_.duration_ns = value.nanoseconds(limit::kDurationNs);
     }

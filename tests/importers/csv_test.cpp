@@ -328,6 +328,15 @@ TEST_CASE("Rounded timestamps widen the uncertainty, or are refused") {
   CHECK(after_pandas.uncertainty_ns == 1256);
   CHECK(std::abs(*after_pandas.gpu_start_ns - (kEpochNs + 5004)) <= 256);
   CHECK(first_row(with_timestamps(csv, "%.14E")).uncertainty_ns == 11'000);
+  const auto to_microseconds = [](const std::string& cell) {
+    return cell.substr(0, cell.size() - 3) + "000";
+  };
+  const Table coarse =
+      edited(table_of(csv), {"host_start_ns", "launch_return_ns", "gpu_start_ns", "gpu_dur_ns"},
+             to_microseconds);
+  CHECK(
+      first_row(with_timestamps(replaced(text_of(coarse), "\n", "\r\n"), "%.15e")).uncertainty_ns ==
+      1256);
   const auto keep_15_digits = [](const std::string& cell) { return cell.substr(0, 15) + "0000"; };
   CHECK(
       first_row(text_of(edited(table_of(csv), {"gpu_start_ns"}, keep_15_digits))).uncertainty_ns ==

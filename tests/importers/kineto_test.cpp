@@ -108,6 +108,19 @@ TEST_CASE("A kernel becomes a row with its launch, step, group and size") {
   CHECK(row.busbw_gbs.value_or(0) == Approx(0.0005));
 }
 
+TEST_CASE("Early traces, which spell numbers as text, are read") {
+  Folder folder;
+  folder.write("rank3.json", R"json({"schemaVersion":1,"traceEvents":[
+      {"cat":"Kernel","name":"ncclKernel_AllReduce_RING_LL_Sum_float(x)","pid":"0",
+       "tid":"stream 17","ts":"1621401187225275.5","dur":"12"}]})json");
+  const Imported imported = folder.import();
+  CHECK(imported.processes.at(0).source->process().rank == 3);
+  const Row row = rows_of(imported.processes[0]).at(0);
+  CHECK(row.stream == 17);
+  CHECK(row.gpu_start_ns == 1'621'401'187'225'275'500);
+  CHECK(row.gpu_dur_ns == 12'000);
+}
+
 TEST_CASE("Kernel names of every generation are known, and tell only the operation") {
   CHECK(op_in_kernel_name("ncclAllReduceRingLLKernel_sum_f32(ncclColl)") == Op::all_reduce);
   CHECK(op_in_kernel_name("ncclKernel_ReduceScatter_RING_LL_Sum_half(x)") == Op::reduce_scatter);
