@@ -1,21 +1,120 @@
 #include "analysis/analyse.h"
 
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "analysis/delay_log.h"
+#include "analysis/errors.h"
+#include "analysis/hangs.h"
+#include "analysis/lateness_map.h"
+#include "analysis/mismatches.h"
+#include "analysis/notes.h"
+#include "analysis/second_pass.h"
+#include "analysis/slot_log.h"
+#include "analysis/slow_groups.h"
+#include "analysis/split.h"
+#include "analysis/stages.h"
+#include "analysis/step_meter.h"
+#include "analysis/stragglers.h"
 #include "analysis/study.h"
+#include "analysis/suspects.h"
 #include "analysis/tables.h"
+#include "analysis/waits.h"
 
 namespace nccltap::analysis {
+namespace {
 
-Result analyse(const Run& run, const Options& options) {
-  const Study study(run, options);
-  Result result;
+constexpr int kBatchRows = 48;
+
+// Everything that follows the second pass.
+struct Observers final : PassObserver {
+  explicit Observers(const Study& studied)
+      : study(studied),
+        stages(study),
+        steps(study),
+        waits(study),
+        mismatches(study),
+        slots(study),
+        lateness(study),
+        delays(study, stages, slots, lateness) {}
+
+  void row_read(int /*source*/, int worker, const Row& row, const RowContext& context) override {
+    if (context.launch == nullptr) {
+      return;
+    }
+    steps.add_launch(worker, context);
+    if (slots.is_needed()) {
+      slots.add_launch(row, context);
+    }
+  }
+
+  void matched(int /*shard*/, const Match& match) override {
+    mismatches.add(match);
+    correct_late_returns(study, match);
+    if (const std::optional<Split> split = Split::of(study, match)) {
+      waits.add(match, *split);
+    }
+    delays.add(match);
+  }
+
+  const Study& study;
+  Stages stages;
+  StepMeter steps;
+  Waits waits;
+  Mismatches mismatches;
+  SlotLog slots;
+  LatenessMap lateness;
+  DelayLog delays;
+};
+
+template <typename Item>
+void append(std::vector<Item>& items, std::vector<Item> more) {
+  std::ranges::move(more, std::back_inserter(items));
+}
+
+void add_tables(const Study& study, Observers& seen, Result& result) {
   result.coverage = coverage_of(study);
   result.ranks = rank_summaries(study);
   result.operations = study.scan.operations.statistics(study.layout, result.coverage.duration_ns);
   result.communicators = communicator_summaries(study);
+  seen.waits.fill(seen.stages, result);
+  std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
   result.all_to_alls = all_to_alls_of(study);
   result.matrix = byte_matrix_of(study);
+  result.steps = seen.steps.steps();
   result.clocks = study.clocks.table(study.layout);
+  result.lateness = seen.lateness.grid();
   result.settings = settings_of(study.layout);
+}
+
+void add_findings(const Study& study, const Observers& seen, const Options& options,
+                  Result& result) {
+  result.findings = seen.mismatches.findings();
+  add_hangs(study, options.stall_ns, result);
+  append(result.findings, find_errors(study, result.findings));
+
+  std::vector<Suspect> suspects = suspects_by_step(study, seen.stages, seen.delays);
+  append(suspects, suspects_by_slot(study, seen.stages, seen.delays, seen.slots));
+  add_stragglers(study, seen.delays, suspects, result);
+  append(result.findings, find_slow_groups(study, result.settings));
+  add_incidents(study, seen.delays, result);
+  for (Finding& finding : result.findings) {
+    finding.hosts = study.layout.hosts_of(finding.ranks);
+  }
+}
+
+}  // namespace
+
+Result analyse(const Run& run, const Options& options) {
+  Study study(run, options);
+  Observers seen(study);
+  run_second_pass(study, options, kBatchRows, seen);
+
+  Result result;
+  add_tables(study, seen, result);
+  add_findings(study, seen, options, result);
+  add_notes_and_verdict(study, seen.stages, result);
   return result;
 }
 

@@ -58,6 +58,8 @@ struct Entry {
   // It shares its launch with other operations.
   bool fused = false;
   bool first_use = false;
+  // It belongs to the job's first step, in which ranks compile and tune at their own pace.
+  bool warming_up = false;
   bool polled = false;
 
   [[nodiscard]] double length() const { return end - arrival; }

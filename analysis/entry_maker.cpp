@@ -7,6 +7,8 @@ namespace nccltap::analysis {
 namespace {
 
 constexpr int kMostSlots = 512;
+// One launch in this many, where the pattern repeats only a few times.
+constexpr std::int64_t kWarmUpAtMost = 6;
 // Two events on one stream can read this much out of order.
 constexpr double kEventResolution = 2e3;
 
@@ -60,6 +62,7 @@ RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
     if (rank.marked_steps == 0 && rank.pattern) {
       state.step = state.steps.advance(*rank.pattern, Signature::of(context.place.seat, row));
       context.completes_step = state.steps.step_is_whole(*rank.pattern);
+      state.launch.warming_up = state.step < 1 && state.launches * kWarmUpAtMost <= rank.launches;
     }
   }
   context.step = rank.marked_steps > 0 ? row.step : state.step;
@@ -118,7 +121,7 @@ void EntryMaker::time_launch(const Row& row, RankState& state) const {
   }
   const std::optional<GpuSpan> span = gpu_span_of(row);
   if (!span) {
-    ++state.breaks;
+    state.breaks += row.comm != nullptr && row.comm->size == 1 ? 0 : 1;
     return;
   }
   launch.timed = true;

@@ -57,8 +57,7 @@ void note_failure(int seat, const Row& row, RankScan& rank) {
 void note_setup(const Row& row, SeatScan& seat) {
   const std::optional<std::int64_t> took = plausible(row.host_dur_ns);
   if (creates_communicator(row.op)) {
-    // A split that has not made its communicator, or makes none, can only name the parent.
-    if (seat.created_by.empty() && seat.ops == 0) {
+    if (seat.created_by.empty()) {
       seat.created_by = row.op_name();
       seat.setup_ns = row.status == Status::ok ? took : std::nullopt;
     }
@@ -90,6 +89,10 @@ void note_route(const Row& row, SeatScan& seat) {
   }
   if (row.kind == Kind::coll) {
     advance(seat.collectives, row);
+    if (row.replay && row.seq) {
+      std::int64_t& latest = seat.replays[*row.seq];
+      latest = std::max(latest, *row.replay);
+    }
   }
   const int size = std::max(row.comm->size.value_or(0), 0);
   const bool is_root = row.root && row.root == row.comm->rank;
@@ -106,6 +109,10 @@ void note_times(const Row& row, const std::optional<GpuSpan>& span, RankScan& ra
   const std::optional<std::int64_t> called = call_time_of(row);
   keep_least(rank.first_ns, called);
   keep_greatest(rank.last_ns, called);
+  // With no peer there may be nothing to launch.
+  if (!span && row.comm != nullptr && row.comm->size == 1) {
+    return;
+  }
   rank.ended_launches += row.status == Status::ok ? 1 : 0;
   if (!span) {
     return;
@@ -119,6 +126,23 @@ void note_times(const Row& row, const std::optional<GpuSpan>& span, RankScan& ra
     rank.longest_launch_ns = std::max(rank.longest_launch_ns, span->end - span->arrival);
   }
 }
+
+struct RowIds {
+  std::int64_t count = 0;
+  std::optional<std::int64_t> last;
+  // From the first call that moves data.
+  std::optional<std::int64_t> first_call;
+  std::int64_t since_first_call = 0;
+
+  void add(const Row& row) {
+    ++count;
+    keep_greatest(last, plausible(row.id));
+    if (!first_call && moves_data(row.kind)) {
+      first_call = plausible(row.id);
+    }
+    since_first_call += first_call ? 1 : 0;
+  }
+};
 
 // Reads one process.
 class SourceScanner {
@@ -137,8 +161,15 @@ class SourceScanner {
     while (const Row* row = rows.next()) {
       add(*row);
     }
+    // A call that is lost still takes an id.
+    const std::int64_t dropped = rows.process().dropped;
+    const std::int64_t last_id = ids_.last.value_or(-1);
+    const bool has_gaps =
+        dropped > 0 && last_id - ids_.first_call.value_or(0) >= ids_.since_first_call;
     for (RankState& state : states_) {
       RankScan& rank = scan_.ranks[state.rank];
+      rank.has_gaps = has_gaps;
+      rank.may_lack_its_last_calls = dropped > 0 && dropped > last_id + 1 - ids_.count;
       end_exchange(state);
       rank.pattern = state.patterns.pattern();
       rank.broke_pattern = state.patterns.broke_pattern();
@@ -175,6 +206,7 @@ class SourceScanner {
     RankState& state = *std::ranges::find(states_, place.rank, &RankState::rank);
     RankScan& rank = scan_.ranks[place.rank];
     ++rank.rows;
+    ids_.add(row);
     if (!state.exchange.continues_with(row)) {
       end_exchange(state);
     }
@@ -185,6 +217,29 @@ class SourceScanner {
       ++rank.setup_calls;
       if (place.seat != kNobody) {
         note_setup(row, scan_.seats[place.seat]);
+      }
+      if (row.op == Op::comm_split && row.status != Status::error) {
+        note_split(place, row);
+      }
+    }
+  }
+
+  // All ranks of the parent must call it, so that is where its absentees are.
+  void note_split(Place place, const Row& row) {
+    constexpr std::string_view kLabel = "parent=";
+    const std::size_t label = row.info.find(kLabel);
+    if (label == std::string_view::npos) {
+      return;
+    }
+    const std::string_view rest = row.info.substr(label + kLabel.size());
+    const std::optional<CommId> parent = parse_comm(rest.substr(0, rest.find(' ')));
+    std::vector<KeptCall>& open_calls = scan_.ranks[place.rank].open_calls;
+    for (const int seat : layout_.ranks[place.rank].seats) {
+      if (layout_.group_of(seat).id == parent) {
+        ++scan_.seats[seat].splits_begun;
+        if (!open_calls.empty() && open_calls.back().id == row.id) {
+          open_calls.back().parent_seat = seat;
+        }
       }
     }
   }
@@ -314,6 +369,7 @@ class SourceScanner {
   const std::vector<bool>& samples_clock_;
   Scan& scan_;
   std::vector<RankState> states_;
+  RowIds ids_;
 };
 
 // In a communicator that spans hosts, the first and the last member on each host speak for its

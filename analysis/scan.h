@@ -33,6 +33,8 @@ struct KeptCall {
   std::optional<std::int64_t> bytes;
   std::optional<std::int64_t> called_ns;
   std::optional<std::int64_t> started_ns;
+  // For a split: the seat in the communicator that is being split.
+  int parent_seat = kNobody;
 
   void assign(int its_seat, const Row& row);
 };
@@ -66,6 +68,10 @@ struct RankScan {
   std::optional<std::int64_t> first_ns;
   std::optional<std::int64_t> last_ns;
   std::optional<std::int64_t> last_gpu_end_ns;
+  // Its process lost calls between its first and last rows, or may have lost some after them.
+  // The size cap removes only the oldest, which is neither.
+  bool has_gaps = false;
+  bool may_lack_its_last_calls = false;
 
   // Unfinished or aborted, in call order: the oldest, if there are very many.
   std::vector<KeptCall> open_calls;
@@ -120,6 +126,8 @@ struct SeatScan {
   std::int64_t meetings = 0;
   std::int64_t gpu_total_ns = 0;
   Reach collectives;
+  // For each captured collective, by seq, its latest replay.
+  std::map<std::int64_t, std::int64_t> replays;
   // By rank in the communicator.
   std::map<int, PeerScan> peers;
   std::int64_t bytes_to_each = 0;
@@ -133,6 +141,7 @@ struct SeatScan {
   // When it first began to end the communicator, and when it aborted it.
   std::optional<std::int64_t> left_ns;
   std::optional<std::int64_t> aborted_ns;
+  int splits_begun = 0;
 };
 
 struct Scan {

@@ -88,15 +88,14 @@ void StepMeter::add_launch(int worker, const RowContext& context) {
   }
   if (context.step > rank.step) {
     // Where few launches are timed, the host's calls keep the same beat.
-    std::optional<double> now = launch.called;
-    if (rank.on_gpu) {
-      now = launch.timed ? std::optional(launch.start) : std::nullopt;
-    }
-    if (now) {
-      end_step(rank, *now, workers_[worker]);
+    if (!rank.on_gpu || launch.timed) {
+      const double now = rank.on_gpu ? launch.start : launch.called;
+      end_step(rank, now, workers_[worker]);
+      rank.began = now;
+    } else {
+      rank.began.reset();
     }
     rank.step = context.step;
-    rank.began = now;
     rank.busy_before = rank.busy.length();
     ++rank.begun;
   }

@@ -1,0 +1,276 @@
+#include "analysis/delay_log.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/split.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::size_t kMostWindows = 128;
+constexpr std::size_t kPausesKept = 6;
+constexpr std::array kCauses{Cause::cpu_late, Cause::gpu_busy, Cause::inside_call};
+// So that one long pause does not outweigh a thousand chronic delays.
+constexpr double kHeaviestLateness = 50e6;
+
+template <typename Value>
+MedianOfOthers medians_of(const Match& match, const Stages::Cohort& cohort, const Value& value) {
+  thread_local std::vector<double> values;
+  values.clear();
+  for (const int member : cohort) {
+    values.push_back(std::invoke(value, match.members[member]));
+  }
+  return MedianOfOthers(values);
+}
+
+// Where the time went that made `late` that much later than the others.
+Cause cause_of(const Match& match, const Stages::Cohort& cohort, const Entry& late,
+               double lateness) {
+  double in_calls = -late.in_calls;
+  double queued = -late.queued;
+  for (const int member : cohort) {
+    if (!match.members[member].has_host_times) {
+      return Cause::unknown;
+    }
+    in_calls += match.members[member].in_calls;
+    queued += match.members[member].queued;
+  }
+  const auto others = static_cast<double>(cohort.size() - 1);
+  if (late.in_calls - (in_calls / others) >= lateness / 2) {
+    return Cause::inside_call;
+  }
+  // It was called in time if it then lay on the stream for that much longer than the others'.
+  return late.queued - (queued / others) >= lateness / 2 ? Cause::gpu_busy : Cause::cpu_late;
+}
+
+GroupDelays plan_periods(const Study& study, const Group& group) {
+  constexpr std::int64_t kEnoughPeriods = 8;
+  constexpr std::int64_t kLeastMeetingsOfPart = 3;
+  const int seat = group.seats.front();
+  const SeatScan& scanned = study.scan.seats[seat];
+  const RankScan& rank = study.scan.ranks[study.layout.seats[seat].rank];
+  std::int64_t per_step = 0;
+  if (rank.marked_steps > 0) {
+    per_step = scanned.meetings / rank.marked_steps;
+  } else if (rank.pattern && rank.pattern->launches_on.contains(seat)) {
+    per_step = rounded(rank.pattern->launches_on.at(seat) * static_cast<double>(scanned.meetings) /
+                       static_cast<double>(std::max<std::int64_t>(scanned.launches, 1)));
+  }
+  GroupDelays plan{.meetings_per_period = std::max<std::int64_t>(per_step, 1),
+                   .periods_are_steps = per_step > 0};
+  // A profile of two or three steps can still show a rank that is late all through them.
+  if (scanned.meetings < plan.meetings_per_period * kEnoughPeriods) {
+    const std::int64_t part =
+        std::max(scanned.meetings / (kEnoughPeriods + 1), kLeastMeetingsOfPart);
+    if (part < plan.meetings_per_period) {
+      plan = {.meetings_per_period = part};
+    }
+  }
+  if (per_step == 0) {
+    plan.meetings_per_period = kLeastMeetingsOfPart;
+  }
+  return plan;
+}
+
+}  // namespace
+
+Cause SeatDelays::main_cause() const {
+  const auto* const heaviest = std::ranges::max_element(causes);
+  const double all = causes[0] + causes[1] + causes[2];
+  return *heaviest > all / 2 ? kCauses[heaviest - causes.begin()] : Cause::unknown;
+}
+
+std::size_t SeatDelays::class_of(double pause) {
+  const double doublings = std::log2(std::max(pause / kShortestPause, 1.0));
+  return std::min(static_cast<std::size_t>(doublings), kPauseClasses - 1);
+}
+
+DelayLog::DelayLog(const Study& study, const Stages& stages, SlotLog& slots, LatenessMap& map)
+    : study_(study),
+      stages_(stages),
+      slots_(slots),
+      map_(map),
+      seats_(study.layout.seats.size()),
+      open_(study.layout.seats.size()),
+      progress_(study.layout.groups.size()) {
+  for (const Group& group : study.layout.groups) {
+    groups_.push_back(plan_periods(study, group));
+  }
+}
+
+void DelayLog::add(const Match& match) {
+  const Entry& first = match.members.front();
+  const std::vector<Stages::Cohort>& cohorts = stages_.cohorts_of(match.group);
+  if (!match.whole || cohorts.empty() || !std::ranges::all_of(match.members, &Entry::is_meeting)) {
+    return;
+  }
+  GroupProgress& progress = progress_[match.group];
+  progress.meetings += progress.started ? 1 : 0;
+  // Without a common clock there is no lateness, and a first use is set-up.
+  if (!all_timed(match) || !std::isfinite(study_.clocks.error_in(match.group))) {
+    return;
+  }
+  if (std::ranges::none_of(match.members, &Entry::first_use)) {
+    const bool own_is_known =
+        progress.started && std::ranges::all_of(match.members, &Entry::own_is_known);
+    for (const Stages::Cohort& cohort : cohorts) {
+      compare(match, cohort, own_is_known);
+    }
+    progress.known_meetings += own_is_known ? 1 : 0;
+  }
+  if (!progress.started || progress.meetings >= groups_[match.group].meetings_per_period) {
+    if (progress.known_meetings > 0) {
+      end_period(match, first.end);
+    }
+    progress.started = true;
+    progress.period_start = first.end;
+    progress.meetings = 0;
+    progress.known_meetings = 0;
+  }
+}
+
+void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known) {
+  const MedianOfOthers arrivals = medians_of(match, cohort, &Entry::arrival);
+  const bool is_first = progress_[match.group].known_meetings == 0;
+  const Entry* last = &match.members[cohort.front()];
+  for (const int member : cohort) {
+    const Entry& entry = match.members[member];
+    const double lateness = entry.arrival - arrivals.without(entry.arrival);
+    last = entry.arrival > last->arrival ? &entry : last;
+    map_.add(entry.seat, entry.arrival,
+             entry.polled && lateness < entry.uncertainty ? 0 : lateness);
+    if (own_is_known) {
+      OpenPeriod& open = open_[entry.seat];
+      const double step = is_first ? 0 : lateness - open.previous;
+      open.own += entry.own;
+      open.doubt += entry.doubt;
+      open.lateness += lateness;
+      open.squared_lateness += lateness * lateness;
+      open.squared_steps += step * step;
+      open.peak = std::max(open.peak, lateness);
+      open.previous = lateness;
+    }
+  }
+  if (slots_.is_needed()) {
+    slots_.add_meeting(match, cohort, arrivals, medians_of(match, cohort, &Entry::end));
+  }
+  const double lateness = last->arrival - arrivals.without(last->arrival);
+  weigh_cause(match, cohort, *last, lateness);
+  if (lateness >= SeatDelays::kShortestPause && !last->warming_up) {
+    note_pauses(match, cohort, arrivals, own_is_known);
+  } else {
+    for (const int member : cohort) {
+      open_[match.members[member].seat].inherited = 0;
+    }
+  }
+}
+
+void DelayLog::weigh_cause(const Match& match, const Stages::Cohort& cohort, const Entry& last,
+                           double lateness) {
+  const auto* const cause = std::ranges::find(kCauses, cause_of(match, cohort, last, lateness));
+  if (cause != kCauses.end()) {
+    const double weight = std::min(lateness, kHeaviestLateness);
+    seats_[last.seat].causes[cause - kCauses.begin()] += weight * weight;
+  }
+}
+
+void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
+                           const MedianOfOthers& arrivals, bool own_is_known) {
+  const MedianOfOthers owns = medians_of(match, cohort, &Entry::own);
+  const MedianOfOthers doubts = medians_of(match, cohort, &Entry::doubt);
+  const MedianOfOthers uncertainties = medians_of(match, cohort, &Entry::uncertainty);
+  // All left the previous meeting together, so any lateness is their own, timed or not.
+  const bool direct = std::ranges::all_of(match.members, &Entry::follows_meeting);
+  for (const int member : cohort) {
+    const Entry& entry = match.members[member];
+    const double lateness = entry.arrival - arrivals.without(entry.arrival) - entry.uncertainty -
+                            uncertainties.without(entry.uncertainty);
+    double own = direct ? lateness - study_.clocks.error_in(match.group) : 0;
+    if (own_is_known) {
+      const double doubt = 2 * std::abs(entry.doubt - doubts.without(entry.doubt));
+      own = std::min(lateness, entry.own - owns.without(entry.own) - doubt);
+    }
+    // Lateness that it brought to an overlapped operation is still there at the next.
+    const double carried =
+        std::exchange(open_[entry.seat].inherited, std::max(lateness - own, 0.0));
+    if (own - carried < SeatDelays::kShortestPause) {
+      continue;
+    }
+    SeatDelays& seat = seats_[entry.seat];
+    ++seat.pause_counts[SeatDelays::class_of(own)];
+    if (seat.pauses.size() == kPausesKept && own <= seat.pauses.back().length) {
+      continue;
+    }
+    seat.pauses.resize(std::min(seat.pauses.size(), kPausesKept - 1));
+    seat.pauses.push_back({.length = own,
+                           .when = entry.arrival - own,
+                           .usual_own = own_is_known ? owns.without(entry.own) : 0,
+                           .seq = entry.seq,
+                           .op = entry.arguments.op,
+                           .cause = cause_of(match, cohort, entry, own)});
+    std::ranges::sort(seat.pauses, std::greater{}, &Pause::length);
+  }
+}
+
+void DelayLog::end_period(const Match& match, double now) {
+  GroupProgress& progress = progress_[match.group];
+  std::vector<Stretch>& stretches = groups_[match.group].stretches;
+  if (stretches.size() == kMostWindows && stretches.back().periods == progress.periods_per_window) {
+    halve_windows(match.group);
+  }
+  if (stretches.empty() || stretches.back().periods == progress.periods_per_window) {
+    stretches.push_back({.start = progress.period_start});
+  }
+  stretches.back().length += std::max(now - progress.period_start, 1.0);
+  ++stretches.back().periods;
+
+  const auto meetings = static_cast<double>(progress.known_meetings);
+  for (const Stages::Cohort& cohort : stages_.cohorts_of(match.group)) {
+    const MedianOfOthers owns =
+        medians_of(match, cohort, [&](const Entry& entry) { return open_[entry.seat].own; });
+    const MedianOfOthers doubts =
+        medians_of(match, cohort, [&](const Entry& entry) { return open_[entry.seat].doubt; });
+    for (const int member : cohort) {
+      OpenPeriod& open = open_[match.members[member].seat];
+      SeatDelays& seat = seats_[match.members[member].seat];
+      // A timer that is descheduled more than the others' must not make its rank look slow.
+      const double doubt = 2 * std::abs(open.doubt - doubts.without(open.doubt));
+      const double seen = open.own - owns.without(open.own);
+      const double excess = std::copysign(std::max(std::abs(seen) - doubt, 0.0), seen);
+      seat.windows.resize(stretches.size());
+      Window& window = seat.windows.back();
+      window.excess += static_cast<float>(excess);
+      window.excess_if_slower += static_cast<float>(std::max(seen, 0.0));
+      window.lateness += static_cast<float>(open.lateness - (seen - excess));
+      window.peak += static_cast<float>(open.peak);
+      seat.squared_steps += open.squared_steps;
+      seat.squared_distances += open.squared_lateness - (open.lateness * open.lateness / meetings);
+      open = {.inherited = open.inherited};
+    }
+  }
+}
+
+void DelayLog::halve_windows(int group) {
+  const auto halve = [](auto& values, const auto& joined) {
+    for (std::size_t index = 0; index < values.size() / 2; ++index) {
+      values[index] = joined(values[2 * index], values[(2 * index) + 1]);
+    }
+    values.resize(values.size() / 2);
+  };
+  halve(groups_[group].stretches, [](const Stretch& one, const Stretch& next) {
+    return Stretch{one.start, one.length + next.length, one.periods + next.periods};
+  });
+  for (const int seat : study_.layout.groups[group].seats) {
+    halve(seats_[seat].windows, [](const Window& one, const Window& next) {
+      return Window{one.excess + next.excess, one.excess_if_slower + next.excess_if_slower,
+                    one.lateness + next.lateness, one.peak + next.peak};
+    });
+  }
+  progress_[group].periods_per_window *= 2;
+}
+
+}  // namespace nccltap::analysis

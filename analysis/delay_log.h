@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "analysis/entry.h"
+#include "analysis/finding.h"
+#include "analysis/lateness_map.h"
+#include "analysis/slot_log.h"
+#include "analysis/stages.h"
+#include "analysis/study.h"
+
+// How each member of a communicator compares with the others of its stage, over time. A *meeting*
+// is a collective or an all-to-all, and a *period* is one step's worth of a communicator's
+// meetings.
+namespace nccltap::analysis {
+
+// One member's sums over a few periods, each measured from the median of the others.
+struct Window {
+  // Its own time beyond theirs, and the same without the periods in which it was quicker.
+  float excess = 0;
+  float excess_if_slower = 0;
+  // Its lateness over all meetings, and at each period's worst.
+  float lateness = 0;
+  float peak = 0;
+};
+
+// When a window was. All members of a communicator share them.
+struct Stretch {
+  double start = 0;
+  double length = 0;
+  std::int64_t periods = 0;
+};
+
+// One meeting to which a member came late by its own doing.
+struct Pause {
+  double length = 0;
+  // When it should have arrived, and the others' own time before that.
+  double when = 0;
+  double usual_own = 0;
+  std::int64_t seq = 0;
+  Op op = Op::other;
+  Cause cause = Cause::unknown;
+};
+
+struct SeatDelays {
+  // Counts pauses by doublings of their length, from kShortestPause on.
+  static constexpr std::size_t kPauseClasses = 20;
+  static constexpr double kShortestPause = 2e6;
+
+  std::vector<Window> windows;
+  // The longest few.
+  std::vector<Pause> pauses;
+  std::array<std::uint32_t, kPauseClasses> pause_counts{};
+  // The weight of evidence for cpu_late, gpu_busy and inside_call.
+  std::array<double, 3> causes{};
+  // Within periods: the squares of the lateness's steps from meeting to meeting, and of its
+  // distances from the period's mean.
+  double squared_steps = 0;
+  double squared_distances = 0;
+
+  [[nodiscard]] Cause main_cause() const;
+  [[nodiscard]] static std::size_t class_of(double pause);
+};
+
+struct GroupDelays {
+  std::vector<Stretch> stretches;
+  std::int64_t meetings_per_period = 1;
+  // Whether a period is known to be a step.
+  bool periods_are_steps = false;
+};
+
+class DelayLog {
+ public:
+  DelayLog(const Study& study, const Stages& stages, SlotLog& slots, LatenessMap& map);
+
+  // Different communicators may come at once.
+  void add(const Match& match);
+
+  [[nodiscard]] const SeatDelays& of_seat(int seat) const { return seats_[seat]; }
+  [[nodiscard]] const GroupDelays& of_group(int group) const { return groups_[group]; }
+
+ private:
+  // One member's sums over the period that is under way.
+  struct OpenPeriod {
+    double own = 0;
+    double doubt = 0;
+    double lateness = 0;
+    double squared_lateness = 0;
+    double squared_steps = 0;
+    double peak = 0;
+    // At the previous meeting: its lateness, and the part of that which was not its own doing.
+    double previous = 0;
+    double inherited = 0;
+  };
+
+  struct GroupProgress {
+    std::int64_t meetings = 0;
+    std::int64_t known_meetings = 0;
+    std::int64_t periods_per_window = 1;
+    double period_start = 0;
+    bool started = false;
+  };
+
+  void compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known);
+  void weigh_cause(const Match& match, const Stages::Cohort& cohort, const Entry& last,
+                   double lateness);
+  void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
+                   bool own_is_known);
+  void end_period(const Match& match, double now);
+  void halve_windows(int group);
+
+  const Study& study_;
+  const Stages& stages_;
+  SlotLog& slots_;
+  LatenessMap& map_;
+  std::vector<SeatDelays> seats_;
+  std::vector<OpenPeriod> open_;
+  std::vector<GroupDelays> groups_;
+  std::vector<GroupProgress> progress_;
+};
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,107 @@
+#include "analysis/errors.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/naming.h"
+#include "analysis/wording.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::string_view kRemoteError = "ncclRemoteError";
+
+// All failures with one result.
+struct Outbreak {
+  const Failures* first = nullptr;
+  int first_rank = 0;
+  std::optional<std::int64_t> time_ns;
+  std::vector<int> ranks;
+  std::int64_t calls = 0;
+};
+
+std::string advice_for(std::string_view result) {
+  if (result == "ncclInvalidArgument" || result == "ncclInvalidUsage") {
+    return "The job passed NCCL something that it refuses: fix that call.";
+  }
+  if (result == kRemoteError) {
+    return "A peer went away or the network failed. Find the rank that ended first, and check the "
+           "links of the hosts named.";
+  }
+  if (result == "ncclUnhandledCudaError") {
+    return "A CUDA call failed inside NCCL. Look for an earlier CUDA error or a lack of memory on "
+           "that rank, and for Xid messages in its host's kernel log.";
+  }
+  return "Run with NCCL_DEBUG=WARN for NCCL's own account, and check the network interfaces, "
+         "shared memory and limits of the hosts named.";
+}
+
+Finding describe(const Study& study, const Outbreak& outbreak, bool is_second_hand) {
+  const Layout& layout = study.layout;
+  const Failures& first = *outbreak.first;
+  Finding finding{.kind = FindingKind::error,
+                  .cause = Cause::nccl_error,
+                  .ranks = is_second_hand ? std::vector<int>() : outbreak.ranks,
+                  .op = first.first.name,
+                  .time_ns = outbreak.time_ns,
+                  .advice = advice_for(first.result),
+                  .parties = {{.role = "failed", .ranks = outbreak.ranks, .detail = first.result}},
+                  .measures = {{"failed_calls", static_cast<double>(outbreak.calls)}}};
+  finding.summary = "NCCL returned " + (first.result.empty() ? "an error" : first.result) + " to " +
+                    who_text(layout, outbreak.ranks) +
+                    (outbreak.calls > 1 ? ", first from " : " from ") + finding.op +
+                    (first.arguments.empty() ? "" : '(' + first.arguments + ')');
+  if (outbreak.ranks.size() > 1) {
+    finding.summary += " on rank " + std::to_string(outbreak.first_rank);
+  }
+  if (first.first.seat != kNobody) {
+    finding.comm = layout.group_of(first.first.seat).id;
+    finding.summary += " in " + comm_text(layout, layout.group_of(first.first.seat));
+  }
+  finding.summary += first.text.empty() ? "." : ": \"" + first.text + "\".";
+  if (is_second_hand) {
+    finding.summary += " That probably follows from the other fault.";
+  }
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> find_errors(const Study& study, std::span<const Finding> others) {
+  const Layout& layout = study.layout;
+  std::map<std::string_view, Outbreak> by_result;
+  for (int index = 0; index < std::ssize(layout.ranks); ++index) {
+    const Rank& rank = layout.ranks[index];
+    for (const Failures& failures : study.scan.ranks[index].failures) {
+      Outbreak& outbreak = by_result[failures.result];
+      const std::optional<std::int64_t> time =
+          study.clocks.aligned(rank.host, failures.first.called_ns);
+      if (outbreak.first == nullptr || time < outbreak.time_ns) {
+        outbreak.first = &failures;
+        outbreak.first_rank = rank.global;
+        outbreak.time_ns = time;
+      }
+      outbreak.ranks.push_back(rank.global);
+      outbreak.calls += failures.count;
+    }
+  }
+  const bool has_origin =
+      std::ranges::any_of(others, [](const Finding& other) { return !other.ranks.empty(); });
+  std::vector<Finding> findings;
+  for (auto& [result, outbreak] : by_result) {
+    sort_unique(outbreak.ranks);
+    const std::optional<std::int64_t> time = outbreak.time_ns;
+    const bool follows_another = std::ranges::any_of(
+        by_result, [&](const auto& other) { return other.second.time_ns < time; });
+    findings.push_back(
+        describe(study, outbreak, result == kRemoteError && (has_origin || follows_another)));
+  }
+  std::ranges::stable_sort(findings, {}, &Finding::time_ns);
+  return findings;
+}
+
+}  // namespace nccltap::analysis

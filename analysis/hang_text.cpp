@@ -1,0 +1,176 @@
+#include "analysis/hang_text.h"
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <string_view>
+
+#include "analysis/arithmetic.h"
+#include "analysis/naming.h"
+#include "analysis/wording.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr auto kRoles = std::to_array<std::string_view>(
+    {"finished it", "entered", "entered, or has it queued", "called it", "inside the call",
+     "has it queued", "never called it", "not known", "no file"});
+static_assert(kRoles.size() == static_cast<std::size_t>(Presence::no_file) + 1);
+
+std::string_view outcome_text(Status status) {
+  switch (status) {
+    case Status::ok:
+      return "which ended";
+    case Status::error:
+      return "which failed";
+    case Status::aborted:
+      return "which was aborted";
+    case Status::calling:
+      return "which has not returned";
+    case Status::queued:
+    case Status::running:
+      return "which has not ended";
+    case Status::captured:
+      return "captured into a graph";
+    default:
+      return "whose end was not seen";
+  }
+}
+
+}  // namespace
+
+std::vector<int> globals_of(const Layout& layout, std::span<const int> ranks) {
+  std::vector<int> globals;
+  globals.reserve(ranks.size());
+  for (const int rank : ranks) {
+    globals.push_back(layout.ranks[rank].global);
+  }
+  sort_unique(globals);
+  return globals;
+}
+
+std::string blockage_text(const Layout& layout, const Blockage& blockage) {
+  std::string text = operation_text(layout, *blockage.call);
+  if (blockage.group != kNobody) {
+    text += blockage.call->kind == Kind::setup ? " of " : " on ";
+    text += comm_text(layout, layout.groups[blockage.group]);
+  }
+  return text;
+}
+
+Finding begin_hang(const Study& study, const Blockage& blockage) {
+  const Layout& layout = study.layout;
+  Finding finding{.kind = FindingKind::hang,
+                  .seq = blockage.call->seq,
+                  .op = blockage.call->name,
+                  .time_ns = blockage.since_ns,
+                  .measures = {{"waited_ns", blockage.waited}}};
+  if (blockage.group != kNobody) {
+    finding.comm = layout.groups[blockage.group].id;
+  }
+  std::map<Presence, std::vector<int>> by_presence;
+  for (const Attendee& attendee : blockage.attendees) {
+    if (attendee.global) {
+      by_presence[attendee.presence].push_back(*attendee.global);
+    }
+  }
+  for (auto& [presence, ranks] : by_presence) {
+    sort_unique(ranks);
+    finding.parties.push_back({.role = std::string(kRoles[static_cast<std::size_t>(presence)]),
+                               .ranks = std::move(ranks)});
+  }
+
+  const std::vector<int> waiters = globals_of(layout, blockage.waiters);
+  const std::string length = blockage.waited > 0 ? ' ' + duration_text(blockage.waited) : "";
+  finding.summary = "The job hangs in " + blockage_text(layout, blockage);
+  if (waiters.empty()) {
+    finding.summary += ", unfinished for" + (length.empty() ? " a while" : length);
+  } else {
+    finding.summary += ", where " + ranks_text(waiters) + " waited" + length;
+  }
+  finding.summary += blockage.aborted ? " until it was aborted." : ".";
+  return finding;
+}
+
+std::string last_seen_text(const Study& study, int rank) {
+  const Layout& layout = study.layout;
+  const RankScan& scanned = study.scan.ranks[rank];
+  // The oldest unfinished call is where the GPU is, however far the host ran on.
+  const KeptCall* call = scanned.last_call ? &*scanned.last_call : nullptr;
+  if (!scanned.open_calls.empty()) {
+    call = &scanned.open_calls.front();
+  }
+  if (call == nullptr) {
+    return "with no call on record";
+  }
+  std::string text = "last seen in " + operation_text(layout, *call);
+  if (call->seat != kNobody) {
+    text += " on " + comm_text(layout, layout.group_of(call->seat));
+  }
+  return text + ", " + std::string(outcome_text(call->status));
+}
+
+std::string conduct_text(Cause cause, std::span<const int> ranks) {
+  switch (cause) {
+    case Cause::queued_behind_gpu_work:
+      return agree(ranks, "has", "have") + " not reached it: earlier work on the GPU has not ended";
+    case Cause::stuck_in_call:
+      return agree(ranks, "is", "are") + " stuck inside an NCCL call on the host";
+    case Cause::stuck_in_init:
+      return "never joined it";
+    case Cause::died:
+      return "died: " + agree(ranks, "its heartbeat", "their heartbeats") +
+             " stopped when the wait began";
+    case Cause::exited:
+      return "exited without calling it";
+    case Cause::no_file:
+      return "left no file, and nothing else explains the hang";
+    case Cause::unmatched_transfer:
+      return "never called the matching send or receive";
+    case Cause::never_called:
+      return "never called it";
+    default:
+      return "did not get through it";
+  }
+}
+
+std::string hang_advice(Cause cause) {
+  switch (cause) {
+    case Cause::queued_behind_gpu_work:
+      return "Look for a kernel that does not end on that GPU, with cuda-gdb or nvidia-smi, and "
+             "for "
+             "Xid messages in its host's kernel log.";
+    case Cause::stuck_in_call:
+      return "Take a native stack of that process (py-spy dump --native, or gdb), and run with "
+             "NCCL_DEBUG=INFO to see what NCCL was setting up.";
+    case Cause::all_entered:
+      return "No rank is late, so suspect the network or a GPU: check the links and the kernel "
+             "logs "
+             "of the hosts in that communicator, and run with NCCL_DEBUG=INFO.";
+    case Cause::stuck_in_init:
+      return "Check that every rank started and reached this point, and that all can reach each "
+             "other: see NCCL_SOCKET_IFNAME, the firewall and NCCL_DEBUG=INFO.";
+    case Cause::died:
+      return "Read that rank's log, and its host's kernel log for an out-of-memory kill or an Xid.";
+    case Cause::exited:
+      return "That rank left its loop early: look for an exception in its log, or for ranks with "
+             "different numbers of batches.";
+    case Cause::no_file:
+      return "If that rank's file is on another host, gather it and run this again. Otherwise "
+             "check "
+             "that the rank started, and that its host is up.";
+    case Cause::deadlock:
+      return "Make all ranks issue these operations in the same order, or put them in one group.";
+    case Cause::unmatched_transfer:
+      return "Check that each send has its receive, with the same peer and communicator, and take "
+             "a stack of the rank that did not call (py-spy dump).";
+    case Cause::never_called:
+      return "Take a stack of that rank (py-spy dump), or read its log: it is outside NCCL, "
+             "perhaps "
+             "in data loading, a lock or an exception handler.";
+    default:
+      return "Take stacks of the ranks named (py-spy dump), and read their logs.";
+  }
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,340 @@
+#include "analysis/hangs.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "analysis/arithmetic.h"
+#include "analysis/hang_origins.h"
+#include "analysis/hang_text.h"
+#include "analysis/naming.h"
+#include "analysis/wording.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::size_t kMostRanksPlaced = 8;
+constexpr std::size_t kMostDeadlocks = 4;
+constexpr std::size_t kMostHopsTold = 6;
+
+bool has(const Blockage& blockage, Presence presence) {
+  return std::ranges::find(blockage.attendees, presence, &Attendee::presence) !=
+         blockage.attendees.end();
+}
+
+bool is_creation(const Blockage& blockage) {
+  return creates_communicator(blockage.call->op);
+}
+
+class HangReporter {
+ public:
+  HangReporter(const Study& study, std::int64_t stall_ns, Result& result)
+      : study_(study),
+        layout_(study.layout),
+        standstill_(study, stall_ns),
+        found_(find_hang_origins(study, standstill_)),
+        result_(result) {}
+
+  // Whether there is a hang.
+  bool report() {
+    const std::size_t before = result_.findings.size();
+    if (report_mismatch()) {
+      return true;
+    }
+    if (!found_.origins.empty()) {
+      add(describe_origins());
+    }
+    const std::size_t deadlocks = std::min(found_.deadlocks.size(), kMostDeadlocks);
+    for (const Deadlock& deadlock : std::span(found_.deadlocks).first(deadlocks)) {
+      add(describe_deadlock(deadlock));
+    }
+    // Anything else may well follow from those.
+    if (result_.findings.size() == before && !found_.dead_ends.empty()) {
+      add(describe_dead_end());
+    }
+    return result_.findings.size() > before;
+  }
+
+ private:
+  void add(Finding finding) {
+    std::vector<int> others = globals_of(layout_, found_.stuck);
+    std::erase_if(others,
+                  [&](int rank) { return std::ranges::binary_search(finding.ranks, rank); });
+    if (!others.empty()) {
+      finding.parties.push_back({.role = "waiting, here or elsewhere", .ranks = std::move(others)});
+    }
+    if (finding.advice.empty()) {
+      finding.advice = hang_advice(finding.cause);
+    }
+    result_.findings.push_back(std::move(finding));
+  }
+
+  // Once ranks have disagreed, who seems absent later says nothing of whose fault it is.
+  bool report_mismatch() {
+    const Blockage* longest = nullptr;
+    const Finding* reason = nullptr;
+    for (const Blockage& blockage : standstill_.blockages()) {
+      if (!blockage.stalled || blockage.group == kNobody) {
+        continue;
+      }
+      const auto mismatch =
+          std::ranges::find(result_.findings, layout_.groups[blockage.group].id, &Finding::comm);
+      if (mismatch != result_.findings.end() && (!longest || blockage.waited > longest->waited)) {
+        longest = &blockage;
+        reason = &*mismatch;
+      }
+    }
+    if (longest == nullptr) {
+      return false;
+    }
+    Finding finding = begin_hang(study_, *longest);
+    finding.cause = reason->cause;
+    finding.ranks = reason->ranks;
+    finding.summary += " That follows from the mismatch at #" +
+                       std::to_string(reason->seq.value_or(0)) + " on the same communicator.";
+    finding.advice = "Fix the mismatch.";
+    add(std::move(finding));
+    return true;
+  }
+
+  [[nodiscard]] Cause cause_of(const Origin& origin) const {
+    const int rank = origin.attendee.rank;
+    const std::vector<KeptCall>& open = study_.scan.ranks[rank].open_calls;
+    if (standstill_.died_before(rank, *origin.blockage)) {
+      return Cause::died;
+    }
+    if (open.empty() && layout_.process_of(rank).exited && !origin.blockage->aborted) {
+      return Cause::exited;
+    }
+    if (is_creation(*origin.blockage)) {
+      return Cause::stuck_in_init;
+    }
+    if (!open.empty() && moves_data(open.front().kind)) {
+      if (open.front().status == Status::calling) {
+        return Cause::stuck_in_call;
+      }
+      const bool is_queued =
+          origin.attendee.presence == Presence::queued || open.front().status == Status::queued;
+      if (is_queued) {
+        return Cause::queued_behind_gpu_work;
+      }
+    }
+    if (origin.attendee.presence != Presence::never_called) {
+      return Cause::unknown;
+    }
+    return origin.blockage->call->kind == Kind::p2p ? Cause::unmatched_transfer
+                                                    : Cause::never_called;
+  }
+
+  // The operation that most of the origins are absent from, and a collective before a transfer.
+  [[nodiscard]] const Blockage& most_telling() const {
+    const auto merit = [&](const Origin& origin) {
+      return std::pair(origin.blockage->call->kind != Kind::p2p, origin.blockage->waited);
+    };
+    return *std::ranges::max_element(found_.origins, {}, merit)->blockage;
+  }
+
+  [[nodiscard]] Finding describe_origins() const {
+    const Blockage& shown = most_telling();
+    Finding finding = begin_hang(study_, shown);
+    std::map<int, const Attendee*> absent_here;
+    for (const int absent : shown.absent) {
+      absent_here[shown.attendees[absent].rank] = &shown.attendees[absent];
+    }
+    std::map<std::pair<bool, Cause>, std::vector<int>> by_conduct;
+    std::vector<int> all;
+    for (Origin origin : found_.origins) {
+      const auto here = absent_here.find(origin.attendee.rank);
+      if (here != absent_here.end()) {
+        origin = {.attendee = *here->second, .blockage = &shown};
+      }
+      by_conduct[{here == absent_here.end(), cause_of(origin)}].push_back(origin.attendee.rank);
+      all.push_back(origin.attendee.rank);
+    }
+    std::ranges::sort(all);
+    finding.ranks = globals_of(layout_, all);
+    finding.cause = by_conduct.begin()->first.second;
+    finding.advice = hang_advice(finding.cause);
+    for (const auto& [conduct, ranks] : by_conduct) {
+      const std::vector<int> globals = globals_of(layout_, ranks);
+      finding.summary +=
+          (conduct.first ? " Others wait in another operation, and " + who_text(layout_, globals)
+                         : ' ' + capitalised(who_text(layout_, globals))) +
+          ' ' + conduct_text(conduct.second, globals) + '.';
+      finding.cause = conduct.second == finding.cause ? finding.cause : Cause::unknown;
+    }
+    for (const int rank : std::span(all).first(std::min(all.size(), kMostRanksPlaced))) {
+      finding.parties.push_back({.role = "at fault",
+                                 .ranks = {layout_.ranks[rank].global},
+                                 .detail = last_seen_text(study_, rank)});
+    }
+    if (all.size() == 1 && study_.scan.ranks[all.front()].last_call) {
+      finding.summary += " It was " + last_seen_text(study_, all.front()) + '.';
+    }
+    return finding;
+  }
+
+  // Those that left their own pattern of calls; failing that, those that stand against a majority
+  // in one operation; failing that, all.
+  [[nodiscard]] std::vector<int> at_fault_in(const Deadlock& deadlock) const {
+    std::vector<int> strayed = deadlock.ranks;
+    std::erase_if(strayed, [&](int rank) { return !study_.scan.ranks[rank].broke_pattern; });
+    if (!strayed.empty() && strayed.size() < deadlock.ranks.size()) {
+      return strayed;
+    }
+    for (const Blockage* wait : deadlock.waits) {
+      std::vector<int> against = deadlock.ranks;
+      std::erase_if(against,
+                    [&](int rank) { return std::ranges::binary_search(wait->waiters, rank); });
+      if (!against.empty() && against.size() * 2 < deadlock.ranks.size()) {
+        return against;
+      }
+    }
+    return deadlock.ranks;
+  }
+
+  [[nodiscard]] Finding describe_deadlock(const Deadlock& deadlock) const {
+    Finding finding = begin_hang(study_, *deadlock.waits.front());
+    const std::vector<int> at_fault = at_fault_in(deadlock);
+    finding.cause = Cause::deadlock;
+    finding.ranks = globals_of(layout_, at_fault);
+    finding.summary = "The job is deadlocked";
+    for (std::size_t hop = 0; hop < deadlock.cycle.size(); ++hop) {
+      const int rank = deadlock.cycle[hop];
+      const int next = deadlock.cycle[(hop + 1) % deadlock.cycle.size()];
+      finding.cycle.push_back(layout_.ranks[rank].global);
+      if (hop < kMostHopsTold) {
+        // Its own end of a transfer, which says whether it sends or receives.
+        Blockage wait = *deadlock.waits[hop];
+        const auto own = std::ranges::find(wait.attendees, rank, &Attendee::rank);
+        wait.call = own != wait.attendees.end() && own->call != nullptr ? own->call : wait.call;
+        finding.summary += (hop == 0 ? ": rank " : "; rank ") +
+                           std::to_string(finding.cycle.back()) + " waits in " +
+                           blockage_text(layout_, wait) + " for rank " +
+                           std::to_string(layout_.ranks[next].global);
+      }
+    }
+    finding.summary += deadlock.cycle.size() > kMostHopsTold ? "; and so on." : ".";
+    const auto is_unmatched = [](const Blockage* wait) {
+      return wait->call->kind == Kind::p2p && has(*wait, Presence::never_called);
+    };
+    if (std::ranges::any_of(deadlock.waits, is_unmatched)) {
+      finding.summary += " That send or receive is unmatched.";
+    }
+    finding.summary +=
+        ' ' + capitalised(who_text(layout_, finding.ranks)) +
+        (at_fault.size() < deadlock.ranks.size() ? " left the order of calls that the others keep."
+                                                 : " disagree on the order of their calls.");
+    return finding;
+  }
+
+  [[nodiscard]] Finding describe_dead_end() const {
+    std::vector<int> fileless;
+    const Blockage* shown = found_.dead_ends.front();
+    for (const Blockage* blockage : found_.dead_ends) {
+      for (const Attendee& attendee : blockage->attendees) {
+        if (attendee.presence == Presence::no_file && attendee.global) {
+          shown = fileless.empty() ? blockage : shown;
+          fileless.push_back(*attendee.global);
+        }
+      }
+    }
+    sort_unique(fileless);
+    // Where all are present in one, that explains the others' waits better than a missing file.
+    const auto complete = std::ranges::find_if(found_.dead_ends, [](const Blockage* blockage) {
+      return blockage->call->kind == Kind::coll && has(*blockage, Presence::entered) &&
+             !has(*blockage, Presence::no_file) && !has(*blockage, Presence::unsure);
+    });
+    if (complete != found_.dead_ends.end()) {
+      shown = *complete;
+      fileless.clear();
+    }
+    Finding finding = begin_hang(study_, *shown);
+    if (fileless.empty()) {
+      explain_without_blame(*shown, finding);
+    } else {
+      blame_fileless(*shown, fileless, finding);
+    }
+    return finding;
+  }
+
+  void blame_fileless(const Blockage& blockage, const std::vector<int>& fileless,
+                      Finding& finding) const {
+    // A rank writes its file from its first call on, so none is the very sign of one that never
+    // joined. Later on, most of a job's files can be missing only because they were not gathered.
+    if (is_creation(blockage)) {
+      finding.cause = Cause::stuck_in_init;
+      finding.ranks = fileless;
+      finding.summary += ' ' + capitalised(ranks_text(fileless)) +
+                         " left no file, and so probably never called NCCL.";
+    } else if (layout_.missing_ranks.size() <= layout_.ranks.size()) {
+      finding.cause = Cause::no_file;
+      finding.ranks = fileless;
+      finding.summary += ' ' + capitalised(ranks_text(fileless)) + ' ' +
+                         conduct_text(Cause::no_file, fileless) + '.';
+    } else {
+      finding.cause = Cause::no_file;
+      finding.summary +=
+          " Most ranks' files are missing, so there is not enough evidence to say "
+          "whose fault it is.";
+    }
+  }
+
+  static void explain_without_blame(const Blockage& blockage, Finding& finding) {
+    if (blockage.attendees.empty() || has(blockage, Presence::unsure) ||
+        has(blockage, Presence::no_file)) {
+      finding.cause = is_creation(blockage) ? Cause::stuck_in_init : Cause::unknown;
+      finding.summary +=
+          " There is not enough evidence to say whose fault it is: a member that "
+          "did not enter may have lost records, be inside a graph replay, or be "
+          "unknown.";
+    } else if (blockage.waiters.empty()) {
+      finding.cause = Cause::queued_behind_gpu_work;
+      finding.summary +=
+          " No rank has reached it: on all that called it, earlier work on the GPU "
+          "has not ended.";
+    } else if (is_creation(blockage)) {
+      finding.cause = Cause::stuck_in_init;
+      finding.summary += " All its ranks have called it, but they do not connect.";
+    } else if (has(blockage, Presence::perhaps_entered)) {
+      finding.cause = Cause::all_entered;
+      finding.summary +=
+          " All its ranks have called it. Its start was not watched, so one may "
+          "still have it queued behind other GPU work.";
+    } else {
+      finding.cause = Cause::all_entered;
+      finding.summary += " All its ranks have entered it, and it does not end.";
+    }
+  }
+
+  const Study& study_;
+  const Layout& layout_;
+  Standstill standstill_;
+  HangOrigins found_;
+  Result& result_;
+};
+
+}  // namespace
+
+void add_hangs(const Study& study, std::int64_t stall_ns, Result& result) {
+  if (HangReporter(study, stall_ns, result).report() || result.coverage.unfinished == 0) {
+    return;
+  }
+  const bool timer_stalled = std::ranges::any_of(study.scan.ranks, [](const RankScan& rank) {
+    return std::ranges::count(rank.open_calls, Status::unknown, &KeptCall::status) > 0;
+  });
+  std::string text = "The record ends with " + count_text(result.coverage.unfinished, "operation") +
+                     " unfinished, none known to have been so for longer than " +
+                     duration_text(static_cast<double>(stall_ns)) +
+                     ". The job was killed, or is still running.";
+  if (timer_stalled) {
+    text += " Some could not be watched, because the timer had stalled or the driver failed.";
+  }
+  result.notes.push_back({.kind = NoteKind::unfinished, .text = std::move(text)});
+}
+
+}  // namespace nccltap::analysis

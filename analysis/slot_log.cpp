@@ -1,0 +1,65 @@
+#include "analysis/slot_log.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace nccltap::analysis {
+
+SlotLog::SlotLog(const Study& study) {
+  needed_ = std::ranges::any_of(study.scan.ranks, [](const RankScan& rank) {
+    return rank.placed_launches > 0 && !rank.is_fully_timed();
+  });
+  if (!needed_) {
+    return;
+  }
+  latest_.resize(study.layout.ranks.size());
+  for (int seat = 0; seat < std::ssize(study.layout.seats); ++seat) {
+    launches_.emplace_back(slots_of(study, seat));
+    lateness_.emplace_back(study.scan.seats[seat].meetings > 0 ? slots_of(study, seat) : 0);
+  }
+}
+
+void SlotLog::add_launch(const Row& row, const RowContext& context) {
+  const Entry& launch = *context.launch;
+  if (launch.seat == kNobody || (!launch.timed && row.comm->size == 1)) {
+    return;
+  }
+  const SlotId previous = std::exchange(latest_[context.place.rank], {launch.seat, launch.slot});
+  if (launch.first_use || launch.warming_up) {
+    return;
+  }
+  SlotLaunches& slot = launches_[launch.seat][launch.slot];
+  if (slot.majority == 0) {
+    slot.previous = previous;
+  }
+  slot.majority += slot.previous == previous ? 1 : -1;
+  ++slot.launches;
+  slot.is_meeting = row.kind == Kind::coll;
+  if (launch.timed) {
+    slot.length.add(launch.length());
+  }
+}
+
+void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
+                          const MedianOfOthers& arrivals, const MedianOfOthers& ends) {
+  if (std::ranges::any_of(match.members, &Entry::warming_up)) {
+    return;
+  }
+  for (const int member : cohort) {
+    const Entry& entry = match.members[member];
+    std::vector<SlotLateness>& slots = lateness_[entry.seat];
+    // A file that is still being written may have gained its first meeting since the first pass.
+    if (std::cmp_greater_equal(entry.slot, slots.size())) {
+      continue;
+    }
+    SlotLateness& slot = slots[entry.slot];
+    const double lateness = entry.arrival - arrivals.without(entry.arrival);
+    const double doubt = entry.polled ? entry.uncertainty : 0;
+    (entry.follows_meeting ? slot.direct : slot.indirect)
+        .add(lateness - std::clamp(lateness, -doubt, doubt));
+    slot.at_end.add(entry.polled ? 0 : entry.end - ends.without(entry.end));
+    slot.shared_slot = match.members[cohort.front()].slot;
+  }
+}
+
+}  // namespace nccltap::analysis

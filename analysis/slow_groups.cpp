@@ -1,0 +1,197 @@
+#include "analysis/slow_groups.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/naming.h"
+#include "analysis/wording.h"
+#include "model/bandwidth.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::int64_t kLeastSamples = 3;
+constexpr double kLeastRatio = 1.25;
+// Three of its four transfers must be this much slower than its siblings' median.
+constexpr double kLeastSteadyRatio = 1.15;
+constexpr double kLeastExcess = 20e3;
+constexpr double kLeastShareOfRun = 0.005;
+constexpr std::size_t kMostSiblingsAsked = 32;
+constexpr std::size_t kMostFindings = 8;
+
+// One communicator's transfers of one operation and size.
+struct Sample {
+  int group = 0;
+  const OperationSizes* sizes = nullptr;
+  const OperationTally* tally = nullptr;
+  double median = 0;
+  // Each has an error of its own under polling, or across hosts.
+  double error = 0;
+};
+
+struct Slowness {
+  // Its slow operation that costs the most, with its siblings' median there.
+  Sample worst;
+  double usual = 0;
+  double worst_cost = 0;
+  int siblings = 0;
+  // What all of its slow operations cost each member.
+  double cost = 0;
+};
+
+bool share_a_rank(const Layout& layout, const Group& one, int other) {
+  return std::ranges::any_of(one.seats, [&](int seat) {
+    const std::vector<int>& own = layout.ranks[layout.seats[seat].rank].seats;
+    return std::ranges::any_of(own, [&](int each) { return layout.seats[each].group == other; });
+  });
+}
+
+void compare_with_siblings(const Layout& layout, const Sample& sample,
+                           std::span<const Sample> alike, std::map<int, Slowness>& slow) {
+  const Group& group = layout.groups[sample.group];
+  std::vector<double> medians;
+  std::vector<double> errors;
+  // An even spread of them, since neighbours may share the fault.
+  const std::size_t stride = (alike.size() / kMostSiblingsAsked) | 1;
+  for (std::size_t index = 0; index < alike.size(); index += stride) {
+    const Sample& other = alike[index];
+    // A group that crosses more hosts is slower by nature.
+    if (layout.groups[other.group].hosts.size() >= group.hosts.size() &&
+        !share_a_rank(layout, group, other.group)) {
+      medians.push_back(other.median);
+      errors.push_back(other.error);
+    }
+  }
+  if (medians.empty()) {
+    return;
+  }
+  const double usual = median_of(medians);
+  const double excess = sample.median - usual;
+  const double noise = medians.size() > 2 ? 4 * spread_of(medians) : 0;
+  const auto steady = static_cast<double>(sample.tally->transfers.quantile(0.25));
+  if (sample.median < kLeastRatio * usual || steady < kLeastSteadyRatio * usual ||
+      excess < kLeastExcess + noise + sample.error + median_of(errors)) {
+    return;
+  }
+  const double cost = excess * static_cast<double>(sample.tally->finished) / sample.tally->ranks;
+  Slowness& slowness = slow[sample.group];
+  slowness.cost += cost;
+  if (cost > slowness.worst_cost) {
+    slowness = {sample, usual, cost, static_cast<int>(medians.size()), slowness.cost};
+  }
+}
+
+// Values that some member has and most ranks of the job do not.
+std::vector<Party> unusual_settings(std::span<const Setting> settings,
+                                    std::span<const int> members) {
+  std::vector<Party> parties;
+  for (const Setting& setting : settings) {
+    std::vector<int> inside;
+    std::ranges::set_intersection(setting.ranks, members, std::back_inserter(inside));
+    const auto outside = [&](const Setting& other) {
+      return std::ranges::count_if(
+          other.ranks, [&](int rank) { return !std::ranges::binary_search(members, rank); });
+    };
+    const auto is_commoner = [&](const Setting& other) {
+      return other.name == setting.name && outside(other) > outside(setting);
+    };
+    if (!inside.empty() && std::ranges::any_of(settings, is_commoner)) {
+      const std::string value = setting.value.empty() ? " unset" : '=' + setting.value;
+      parties.push_back(
+          {.role = "setting differs", .ranks = inside, .detail = setting.name + value});
+    }
+  }
+  return parties;
+}
+
+Finding describe(const Study& study, const Slowness& slowness, std::span<const Setting> settings) {
+  const Layout& layout = study.layout;
+  const Sample& worst = slowness.worst;
+  const Group& group = layout.groups[worst.group];
+  Finding finding{.kind = FindingKind::slow_group,
+                  .cause = Cause::slow_transfer,
+                  .ranks = layout.globals_of(group),
+                  .comm = group.id,
+                  .op = worst.sizes->name};
+  const std::vector<std::string> hosts = layout.hosts_of(finding.ranks);
+  const std::int64_t bytes = worst.tally->most_bytes;
+  finding.summary = capitalised(comm_text(layout, group)) +
+                    (hosts.empty() ? "" : ", on " + list_text(hosts) + ',') +
+                    " is slow once all its ranks have arrived: " + finding.op + " of " +
+                    bytes_text(bytes) + " takes " + duration_text(worst.median) + " there, and " +
+                    duration_text(slowness.usual) + " on groups like it. No late rank causes this.";
+  finding.parties = unusual_settings(settings, finding.ranks);
+  std::vector<std::string> differences;
+  differences.reserve(finding.parties.size());
+  for (const Party& party : finding.parties) {
+    differences.push_back(party.detail + " on " + ranks_text(party.ranks));
+  }
+  if (!differences.empty()) {
+    finding.summary += " It differs from the other ranks in " + list_text(differences) + '.';
+    finding.advice = "Make those settings agree first. ";
+  }
+  finding.advice += group.hosts.size() > 1
+                        ? "Check the network between those hosts: link speed and error counters, "
+                          "GPUDirect, and nccl-tests on just those hosts."
+                        : "Check the links between those GPUs with nvidia-smi topo -m and nvlink "
+                          "-s, and run nccl-tests on just them.";
+  const double bus_bytes =
+      static_cast<double>(bytes) * bus_factor(worst.sizes->op, group.size.value_or(0));
+  finding.measures = {{"transfer_ns", worst.median},
+                      {"siblings_transfer_ns", slowness.usual},
+                      {"busbw_gbs", bus_bytes / worst.median},
+                      {"siblings_busbw_gbs", bus_bytes / std::max(slowness.usual, 1.0)},
+                      {"siblings", static_cast<double>(slowness.siblings)},
+                      {"lost_share", slowness.cost / study.clocks.duration_ns()}};
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> find_slow_groups(const Study& study, std::span<const Setting> settings) {
+  const Layout& layout = study.layout;
+  std::map<std::tuple<std::size_t, Op, std::int64_t>, std::vector<Sample>> alike;
+  for (const auto& [group, operations] : study.scan.operations.by_group()) {
+    for (const OperationSizes& sizes : operations) {
+      for (const auto& [bytes, tally] : sizes.by_size) {
+        const std::int64_t samples = tally.transfers.count();
+        // Calls in a bucket, or of unknown size, need not be alike.
+        if (samples >= kLeastSamples && bytes > 0 && !sizes.bucketed) {
+          alike[{layout.groups[group].seats.size(), sizes.op, bytes}].push_back(
+              {group, &sizes, &tally, static_cast<double>(tally.transfers.quantile(0.5)),
+               tally.transfer_error_ns / static_cast<double>(samples)});
+        }
+      }
+    }
+  }
+  std::map<int, Slowness> by_group;
+  for (const auto& [key, samples] : alike) {
+    for (const Sample& sample : samples) {
+      compare_with_siblings(layout, sample, samples, by_group);
+    }
+  }
+
+  std::vector<const Slowness*> slow;
+  for (const auto& [group, slowness] : by_group) {
+    if (slowness.cost >= kLeastShareOfRun * study.clocks.duration_ns()) {
+      slow.push_back(&slowness);
+    }
+  }
+  std::ranges::stable_sort(slow, std::greater{}, &Slowness::cost);
+  std::vector<Finding> findings;
+  for (const Slowness* slowness : std::span(slow).first(std::min(slow.size(), kMostFindings))) {
+    findings.push_back(describe(study, *slowness, settings));
+  }
+  if (slow.size() > 1) {
+    findings.front().measures.push_back({"slow_groups", static_cast<double>(slow.size())});
+  }
+  return findings;
+}
+
+}  // namespace nccltap::analysis

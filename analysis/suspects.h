@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analysis/delay_log.h"
+#include "analysis/slot_log.h"
+#include "analysis/stages.h"
+#include "analysis/study.h"
+
+namespace nccltap::analysis {
+
+// A rank that one communicator shows to be chronically slow by its own doing.
+struct Suspect {
+  int seat = 0;
+  // What it loses in a period, and that period's length.
+  double delay = 0;
+  double period = 0;
+  bool period_is_step = false;
+  // The periods, or under sampling the meetings, that show it.
+  std::int64_t observations = 0;
+  bool sampled = false;
+  // Where only a part of the run shows it.
+  std::optional<double> from;
+  std::optional<double> until;
+};
+
+// The tests that both searches put a suspect to. Shares are of the period's length.
+namespace chronic {
+
+// Ranks of a healthy job differ by a percent or two.
+inline constexpr double kLeastShare = 0.025;
+// With thousands of ranks, the innocent that is unluckiest comes to about four standard errors.
+inline constexpr double kStandardErrors = 5;
+// Lateness that is carried from meeting to meeting has a von Neumann ratio below this; lateness
+// that arises anew each time has about 2.
+inline constexpr double kCarriedBelow = 0.9;
+
+// Where the others are often late by chance, as on an overloaded host, one rank may be so a little
+// more often for a long time. `chance` is the mean share by which they are.
+[[nodiscard]] inline double least_over_chance(double chance) {
+  return chance * std::clamp(75 * chance, 1.5, 5.0);
+}
+
+// Ranks that wake from one operation are served in some order, which can be the same every time.
+// So a delay on the host must be longer than that, at one meeting or over the period.
+[[nodiscard]] inline bool is_long_enough(double delay, double peak, Cause cause) {
+  return cause == Cause::gpu_busy ? delay >= 20e3 : peak >= 300e3 || delay >= 1e6;
+}
+
+// A rank that was held up once is late for each overlapped operation that follows, and only the
+// first shows the reason. So it is cleared if what it waited elsewhere covers its worst lateness.
+[[nodiscard]] inline bool may_be_second_hand(double waited, double peak, double delay,
+                                             double period) {
+  return waited > 0.6 * peak && waited > std::min(0.01 * period, 0.1 * delay);
+}
+
+}  // namespace chronic
+
+// From ranks that timed every launch, step by step.
+[[nodiscard]] std::vector<Suspect> suspects_by_step(const Study& study, const Stages& stages,
+                                                    const DelayLog& delays);
+// From ranks that timed a sample.
+[[nodiscard]] std::vector<Suspect> suspects_by_slot(const Study& study, const Stages& stages,
+                                                    const DelayLog& delays, const SlotLog& slots);
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,201 @@
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <map>
+#include <span>
+
+#include "analysis/arithmetic.h"
+#include "analysis/slot_estimates.h"
+#include "analysis/suspects.h"
+
+namespace nccltap::analysis {
+namespace {
+
+using chronic::kLeastShare;
+
+constexpr double kLeastSamples = 3;
+// The mean of a normal distribution's positive part, in standard deviations.
+constexpr double kChancePerDeviation = 0.4;
+
+// The sums over some of a seat's slots.
+struct Evidence {
+  Estimate fell_behind;
+  Estimate waited;
+  double noise = 0;
+  double samples = 0;
+
+  void add(const SlotEstimate& slot) {
+    fell_behind += slot.fell_behind;
+    waited += slot.waited;
+    noise += slot.noise;
+    samples += slot.samples;
+  }
+  // Waiting less than its peers elsewhere is not held against it.
+  [[nodiscard]] double delay() const { return fell_behind.value - std::max(waited.value, 0.0); }
+
+  [[nodiscard]] bool stands_out(double period, double standard_errors) const {
+    const double chance = kChancePerDeviation * std::sqrt(noise) / period;
+    const double own = fell_behind.value - waited.value;
+    return samples >= kLeastSamples && delay() >= kLeastShare * period &&
+           delay() >= chronic::least_over_chance(chance) * period &&
+           fell_behind.value >= standard_errors * std::sqrt(fell_behind.variance) &&
+           own >= standard_errors * std::sqrt(fell_behind.variance + waited.variance);
+  }
+};
+
+// Of the lateness from slot to slot; see chronic::kCarriedBelow.
+std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
+  constexpr float kLeastSlots = 4;
+  Moments lateness;
+  std::vector<double> squared_steps;
+  const SlotEstimate* previous = nullptr;
+  for (const SlotEstimate& slot : slots) {
+    if (slot.samples > 0) {
+      lateness.add(slot.fell_behind.value);
+      const double step = slot.fell_behind.value - (previous ? previous : &slot)->fell_behind.value;
+      squared_steps.push_back(step * step);
+      previous = &slot;
+    }
+  }
+  if (lateness.count < kLeastSlots || lateness.squares < 1e6) {
+    return std::nullopt;
+  }
+  return mean_of(squared_steps) * lateness.count / lateness.squares;
+}
+
+class SlotSearch {
+ public:
+  SlotSearch(const Study& study, const Stages& stages, const DelayLog& delays, const SlotLog& slots)
+      : study_(study),
+        stages_(stages),
+        delays_(delays),
+        estimates_(estimate_slots(study, stages, slots)),
+        is_late_(study.layout.ranks.size()) {
+    for (int seat = 0; seat < std::ssize(estimates_); ++seat) {
+      Evidence all;
+      for (const SlotEstimate& slot : estimates_[seat]) {
+        all.add(slot);
+      }
+      if (all.samples > 0 && all.fell_behind.value >= kLeastShare * period_of(seat)) {
+        is_late_[study.layout.seats[seat].rank] = true;
+      }
+      if (const std::optional<double> ratio = von_neumann_ratio(estimates_[seat])) {
+        ratios_[stages.role_of(seat)].push_back(*ratio);
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<Suspect> search() const {
+    std::vector<Suspect> suspects;
+    for (int seat = 0; seat < std::ssize(estimates_); ++seat) {
+      const int rank = study_.layout.seats[seat].rank;
+      // A lost row shifts all later launches into other slots.
+      if (study_.scan.ranks[rank].is_fully_timed() || study_.scan.ranks[rank].has_gaps) {
+        continue;
+      }
+      if (const std::optional<Suspect> suspect = examine(seat)) {
+        suspects.push_back(*suspect);
+      }
+    }
+    return suspects;
+  }
+
+ private:
+  [[nodiscard]] double period_of(int seat) const {
+    const RankScan& rank = study_.scan.ranks[study_.layout.seats[seat].rank];
+    const auto length = static_cast<double>(rank.last_ns.value_or(0) - rank.first_ns.value_or(0));
+    const auto launches = static_cast<double>(study_.scan.seats[seat].launches);
+    return std::max(length * static_cast<double>(estimates_[seat].size()) / std::max(launches, 1.0),
+                    1.0);
+  }
+
+  // It may have waited, unseen, for a rank that is late too.
+  [[nodiscard]] bool may_hide_a_wait(int own) const {
+    const Layout& layout = study_.layout;
+    const Group& group = layout.group_of(own);
+    const auto is_late = [&](int seat) {
+      return seat != kNobody && seat != own && is_late_[layout.seats[seat].rank];
+    };
+    if (study_.scan.seats[own].meetings > 0 && std::ranges::any_of(group.seats, is_late)) {
+      return true;
+    }
+    return std::ranges::any_of(study_.scan.seats[own].peers, [&](const auto& peer) {
+      return is_late(layout.seat_in(group, peer.first));
+    });
+  }
+
+  [[nodiscard]] bool is_usable(const SlotEstimate& slot) const {
+    return slot.samples > 0 && slot.waited_is_known &&
+           std::ranges::none_of(slot.unseen_seats, [&](int seat) { return may_hide_a_wait(seat); });
+  }
+
+  [[nodiscard]] std::optional<Suspect> examine(int seat) const {
+    const double period = period_of(seat);
+    Evidence all;
+    Evidence direct;
+    Evidence worst;
+    Estimate waited;
+    double peak = 0;
+    for (const SlotEstimate& slot : estimates_[seat]) {
+      peak = std::max(peak, slot.fell_behind.value);
+      waited += slot.waited_is_known ? slot.waited : Estimate{};
+      if (!is_usable(slot)) {
+        continue;
+      }
+      all.add(slot);
+      if (slot.waited.variance == 0) {
+        direct.add(slot);
+      }
+      // The best of many slots must pass a stricter test.
+      Evidence alone;
+      alone.add(slot);
+      if (alone.delay() > worst.delay() && alone.stands_out(period, chronic::kStandardErrors + 1)) {
+        worst = alone;
+      }
+    }
+    const auto ratios = ratios_.find(stages_.role_of(seat));
+    const bool carries =
+        ratios != ratios_.end() && median_of(ratios->second) < chronic::kCarriedBelow;
+    Evidence shown = worst;
+    for (const Evidence& sum : {direct, all}) {
+      if (!carries && sum.stands_out(period, chronic::kStandardErrors)) {
+        shown = sum;
+      }
+    }
+    const bool surely_waited = waited.value > 2 * std::sqrt(waited.variance);
+    if (shown.samples == 0 ||
+        !chronic::is_long_enough(shown.delay(), peak, delays_.of_seat(seat).main_cause()) ||
+        (surely_waited && chronic::may_be_second_hand(waited.value, peak, shown.delay(), period))) {
+      return std::nullopt;
+    }
+    const RankScan& rank = study_.scan.ranks[study_.layout.seats[seat].rank];
+    const bool in_pattern = rank.pattern && rank.pattern->launches_on.contains(seat);
+    return Suspect{.seat = seat,
+                   .delay = shown.delay(),
+                   .period = period,
+                   .period_is_step = in_pattern && rank.pattern->launches_on.at(seat) ==
+                                                       std::ssize(estimates_[seat]),
+                   .observations = rounded(shown.samples),
+                   .sampled = true};
+  }
+
+  const Study& study_;
+  const Stages& stages_;
+  const DelayLog& delays_;
+  std::vector<std::vector<SlotEstimate>> estimates_;
+  // By rank, whoever's fault it is.
+  std::vector<bool> is_late_;
+  std::map<Stages::Role, std::vector<double>> ratios_;
+};
+
+}  // namespace
+
+std::vector<Suspect> suspects_by_slot(const Study& study, const Stages& stages,
+                                      const DelayLog& delays, const SlotLog& slots) {
+  if (!slots.is_needed()) {
+    return {};
+  }
+  return SlotSearch(study, stages, delays, slots).search();
+}
+
+}  // namespace nccltap::analysis
