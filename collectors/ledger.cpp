@@ -49,6 +49,9 @@ void Ledger::add(const journal::Setup& setup) {
     ++setups_dropped_;
   } else if (!dropped_setups_.contains(setup.id)) {
     facts_.add(setup);
+    if (setup.duration != journal::kNone) {
+      copies_.add(setup);
+    }
   } else if (setup.duration != journal::kNone) {
     dropped_setups_.erase(setup.id);
   }

@@ -41,7 +41,8 @@ class Ledger {
   std::mutex mutex_;
   std::string bytes_;
   journal::BlockBuilder facts_{journal::BlockKind::facts, bytes_};
-  // Every row needs its communicator, so those are written again in a later block.
+  // Many rows depend on a communicator and on its abort, so those are written again in a later
+  // block.
   std::string copy_bytes_;
   std::string due_copies_;
   journal::BlockBuilder copies_{journal::BlockKind::facts, copy_bytes_};

@@ -82,6 +82,8 @@ std::int64_t Recorder::do_round(bool is_last) {
     ledger_.take_blocks(facts_);
   }
   if (is_last) {
+    // For the copies, which otherwise follow in the next round.
+    ledger_.take_blocks(facts_);
     sink_.retry_now();
   }
 

@@ -37,7 +37,9 @@ class Row:
         self.flags = set(filter(None, cells["flags"].split("+")))
 
     def __repr__(self):
-        shown = {name: value for name, value in vars(self).items() if value not in (None, "", set())}
+        shown = {
+            name: value for name, value in vars(self).items() if value not in (None, "", set())
+        }
         return f"Row({shown})"
 
 
@@ -176,5 +178,8 @@ def _check_same_call(row, op):
     assert (row.op, row.stream) == (op.op, op.stream), (row, op)
     assert (row.comm_rank, row.comm_size, row.device) == (op.rank, op.size, op.device), (row, op)
     if row.op not in ("Signal", "WaitSignal"):
-        assert (row.count, row.dtype, row.redop or None) == (op.count, op.dtype, op.redop), (row, op)
+        assert (row.count, row.dtype, row.redop or None) == (op.count, op.dtype, op.redop), (
+            row,
+            op,
+        )
         assert (row.root, row.peer) == (op.root, op.peer), (row, op)

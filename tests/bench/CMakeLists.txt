@@ -1,0 +1,23 @@
+# Stand-ins that return at once, so that what is left to measure is ours. scripts/bench runs these.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+if(NOT NCCLTAP_SANITIZE AND NOT NCCLTAP_FUZZ)
+  add_library(instant_cuda SHARED instant_cuda.cpp)
+  set_target_properties(instant_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+  add_library(instant_nccl SHARED instant_nccl.cpp)
+  set_target_properties(instant_nccl PROPERTIES OUTPUT_NAME nccl SUFFIX .so.2)
+  add_library(bare_interposer SHARED bare_interposer.cpp)
+  target_link_libraries(bare_interposer PRIVATE ${CMAKE_DL_LIBS})
+
+  foreach(program call_loop steady_state_audit)
+    add_executable(${program} ${program}.cpp)
+    target_link_libraries(${program} PRIVATE instant_nccl instant_cuda Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_options(${program} PRIVATE LINKER:--no-as-needed LINKER:--disable-new-dtags)
+    set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+  endforeach()
+  set_target_properties(steady_state_audit PROPERTIES ENABLE_EXPORTS ON)
+
+  nccltap_add_if_present(export)
+  if(NCCLTAP_CLI)
+    nccltap_add_if_present(analysis)
+  endif()
+endif()

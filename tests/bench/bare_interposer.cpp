@@ -1,0 +1,32 @@
+// The floor: only the driver calls that timing a launch needs, and nothing recorded.
+#include <dlfcn.h>
+
+#include "instant.h"
+
+namespace {
+
+template <typename Function>
+Function* next(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+// NOLINTBEGIN(bugprone-throwing-static-initialization): dlsym does not throw.
+auto* all_reduce = next<decltype(ncclAllReduce)>("ncclAllReduce");
+auto* get_current = next<int(void**)>("cuCtxGetCurrent");
+auto* is_capturing = next<int(void*, int*)>("cuStreamIsCapturing");
+auto* record = next<int(void*, void*)>("cuEventRecord");
+// NOLINTEND(bugprone-throwing-static-initialization)
+
+}  // namespace
+
+int ncclAllReduce(const void* source, void* target, std::size_t count, int type, int redop,
+                  void* comm, void* stream) {
+  void* context = nullptr;
+  int status = 0;
+  get_current(&context);
+  is_capturing(stream, &status);
+  record(context, stream);
+  const int result = all_reduce(source, target, count, type, redop, comm, stream);
+  record(context, stream);
+  return result;
+}

@@ -1,0 +1,9 @@
+# A job that does what a script says. tests/support/puppet.py writes the scripts.
+add_executable(puppet cuda_commands.cpp nccl_commands.cpp process_commands.cpp script.cpp)
+target_link_libraries(puppet PRIVATE gpusim_cudart gpusim_nccl Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(puppet PRIVATE -O1)
+
+# Preloaded to make the disk stall or fill up.
+add_library(faulty_disk SHARED faulty_disk.cpp)
+target_compile_options(faulty_disk PRIVATE -fno-sanitize=all)
+set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
