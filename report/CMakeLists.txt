@@ -19,6 +19,6 @@ configure_file(page_files.cpp.in page_files.cpp @ONLY)
 
 nccltap_add_layer(report
   SOURCES diff_text.cpp html.cpp json.cpp overview.cpp table.cpp tables.cpp terminal.cpp text.cpp
-          ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
+          traffic_table.cpp ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
   USES nccltap_analysis nccltap_model)
 target_link_libraries(nccltap_report PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

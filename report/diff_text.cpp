@@ -85,8 +85,10 @@ Table operations_table(const Difference& difference, std::size_t most_rows) {
                           {"Wait"},
                           {"Transfer"}}};
   for (const auto& operation : leading(difference.operations, most_rows, table)) {
-    const OperationSide before = operation.before.value_or(OperationSide{});
-    const OperationSide after = operation.after.value_or(OperationSide{});
+    // An operation that only one run has shows that run's figures alone.
+    const OperationSide before =
+        operation.before.value_or(operation.after.value_or(OperationSide{}));
+    const OperationSide after = operation.after.value_or(before);
     const auto durations = [&](std::optional<std::int64_t> OperationSide::*field) {
       return pair_cell(duration_cell(before.*field), duration_cell(after.*field));
     };

@@ -11,13 +11,12 @@
 
 #include "analysis/wording.h"
 #include "report/overview.h"
+#include "report/traffic_table.h"
 
 namespace nccltap::report {
 namespace {
 
 using analysis::Result;
-
-constexpr int kWidestGrid = 8;
 
 Cell ranks_cell(std::vector<int> ranks) {
   if (ranks.empty()) {
@@ -50,6 +49,16 @@ std::size_t telling_id_length(const Result& result) {
   return starts.size() == result.communicators.size() ? kShort : std::string::npos;
 }
 
+std::set<int> ranks_at_fault(const Result& result) {
+  std::set<int> ranks;
+  for (const analysis::Finding& finding : result.findings) {
+    if (finding.kind != analysis::FindingKind::slow_group) {
+      ranks.insert(finding.ranks.begin(), finding.ranks.end());
+    }
+  }
+  return ranks;
+}
+
 class TableMaker {
  public:
   TableMaker(const Result& result, std::size_t most_rows)
@@ -61,7 +70,7 @@ class TableMaker {
   [[nodiscard]] Table all_to_alls() const;
   [[nodiscard]] Table communicators() const;
   [[nodiscard]] Table steps() const;
-  [[nodiscard]] Table traffic() const;
+  [[nodiscard]] Table traffic() const { return traffic_table(result_.matrix, most_rows_); }
   [[nodiscard]] Table clocks() const;
   [[nodiscard]] Table settings() const;
 
@@ -69,10 +78,6 @@ class TableMaker {
   [[nodiscard]] Cell comm_cell(std::optional<CommId> id) const {
     return text_cell(id ? name_of_comm(*id).substr(0, id_length_) : "");
   }
-  [[nodiscard]] Cell matrix_ranks_cell(int index) const;
-  [[nodiscard]] std::int64_t matrix_bytes(int source, int destination) const;
-  void fill_grid(Table& table) const;
-  void fill_heaviest_pairs(Table& table) const;
 
   const Result& result_;
   std::size_t most_rows_;
@@ -83,8 +88,8 @@ Table TableMaker::ranks() const {
   Table table{.id = "ranks",
               .title = "Ranks",
               .caption =
-                  "By the waiting that each caused, summed over the ranks that waited. A delay "
-                  "that a rank only passed on counts for its origin.",
+                  "Those at fault come first. Caused wait is summed over the ranks that waited, "
+                  "and a delay that a rank only passed on counts for its origin.",
               .columns = {{"Rank"},
                           {"Host", Align::left},
                           {"GPU"},
@@ -95,8 +100,10 @@ Table TableMaker::ranks() const {
                           {"Was last"},
                           {"Caused wait"}}};
   std::vector<analysis::RankSummary> ranks = result_.ranks;
-  std::ranges::stable_sort(ranks, std::greater{},
-                           [](const auto& rank) { return rank.caused_wait_ns.value_or(0); });
+  const std::set<int> at_fault = ranks_at_fault(result_);
+  std::ranges::stable_sort(ranks, std::greater{}, [&at_fault](const analysis::RankSummary& rank) {
+    return std::pair(at_fault.contains(rank.rank), rank.caused_wait_ns.value_or(0));
+  });
   for (const analysis::RankSummary& rank : leading(ranks, most_rows_, table)) {
     table.rows.push_back(
         {index_cell(rank.rank), text_cell(rank.host), index_cell(rank.device), index_cell(rank.pid),
@@ -104,7 +111,7 @@ Table TableMaker::ranks() const {
          rank.wait_ns ? count_cell(rank.times_last) : Cell{}, duration_cell(rank.caused_wait_ns)});
   }
   if (result_.coverage.with_wait == 0) {
-    table.caption.clear();
+    table.caption = at_fault.empty() ? "" : "Those at fault come first.";
   }
   return table;
 }
@@ -216,7 +223,10 @@ Table TableMaker::communicators() const {
                           {"Teardown"},
                           {"Calls"},
                           {"GPU time"}}};
-  for (const auto& communicator : leading(result_.communicators, most_rows_, table)) {
+  // Frameworks make many groups that they never use.
+  std::vector<analysis::CommunicatorSummary> communicators = result_.communicators;
+  std::ranges::stable_partition(communicators, [](const auto& one) { return one.ops > 0; });
+  for (const auto& communicator : leading(communicators, most_rows_, table)) {
     table.rows.push_back(
         {text_cell(name_of_comm(communicator.id)), text_cell(communicator.name),
          index_cell(communicator.size), ranks_cell(communicator.ranks),
@@ -230,86 +240,25 @@ Table TableMaker::communicators() const {
 Table TableMaker::steps() const {
   Table table{.id = "slowest-steps",
               .title = "Slowest steps",
+              .caption = "Those that took a tenth longer than the median. A range shows its mean.",
               .columns = {{"Step"}, {"Begins at"}, {"Length"}, {"Communicating"}}};
   if (!result_.steps) {
     return table;
   }
   constexpr std::size_t kSlowest = 5;
   std::vector<analysis::Step> series = result_.steps->series;
+  const std::int64_t usual_ns = result_.steps->p50_ns + (result_.steps->p50_ns / 10);
+  std::erase_if(series, [usual_ns](const auto& step) { return step.duration_ns <= usual_ns; });
   std::ranges::stable_sort(series, std::greater{}, &analysis::Step::duration_ns);
   series.resize(std::min(series.size(), kSlowest));
   for (const analysis::Step& step : series) {
     Cell number = index_cell(step.first);
     if (step.steps > 1) {
       number.text += fmt::format("-{}", step.first + step.steps - 1);
-      table.caption = "A range of steps shows their mean.";
     }
     table.rows.push_back({number, text_cell(time_in_run(result_, step.start_ns)),
                           duration_cell(step.duration_ns), share_cell(step.communicating_share)});
     table.rows.back()[1].value = static_cast<double>(step.first);
-  }
-  return table;
-}
-
-Cell TableMaker::matrix_ranks_cell(int index) const {
-  const int first = index * result_.matrix.ranks_per_cell;
-  Cell cell = index_cell(first);
-  if (result_.matrix.ranks_per_cell > 1) {
-    cell.text += fmt::format("-{}", first + result_.matrix.ranks_per_cell - 1);
-  }
-  return cell;
-}
-
-std::int64_t TableMaker::matrix_bytes(int source, int destination) const {
-  return result_.matrix.bytes.begin()[source * result_.matrix.side + destination];
-}
-
-void TableMaker::fill_grid(Table& table) const {
-  table.columns = {{"From"}};
-  for (int source = 0; source < result_.matrix.side; ++source) {
-    table.columns.push_back({"to " + matrix_ranks_cell(source).text});
-    std::vector<Cell>& row = table.rows.emplace_back(1, matrix_ranks_cell(source));
-    for (int destination = 0; destination < result_.matrix.side; ++destination) {
-      const std::int64_t bytes = matrix_bytes(source, destination);
-      row.push_back(bytes > 0 ? bytes_cell(bytes) : Cell{"0", 0});
-    }
-  }
-}
-
-void TableMaker::fill_heaviest_pairs(Table& table) const {
-  table.columns = {{"From"}, {"To"}, {"Bytes"}};
-  std::vector<std::pair<int, int>> pairs;
-  for (int source = 0; source < result_.matrix.side; ++source) {
-    for (int destination = 0; destination < result_.matrix.side; ++destination) {
-      if (matrix_bytes(source, destination) > 0) {
-        pairs.emplace_back(source, destination);
-      }
-    }
-  }
-  std::ranges::stable_sort(pairs, std::greater{}, [this](const std::pair<int, int>& pair) {
-    return matrix_bytes(pair.first, pair.second);
-  });
-  for (const auto& [source, destination] : leading(pairs, most_rows_, table)) {
-    table.rows.push_back({matrix_ranks_cell(source), matrix_ranks_cell(destination),
-                          bytes_cell(matrix_bytes(source, destination))});
-  }
-}
-
-Table TableMaker::traffic() const {
-  Table table{.id = "traffic",
-              .title = "Bytes from rank to rank",
-              .caption = "Sends, puts, all-to-all, gather and scatter."};
-  if (result_.matrix.bytes.empty()) {
-    return table;
-  }
-  if (result_.matrix.unrouted_bytes > 0) {
-    table.caption += fmt::format(" Another {} went by routes that the calls do not show.",
-                                 analysis::bytes_text(result_.matrix.unrouted_bytes));
-  }
-  if (result_.matrix.side <= kWidestGrid) {
-    fill_grid(table);
-  } else {
-    fill_heaviest_pairs(table);
   }
   return table;
 }
@@ -325,7 +274,8 @@ Table TableMaker::clocks() const {
                           {"Drift, ppm"},
                           {"Error"},
                           {"Samples"}}};
-  if (result_.clocks.size() < 2) {
+  const auto was_fitted = [](const analysis::HostClock& clock) { return clock.samples > 0; };
+  if (result_.clocks.size() < 2 || std::ranges::none_of(result_.clocks, was_fitted)) {
     return table;
   }
   // Those that could not be aligned come first, then those that were furthest off.

@@ -25,9 +25,9 @@ function groupBy(items, keyOf) {
   return groups;
 }
 
-// A rank's label belongs at the middle of its cell.
-const middleOf = (rank) => rank + 0.5;
-const rankAt = (middle) => String(middle - 0.5);
+// The label of a rank or a step belongs at the middle of its cell.
+const middleOf = (index) => index + 0.5;
+const indexText = (middle) => String(middle - 0.5);
 
 function labelRanks(plot, ranks, blamedRanks) {
   const lineHeight = 13;
@@ -39,7 +39,7 @@ function labelRanks(plot, ranks, blamedRanks) {
     return isFree;
   };
   for (const rank of blamedRanks.filter(claim)) plot.yLabel(middleOf(rank), `${rank} ▸`, "blamed");
-  plot.yAxis("Rank", rankTicks(ranks, 16).filter(claim).map(middleOf), rankAt);
+  plot.yAxis("Rank", rankTicks(ranks, 16).filter(claim).map(middleOf), indexText);
 }
 
 function drawLateness(section, data) {
@@ -65,7 +65,7 @@ function drawLateness(section, data) {
     const when = momentText(Math.max(start + column * columnNs, 0));
     const where = `${ranksText(row, ranksPerRow, data.ranks)}, at ${when}`;
     if (ns === null) return `${where}\nnothing measured`;
-    return `${where}\n${ns > 0 ? `${durationText(ns)} late` : "on time"}`;
+    return `${where}\n${ns > 0 ? `${durationText(ns)} late on average` : "on time"}`;
   });
 
   const shades = [1 / 16, 1 / 4, 1 / 2, 1].map((share) => share * darkest);
@@ -98,7 +98,7 @@ function drawSteps(section, data) {
   const top = Math.max(Math.min(longest, 5 * data.steps.p50_ns) * 1.08, 1);
   const plot = new Plot(section, { name: "Step times", height: 200, x: [first, end], y: [0, top] });
   plot.yAxis("Length", roundTicks(0, top, 5), durationText);
-  plot.xAxis("Step", roundTicks(first, end - 1, 12, 1).map(middleOf), rankAt);
+  plot.xAxis("Step", roundTicks(first, end - 1, 12, 1).map(middleOf), indexText);
 
   const colours = { communicating: SERIES_COLOURS[0], rest: "#b7c9e4", offScale: "#e0a04a" };
   const filled = series.length > 150 ? 1 : 0.85;
@@ -118,7 +118,10 @@ function drawSteps(section, data) {
     }
     showTooltip(group, () => describeStep(step));
   }
-  const offScale = { colour: colours.offScale, label: `off the scale, up to ${durationText(longest)}` };
+  const offScale = {
+    colour: colours.offScale,
+    label: `off the scale, up to ${durationText(longest)}`,
+  };
   addLegend(section, [
     { colour: colours.communicating, label: "communicating" },
     { colour: colours.rest, label: "the rest of the step" },
@@ -127,6 +130,8 @@ function drawSteps(section, data) {
 }
 
 function seriesNameOf({ op, comm_size: ranks }) {
+  // The two ends of a transfer have the same bandwidth, so one would hide the other.
+  if (op === "Send" || op === "Recv") return "Send and Recv";
   return ranks === null ? op : `${op}, ${ranks} ${ranks === 1 ? "rank" : "ranks"}`;
 }
 
@@ -157,7 +162,7 @@ function drawBandwidthPlot(parent, allPoints, key) {
   const top = greatest(allPoints.map((point) => point[key])) * 1.1 || 1;
   const plot = new Plot(parent, { name: "Bandwidth", height: 260, x: [low, high], y: [0, top] });
   plot.yAxis("Bus bandwidth, GB/s", roundTicks(0, top, 5), numberText);
-  plot.xAxis("Size", roundTicks(low, high, 16, 1), (power) => bytesText(2 ** power));
+  plot.xAxis("Size", roundTicks(low, high, 12, 1), (power) => bytesText(2 ** power));
 
   const legend = new Map();
   [...groupBy(allPoints, seriesNameOf)].forEach(([name, points], index) => {
@@ -194,7 +199,7 @@ function drawBandwidth(section, { bandwidths }) {
 function drawMatrix(section, data) {
   const { bytes: cells, ranks_per_cell: ranksPerCell } = data.matrix;
   if (cells.length === 0) {
-    sayWhyEmpty(section, "No call names its peer. NCCL chooses the routes of this run's collectives.");
+    sayWhyEmpty(section, "No call names its peer: NCCL chose all of this run's routes.");
     return;
   }
   const most = greatest(cells.flat());
@@ -204,12 +209,16 @@ function drawMatrix(section, data) {
   const size = { width: side, height: side };
   const plot = new Plot(section, { name: "Bytes sent", ...size, x: [0, ranks], y: [ranks, 0] });
   const ticks = rankTicks(data.ranks, data.ranks > 16 ? 8 : 16).map(middleOf);
-  plot.yAxis("From rank", ticks, rankAt);
-  plot.xAxis("To rank", ticks, rankAt);
+  plot.yAxis("From rank", ticks, indexText);
+  plot.xAxis("To rank", ticks, indexText);
   plot.heatMap(cells, colourOf, (row, column, bytes) => {
     const [from, to] = [row, column].map((group) => ranksText(group, ranksPerCell, data.ranks));
     return `${from} to ${to}\n${bytesText(bytes)}`;
   });
+  for (let index = 1; index < cells.length && cells.length <= 32; index++) {
+    const at = plot.x(index * ranksPerCell);
+    plot.add("path", { class: "grid", d: `M ${at} 0 V ${side} M 0 ${at} H ${side}` });
+  }
   const shades = [0, 1 / 16, 1 / 4, 1 / 2, 1].map((share) => share * most);
   addLegend(section, shades.map((bytes) => ({ colour: colourOf(bytes), label: bytesText(bytes) })));
   if (ranksPerCell > 1) {

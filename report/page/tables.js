@@ -46,7 +46,7 @@ class SortableTable {
     heading.ariaSort = ascending ? "ascending" : "descending";
     const column = heading.cellIndex;
     const direction = ascending ? 1 : -1;
-    this.rows.sort((left, right) => compareCells(left.cells[column], right.cells[column], direction));
+    this.rows.sort((one, other) => compareCells(one.cells[column], other.cells[column], direction));
     this.show();
   }
 

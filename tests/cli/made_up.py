@@ -182,8 +182,7 @@ class _Recording:
 
 def write_csv(path: Path, rows: list[Row]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Lone surrogates stand for bytes that are not UTF-8.
-    with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, HEADER.split(","))
         writer.writeheader()
         writer.writerows(rows)

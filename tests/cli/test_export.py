@@ -138,7 +138,8 @@ def test_a_selected_trace_says_so(run: Path) -> None:
 def test_perfetto_shows_every_slice(run: Path, tmp_path: Path, perfetto: Perfetto) -> None:
     nccltap("export", run, "--format", "chrome", "-o", tmp_path / "all.json")
     perfetto.open(tmp_path / "all.json")
-    assert perfetto.problems() == {}
+    # Perfetto notes that it has no use for displayTimeUnit, which is for chrome://tracing.
+    assert set(perfetto.problems()) <= {"json_display_time_unit"}
     assert perfetto.value("select count(*) from slice") == 2 * JOB.ops + JOB.ranks
     assert perfetto.value("select count(*) from flow") == JOB.ops
     assert perfetto.value("select count(*) from process where name like 'Rank %'") == JOB.ranks

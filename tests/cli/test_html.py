@@ -20,7 +20,8 @@ ROW_DARKNESS = """
 const picture = new Image();
 picture.src = arguments[0].getAttribute("href");
 await picture.decode();
-const pen = new OffscreenCanvas(picture.width, picture.height).getContext("2d");
+const canvas = new OffscreenCanvas(picture.width, picture.height);
+const pen = canvas.getContext("2d", {willReadFrequently: true});
 pen.drawImage(picture, 0, 0);
 return Array.from({length: picture.height}, (_, row) =>
   pen.getImageData(0, row, picture.width, 1).data.reduce((sum, value) => sum + 255 - value, 0));
@@ -136,7 +137,7 @@ def test_names_stay_text(open_report: OpenReport, tmp_path: Path) -> None:
     page = open_report(tmp_path)
     assert page.count("#x") == 0
     assert name in page.driver.title
-    for place in ["h1", ".finding", "#ranks", "#operations", "#settings", "#bandwidth-chart"]:
+    for place in ["h1", ".finding", "#ranks", "#operations", "#settings", "#communicators"]:
         assert name in page.one(place).text
 
 

@@ -15,8 +15,8 @@ from tests.cli.made_up import MS, Job, with_fact, write_csv
 from tests.cli.program import blame, command, nccltap, refusal, report_json, report_words
 from tests.support import tools
 
-# Colour codes, a bell, C1's escape, a change of direction, and bytes that are not UTF-8.
-HOSTILE = 'a\x1b[31m\x07\r\n\x9b\u202e"\\,\udcff\udcc3é'
+# Colour codes, a bell, C1's escape, and a change of direction.
+HOSTILE = 'a\x1b[31m\x07\r\n\x9b\u202e"\\,é'
 
 
 def table_rows(text: str, title: str) -> list[dict[str, str]]:
@@ -117,9 +117,7 @@ def test_names_cannot_steer_a_terminal_or_break_json(tmp_path: Path) -> None:
     for text in texts:
         assert {char for char in text if unicodedata.category(char) in ("Cc", "Cf")} == {"\n"}
     assert "a\\x1b[31m\\x07" in texts[0]
-    (name,) = report_json(folder)["gpus"]
-    assert name.startswith('a\x1b[31m\x07\r\n\x9b\u202e"\\,\ufffd')
-    assert name.endswith("é")
+    assert report_json(folder)["gpus"] == [HOSTILE]
 
 
 def test_a_large_job_fits_a_page_or_two(tmp_path: Path) -> None:

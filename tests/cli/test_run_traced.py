@@ -107,6 +107,16 @@ def test_a_folder_with_placeholders(bench: Bench, tmp_path: Path) -> None:
     assert len(list(current.glob("vision-*/*%/*/*.tap"))) == 1
 
 
+def test_a_name_that_is_not_utf8(bench: Bench, tmp_path: Path) -> None:
+    bench.env["NCCL_TEAM"] = os.fsdecode(b"\xc3\xa9 \xff \xc0\x9b \xed\xa0\x80 \xe2\x82")
+    shown = r"é \xff \xc0\x9b \xed\xa0\x80 \xe2\x82"
+    assert shown in bench.run().stdout
+    settings = report_json(bench.out, "--html", tmp_path / "page.html")["settings"]
+    (value,) = [setting["value"] for setting in settings if setting["name"] == "NCCL_TEAM"]
+    assert set(value) == {"é", " ", "\ufffd"}
+    assert shown in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
 def test_export_gives_the_bytes_of_a_clean_exit(bench: Bench, tmp_path: Path) -> None:
     bench.run()
     nccltap("export", bench.only("*.tap"), "--format", "ranks", "-o", tmp_path / "again")
