@@ -1,0 +1,5 @@
+# Makes the input of scripts/bench-analysis.
+if(NCCLTAP_CLI)
+  add_executable(write-job write_job.cpp)
+  target_link_libraries(write-job PRIVATE job_model)
+endif()
