@@ -5,3 +5,5 @@ nccltap_add_layer(collectors
           setup_calls.cpp threads.cpp timer.cpp tracer.cpp watched_context.cpp
   USES nccltap_model nccltap_journal Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(nccltap_collectors PRIVATE nvidia::headers)
+# Joining small stores into wide loads stalls the path of every call.
+target_compile_options(nccltap_collectors PUBLIC -fno-tree-slp-vectorize)

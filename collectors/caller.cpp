@@ -4,43 +4,19 @@
 #include <iterator>
 #include <utility>
 
-#include "collectors/sampling.h"
+#include "collectors/data_path.h"
 #include "collectors/shield.h"
 #include "collectors/tracer.h"
 
 namespace nccltap {
-namespace {
 
 using journal::Watch;
-
-RedOp redop_of(int passed) {
-  if (passed < 0) {
-    return RedOp::invalid;
-  }
-  return passed < static_cast<int>(RedOp::premul_sum) ? static_cast<RedOp>(passed)
-                                                      : RedOp::premul_sum;
-}
-
-// NCCL does a collective on one rank as a copy, there and then, even inside a group.
-bool bypasses_groups(const CommState* comm, Op op) {
-  return kind_of(op) == Kind::coll && comm != nullptr && comm->is_ready() && comm->size == 1;
-}
-
-std::uint64_t sample_key_of(const CommState& comm, const DataCall& call) {
-  if (kind_of(call.op) != Kind::p2p) {
-    return comm.sample_key;
-  }
-  const int rank = comm.rank.value_or(0);
-  return call.op == Op::send ? transfer_key(comm.sample_key, rank, call.peer)
-                             : transfer_key(comm.sample_key, call.peer, rank);
-}
-
-}  // namespace
 
 Caller::Caller(Tracer& tracer)
     : tracer_(tracer),
       mailbox_(tracer.mailboxes.add()),
       plugin_(tracer.plugin.get()),
+      has_listeners_(plugin_ != nullptr || tracer.nvtx.are_heard()),
       ids_(tracer.row_counter),
       brackets_(tracer, mailbox_),
       deferred_(tracer, mailbox_, brackets_) {}
@@ -64,114 +40,38 @@ void Caller::leave_thread() noexcept {
   brackets_.release_all();
 }
 
-const nccl::Library& Caller::begin_data(const nccl::Library& library,
-                                        const DataCall& call) noexcept {
-  CommState* comm = tracer_.comms.find(call.comm);
-  if (comm == nullptr || !comm->is_ready() || deferred_.any()) [[unlikely]] {
-    comm = prepare_slowly(library, call);
-  }
-  library_ = comm != nullptr ? comm->library : &library;
-  claim_ = {.comm = comm};
-  const std::int64_t seq = claim_sequence(call);
-
-  entry_ = mailbox_.calls.claim();
-  if (entry_ == nullptr) [[unlikely]] {
-    Mailbox::count_one(mailbox_.calls_dropped);
-    return *library_;
-  }
-  const Ticks start = tracer_.clock.ticks();
-  CallEntry& entry = *entry_;
-  entry.id = ids_.take(start);
-  entry.start = start;
-  entry.count = call.count;
-  entry.seq = seq;
-  entry.stream = call.stream;
-  entry.comm = comm != nullptr ? comm->index : 0;
-  entry.thread = thread_;
-  entry.peer = call.peer;
-  entry.dtype = call.dtype;
-  entry.replay = 0;
-  entry.op = call.op;
-  entry.redop = redop_of(call.redop);
-  entry.plugin = 0;
-  const bool is_first_transfer = seq == 0 && kind_of(call.op) == Kind::p2p;
-  entry.first_flags = claim_.first_use != 0 || is_first_transfer ? flag::kFirstUse : 0;
-  if (plugin_ != nullptr && comm != nullptr && comm->is_ready()) [[unlikely]] {
-    shielded([&] { plugin_->expect(entry, call, *comm); });
-  }
-  // The call that never returns is the one that matters.
-  mailbox_.calls.publish_begun();
-
-  if (tracer_.nvtx.are_heard()) [[unlikely]] {
-    tracer_.nvtx.push(call.op, entry.id);
-  }
-  const unsigned shift = tracer_.sample_shift.load(std::memory_order_relaxed);
-  is_picked_ = shift == 0 || seq < 0 || is_picked(sample_key_of(*comm, call), seq, shift);
-  joins_group_ = groups_[library_->index].depth > 0 && !bypasses_groups(comm, call.op);
-  if (!joins_group_) {
-    GpuContext* context = comm != nullptr ? comm->context.load(std::memory_order_acquire) : nullptr;
-    brackets_.open(bracket_, entry.id, context, call.stream, is_picked_, start);
-    if (plugin_ != nullptr && bracket_.launch.watch == Watch::captured) [[unlikely]] {
-      shielded([&] { plugin_->keep_for_replays(entry.id); });
-    }
-  }
-  return *library_;
-}
-
-[[gnu::noinline]] CommState* Caller::prepare_slowly(const nccl::Library& library,
-                                                    const DataCall& call) noexcept {
-  CommState* comm = tracer_.comms.find(call.comm);
+CommState* Caller::prepare_slowly(const nccl::Library& library, nccl::Comm handle,
+                                  nccl::Stream stream) noexcept {
+  CommState* comm = tracer_.comms.find(handle);
   shielded([&] {
     if (comm == nullptr || !comm->is_ready()) {
-      comm = tracer_.setups.resolve(library, call.comm);
+      comm = tracer_.setups.resolve(library, handle);
     }
-    deferred_.take_next_call(comm, &call.stream);
+    deferred_.take_next_call(comm, &stream);
   });
   return comm;
 }
 
-// Even a call that is dropped takes its number, so that the next ones still match other ranks'.
-std::int64_t Caller::claim_sequence(const DataCall& call) {
-  CommState* const comm = claim_.comm;
-  if (comm == nullptr) [[unlikely]] {
-    return journal::kNone;
+void Caller::announce(CallEntry& entry, const DataCall& call) noexcept {
+  if (plugin_ != nullptr && claim_.comm != nullptr && claim_.comm->is_ready()) {
+    shielded([&] { plugin_->expect(entry, call, *claim_.comm); });
   }
-  const Kind kind = kind_of(call.op);
-  if (kind == Kind::p2p) {
-    claim_.sequence = comm->transfers(call.op, call.peer);
-  } else {
-    claim_.sequence = kind == Kind::coll ? &comm->collectives : &comm->one_sided;
-    const std::uint32_t bit = 1U << static_cast<unsigned>(call.op);
-    claim_.first_use = bit & ~comm->ops_used.load(std::memory_order_relaxed);
+  if (tracer_.nvtx.are_heard()) {
+    tracer_.nvtx.push(call.op, entry.id);
   }
-  return claim_.sequence != nullptr ? claim_.sequence->take() : journal::kNone;
 }
 
-void Caller::end_data(nccl::Result result) noexcept {
-  if (entry_ == nullptr) [[unlikely]] {
-    if (nccl::failed(result)) {
-      claim_.give_back();
-    } else if (Group& group = groups_[library_->index]; group.depth > 0) {
-      shielded([&] { group.dropped.push_back(claim_); });
-    }
-    return;
+void Caller::keep_for_replays(std::int64_t id) noexcept {
+  if (plugin_ != nullptr) {
+    shielded([&] { plugin_->keep_for_replays(id); });
   }
-  CallEntry& entry = *std::exchange(entry_, nullptr);
-  entry.end = tracer_.clock.ticks();
-  entry.flags = entry.first_flags;
-  if (joins_group_ && !nccl::failed(result)) {
-    end_grouped(entry);
-  } else if (result == nccl::kSuccess) [[likely]] {
-    claim_.keep();
-    brackets_.close(bracket_, entry.end);
-    entry.watch = bracket_.launch.watch;
-    entry.flags |= bracket_.flags;
-  } else {
-    end_unusually(entry, result);
-  }
-  mailbox_.calls.publish_done();
-  if (tracer_.nvtx.are_heard()) [[unlikely]] {
-    tracer_.nvtx.pop();
+}
+
+void Caller::end_dropped(nccl::Result result) noexcept {
+  if (nccl::failed(result)) {
+    claim_.give_back();
+  } else if (Group& group = groups_[library_->index]; group.depth > 0) {
+    shielded([&] { group.dropped.push_back(claim_); });
   }
 }
 
@@ -186,7 +86,7 @@ void Caller::end_grouped(CallEntry& entry) noexcept {
   });
 }
 
-[[gnu::noinline]] void Caller::end_unusually(CallEntry& entry, nccl::Result result) noexcept {
+void Caller::end_unusually(CallEntry& entry, nccl::Result result) noexcept {
   entry.result = result;
   if (result == nccl::kInProgress) {
     claim_.keep();
@@ -247,7 +147,7 @@ void Caller::begin_group_end(const nccl::Library& library, Op op) noexcept {
   if (plugin_ != nullptr) [[unlikely]] {
     for (const Group::Member& member : group.members) {
       if (group.launches[member.launch].bracket.launch.watch == Watch::captured) {
-        shielded([&] { plugin_->keep_for_replays(member.id); });
+        keep_for_replays(member.id);
       }
     }
   }
@@ -330,7 +230,7 @@ void Caller::begin_setup(const nccl::Library& library, const SetupCall& call) no
   setups_.clear();
   shielded([&] {
     deferred_.take_next_call(tracer_.comms.find(call.comm), nullptr);
-    setups_ = tracer_.setups.begin(library, call, thread_);
+    setups_ = tracer_.setups.begin(library, call, thread_, ids_);
   });
 }
 

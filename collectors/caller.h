@@ -26,9 +26,9 @@ class alignas(kCacheLine) Caller {
   void enter_thread();
   void leave_thread() noexcept;
 
-  // Returns the copy of NCCL that owns the communicator.
-  const nccl::Library& begin_data(const nccl::Library& library, const DataCall& call) noexcept;
-  void end_data(nccl::Result result) noexcept;
+  // These two are in data_path.h. Returns the copy of NCCL that owns the communicator.
+  inline const nccl::Library& begin_data(const nccl::Library& library, const DataCall& call);
+  inline void end_data(nccl::Result result);
 
   void begin_setup(const nccl::Library& library, const SetupCall& call) noexcept;
   void end_setup(nccl::Result result) noexcept;
@@ -51,9 +51,12 @@ class alignas(kCacheLine) Caller {
   [[nodiscard]] std::optional<std::int64_t> row_in_progress() const;
 
  private:
-  [[nodiscard]] CommState* prepare_slowly(const nccl::Library& library,
-                                          const DataCall& call) noexcept;
-  [[nodiscard]] std::int64_t claim_sequence(const DataCall& call);
+  [[nodiscard]] CommState* prepare_slowly(const nccl::Library& library, nccl::Comm handle,
+                                          nccl::Stream stream) noexcept;
+  [[nodiscard]] inline std::int64_t claim_sequence(CommState* comm, const DataCall& call);
+  void announce(CallEntry& entry, const DataCall& call) noexcept;
+  void keep_for_replays(std::int64_t id) noexcept;
+  void end_dropped(nccl::Result result) noexcept;
   void end_grouped(CallEntry& entry) noexcept;
   void end_unusually(CallEntry& entry, nccl::Result result) noexcept;
   void launch_group(Group& group, nccl::Result result, Ticks now);
@@ -62,6 +65,8 @@ class alignas(kCacheLine) Caller {
   Tracer& tracer_;
   Mailbox& mailbox_;
   Plugin* plugin_;
+  // The plugin, or a profiler's NVTX.
+  bool has_listeners_;
   RowIds ids_;
   std::int32_t thread_ = 0;
 

@@ -35,6 +35,8 @@ class ChunkQueue {
     if (next_ == end_ && !add_chunk()) [[unlikely]] {
       return nullptr;
     }
+    // The consumer's core had these lines last.
+    __builtin_prefetch(reinterpret_cast<const char*>(next_) + kLookAhead, 1);
     return next_;
   }
   void publish_begun() { steps_.store((2 * produced_) + 1, std::memory_order_release); }
@@ -65,6 +67,8 @@ class ChunkQueue {
   }
 
  private:
+  static constexpr std::size_t kLookAhead = 4 * kCacheLine;
+
   [[gnu::noinline]] bool add_chunk() {
     Chunk<Entry>* chunk = pool_.take();
     if (chunk == nullptr) {

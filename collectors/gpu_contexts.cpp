@@ -42,8 +42,9 @@ std::optional<unsigned long long> id_of(const gpu::Driver& driver, gpu::Context 
 }  // namespace
 
 GpuContext::GpuContext(const gpu::Driver& driver, Pool<EventBatch>& batches, gpu::Context handle,
-                       int device)
-    : handle_(handle),
+                       int device, journal::Watch picked_watch)
+    : picked_watch_(picked_watch),
+      handle_(handle),
       device_(device),
       driver_(driver),
       batches_(batches),
@@ -64,6 +65,11 @@ bool GpuContext::is_same_life() const {
 
 EventBatch* GpuContext::take_batch(EventKind kind) {
   if (EventBatch* batch = batches_.pop(stocks_[static_cast<std::size_t>(kind)])) {
+    // The timer's core wrote it last.
+    for (std::size_t index = 0; index < EventBatch::kCapacity;
+         index += kCacheLine / sizeof(gpu::Event)) {
+      __builtin_prefetch(&batch->events[index], 1);
+    }
     return batch;
   }
   return make_batch(kind, std::clamp(events_made_.load(), kSmallestBatch, EventBatch::kCapacity));
@@ -158,7 +164,8 @@ GpuContext* GpuContexts::acquire(int device) {
     if (use.context != nullptr) {
       use.context->bury();
     }
-    use = {.context = new GpuContext(driver_, batches_, handle, device), .lives = use.lives + 1};
+    use = {.context = new GpuContext(driver_, batches_, handle, device, plan_.picked_watch),
+           .lives = use.lives + 1};
   }
   if (++use.communicators == 1) {
     opened_.push_back(use.context);
@@ -168,8 +175,8 @@ GpuContext* GpuContexts::acquire(int device) {
 
   if (is_new && now.lives <= kLivesWithStock) {
     const gpu::ContextScope scope(driver_, handle);
-    now.context->stock_up(EventKind::timed, stock_.timed);
-    now.context->stock_up(EventKind::untimed, stock_.untimed);
+    now.context->stock_up(EventKind::timed, plan_.timed);
+    now.context->stock_up(EventKind::untimed, plan_.untimed);
   }
   return now.context;
 }

@@ -10,10 +10,15 @@
 
 #include "collectors/driver.h"
 #include "collectors/pool.h"
+#include "journal/records.h"
 
 namespace nccltap {
 
 enum class EventKind : std::uint8_t { timed, untimed };
+
+[[nodiscard]] constexpr EventKind kind_for(journal::Watch watch) {
+  return watch == journal::Watch::timed ? EventKind::timed : EventKind::untimed;
+}
 
 // Events travel between callers and the timer by the batch.
 struct EventBatch {
@@ -35,10 +40,13 @@ class GpuContext {
     dead,
   };
 
-  GpuContext(const gpu::Driver& driver, Pool<EventBatch>& batches, gpu::Context handle, int device);
+  GpuContext(const gpu::Driver& driver, Pool<EventBatch>& batches, gpu::Context handle, int device,
+             journal::Watch picked_watch);
 
   [[nodiscard]] gpu::Context handle() const { return handle_; }
   [[nodiscard]] int device() const { return device_; }
+  // How a launch is watched if sampling picks it.
+  [[nodiscard]] journal::Watch picked_watch() const { return picked_watch_; }
   [[nodiscard]] State state() const { return state_.load(std::memory_order_acquire); }
   [[nodiscard]] bool is_usable() const { return state() <= State::closing; }
   bool change_state(State from, State to) { return state_.compare_exchange_strong(from, to); }
@@ -59,6 +67,7 @@ class GpuContext {
   [[nodiscard]] EventBatch* make_batch(EventKind kind, std::uint32_t events);
 
   std::atomic<State> state_{State::open};
+  journal::Watch picked_watch_;
   gpu::Context handle_;
   int device_;
   const gpu::Driver& driver_;
@@ -72,12 +81,14 @@ class GpuContext {
 // Which contexts the job's communicators live in.
 class GpuContexts {
  public:
-  struct Stock {
+  // How launches are to be watched, and how many events a new context starts with.
+  struct Plan {
+    journal::Watch picked_watch = journal::Watch::timed;
     std::uint32_t timed = 0;
     std::uint32_t untimed = 0;
   };
 
-  GpuContexts(const gpu::Driver& driver, Stock stock) : driver_(driver), stock_(stock) {}
+  GpuContexts(const gpu::Driver& driver, Plan plan) : driver_(driver), plan_(plan) {}
 
   // For one more communicator on that device. Null if the job has no context there: we make none.
   [[nodiscard]] GpuContext* acquire(int device);
@@ -101,7 +112,7 @@ class GpuContexts {
   [[nodiscard]] static bool reopen(GpuContext& context);
 
   const gpu::Driver& driver_;
-  Stock stock_;
+  Plan plan_;
   Pool<EventBatch> batches_{32 * 1024};
   std::mutex mutex_;
   std::map<gpu::Context, Use> uses_;

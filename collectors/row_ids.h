@@ -17,32 +17,32 @@ struct alignas(kCacheLine) RowCounter {
   std::atomic<std::int64_t> next{0};
 };
 
-// One thread's ids. They have no holes and follow time, except while several threads call so fast
-// that they would fight over the counter: then each takes a run of them.
+// One thread's ids. They have no holes and follow time, except among threads that call faster than
+// any real NCCL can: those take runs of ids, so as not to fight over the counter.
 class RowIds {
  public:
   explicit RowIds(RowCounter& counter) : counter_(counter) {}
 
   [[nodiscard]] std::int64_t take(Ticks now) {
-    if (next_ == end_ || now > expiry_) {
-      take_run(now);
+    if (next_ == end_ || now > expiry_) [[unlikely]] {
+      renew(now);
     }
     return next_++;
   }
 
  private:
-  // About a microsecond or two, which no real NCCL call undercuts.
-  static constexpr Ticks kRapidCall = 2000;
+  // Under a microsecond.
+  static constexpr Ticks kRapidCall = 800;
   static constexpr std::int64_t kLongestRun = 256;
 
-  void take_run(Ticks now) {
-    const std::int64_t length = now <= expiry_ && met_rival_ ? std::min(2 * run_, kLongestRun) : 1;
-    const std::int64_t first = counter_.take(length);
-    met_rival_ = first != end_ || run_ > 1;
-    run_ = length;
-    next_ = first;
-    end_ = first + length;
-    expiry_ = now + (length * kRapidCall);
+  void renew(Ticks now) {
+    run_ = now <= expiry_ ? std::min(2 * run_, kLongestRun) : 1;
+    expiry_ = now + (run_ * kRapidCall);
+    // What is left of a run is as good as new while no other thread has taken any.
+    if (next_ == end_ || counter_.next.load(std::memory_order_relaxed) != end_) {
+      next_ = counter_.take(run_);
+      end_ = next_ + run_;
+    }
   }
 
   RowCounter& counter_;
@@ -50,7 +50,6 @@ class RowIds {
   std::int64_t end_ = 0;
   std::int64_t run_ = 1;
   Ticks expiry_ = 0;
-  bool met_rival_ = false;
 };
 
 }  // namespace nccltap

@@ -116,7 +116,7 @@ std::string last_error_of(const nccl::Library& library) {
 }
 
 std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const SetupCall& call,
-                                         std::int32_t thread) {
+                                         std::int32_t thread, RowIds& ids) {
   tracer_.note_library(library);
   const bool aborts = call.op == Op::comm_abort || call.op == Op::comm_revoke ||
                       (call.op == Op::comm_shrink && (call.flags & nccl::kShrinkAbort) != 0);
@@ -127,17 +127,16 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
   const bool makes_several =
       call.op == Op::comm_init_all && call.size > 0 && call.size <= kMostDevices;
   std::vector<OpenSetup> setups(makes_several ? call.size : 1);
-  const std::int64_t first_id = tracer_.row_counter.take(std::ssize(setups));
   const std::int64_t start = tracer_.clock.now();
   for (int position = 0; OpenSetup & setup : setups) {
     setup.library = &library;
-    setup.record = {.id = first_id + position,
+    setup.record = {.id = ids.take(tracer_.clock.ticks()),
                     .start = start,
                     .duration = journal::kNone,
                     .op = static_cast<journal::Field>(call.op),
                     .thread = thread};
     if (creates_communicator(call.op)) {
-      begin_creation(setup, call, position);
+      begin_creation(setup, call, position, setups.front().record.id);
     } else {
       begin_ending(setup, call);
     }
@@ -152,7 +151,8 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
   return setups;
 }
 
-void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int position) {
+void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int position,
+                                std::int64_t first_id) {
   setup.parent = resolve(*setup.library, call.comm);
   setup.details = describe(call, setup.parent);
   if (call.op == Op::comm_split && call.color == nccl::kSplitNoColor) {
@@ -175,7 +175,7 @@ void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int pos
     name_by_parent(setup, kGrow, 0);
     comm.size = call.size;
   } else if (call.op == Op::comm_init_all) {
-    comm.id = local_id(static_cast<std::uint64_t>(setup.record.id - position));
+    comm.id = local_id(static_cast<std::uint64_t>(first_id));
     comm.rank = position;
     comm.size = call.size;
   } else {

@@ -9,6 +9,7 @@
 
 #include "collectors/comm_table.h"
 #include "collectors/nccl_abi.h"
+#include "collectors/row_ids.h"
 #include "journal/records.h"
 #include "model/vocabulary.h"
 
@@ -54,7 +55,7 @@ class SetupCalls {
 
   // Puts the call on record. One row for each communicator that it makes.
   [[nodiscard]] std::vector<OpenSetup> begin(const nccl::Library& library, const SetupCall& call,
-                                             std::int32_t thread);
+                                             std::int32_t thread, RowIds& ids);
   // When the call returns inside a group: its handles exist, though nothing else has happened.
   void take_handles(std::vector<OpenSetup>& setups);
   // When the call, or its outermost group, returns.
@@ -80,7 +81,7 @@ class SetupCalls {
     CommState* comm = nullptr;
   };
 
-  void begin_creation(OpenSetup& setup, const SetupCall& call, int position);
+  void begin_creation(OpenSetup& setup, const SetupCall& call, int position, std::int64_t first_id);
   void begin_ending(OpenSetup& setup, const SetupCall& call);
   void name_by_unique_id(OpenSetup& setup, const nccl::UniqueId& id, int rank);
   void name_by_parent(OpenSetup& setup, std::uint64_t kind, std::uint64_t variant);

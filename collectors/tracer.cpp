@@ -26,9 +26,11 @@ JournalSink::Naming naming_of(const Config& config, const HostClock& clock,
           .cap_bytes = config.max_bytes};
 }
 
-GpuContexts::Stock stock_for(Timing timing, const Config& config) {
+GpuContexts::Plan plan_for(Timing timing, const Config& config) {
   if (timing != Timing::events) {
-    return {.untimed = kStockOfPairs};
+    return {
+        .picked_watch = timing == Timing::poll ? journal::Watch::polled : journal::Watch::end_only,
+        .untimed = kStockOfPairs};
   }
   const bool samples = config.sample_shift > 0 || config.sample_automatically;
   return {.timed = kStockOfPairs >> std::min(config.sample_shift, 3U),
@@ -180,7 +182,7 @@ void Tracer::start_timing() {
   if (samples && config.sample_shift > 0) {
     ledger.note(fact::kSample, std::to_string(1U << config.sample_shift));
   }
-  contexts_ = std::make_unique<GpuContexts>(driver_, stock_for(timing_, config));
+  contexts_ = std::make_unique<GpuContexts>(driver_, plan_for(timing_, config));
   Timer::Parts parts{
       .driver = driver_,
       .host = clock,

@@ -59,7 +59,6 @@ class Tracer {
 
   // Valid once a communicator has a context.
   [[nodiscard]] const gpu::Driver& driver() const { return driver_; }
-  [[nodiscard]] Timing timing() const { return timing_; }
 
   const Config config;
   const HostClock clock;

@@ -167,7 +167,7 @@ void WatchedContext::give_up(Stage stage) {
 }
 
 void WatchedContext::recycle(const LaunchEntry& launch) {
-  const EventKind kind = launch.watch == Watch::timed ? EventKind::timed : EventKind::untimed;
+  const EventKind kind = kind_for(launch.watch);
   if (launch.start != nullptr) {
     recycle(kind, launch.start);
   }

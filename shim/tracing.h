@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectors/caller.h"
+#include "collectors/data_path.h"
 #include "collectors/tracer.h"
 #include "shim/lifecycle.h"
 #include "shim/routes.h"
@@ -19,7 +20,7 @@ struct TraceData {
   using Call = DataCall;
 
   template <typename Real>
-  static nccl::Result run(const Route& route, const Call& call, Real real) {
+  [[gnu::always_inline]] static nccl::Result run(const Route& route, const Call& call, Real real) {
     Caller* caller = caller_here(true);
     if (caller == nullptr) [[unlikely]] {
       return real(route);
