@@ -1,38 +1,43 @@
 #include "exporters/chrome.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "exporters/lanes.h"
 #include "exporters/text.h"
 #include "model/numbers.h"
 
 namespace nccltap {
 namespace {
 
+using chrome::Lanes;
+using chrome::Span;
+
 // Tracks are numbered from above any process, since viewers take equal numbers for a main thread.
 constexpr std::int64_t kFirstMadeUpTid = std::int64_t{1} << 23;
 // A viewer hides a slice without length, and binds no flow to it.
 constexpr std::int64_t kShortestSlice = 1;
 
-struct Span {
-  std::int64_t start = 0;
-  std::int64_t end = 0;
-};
+// Imported rows can hold any time. Within this bound, sums of three cannot overflow.
+constexpr std::int64_t kFarthest = std::int64_t{1} << 61;
+// The rows of one launch come close together, if not always one after another.
+constexpr std::size_t kMostRememberedLaunches = 64;
 
-// Viewers take overlapping slices on one row for nested ones, so a track has several rows.
-struct Lane {
+struct Slice {
   std::int64_t tid = 0;
-  Span last;
-  std::optional<std::int64_t> last_launch;
+  Span span;
 };
 
 struct Track {
   std::string name;
-  std::vector<Lane> lanes;
+  Lanes lanes;
+  std::vector<std::int64_t> tids;
+  std::map<std::int64_t, Slice> shared_launches;
 };
 
 // What a viewer shows as a process.
@@ -53,25 +58,45 @@ std::string rank_title(const Process& process, std::optional<int> rank) {
   return title;
 }
 
-std::string stream_title(const Process& process, std::optional<int> device, std::uint64_t stream) {
-  std::string title = device ? "GPU " + std::to_string(*device) : "GPU";
+using GpuNames = std::map<std::optional<int>, std::string>;
+
+GpuNames gpu_names_of(const Process& process) {
+  GpuNames names;
   for (const Fact& known : process.facts) {
-    if (known.name == fact::kGpu && known.device == device) {
-      title += " (" + known.value + ")";
-      break;
+    if (known.name == fact::kGpu) {
+      names.try_emplace(known.device, known.value);
     }
+  }
+  return names;
+}
+
+std::string stream_title(const GpuNames& gpus, std::optional<int> device, std::uint64_t stream) {
+  std::string title = device ? "GPU " + std::to_string(*device) : "GPU";
+  if (const auto gpu = gpus.find(device); gpu != gpus.end()) {
+    title += " (" + gpu->second + ")";
   }
   return title + (stream == 0 ? " default stream" : " stream 0x" + to_hex(stream));
 }
 
-// An unfinished call or launch lasts until the end of the record.
-Span span_of(const Process& process, const Row& row, std::int64_t start,
-             std::optional<std::int64_t> duration) {
-  std::int64_t end = start + duration.value_or(0);
-  if (!duration && is_unfinished(row.status)) {
-    end = process.heartbeat_ns.value_or(start);
+std::int64_t bounded(std::int64_t ns) {
+  return std::clamp(ns, -kFarthest, kFarthest);
+}
+
+std::int64_t bounded_difference(std::int64_t later, std::int64_t earlier) {
+  std::int64_t difference = 0;
+  if (__builtin_sub_overflow(later, earlier, &difference)) {
+    return later < earlier ? -kFarthest : kFarthest;
   }
-  return {start, std::max(end, start + kShortestSlice)};
+  return bounded(difference);
+}
+
+// An unfinished call or launch lasts until the end of the record.
+std::int64_t length_of(const Process& process, const Row& row, std::int64_t start,
+                       std::optional<std::int64_t> duration) {
+  if (!duration && is_unfinished(row.status)) {
+    duration = bounded_difference(process.heartbeat_ns.value_or(start), start);
+  }
+  return std::max(bounded(duration.value_or(0)), kShortestSlice);
 }
 
 }  // namespace
@@ -83,20 +108,23 @@ class ChromeWriter::Trace {
   }
 
   void write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
-    shift_ns_ = shift_ns;
+    const auto span_of = [&](std::int64_t start_ns, std::optional<std::int64_t> duration) {
+      const std::int64_t start =
+          bounded(bounded_difference(start_ns, origin_ns_) + bounded(shift_ns));
+      return Span{start, start + length_of(process, row, start_ns, duration)};
+    };
     Rank& rank = rank_of(process, global_rank_of(process, row));
-    std::optional<Lane> call;
+    std::optional<Slice> call;
     // A replay was never called.
     if (row.host_start_ns && !row.replay) {
-      call = write_call(process, rank, row,
-                        span_of(process, row, *row.host_start_ns, row.host_dur_ns));
+      call = write_call(process, rank, row, span_of(*row.host_start_ns, row.host_dur_ns));
     }
     if (!row.gpu_start_ns) {
       return;
     }
-    const Lane launch =
-        write_launch(process, rank, row, span_of(process, row, *row.gpu_start_ns, row.gpu_dur_ns));
-    if (call && call->last.start <= launch.last.start) {
+    const Slice launch =
+        write_launch(process, rank, row, span_of(*row.gpu_start_ns, row.gpu_dur_ns));
+    if (call && call->span.start <= launch.span.start) {
       ++flows_;
       write_flow_end(R"({"ph":"s")", rank, *call);
       write_flow_end(R"({"ph":"f","bp":"e")", rank, launch);
@@ -128,55 +156,64 @@ class ChromeWriter::Trace {
     return rank;
   }
 
-  Lane write_call(const Process& process, Rank& rank, const Row& row, Span span) {
+  Slice write_call(const Process& process, Rank& rank, const Row& row, Span span) {
     const std::int64_t thread = row.thread.value_or(process.pid.value_or(0));
     Track& track = rank.threads[thread];
     if (track.name.empty()) {
       track.name = "Thread " + std::to_string(thread);
     }
-    const Lane& lane = place(rank, track, span, 0);
-    open_slice(rank, lane, "call", name_in_json(row));
+    const Slice slice = place(rank, track, span, 0);
+    open_slice(rank, slice, "call", name_in_json(row));
     write_call_arguments(row);
     file_.write("}}");
-    return lane;
+    return slice;
   }
 
-  Lane write_launch(const Process& process, Rank& rank, const Row& row, Span span) {
+  Slice write_launch(const Process& process, Rank& rank, const Row& row, Span span) {
+    Track& track = stream_track(process, rank, row);
+    const bool is_shared = row.launch && row.launch_ops > 1;
+    if (is_shared) {
+      const auto drawn = track.shared_launches.find(row.launch.value_or(0));
+      if (drawn != track.shared_launches.end()) {
+        return drawn->second;
+      }
+    }
+    const Slice slice = place(rank, track, span, row.uncertainty_ns.value_or(0));
+    if (is_shared) {
+      if (track.shared_launches.size() == kMostRememberedLaunches) {
+        track.shared_launches.erase(track.shared_launches.begin());
+      }
+      track.shared_launches.emplace(row.launch.value_or(0), slice);
+    }
+    open_slice(rank, slice, "gpu", is_shared ? group_name(row) : name_in_json(row));
+    write_launch_arguments(row, is_shared);
+    file_.write("}}");
+    return slice;
+  }
+
+  Track& stream_track(const Process& process, Rank& rank, const Row& row) {
     const std::optional<int> device = row.comm != nullptr ? row.comm->device : std::nullopt;
     const std::uint64_t stream = row.stream.value_or(0);
     Track& track = rank.streams[{device, stream}];
     if (track.name.empty()) {
-      track.name = stream_title(process, device, stream);
-    }
-    const bool is_shared = row.launch && row.launch_ops > 1;
-    for (const Lane& lane : track.lanes) {
-      if (is_shared && lane.last_launch == row.launch) {
-        return lane;
+      const auto [gpus, is_new] = gpu_names_.try_emplace(&process);
+      if (is_new) {
+        gpus->second = gpu_names_of(process);
       }
+      track.name = stream_title(gpus->second, device, stream);
     }
-    Lane& lane = place(rank, track, span, row.uncertainty_ns.value_or(0));
-    lane.last_launch = row.launch;
-    open_slice(rank, lane, "gpu", is_shared ? group_name(row) : name_in_json(row));
-    write_launch_arguments(row, is_shared);
-    file_.write("}}");
-    return lane;
+    return track;
   }
 
-  // An overlap within the slack is error in the clock, not concurrency: the slice moves by it.
-  Lane& place(const Rank& rank, Track& track, Span span, std::int64_t slack) {
-    span = {span.start + shift_ns_ - origin_ns_, span.end + shift_ns_ - origin_ns_};
-    for (Lane& lane : track.lanes) {
-      const std::int64_t overlap = std::max<std::int64_t>(lane.last.end - span.start, 0);
-      if (overlap <= slack && overlap < span.end - span.start) {
-        lane.last = {span.start + overlap, span.end};
-        return lane;
-      }
+  Slice place(const Rank& rank, Track& track, Span span, std::int64_t slack) {
+    const Lanes::Place found = track.lanes.place(span, slack);
+    if (found.lane == track.tids.size()) {
+      track.tids.push_back(next_tid_++);
+      const std::string suffix = found.lane == 0 ? "" : " (" + std::to_string(found.lane + 1) + ")";
+      write_metadata("thread_name", rank, track.tids.back(), "name",
+                     json_string(track.name + suffix));
     }
-    Lane& lane = track.lanes.emplace_back(Lane{.tid = next_tid_++, .last = span});
-    const std::size_t number = track.lanes.size();
-    const std::string suffix = number == 1 ? "" : " (" + std::to_string(number) + ")";
-    write_metadata("thread_name", rank, lane.tid, "name", json_string(track.name + suffix));
-    return lane;
+    return {.tid = track.tids[found.lane], .span = found.span};
   }
 
   std::string_view name_in_json(const Row& row) {
@@ -219,7 +256,10 @@ class ChromeWriter::Trace {
       write_operation(row);
     }
     number_member("replay", row.replay);
-    number_member("busbw_gbs", row.busbw_gbs, std::chars_format::general, 6);
+    // JSON has no word for infinity.
+    if (row.busbw_gbs && std::isfinite(*row.busbw_gbs)) {
+      number_member("busbw_gbs", row.busbw_gbs, std::chars_format::general, 6);
+    }
     number_member("uncertainty_ns", row.uncertainty_ns);
     text_member("algo", row.algo);
     text_member("proto", row.proto);
@@ -261,22 +301,22 @@ class ChromeWriter::Trace {
   }
 
   // Leaves the arguments open, at the value of `id`.
-  void open_slice(const Rank& rank, const Lane& lane, std::string_view category,
+  void open_slice(const Rank& rank, const Slice& slice, std::string_view category,
                   std::string_view name) {
-    open_event(R"({"ph":"X")", rank, lane.tid);
+    open_event(R"({"ph":"X")", rank, slice.tid);
     word_member("cat", category);
     file_.write(R"(,"name":)");
     file_.write(name);
-    time_member("ts", lane.last.start);
-    time_member("dur", lane.last.end - lane.last.start);
+    time_member("ts", slice.span.start);
+    time_member("dur", slice.span.end - slice.span.start);
     file_.write(R"(,"args":{"id":)");
   }
 
-  void write_flow_end(std::string_view opening, const Rank& rank, const Lane& lane) {
-    open_event(opening, rank, lane.tid);
+  void write_flow_end(std::string_view opening, const Rank& rank, const Slice& slice) {
+    open_event(opening, rank, slice.tid);
     file_.write(R"(,"cat":"launch","name":"launch","id":)");
     file_.write_number(flows_);
-    time_member("ts", lane.last.start);
+    time_member("ts", slice.span.start);
     file_.write('}');
   }
 
@@ -335,7 +375,7 @@ class ChromeWriter::Trace {
 
   OutputFile& file_;
   std::int64_t origin_ns_;
-  std::int64_t shift_ns_ = 0;
+  std::map<const Process*, GpuNames> gpu_names_;
   std::map<std::tuple<const Process*, std::optional<int>>, Rank> ranks_;
   std::int64_t next_tid_ = kFirstMadeUpTid;
   std::int64_t flows_ = 0;

@@ -32,7 +32,7 @@ OutputFile::OutputFile(fs::path path)
       next_(buffer_.data()),
       end_(buffer_.data() + buffer_.size()) {
   if (path_ == "-") {
-    file_ = Descriptor(::dup(STDOUT_FILENO));
+    file_ = Descriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   } else if (can_be_replaced(path_)) {
     open_draft();
   } else {

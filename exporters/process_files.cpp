@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <optional>
 
 #include "exporters/chrome.h"
@@ -13,6 +14,8 @@ namespace nccltap {
 namespace {
 
 constexpr std::int64_t kRowsBetweenChecks = 4096;
+// An imported row can have any id, and the meta rows need numbers above it.
+constexpr std::int64_t kHighestId = std::numeric_limits<std::int64_t>::max() / 2;
 
 std::string padded(std::int64_t value, std::size_t width) {
   const std::string digits = std::to_string(value);
@@ -87,7 +90,7 @@ bool write_process_csv(RowSource& source, const std::filesystem::path& file,
   std::int64_t next_id = 0;
   const bool is_whole = for_each_row(source, keep_going, [&](const Row& row) {
     csv.write_row(process, row);
-    next_id = std::max(next_id, row.id + 1);
+    next_id = std::max(next_id, std::min(row.id, kHighestId) + 1);
   });
   if (is_whole) {
     csv.write_meta_rows(process, next_id);

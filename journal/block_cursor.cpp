@@ -17,6 +17,17 @@ namespace {
 constexpr std::size_t kBufferSize = 2 * kMaxPayload;
 constexpr std::size_t kMostReports = 20;
 
+// Whether all that is wrong with a block is its kind.
+bool is_sound_as_another_kind(BlockHeader header, std::string_view payload) {
+  for (const BlockKind kind : {BlockKind::calls, BlockKind::facts}) {
+    header.kind = kind;
+    if (block_checksum(header, payload) == header.checksum) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 bool has_signature(std::string_view head) {
@@ -38,25 +49,34 @@ std::optional<Block> BlockCursor::next() {
       read_file_header();
     }
     if (const std::optional<Block> block = next_in_segment()) {
+      has_only_facts_ = has_only_facts_ && block->kind == BlockKind::facts;
+      ends_in_damage_ = false;
       return block;
     }
-    const std::uint64_t number = segments_.front().number;
-    segments_ = segments_.subspan(1);
-    in_segment_ = false;
-    // The size cap removes the oldest segments, but keeps the first.
-    if (!segments_.empty() && segments_.front().number != number + 1) {
-      gap_ = true;
-      if (number != 0) {
-        report("the segment before it is missing");
-      }
-    }
+    leave_segment();
   }
   buffer_ = std::vector<char>();
   return std::nullopt;
 }
 
-bool BlockCursor::take_gap() {
-  return std::exchange(gap_, false);
+Loss BlockCursor::take_loss() {
+  return std::exchange(loss_, Loss::none);
+}
+
+void BlockCursor::leave_segment() {
+  const std::uint64_t number = segments_.front().number;
+  segments_ = segments_.subspan(1);
+  in_segment_ = false;
+  if (segments_.empty() || segments_.front().number == number + 1) {
+    return;
+  }
+  // The size cap removes the oldest segments, once it has stripped the first of all but facts.
+  if (number == 0 && has_only_facts_) {
+    loss_ = std::max(loss_, Loss::calls);
+  } else {
+    loss_ = Loss::anything;
+    report("the segment before it is missing");
+  }
 }
 
 void BlockCursor::read_file_header() {
@@ -69,6 +89,10 @@ void BlockCursor::read_file_header() {
   const std::string_view header = peek(kFileHeaderSize);
   position_ = header.size();
   if (header.size() < kFileHeaderSize) {
+    ends_in_damage_ = true;
+    if (segments_.size() > 1) {
+      loss_ = Loss::anything;
+    }
     report("it ends inside its header");
     return;
   }
@@ -90,23 +114,45 @@ void BlockCursor::read_file_header() {
 
 std::optional<Block> BlockCursor::next_in_segment() {
   const std::uint64_t from = position_;
+  std::optional<Claim> claim;
+  // A hung job writes little but pulses, and the loss of one must not hide the hang.
+  const auto was_one_pulse = [&] { return claim && claim->is_pulse && claim->end == position_; };
   for (; position_ < segment_size_; ++position_) {
-    if (const std::optional<Block> block = block_here()) {
-      if (position_ != from) {
-        gap_ = true;
-        report(std::to_string(position_ - from) + " damaged bytes at offset " +
-               std::to_string(from) + " were passed over");
-      }
-      position_ += sizeof(BlockHeader) + block->payload.size();
-      return block;
+    const std::optional<Block> block = block_here();
+    if (!block) {
+      claim = position_ == from ? claim_here() : claim;
+      continue;
     }
+    if (position_ != from) {
+      loss_ = was_one_pulse() ? loss_ : Loss::anything;
+      report(std::to_string(position_ - from) + " damaged bytes at offset " + std::to_string(from) +
+             " were passed over");
+    }
+    position_ += sizeof(BlockHeader) + block->payload.size();
+    return block;
   }
   if (from < segment_size_) {
-    gap_ = gap_ || segments_.size() > 1;
+    const bool stops_short = segments_.size() == 1 && claim && claim->end > segment_size_;
+    loss_ = stops_short || was_one_pulse() ? loss_ : Loss::anything;
+    ends_in_damage_ = true;
     report("its last " + std::to_string(segment_size_ - from) + " bytes, from offset " +
            std::to_string(from) + ", are cut short or damaged");
   }
   return std::nullopt;
+}
+
+std::optional<BlockCursor::Claim> BlockCursor::claim_here() {
+  BlockHeader header;
+  const std::string_view head = peek(sizeof header);
+  head.copy(reinterpret_cast<char*>(&header), sizeof header);
+  if (header.marker != BlockHeader::kMarker || header.length > kMaxPayload) {
+    return std::nullopt;
+  }
+  const std::size_t length = sizeof header + header.length;
+  const std::string_view whole = peek(length);
+  const bool is_pulse = header.kind == BlockKind::pulse && whole.size() == length &&
+                        !is_sound_as_another_kind(header, whole.substr(sizeof header));
+  return Claim{.end = position_ + length, .is_pulse = is_pulse};
 }
 
 std::optional<Block> BlockCursor::block_here() {
@@ -159,7 +205,8 @@ void BlockCursor::refill() {
     ::close(file);
   }
   if (error != 0) {
-    gap_ = true;
+    loss_ = Loss::anything;
+    ends_in_damage_ = true;
     segment_size_ = buffer_start_ + buffer_used_;
     report("it cannot be read from offset " + std::to_string(segment_size_) + ": " +
            std::generic_category().message(error));

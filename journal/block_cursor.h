@@ -19,6 +19,13 @@ struct Block {
   std::string_view payload;
 };
 
+// Which records may be missing at a place. Pulses aside: each one makes up for those before it.
+enum class Loss : std::uint8_t {
+  none,
+  calls,  // The size cap removed them, and kept the facts.
+  anything,
+};
+
 // Walks the sound blocks of a journal's segments, and finds the next one after damage.
 class BlockCursor {
  public:
@@ -27,14 +34,25 @@ class BlockCursor {
   // Throws InputError for a newer format.
   [[nodiscard]] std::optional<Block> next();
 
-  // Whether anything was passed over, before a sound block, since this was last asked.
-  [[nodiscard]] bool take_gap();
+  // What was passed over since this was last asked. A file that merely stops short loses nothing:
+  // it is the record of an earlier moment.
+  [[nodiscard]] Loss take_loss();
+  // Whether unreadable bytes follow the last sound block.
+  [[nodiscard]] bool ends_in_damage() const { return ends_in_damage_; }
   [[nodiscard]] const std::vector<std::string>& damage() const { return damage_; }
 
  private:
+  // What the header of an unsound block says.
+  struct Claim {
+    std::uint64_t end = 0;
+    bool is_pulse = false;
+  };
+
   void read_file_header();
+  void leave_segment();
   [[nodiscard]] std::optional<Block> next_in_segment();
   [[nodiscard]] std::optional<Block> block_here();
+  [[nodiscard]] std::optional<Claim> claim_here();
   // The next `length` bytes, or as many as there are.
   [[nodiscard]] std::string_view peek(std::size_t length);
   void refill();
@@ -44,7 +62,9 @@ class BlockCursor {
   std::uint64_t position_ = 0;
   std::uint64_t segment_size_ = 0;
   bool in_segment_ = false;
-  bool gap_ = false;
+  bool has_only_facts_ = true;
+  bool ends_in_damage_ = false;
+  Loss loss_ = Loss::none;
   std::vector<char> buffer_;
   std::uint64_t buffer_start_ = 0;
   std::size_t buffer_used_ = 0;

@@ -1,20 +1,44 @@
 #include "journal/reader.h"
 
+#include <algorithm>
+#include <atomic>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "journal/block_cursor.h"
 #include "journal/record_parser.h"
 #include "journal/row_assembler.h"
+#include "journal/row_filling.h"
 #include "journal/segments.h"
 #include "journal/survey.h"
 
 namespace nccltap::journal {
 namespace {
+
+constexpr int kMostSurveys = 5;
+
+// A hung call must not keep all later rows in memory. A job's ranks all hang together, so the
+// readers that run side by side share one allowance of waiting calls.
+class WindowShare {
+ public:
+  WindowShare() { ++sharers_; }
+  WindowShare(const WindowShare&) = delete;
+  WindowShare& operator=(const WindowShare&) = delete;
+  ~WindowShare() { --sharers_; }
+
+  [[nodiscard]] static std::size_t calls() { return std::clamp(kAll / sharers_, kLeast, kMost); }
+
+ private:
+  static constexpr std::size_t kAll = 1024 * 1024;
+  static constexpr std::size_t kLeast = 256;
+  static constexpr std::size_t kMost = 16 * 1024;
+  static inline std::atomic<std::size_t> sharers_{0};
+};
 
 // One reading of the rows, from the start.
 class Pass {
@@ -39,6 +63,9 @@ class Pass {
     return std::exchange(call_, nullptr);
   }
 
+  // Fewer than the survey found, if the size cap has removed segments since.
+  [[nodiscard]] std::int64_t calls_read() const { return calls_read_; }
+
  private:
   const Row* next_call() {
     while (true) {
@@ -56,24 +83,41 @@ class Pass {
   }
 
   bool open_next_block() {
-    while (const std::optional<Block> block = cursor_.next()) {
-      if (cursor_.take_gap()) {
-        assembler_.note_gap();
-      }
+    assembler_.set_window(WindowShare::calls());
+    parser_ = RecordParser();
+    while (const std::optional<Block> block = next_block()) {
       if (block->kind != BlockKind::calls) {
         continue;
       }
-      parser_ = RecordParser(block->payload);
-      if (calls_to_skip_ <= 0) {
+      std::int64_t calls = 0;
+      RecordParser(block->payload).visit_next([&](const Tally& tally) { calls = calls_in(tally); });
+      const std::int64_t skipped = std::min(calls, calls_to_skip_);
+      calls_to_skip_ -= skipped;
+      calls_read_ += calls - skipped;
+      if (skipped == 0 || skipped < calls) {
+        parser_ = RecordParser(block->payload);
+        skip_calls(skipped);
         return true;
       }
-      parser_.visit_next([this](const Tally& tally) { calls_to_skip_ -= calls_in(tally); });
     }
-    parser_ = RecordParser();
     return false;
   }
 
+  std::optional<Block> next_block() {
+    const std::optional<Block> block = cursor_.next();
+    if (cursor_.take_loss() != Loss::none) {
+      assembler_.note_gap();
+    }
+    return block;
+  }
+
+  void skip_calls(std::int64_t calls) {
+    while (calls > 0 && parser_.visit_next([&](const Call& /*call*/) { --calls; })) {
+    }
+  }
+
   const Survey& survey_;
+  WindowShare share_;
   BlockCursor cursor_;
   RecordParser parser_;
   RowAssembler assembler_;
@@ -82,35 +126,49 @@ class Pass {
   Row setup_;
   std::string setup_info_;
   std::int64_t calls_to_skip_;
+  std::int64_t calls_read_ = 0;
   bool finished_ = false;
 };
 
-// Blocks are skipped whole, so this is the first block boundary at or after `wanted` calls.
-std::int64_t calls_in_blocks_covering(std::span<const Segment> segments, std::int64_t wanted) {
-  std::int64_t calls = 0;
-  BlockCursor cursor(segments);
-  while (calls < wanted) {
-    const std::optional<Block> block = cursor.next();
-    if (!block) {
-      break;
-    }
-    if (block->kind == BlockKind::calls) {
-      RecordParser(block->payload).visit_next([&](const Tally& tally) {
-        calls += calls_in(tally);
-      });
-    }
+bool have_same_extent(const Segment& one, const Segment& other) {
+  return one.number == other.number && one.size == other.size;
+}
+
+// What looks like damage may be a running job's writer, caught halfway or removing a segment.
+std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment,
+                                            std::vector<Segment>& segments) {
+  segments = find_segments(segment);
+  std::error_code error;
+  if (segments.size() == 1 && segments.front().size == 0 &&
+      std::filesystem::file_size(segments.front().path, error) != 0 && error) {
+    throw InputError(segment.string() + ": " + error.message());
   }
-  return calls;
+  for (int attempt = 1;; ++attempt) {
+    auto survey = std::make_unique<Survey>(segments);
+    if (survey->process.damage.empty() || attempt == kMostSurveys) {
+      return survey;
+    }
+    std::vector<Segment> now = find_segments(segment);
+    if (std::ranges::equal(now, segments, have_same_extent)) {
+      return survey;
+    }
+    segments = std::move(now);
+  }
 }
 
 }  // namespace
 
 struct Reader::State {
   explicit State(const std::filesystem::path& segment)
-      : segments(find_segments(segment)), survey(segments) {}
+      : survey(survey_until_steady(segment, segments)), dropped_at_first(survey->process.dropped) {}
+
+  void count_as_read(std::int64_t calls) const {
+    survey->process.dropped = dropped_at_first + (survey->calls - calls);
+  }
 
   std::vector<Segment> segments;
-  Survey survey;
+  std::unique_ptr<Survey> survey;
+  std::int64_t dropped_at_first;
   std::int64_t calls_to_skip = 0;
   // Made on demand: most of thousands of readers wait their turn.
   std::unique_ptr<Pass> pass;
@@ -122,7 +180,7 @@ Reader::Reader(const std::filesystem::path& segment) : state_(std::make_unique<S
 Reader::~Reader() = default;
 
 const Process& Reader::process() const {
-  return state_->survey.process;
+  return state_->survey->process;
 }
 
 const Row* Reader::next() {
@@ -131,10 +189,11 @@ const Row* Reader::next() {
     if (state.exhausted) {
       return nullptr;
     }
-    state.pass = std::make_unique<Pass>(state.segments, state.survey, state.calls_to_skip);
+    state.pass = std::make_unique<Pass>(state.segments, *state.survey, state.calls_to_skip);
   }
   const Row* row = state.pass->next();
   if (row == nullptr) [[unlikely]] {
+    state.count_as_read(state.pass->calls_read());
     state.pass.reset();
     state.exhausted = true;
   }
@@ -147,15 +206,15 @@ void Reader::rewind() {
 }
 
 std::int64_t Reader::call_count() const {
-  return state_->survey.calls - state_->calls_to_skip;
+  return state_->survey->calls - state_->calls_to_skip;
 }
 
 void Reader::keep_newest(std::int64_t calls) {
   rewind();
   State& state = *state_;
-  const std::int64_t skipped = calls_in_blocks_covering(state.segments, state.survey.calls - calls);
-  state.survey.process.dropped += skipped - state.calls_to_skip;
-  state.calls_to_skip = skipped;
+  const std::int64_t kept = std::clamp<std::int64_t>(calls, 0, state.survey->calls);
+  state.calls_to_skip = state.survey->calls - kept;
+  state.count_as_read(kept);
 }
 
 }  // namespace nccltap::journal

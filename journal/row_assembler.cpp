@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "journal/row_filling.h"
 #include "model/numbers.h"
 
 namespace nccltap::journal {
 namespace {
 
-// One hung call must not keep all later rows in memory.
-constexpr std::size_t kLongestWindow = 16 * 1024;
+// Thousands of readers must not each keep room for their worst moment.
+constexpr std::size_t kMostSpare = 128;
 // The plugin reports some operations just after their end, and others never.
 constexpr std::int64_t kKernelGrace = 2 * kSecond;
 
 template <typename Pointer>
 std::int64_t id_of(const Pointer& call) {
-  return call->row.id;
+  return call->id;
 }
 
 }  // namespace
@@ -34,83 +35,98 @@ void RowAssembler::operator()(const Call& record) {
     std::construct_at(owner.get());
   }
   OpenCall& call = *owner;
-  fill_call(call.row, record, survey_);
-  call.leader = &call;
+  call.id = plausible(record.id);
+  call.arguments = arguments_of(record, survey_);
+  call.portion.launch = call.id;
+  call.gaps_before = gaps_;
   call.kernel_awaited = stage_from(wrapping_add(record.plugin, -1));
-  latest_call_ns_ = survey_.unix_ns(record.start);
+  latest_call_ns_ = call.arguments.start_ns;
   insert(std::move(owner));
   apply_return(call, record);
 }
 
 void RowAssembler::operator()(const Return& record) {
   OpenCall* call = find(record.id);
-  if (call != nullptr && !call->settled && call->own.watch == Watch::calling) {
+  if (call != nullptr && !call->settled && call->bracket.watch == Watch::calling) {
     apply_return(*call, record);
   }
 }
 
 template <typename Record>
 void RowAssembler::apply_return(OpenCall& call, const Record& record) {
-  Row& row = call.row;
-  Bracket& own = call.own;
-  row.flags = static_cast<Flags>(record.flags);
-  own.watch = watch_from(record.watch);
-  own.result = static_cast<int>(record.result);
-  if (own.watch == Watch::calling) {
+  Bracket& bracket = call.bracket;
+  call.arguments.flags = static_cast<Flags>(record.flags);
+  bracket.watch = watch_from(record.watch);
+  bracket.result = static_cast<int>(record.result);
+  if (bracket.watch == Watch::calling) {
     return;
   }
-  if (own.watch != Watch::replayed) {
-    row.host_dur_ns = std::max<Field>(plausible(record.duration), 0);
+  const Field duration = std::max<Field>(plausible(record.duration), 0);
+  if (bracket.watch != Watch::replayed) {
+    call.arguments.duration_ns = duration;
   }
-  if (own.watch == Watch::grouped) {
-    call.group = plausible(record.group) - 1;
-    Group& group = groups_[*call.group];
-    OpenCall* leader = find(plausible(record.launch) - 1);
-    const bool is_sound = leader != nullptr && !leader->settled && leader->group == call.group;
-    call.leader = is_sound ? leader : nullptr;
-    group.members.push_back(&call);
-    if (call.leader == &call) {
-      group.leaders.push_back(&call);
-    }
+  if (bracket.watch == Watch::grouped) {
+    join_group(call, std::max<Field>(plausible(record.group) - 1, 0), plausible(record.launch) - 1);
     return;
   }
-  own.return_ns = row.host_start_ns.value_or(0) + row.host_dur_ns.value_or(0);
-  if (failure_id_ == row.id) {
-    call.info = failure_text_;
+  bracket.return_ns = call.arguments.start_ns + duration;
+  if (failure_id_ == call.id) {
+    call.failure = failure_;
   }
   settle_if_over(call);
 }
 
+void RowAssembler::join_group(OpenCall& call, Field group_id, Field leader_id) {
+  call.group = group_id;
+  OpenCall* leader = find(leader_id);
+  const bool is_sound = leader != nullptr && !leader->settled && leader->group == group_id &&
+                        (leader == &call || leader->leader == leader);
+  call.leader = is_sound ? leader : nullptr;
+
+  Group& group = groups_[group_id];
+  group.members.push_back(&call);
+  if (call.leader == &call) {
+    group.leaders.push_back(&call);
+  }
+}
+
 void RowAssembler::operator()(const Launch& record) {
-  const auto group = groups_.find(plausible(record.id) + plausible(record.group));
+  const FailureText failure = failure_id_ == record.id ? failure_ : nullptr;
+  const Watch watch = watch_from(record.watch);
   OpenCall* call = find(record.id);
-  if (call != nullptr && !call->settled && call->own.watch != Watch::calling) {
-    call->own.watch = watch_from(record.watch);
-    call->own.flags = static_cast<Flags>(record.flags);
-    call->own.result = static_cast<int>(record.result);
-    call->own.return_ns = survey_.unix_ns(record.time);
-    if (!call->group) {
-      call->info = failure_id_ == record.id ? failure_text_ : "";
+  const bool has_returned = call != nullptr && call->bracket.watch != Watch::calling;
+  if (has_returned && !call->settled && watch > Watch::grouped) {
+    call->bracket.watch = watch;
+    call->bracket.flags = static_cast<Flags>(record.flags);
+    call->bracket.result = static_cast<int>(record.result);
+    call->bracket.return_ns = survey_.unix_ns(record.time);
+    if (call->group == kNone) {
+      call->failure = failure;
       settle_if_over(*call);
     }
   }
-  if (group == groups_.end()) {
+
+  const auto place = groups_.find(plausible(record.id) + plausible(record.group));
+  if (place == groups_.end()) {
     return;
   }
-  group->second.closed = true;
-  if (failure_id_ == record.id) {
-    for (OpenCall* member : group->second.members) {
-      member->info = failure_text_;
-    }
+  Group& group = place->second;
+  if (!std::exchange(group.closed, true)) {
+    const OpenCall& first = *group.members.front();
+    group.is_whole = first.id == place->first && first.gaps_before == gaps_;
   }
-  settle_group_if_over(group->first);
+  if (failure) {
+    group.failure = failure;
+  }
+  settle_group_if_over(place);
 }
 
 void RowAssembler::operator()(const Progress& record) {
   OpenCall* call = find(record.id);
   const std::optional<Stage> stage = stage_from(record.stage);
-  if (call != nullptr && !call->settled && stage && *stage > call->own.stage) {
-    call->own.advance(*stage, survey_.unix_ns(record.start), record.duration, record.uncertainty);
+  if (call != nullptr && !call->settled && stage && *stage > call->bracket.stage) {
+    call->bracket.advance(*stage, survey_.unix_ns(record.start), record.duration,
+                          record.uncertainty);
     settle_if_over(*call);
   }
 }
@@ -121,65 +137,58 @@ void RowAssembler::operator()(const Kernel& record) {
   if (call == nullptr || !stage) {
     return;
   }
-  if (record.algo != 0) {
-    call->row.algo = survey_.name(record.algo);
-    call->row.proto = survey_.name(record.proto);
-  }
   if (!call->kernel) {
-    call->kernel = Bracket{.watch = Watch::replayed};
+    call->kernel = std::make_unique<KernelReport>();
   }
-  if (*stage >= call->kernel->stage) {
-    call->kernel->advance(*stage, survey_.unix_ns(record.start), record.duration,
-                          record.uncertainty);
+  KernelReport& kernel = *call->kernel;
+  if (record.algo != 0) {
+    kernel.algo = survey_.name(record.algo);
+    kernel.proto = survey_.name(record.proto);
   }
-  if (call->own.watch == Watch::replayed && !call->settled && call->kernel->is_over()) {
-    call->own.stage = Stage::abandoned;
+  if (*stage >= kernel.bracket.stage) {
+    kernel.bracket.advance(*stage, survey_.unix_ns(record.start), record.duration,
+                           record.uncertainty);
+  }
+  if (call->bracket.watch == Watch::replayed && !call->settled && kernel.bracket.is_over()) {
+    // No events watch a replay.
+    call->bracket.stage = Stage::abandoned;
     settle_if_over(*call);
   }
 }
 
 void RowAssembler::operator()(const Failure& record) {
   failure_id_ = record.id;
-  failure_text_ = record.text;
-}
-
-template <typename Action>
-void RowAssembler::for_each_open(Action action) {
-  const auto visit = [&](OpenCall& call) {
-    if (!call.settled) {
-      action(call);
-    }
-  };
-  for (const auto& [id, call] : overtaken_) {
-    visit(*call);
-  }
-  for (const CallPointer& call : window_) {
-    visit(*call);
-  }
-}
-
-void RowAssembler::note_gap() {
-  for_each_open([](OpenCall& call) { call.saw_gap = true; });
+  failure_ = std::make_shared<const std::string>(record.text);
 }
 
 void RowAssembler::finish() {
   finished_ = true;
   while (!groups_.empty()) {
-    settle_group_if_over(groups_.begin()->first);
+    settle_group_if_over(groups_.begin());
   }
-  for_each_open([this](OpenCall& call) { settle_if_over(call); });
+  const auto settle = [this](OpenCall& call) {
+    if (!call.settled) {
+      settle_if_over(call);
+    }
+  };
+  for (const auto& [id, call] : overtaken_) {
+    settle(*call);
+  }
+  for (const CallPointer& call : window_) {
+    settle(*call);
+  }
 }
 
 const Row* RowAssembler::take() {
   while (CallPointer call = next_complete()) {
-    if (given_) {
-      spare_.push_back(std::move(given_));
+    if (call->bracket.watch == Watch::discarded) [[unlikely]] {
+      continue;
     }
-    given_ = std::move(call);
-    if (given_->own.watch != Watch::discarded) {
-      apply_kernel(*given_, survey_);
-      return &given_->row;
+    fill_call(row_, info_, *call, survey_);
+    if (spare_.size() < kMostSpare) {
+      spare_.push_back(std::move(call));
     }
+    return &row_;
   }
   return nullptr;
 }
@@ -192,7 +201,7 @@ RowAssembler::CallPointer RowAssembler::next_complete() {
   }
   while (!window_.empty()) {
     const OpenCall& oldest = *window_.front();
-    const bool is_crowded = window_.size() > kLongestWindow;
+    const bool is_crowded = window_.size() > longest_window_;
     if (!is_crowded && (!oldest.settled || awaits_kernel(oldest))) {
       break;
     }
@@ -208,11 +217,11 @@ RowAssembler::CallPointer RowAssembler::next_complete() {
 }
 
 bool RowAssembler::awaits_kernel(const OpenCall& call) const {
-  if (!call.kernel_awaited || finished_ || call.row.status != Status::ok) {
+  if (!call.kernel_awaited || finished_ || !was_launched(call.bracket.watch)) {
     return false;
   }
-  const bool has_come = call.kernel && call.kernel->stage >= *call.kernel_awaited;
-  const std::int64_t ended_ns = call.own.end_ns.value_or(latest_call_ns_);
+  const bool has_come = call.kernel && call.kernel->bracket.stage >= *call.kernel_awaited;
+  const std::int64_t ended_ns = call.bracket.end_ns.value_or(call.arguments.start_ns);
   return !has_come && latest_call_ns_ - ended_ns < kKernelGrace;
 }
 
@@ -243,35 +252,38 @@ void RowAssembler::insert(CallPointer call) {
 }
 
 void RowAssembler::settle_if_over(OpenCall& call) {
-  if (call.group) {
-    settle_group_if_over(*call.group);
-  } else if (finished_ || call.own.is_over()) {
-    OpenCall* const alone = &call;
-    settle_launch({&alone, 1}, survey_);
-    if (overtaken_.contains(id_of(alone))) [[unlikely]] {
-      overtaken_and_settled_.push_back(id_of(alone));
-    }
+  if (call.group != kNone) {
+    settle_group_if_over(groups_.find(call.group));
+  } else if (finished_ || call.bracket.is_over()) {
+    call.saw_gap = call.gaps_before != gaps_;
+    call.settled = true;
+    note_settled(call);
   }
 }
 
-void RowAssembler::settle_group_if_over(Field group_id) {
-  const auto found = groups_.find(group_id);
-  const Group& group = found->second;
-  const auto is_over = [](const OpenCall* leader) { return leader->own.is_over(); };
-  if (!finished_ && !(group.closed && std::ranges::all_of(group.leaders, is_over))) {
+void RowAssembler::settle_group_if_over(std::map<Field, Group>::iterator place) {
+  Group& group = place->second;
+  while (!group.leaders.empty() && group.leaders.back()->bracket.is_over()) {
+    group.leaders.pop_back();
+  }
+  if (!finished_ && !(group.closed && group.leaders.empty())) {
     return;
   }
-  settle_launch(group.members, survey_);
+  // The members share one fate, so what the first may have missed, all have.
+  const bool saw_gap = group.members.front()->gaps_before != gaps_;
   for (OpenCall* member : group.members) {
-    // Its leader may be given away before it is.
-    if (member->leader != nullptr) {
-      member->own = member->leader->own;
-    }
-    if (overtaken_.contains(id_of(member))) [[unlikely]] {
-      overtaken_and_settled_.push_back(id_of(member));
-    }
+    member->saw_gap = saw_gap;
+    member->failure = group.failure;
+    note_settled(*member);
   }
-  groups_.erase(found);
+  settler_.settle(group.members, group.closed && group.is_whole);
+  groups_.erase(place);
+}
+
+void RowAssembler::note_settled(const OpenCall& call) {
+  if (overtaken_.contains(call.id)) [[unlikely]] {
+    overtaken_and_settled_.push_back(call.id);
+  }
 }
 
 }  // namespace nccltap::journal

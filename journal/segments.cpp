@@ -1,6 +1,9 @@
 #include "journal/segments.h"
 
+#include <dirent.h>
+
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,10 +47,23 @@ std::optional<SegmentName> parse_our_name(const fs::path& path) {
   return name && is_our_stem(name->stem) ? name : std::nullopt;
 }
 
-Segment measure(const fs::path& path, std::uint64_t number) {
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  return {.path = path, .number = number, .size = error ? 0 : size};
+struct FolderCloser {
+  void operator()(DIR* folder) const { ::closedir(folder); }
+};
+
+// Not directory_iterator, whose paths cost too much where thousands of journals share a folder.
+std::vector<Segment> list_segments(const fs::path& folder, const std::string& stem) {
+  std::vector<Segment> found;
+  const std::unique_ptr<DIR, FolderCloser> listing(::opendir(folder.c_str()));
+  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
+    const std::string_view file = entry->d_name;
+    const std::optional<SegmentName> name =
+        file.starts_with(stem) ? parse_name(file) : std::nullopt;
+    if (name && name->stem == stem) {
+      found.push_back({.path = folder / file, .number = name->number});
+    }
+  }
+  return found;
 }
 
 }  // namespace
@@ -70,20 +86,18 @@ std::vector<Segment> find_segments(const fs::path& segment) {
   const std::optional<SegmentName> own = parse_our_name(segment);
   std::vector<Segment> found;
   if (own) {
-    const fs::path folder = segment.has_parent_path() ? segment.parent_path() : ".";
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-      const std::optional<SegmentName> name = parse_name(entry->path().filename().native());
-      if (name && name->stem == own->stem) {
-        found.push_back(measure(entry->path(), name->number));
-      }
-    }
+    found = list_segments(segment.has_parent_path() ? segment.parent_path() : ".", own->stem);
   }
   if (found.empty()) {
-    found.push_back(measure(segment, 0));
+    found.push_back({.path = segment});
   }
   std::ranges::sort(found, {}, &Segment::number);
+  // The first comes last, so that its size covers the facts of any segment removed meanwhile.
+  for (auto place = found.rbegin(); place != found.rend(); ++place) {
+    std::error_code error;
+    const std::uintmax_t size = fs::file_size(place->path, error);
+    place->size = error ? 0 : size;
+  }
   return found;
 }
 

@@ -24,6 +24,13 @@ Field as_count(Field value) {
   return std::max<Field>(plausible(value), 0);
 }
 
+// NCCL checks its arguments before it touches any work.
+bool was_refused(const Setup& setup) {
+  constexpr Field kInvalidArgument = 4;
+  constexpr Field kInvalidUsage = 5;
+  return setup.duration >= 0 && (setup.result == kInvalidArgument || setup.result == kInvalidUsage);
+}
+
 }  // namespace
 
 class Survey::Collector {
@@ -33,17 +40,11 @@ class Survey::Collector {
   void take(const Block& block) {
     RecordParser parser(block.payload);
     if (block.kind == BlockKind::calls) {
-      parser.visit_next(*this);
+      parser.visit_next([this](const Tally& tally) { count(tally); });
       last_calls_ = block.payload;
-    } else {
+    } else if (block.kind == BlockKind::facts || block.kind == BlockKind::pulse) {
       parser.visit_all(*this);
     }
-  }
-
-  void operator()(const Tally& tally) {
-    const Field calls = calls_in(tally);
-    survey_.calls += calls;
-    written_ = std::max(written_, as_count(tally.calls_before) + calls);
   }
 
   void operator()(const Pulse& pulse) {
@@ -82,8 +83,8 @@ class Survey::Collector {
   }
 
   void operator()(const Setup& setup) {
-    SetupCall& call = survey_.setups[setup.id];
-    call = {.record = setup, .text = std::string(setup.text)};
+    SetupCall& call = survey_.setups[plausible(setup.id)];
+    call = {.record = setup, .text = std::string(setup.text), .losses_before = survey_.losses_};
     call.record.text = call.text;
     latest_ = std::max(latest_, plausible(setup.start) + as_count(setup.duration));
   }
@@ -101,10 +102,11 @@ class Survey::Collector {
     process_.heartbeat_ns = survey_.unix_ns(latest_);
 
     for (const auto& [id, call] : survey_.setups) {
-      if (const Communicator* aborted = survey_.comm(call.record.aborts)) {
-        survey_.aborts_.emplace(aborted, survey_.unix_ns(call.record.start));
-      }
       const Setup& setup = call.record;
+      const Communicator* aborted = survey_.comm(setup.aborts);
+      if (aborted != nullptr && !was_refused(setup)) {
+        survey_.aborts_.emplace(aborted, survey_.unix_ns(setup.start));
+      }
       if (setup.op == static_cast<Field>(Op::comm_destroy) && setup.duration >= 0 &&
           setup.result == 0 && setup.comm != 0) {
         survey_.destroyed_.insert(survey_.comm(setup.comm));
@@ -123,6 +125,12 @@ class Survey::Collector {
     void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
     void operator()(const Launch& launch) const { see(launch.time, 0); }
   };
+
+  void count(const Tally& tally) {
+    const Field calls = calls_in(tally);
+    survey_.calls += calls;
+    written_ = std::max(written_, as_count(tally.calls_before) + calls);
+  }
 
   void take_last_pulse(const Pulse& pulse) {
     process_.dropped += as_count(pulse.calls_dropped);
@@ -146,16 +154,24 @@ class Survey::Collector {
 Survey::Survey(std::span<const Segment> segments) {
   Collector collector(*this);
   BlockCursor cursor(segments);
+  const auto count_loss = [&] { losses_ += cursor.take_loss() == Loss::anything ? 1 : 0; };
   while (const std::optional<Block> block = cursor.next()) {
+    count_loss();
     collector.take(*block);
   }
+  count_loss();
   process.damage = cursor.damage();
+  if (segments.front().number != 0) {
+    process.damage.push_back(segments.front().path.filename().string() +
+                             ": the first segment is missing, and with it the early facts");
+  }
   if (!process.start_ns) {
     const std::string cause = process.damage.empty() ? "it is empty" : process.damage.front();
     throw InputError(segments.front().path.string() +
                      ": this journal does not say which process wrote it (" + cause + ")");
   }
   collector.finish();
+  may_have_exited = process.exited || cursor.ends_in_damage();
 }
 
 const Communicator* Survey::comm(Field index) const {
@@ -170,12 +186,9 @@ std::string_view Survey::name(Field index) const {
 
 std::optional<std::int64_t> Survey::abort_after(const Communicator* comm,
                                                 std::int64_t since_ns) const {
-  for (auto [abort, end] = aborts_.equal_range(comm); abort != end; ++abort) {
-    if (abort->second >= since_ns) {
-      return abort->second;
-    }
-  }
-  return std::nullopt;
+  const auto abort = aborts_.lower_bound({comm, since_ns});
+  const bool exists = abort != aborts_.end() && abort->first == comm;
+  return exists ? std::optional(abort->second) : std::nullopt;
 }
 
 }  // namespace nccltap::journal

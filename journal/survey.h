@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "journal/format.h"
@@ -30,6 +31,8 @@ namespace nccltap::journal {
 struct SetupCall {
   Setup record;
   std::string text;
+  // How many damaged places came before its latest record.
+  std::int64_t losses_before = 0;
 };
 
 // What a first pass over a journal learns: everything but the calls. Rows need it, because a
@@ -54,18 +57,25 @@ class Survey {
     return destroyed_.contains(comm);
   }
 
+  [[nodiscard]] bool may_have_lost_end_of(const SetupCall& setup) const {
+    return setup.losses_before != losses_;
+  }
+
   Process process;
   std::map<Field, SetupCall> setups;
   std::int64_t calls = 0;
   bool timer_stalled = false;
+  // It did, or the pulse that would say so may be the one that is damaged.
+  bool may_have_exited = false;
 
  private:
   class Collector;
 
   std::int64_t start_ns_ = 0;
+  std::int64_t losses_ = 0;
   std::map<Field, std::size_t> comm_positions_;
   std::map<Field, std::string> names_;
-  std::multimap<const Communicator*, std::int64_t> aborts_;
+  std::set<std::pair<const Communicator*, std::int64_t>> aborts_;
   std::set<const Communicator*> destroyed_;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -19,6 +20,24 @@ namespace fs = std::filesystem;
 
 // Few files for a shared file system, yet little lost when one goes.
 constexpr std::uint64_t kSegmentsInCap = 8;
+
+// Removes a file that a failure has left half made. It would otherwise block the next attempt.
+class HalfMade {
+ public:
+  explicit HalfMade(fs::path path) : path_(std::move(path)) {}
+  HalfMade(const HalfMade&) = delete;
+  HalfMade& operator=(const HalfMade&) = delete;
+  ~HalfMade() {
+    if (!path_.empty()) {
+      ::unlink(path_.c_str());
+    }
+  }
+
+  void keep() { path_.clear(); }
+
+ private:
+  fs::path path_;
+};
 
 // Copies all but the preamble, which `to` has. Returns how many bytes that added.
 std::uint64_t copy_facts(const Segment& from, const Descriptor& to, const fs::path& name,
@@ -51,13 +70,19 @@ Writer::Writer(fs::path stem, std::uint64_t cap_bytes, std::string preamble)
 }
 
 void Writer::append(std::string_view blocks) {
+  check_file_is_ours();
   if (segments_.back().size + blocks.size() > segment_limit_) {
     start_segment(segments_.back().number + 1);
-    while (segments_.size() > 2 && total_size() + segment_limit_ > cap_) {
+    const std::uint64_t room = std::max<std::uint64_t>(segment_limit_, blocks.size());
+    const auto can_spare_one = [&] {
+      // Where the facts alone break the cap, giving up the latest calls would not mend it.
+      const bool is_hopeless = first_is_stripped_ && segments_.front().size + room > cap_;
+      return segments_.size() > (is_hopeless ? 3 : 2);
+    };
+    while (can_spare_one() && total_size() + room > cap_) {
       remove_oldest_calls();
     }
   }
-  check_file_is_ours();
   write_fully(file_.get(), blocks, segments_.back().path);
   segments_.back().size += blocks.size();
 }
@@ -65,11 +90,10 @@ void Writer::append(std::string_view blocks) {
 void Writer::start_segment(std::uint64_t number) {
   const fs::path path = segment_path(stem_, number);
   Descriptor file = open_or_throw(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  HalfMade half_made(path);
   const std::string opening = file_header() + preamble_;
   write_fully(file.get(), opening, path);
-  if (!segments_.empty()) {
-    check_file_is_ours();
-  }
+  half_made.keep();
   struct stat status {};
   ::fstat(file.get(), &status);
   device_ = status.st_dev;
@@ -95,10 +119,12 @@ void Writer::strip_first_segment() {
   Segment& first = segments_.front();
   const fs::path draft = first.path.native() + ".part";
   const Descriptor file = open_or_throw(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  HalfMade half_made(draft);
   const std::string opening = file_header() + preamble_;
   write_fully(file.get(), opening, draft);
   const std::uint64_t size = opening.size() + copy_facts(first, file, draft, preamble_);
   fs::rename(draft, first.path);
+  half_made.keep();
   first.size = size;
   first_is_stripped_ = true;
 }
@@ -112,6 +138,9 @@ void Writer::check_file_is_ours() {
     file_ = open_or_throw(path, O_WRONLY | O_APPEND);
   } else if (status.st_nlink == 0) {
     throw std::system_error(ENOENT, std::generic_category(), path.string() + " was deleted");
+  } else {
+    // A write that failed may have left a part.
+    segments_.back().size = static_cast<std::uint64_t>(status.st_size);
   }
 }
 

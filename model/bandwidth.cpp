@@ -51,7 +51,7 @@ void set_bandwidths(std::span<Row* const> rows, std::int64_t duration) {
   double sent = 0;
   double received = 0;
   for (const Row* row : rows) {
-    if (!same_formula(first, *row)) {
+    if (!same_formula(first, *row) || (has_buffer(row->op) && !row->bytes)) {
       return;
     }
     (row->op == Op::recv ? received : sent) += static_cast<double>(row->bytes.value_or(0));

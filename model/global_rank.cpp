@@ -68,6 +68,10 @@ void assign_global_ranks(const LauncherRank& launcher, Process& process) {
     process.rank = world->rank;
   }
   process.world_size = std::max(launcher.world_size, world->size);
+  // The launcher gave no size, and this rank has joined only groups that are smaller than the job.
+  if (process.rank >= process.world_size) {
+    process.world_size.reset();
+  }
   for (Communicator& comm : process.communicators) {
     comm.global_rank = process.rank;
   }

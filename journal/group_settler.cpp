@@ -1,0 +1,198 @@
+#include "journal/group_settler.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <utility>
+
+#include "journal/row_filling.h"
+#include "model/bandwidth.h"
+
+namespace nccltap::journal {
+namespace {
+
+// Thousands of readers must not each keep room for their largest group.
+constexpr std::size_t kMostKeptRows = 32;
+
+const Bracket& bracket_of(const OpenCall& call) {
+  static constexpr Bracket kLost{.watch = Watch::unwatched};
+  return call.leader != nullptr ? call.leader->bracket : kLost;
+}
+
+// NCCL drops a collective of no elements, so its communicator's kernel does not wait for its
+// stream.
+bool ties_stream_to_comm(const OpenCall& call) {
+  return kind_of(call.arguments.op) != Kind::coll || call.arguments.count != 0;
+}
+
+// A communicator's kernel starts once all of its streams are ready.
+std::optional<std::int64_t> joint_start(std::span<OpenCall* const> calls) {
+  std::map<const Communicator*, std::int64_t> starts;
+  for (const OpenCall* call : calls) {
+    const std::optional<std::int64_t> start = bracket_of(*call).start_ns;
+    if (!start) {
+      return std::nullopt;
+    }
+    if (ties_stream_to_comm(*call)) {
+      std::int64_t& latest = starts.try_emplace(call->arguments.comm, *start).first->second;
+      latest = std::max(latest, *start);
+    }
+  }
+  std::optional<std::int64_t> earliest;
+  for (const auto& [comm, start] : starts) {
+    earliest = std::min(earliest.value_or(start), start);
+  }
+  return earliest;
+}
+
+// How little a bracket tells, so that the least informative one speaks for the launch.
+int vagueness(const Bracket& bracket) {
+  if (!is_watched(bracket.watch)) {
+    return 100;
+  }
+  const int stage = static_cast<int>(bracket.stage);
+  return bracket.stage > Stage::ended_timed ? stage : static_cast<int>(Stage::ended_timed) - stage;
+}
+
+bool are_on_one_stream(std::span<OpenCall* const> calls) {
+  return std::ranges::all_of(
+      calls, [&](const OpenCall* call) { return call->leader == calls.front()->leader; });
+}
+
+Bracket join_brackets(std::span<OpenCall* const> calls) {
+  Bracket joint = bracket_of(*calls.front());
+  if (are_on_one_stream(calls)) {
+    return joint;
+  }
+  Flags flags = 0;
+  std::int64_t uncertainty = 0;
+  std::optional<std::int64_t> end;
+  std::optional<std::int64_t> measured_end;
+  bool resolved = true;
+  for (const OpenCall* call : calls) {
+    const Bracket& bracket = bracket_of(*call);
+    if (vagueness(bracket) > vagueness(joint)) {
+      joint = bracket;
+    }
+    flags |= bracket.flags;
+    uncertainty = std::max(uncertainty, bracket.uncertainty_ns);
+    end = std::max(end, bracket.end_ns);
+    if (bracket.start_ns && bracket.duration_ns) {
+      measured_end = std::max<std::optional<std::int64_t>>(
+          measured_end, *bracket.start_ns + *bracket.duration_ns);
+    } else {
+      resolved = false;
+    }
+  }
+  joint.flags = flags;
+  joint.uncertainty_ns = uncertainty;
+  joint.end_ns = joint.end_ns ? end : std::nullopt;
+  joint.start_ns = joint_start(calls);
+  joint.duration_ns.reset();
+  if (resolved && joint.start_ns && measured_end) {
+    joint.duration_ns = std::max<std::int64_t>(*measured_end - *joint.start_ns, 0);
+  }
+  return joint;
+}
+
+// Which streams and communicators are connected.
+class Connections {
+ public:
+  void join(const void* one, const void* other) {
+    const void* const root = root_of(one);
+    const void* const other_root = root_of(other);
+    if (root != other_root) {
+      parents_[root] = other_root;
+    }
+  }
+
+  const void* root_of(const void* node) {
+    const void* root = node;
+    for (auto up = parents_.find(root); up != parents_.end(); up = parents_.find(root)) {
+      root = up->second;
+    }
+    // Or a long chain would be walked again for each member.
+    while (node != root) {
+      node = std::exchange(parents_[node], root);
+    }
+    return root;
+  }
+
+ private:
+  std::map<const void*, const void*> parents_;
+};
+
+std::vector<std::vector<OpenCall*>> connected_sets(std::span<OpenCall* const> calls) {
+  Connections connections;
+  for (const OpenCall* call : calls) {
+    if (ties_stream_to_comm(*call)) {
+      connections.join(call->leader, call->arguments.comm);
+    }
+  }
+  std::map<const void*, std::size_t> positions;
+  std::vector<std::vector<OpenCall*>> sets;
+  for (OpenCall* call : calls) {
+    const std::size_t position =
+        positions.emplace(connections.root_of(call->leader), sets.size()).first->second;
+    sets.resize(positions.size());
+    sets[position].push_back(call);
+  }
+  return sets;
+}
+
+}  // namespace
+
+void GroupSettler::settle(std::span<OpenCall* const> members, bool is_whole) {
+  if (are_on_one_stream(members)) [[likely]] {
+    settle_launch(members, bracket_of(*members.front()), is_whole);
+    return;
+  }
+  for (const std::vector<OpenCall*>& set : connected_sets(members)) {
+    settle_launch(set, join_brackets(set), is_whole);
+  }
+}
+
+void GroupSettler::settle_launch(std::span<OpenCall* const> calls, Bracket joint, bool is_whole) {
+  if (joint.start_ns) {
+    joint.start_ns = std::max(*joint.start_ns, calls.back()->arguments.start_ns);
+  }
+  for (OpenCall* call : calls) {
+    call->bracket = joint;
+    call->leader = nullptr;
+    call->portion.launch = calls.front()->id;
+    call->launch_ops = static_cast<int>(calls.size());
+    call->settled = true;
+  }
+  if (joint.duration_ns) {
+    apportion(calls, is_whole);
+  }
+}
+
+void GroupSettler::apportion(std::span<OpenCall* const> calls, bool is_whole) {
+  rows_.resize(std::max(rows_.size(), calls.size()));
+  measured_.clear();
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    // The portions are of the launch's own measurement, whatever the plugin has said.
+    std::unique_ptr<KernelReport> kernel = std::move(calls[index]->kernel);
+    fill_call(rows_[index], info_, *calls[index], survey_);
+    calls[index]->kernel = std::move(kernel);
+    if (rows_[index].gpu_dur_ns) {
+      measured_.push_back(&rows_[index]);
+    }
+  }
+  apportion_launch(measured_);
+
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    Portion& portion = calls[index]->portion;
+    portion.share_ns = rows_[index].gpu_share_ns.value_or(kNone);
+    if (is_whole) {
+      portion.algbw_gbs = rows_[index].algbw_gbs.value_or(kNone);
+      portion.busbw_gbs = rows_[index].busbw_gbs.value_or(kNone);
+    }
+  }
+  if (rows_.size() > kMostKeptRows) {
+    rows_ = std::vector<Row>();
+  }
+}
+
+}  // namespace nccltap::journal

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "journal/records.h"
+#include "model/process.h"
+#include "model/vocabulary.h"
+
+// What the reader keeps of a call until its last record. Tens of thousands can wait at once inside
+// the traced process, so the much larger Row is made only when it is due.
+namespace nccltap::journal {
+
+[[nodiscard]] constexpr bool is_watched(Watch watch) {
+  return watch >= Watch::timed && watch <= Watch::replayed;
+}
+
+[[nodiscard]] constexpr bool was_launched(Watch watch) {
+  return is_watched(watch) || watch == Watch::unwatched;
+}
+
+// What is known of the work on one stream between a start and an end event.
+struct Bracket {
+  Watch watch = Watch::calling;
+  Stage stage = Stage::queued;
+  Flags flags = 0;
+  int result = 0;
+  std::optional<std::int64_t> return_ns;
+  std::optional<std::int64_t> start_ns;
+  std::optional<std::int64_t> duration_ns;
+  // For comparing with an abort: the earliest that a measured end can lie, or when it was seen.
+  std::optional<std::int64_t> end_ns;
+  std::int64_t uncertainty_ns = 0;
+
+  void advance(Stage to, std::int64_t time_ns, Field duration, Field uncertainty);
+
+  // Whether no further record can change it.
+  [[nodiscard]] bool is_over() const {
+    return is_watched(watch) ? stage > Stage::ending : watch > Watch::deferred;
+  }
+};
+
+// What a Call record says, in the row's own terms.
+struct Arguments {
+  std::int64_t start_ns = 0;
+  // kNone until it has returned.
+  std::int64_t duration_ns = kNone;
+  std::int64_t seq = kNone;
+  std::int64_t replay = 0;
+  std::int64_t thread = 0;
+  std::uint64_t count = 0;
+  std::uint64_t stream = 0;
+  const Communicator* comm = nullptr;
+  DataType dtype{};
+  int peer = 0;
+  Op op = Op::other;
+  RedOp redop = RedOp::invalid;
+  Flags flags = 0;
+};
+
+// One call's part in a launch of several. Negative where unknown.
+struct Portion {
+  std::int64_t launch = 0;
+  std::int64_t share_ns = kNone;
+  double algbw_gbs = kNone;
+  double busbw_gbs = kNone;
+};
+
+// What the profiler plugin has said of a call.
+struct KernelReport {
+  Bracket bracket{.watch = Watch::replayed};
+  std::string_view algo;
+  std::string_view proto;
+};
+
+// All members of a rejected group share one.
+using FailureText = std::shared_ptr<const std::string>;
+
+struct OpenCall {
+  std::int64_t id = 0;
+  Arguments arguments;
+  // Used by the first call on each stream of a group, and by a call outside one. Once the call is
+  // settled, that of its whole launch.
+  Bracket bracket;
+  // That first call, until this one is settled. Null if it was lost.
+  OpenCall* leader = nullptr;
+  // The id of its group's first member.
+  Field group = kNone;
+  Portion portion;
+  FailureText failure;
+  std::unique_ptr<KernelReport> kernel;
+  int launch_ops = 1;
+  // How many gaps the reader had passed when it met this call.
+  std::uint32_t gaps_before = 0;
+  // How much the plugin may say.
+  std::optional<Stage> kernel_awaited;
+  // Records were lost while it was open, so silence proves nothing.
+  bool saw_gap = false;
+  bool settled = false;
+};
+
+// A journal of a later release may hold values that we lack.
+[[nodiscard]] constexpr Watch watch_from(Field value) {
+  const bool known = value >= 0 && value <= static_cast<Field>(Watch::discarded);
+  return known ? static_cast<Watch>(value) : Watch::unwatched;
+}
+
+[[nodiscard]] constexpr std::optional<Stage> stage_from(Field value) {
+  const bool known = value >= 0 && value <= static_cast<Field>(Stage::abandoned);
+  return known ? std::optional(static_cast<Stage>(value)) : std::nullopt;
+}
+
+[[nodiscard]] constexpr Op op_from(Field value) {
+  const bool known = value >= 0 && value <= static_cast<Field>(Op::comm_get_async_error);
+  return known ? static_cast<Op>(value) : Op::other;
+}
+
+}  // namespace nccltap::journal
