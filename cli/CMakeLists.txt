@@ -16,6 +16,8 @@ nccltap_add_layer(cli
   USES nccltap_analysis nccltap_exporters nccltap_importers nccltap_journal nccltap_report)
 target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)
 
+add_subdirectory(doctor)
+
 add_executable(nccltap_program main.cpp)
-target_link_libraries(nccltap_program PRIVATE nccltap_cli)
+target_link_libraries(nccltap_program PRIVATE nccltap_cli nccltap_doctor)
 set_target_properties(nccltap_program PROPERTIES OUTPUT_NAME nccltap)

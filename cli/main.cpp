@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/doctor/doctor.h"
 #include "cli/errors.h"
 #include "cli/subcommands.h"
 
@@ -21,6 +22,7 @@ int run_subcommand(const Words& words) {
   add_report(command_line);
   add_export(command_line);
   add_diff(command_line);
+  add_doctor(command_line);
   return command_line.run(words);
 }
 

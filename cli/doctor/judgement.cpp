@@ -1,0 +1,128 @@
+#include "cli/doctor/judgement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace nccltap::doctor {
+namespace {
+
+// A timed record is reported to take the driver about 2.5 µs, and an untimed one a tenth of that.
+// The limits are several times a call's share: they are to find what is broken, not what is slow.
+std::int64_t allowed_cost(const std::string& mode) {
+  if (mode == "host") {
+    return 5 * kMicrosecond;
+  }
+  return mode == "poll" ? 10 * kMicrosecond : 25 * kMicrosecond;
+}
+
+// Events also see the kernel's launch, and NCCL's call the hand-over between GPUs and the transfer.
+std::int64_t allowed_error(const Subject& subject, std::int64_t length) {
+  const std::int64_t fixed = subject.kind == Subject::Kind::nccl ? 150 : 50;
+  return fixed * kMicrosecond + length / 100;
+}
+
+std::string duration_text(std::int64_t nanoseconds) {
+  const auto value = static_cast<double>(nanoseconds);
+  return std::abs(nanoseconds) < kMillisecond ? fmt::format("{:.1f} µs", value / kMicrosecond)
+                                              : fmt::format("{:.1f} ms", value / kMillisecond);
+}
+
+std::string signed_text(std::int64_t nanoseconds) {
+  return (nanoseconds < 0 ? "" : "+") + duration_text(nanoseconds);
+}
+
+struct Deviation {
+  std::int64_t error = 0;
+  // What the rows do not admit to.
+  std::int64_t unadmitted = 0;
+};
+
+Deviation deviation_of(const std::vector<Reading>& readings, std::int64_t length, bool is_polled) {
+  std::vector<std::int64_t> errors;
+  std::vector<std::int64_t> unadmitted;
+  for (const Reading& reading : readings) {
+    errors.push_back(reading.duration_ns - length);
+    // In the other modes the uncertainty is the start's, and excuses no wrong duration.
+    unadmitted.push_back(std::abs(errors.back()) - (is_polled ? reading.uncertainty_ns : 0));
+  }
+  return {.error = probe::median(errors), .unadmitted = probe::median(unadmitted)};
+}
+
+}  // namespace
+
+std::string name_of(const Subject& subject) {
+  if (subject.kind != Subject::Kind::nccl) {
+    return "the stand-in";
+  }
+  return subject.ranks == 1 ? "NCCL on 1 GPU" : fmt::format("NCCL on {} GPUs", subject.ranks);
+}
+
+Check judge_cost(const Plan& plan, const Trial& traced, const Trial& untraced) {
+  const std::int64_t added = traced.caller_ns - untraced.caller_ns;
+  const std::int64_t added_in_all = traced.finished_ns - untraced.finished_ns;
+  // Two processes differ this much by their cores and clock rates alone.
+  const std::int64_t limit = allowed_cost(plan.mode) + untraced.caller_ns / 2;
+  return {.outcome = added <= limit ? Outcome::pass : Outcome::fail,
+          .detail = fmt::format(
+              "{} a call (limit {}) on {} untraced, with {}; {} with the GPU's time",
+              signed_text(added), duration_text(limit), duration_text(untraced.caller_ns),
+              name_of(plan.subject), signed_text(added_in_all)),
+          .figures = {{"added_ns", added},
+                      {"limit_ns", limit},
+                      {"untraced_ns", untraced.caller_ns},
+                      {"added_until_finished_ns", added_in_all}}};
+}
+
+Check judge_error(const Plan& plan, const Trial& traced) {
+  const bool is_polled = plan.mode == "poll";
+  Check check{.outcome = Outcome::pass};
+  for (std::size_t index = 0; index < probe::kLengths.size(); ++index) {
+    const std::int64_t length = probe::kLengths[index];
+    const std::vector<Reading>& readings = traced.readings[index];
+    if (2 * readings.size() < probe::kRepeats) {
+      check.detail += fmt::format("{} unresolved, ", duration_text(length));
+      check.outcome = is_polled ? check.outcome : Outcome::fail;
+      continue;
+    }
+    const Deviation deviation = deviation_of(readings, length, is_polled);
+    const std::int64_t limit = allowed_error(plan.subject, length);
+    check.detail += fmt::format("{} on {}", signed_text(deviation.error), duration_text(length));
+    if (deviation.unadmitted > limit) {
+      check.outcome = Outcome::fail;
+      check.detail += fmt::format(" (limit {}{})", duration_text(limit),
+                                  is_polled ? " beyond the rows' uncertainty" : "");
+    }
+    check.detail += ", ";
+    check.figures.emplace_back(fmt::format("error_at_{}_us_ns", length / kMicrosecond),
+                               deviation.error);
+  }
+  check.detail += "with " + name_of(plan.subject);
+  if (check.outcome == Outcome::fail) {
+    check.detail += ". Another job on the GPU would cause this too";
+  } else if (check.figures.empty()) {
+    check.outcome = Outcome::not_checked;
+    check.detail += ": the host is too busy for polling to tell";
+  }
+  return check;
+}
+
+bool shows_overlap(const Trial& trial) {
+  // Delays on the host can only make overlap look lost.
+  return trial.compute_end_ns < probe::kOverlapCall;
+}
+
+Check judge_overlap(const Plan& plan, const Trial& traced, const Trial& untraced) {
+  const bool is_kept = shows_overlap(traced);
+  return {.outcome = is_kept ? Outcome::pass : Outcome::fail,
+          .detail = fmt::format("{}: compute beside a {} call ended at {} ({} untraced), with {}",
+                                is_kept ? "kept" : "lost", duration_text(probe::kOverlapCall),
+                                duration_text(traced.compute_end_ns),
+                                duration_text(untraced.compute_end_ns), name_of(plan.subject)),
+          .figures = {{"call_ns", probe::kOverlapCall},
+                      {"compute_end_ns", traced.compute_end_ns},
+                      {"untraced_compute_end_ns", untraced.compute_end_ns}}};
+}
+
+}  // namespace nccltap::doctor

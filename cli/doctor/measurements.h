@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/doctor/check.h"
+#include "cli/doctor/machine.h"
+#include "cli/doctor/nccl_search.h"
+#include "cli/doctor/prober.h"
+
+namespace nccltap::doctor {
+
+// What the measurements have to work with.
+struct Site {
+  Machine machine;
+  std::optional<Nccl> nccl;
+  std::optional<std::string> other_plugin;
+};
+
+// For each mode: MODE.cost, MODE.error, MODE.overlap and MODE.overlap_one_queue.
+[[nodiscard]] Checks measure_modes(Prober& prober, const Site& site, const cli::Words& modes);
+
+}  // namespace nccltap::doctor

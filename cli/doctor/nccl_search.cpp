@@ -1,0 +1,191 @@
+#include "cli/doctor/nccl_search.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <sys/auxv.h>
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "cli/doctor/probe/protocol.h"
+#include "cli/elf_file.h"
+#include "collectors/launcher.h"
+
+namespace nccltap::doctor {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSoname = "libnccl.so.2";
+constexpr int kOldestSupported = 21800;
+
+constexpr std::array<std::pair<const char*, const char*>, 2> kPathVariables{
+    {{"vllm", "VLLM_NCCL_SO_PATH"}, {"sglang", "SGLANG_NCCL_SO_PATH"}}};
+
+// Importing torch takes many seconds, and finding it none. The current folder is left out.
+constexpr const char* kFindTorch = R"(
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import importlib.util
+spec = importlib.util.find_spec("torch")
+print(sys.argv[1] + "python", sys.executable)
+if spec and spec.origin:
+    print(sys.argv[1] + "torch", spec.origin)
+)";
+
+bool holds_its_own_nccl(const fs::path& path) {
+  const cli::ElfFile file(path);
+  // Part of the format of NCCL's log lines, which survives stripping.
+  return !file.section_contains(".dynstr", "libnccl.so") &&
+         file.section_contains(".rodata", "] NCCL INFO ");
+}
+
+// Where the loader finds the file's NCCL, through its RPATH and all else. None of the file is run.
+std::string resolve_dependency(Prober& prober, const fs::path& file) {
+  Dl_info loader{};
+  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0) {
+    return "";
+  }
+  const std::string lead = fmt::format("\t{} => ", kSoname);
+  const Answers listing = prober.run({loader.dli_fname, file}, {{"LD_TRACE_LOADED_OBJECTS", "1"}});
+  for (const std::string& line : listing.chatter) {
+    if (const std::size_t address = line.rfind(" (0x");
+        line.starts_with(lead) && address != std::string::npos) {
+      return line.substr(lead.size(), address - lead.size());
+    }
+  }
+  return "";
+}
+
+class Search {
+ public:
+  Search(Prober& prober, Checks& checks)
+      : prober_(prober), checks_(checks), by_soname_(prober.ask({"version", kSoname})) {}
+
+  std::optional<Nccl> run(const std::string& named) {
+    if (!named.empty()) {
+      try_named(named);
+      // What the user's job does not load cannot fail it.
+      on_trouble_ = Outcome::warn;
+    }
+    const bool named_is_unusable = !named.empty() && usable_.empty();
+    for (const auto& [source, name] : kPathVariables) {
+      if (const std::string path(variable(name)); !path.empty()) {
+        report(source, prober_.ask({"version", path}), fmt::format("named by {}", name));
+      }
+    }
+    try_pytorch();
+    try_loader();
+
+    if (usable_.empty() || named_is_unusable) {
+      checks_.push_back(
+          {"nccl", Outcome::not_checked,
+           "there is none to measure with; --nccl names the one that your job loads"});
+      return std::nullopt;
+    }
+    const Nccl& chosen = usable_.front();
+    checks_.push_back(
+        {"nccl", Outcome::note, fmt::format("measurements use that of nccl.{}", chosen.source)});
+    return chosen;
+  }
+
+ private:
+  void add(const std::string& source, Outcome outcome, const std::string& detail) {
+    checks_.push_back({"nccl." + source, outcome, detail});
+  }
+
+  void report(const std::string& source, const Answers& answers, const std::string& how) {
+    if (answers.obstacle) {
+      const bool failed = answers.obstacle->outcome == Outcome::fail;
+      add(source, failed ? on_trouble_ : Outcome::not_checked,
+          fmt::format("the NCCL {} does not load: {}", how, answers.obstacle->reason));
+      return;
+    }
+    const Nccl nccl{.path = fs::absolute(answers.text("path")),
+                    .version = static_cast<int>(answers.number("version")),
+                    .source = source};
+    const bool is_old = nccl.version < kOldestSupported;
+    add(source, is_old ? Outcome::warn : Outcome::pass,
+        fmt::format("{} in {}, {}{}", nccl.version_text(), fs::weakly_canonical(nccl.path).string(),
+                    how, is_old ? "; nccltap is made for 2.18 and later" : ""));
+    usable_.push_back(nccl);
+  }
+
+  void try_named(const std::string& named) {
+    // With a slash in it, the loader does not search.
+    const Answers answers = prober_.ask({"version", fs::absolute(named)});
+    if (answers.obstacle && holds_its_own_nccl(named)) {
+      add("option", Outcome::fail, named + " has NCCL linked statically, which hides its calls");
+    } else {
+      report("option", answers, "named by --nccl");
+    }
+  }
+
+  Answers ask_python() {
+    Answers answers;
+    for (const char* python : {"python", "python3"}) {
+      answers = prober_.run({python, "-c", kFindTorch, std::string(probe::kAnswerPrefix)});
+      if (!answers.obstacle) {
+        break;
+      }
+    }
+    return answers;
+  }
+
+  void try_pytorch() {
+    const Answers answers = ask_python();
+    if (answers.obstacle) {
+      add("pytorch", Outcome::not_checked, "no Python answered: " + answers.obstacle->reason);
+      return;
+    }
+    const fs::path folder = fs::path(answers.text("torch")).parent_path();
+    const fs::path library = folder / "lib/libtorch_cuda.so";
+    const std::string pytorch = "the PyTorch in " + folder.string();
+    if (folder.empty()) {
+      add("pytorch", Outcome::note, answers.text("python") + " has no PyTorch");
+    } else if (!fs::exists(library)) {
+      add("pytorch", Outcome::warn, pytorch + " is built without CUDA");
+    } else if (holds_its_own_nccl(library)) {
+      add("pytorch", on_trouble_,
+          pytorch + " has NCCL linked statically, which hides its calls. The PyPI wheels do not");
+    } else if (is_preloaded()) {
+      // An object that is loaded under that name comes before any search.
+      report("pytorch", by_soname_, "preloaded, and so used by " + pytorch);
+    } else if (const std::string path = resolve_dependency(prober_, library); !path.empty()) {
+      report("pytorch", prober_.ask({"version", path}), "linked by " + pytorch);
+    } else {
+      add("pytorch", Outcome::warn, fmt::format("the loader finds no {} for {}", kSoname, pytorch));
+    }
+  }
+
+  void try_loader() {
+    if (const std::string error = by_soname_.text("error"); !error.empty()) {
+      add("loader", Outcome::note, "the loader's own search gives none: " + error);
+    } else {
+      report("loader", by_soname_, is_preloaded() ? "preloaded" : "found by the loader's search");
+    }
+  }
+
+  [[nodiscard]] bool is_preloaded() const { return !by_soname_.text("preloaded").empty(); }
+
+  Prober& prober_;
+  Checks& checks_;
+  Answers by_soname_;
+  Outcome on_trouble_ = Outcome::fail;
+  std::vector<Nccl> usable_;
+};
+
+}  // namespace
+
+std::string Nccl::version_text() const {
+  // Before 2.9 the minor version had one digit.
+  const int major_unit = version < 10000 ? 1000 : 10000;
+  return fmt::format("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100);
+}
+
+std::optional<Nccl> find_nccl(Prober& prober, const std::string& named, Checks& checks) {
+  return Search(prober, checks).run(named);
+}
+
+}  // namespace nccltap::doctor

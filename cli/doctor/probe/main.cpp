@@ -1,0 +1,127 @@
+// The child process of `nccltap doctor`: all that can hang or crash happens here.
+#include <cstdio>
+#include <exception>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "cli/doctor/probe/experiments.h"
+#include "cli/doctor/probe/protocol.h"
+#include "shim/plugin_slot.h"
+
+namespace nccltap::probe {
+namespace {
+
+using Words = std::span<const std::string>;
+
+constexpr const char* kUsage =
+    "this is run by `nccltap doctor`, as: driver | version NCCL | plugin LIBRARY | "
+    "call-once STAND_IN | stand-in STAND_IN 1 EXPERIMENT... | nccl NCCL RANKS EXPERIMENT...";
+
+void answer(const std::string& key, const std::string& value) {
+  // On a line of its own whatever others have printed, and out before any crash.
+  const std::string line = '\n' + std::string(kAnswerPrefix) + key + ' ' + value + '\n';
+  std::fputs(line.c_str(), stdout);
+  std::fflush(stdout);
+}
+
+void answer(const std::string& key, std::int64_t value) {
+  answer(key, std::to_string(value));
+}
+
+void describe_driver() {
+  try {
+    answer("version", driver_version());
+  } catch (const LoadError& error) {
+    answer("absent", error.what());
+    return;
+  }
+  for (const GpuDescription& gpu : describe_gpus()) {
+    answer("gpu", gpu.name);
+    answer("capability", std::to_string(gpu.major) + '.' + std::to_string(gpu.minor));
+    answer("mebibytes", static_cast<std::int64_t>(gpu.bytes >> 20));
+  }
+}
+
+void describe_nccl(const std::string& name) {
+  if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
+    answer("preloaded", "yes");
+  }
+  const SharedObject library(name);
+  answer("path", library.path());
+  answer("version", nccl_version(library));
+}
+
+// This may load the other plugin.
+void describe_plugin_slot(const std::string& own_library) {
+  if (const auto other = shim::other_profiler_plugin(own_library)) {
+    answer("other", *other);
+  }
+}
+
+void call_without_gpu(const std::string& stand_in) {
+  Communicators communicators(stand_in, 1);
+  const Communicators::Operands no_work;
+  communicators.all_reduce({&no_work, 1}, kPlainCount);
+  communicators.destroy();
+  answer("calls", communicators.calls_made());
+}
+
+void run_experiment(Workload& workload, const std::string& name) {
+  if (name == "cost") {
+    const CallCost cost = time_brief_calls(workload);
+    answer("caller_ns", cost.caller_ns);
+    answer("finished_ns", cost.finished_ns);
+  } else if (name == "lengths") {
+    call_for_known_lengths(workload);
+  } else if (name == "overlap") {
+    answer("compute_end_ns", time_compute_beside_call(workload));
+  } else {
+    throw std::invalid_argument("the experiments are cost, lengths and overlap");
+  }
+}
+
+void run_experiments(Workload& workload, Words names) {
+  warm_up(workload);
+  for (const std::string& name : names) {
+    run_experiment(workload, name);
+  }
+  workload.verify();
+  workload.communicators().destroy();
+  answer("calls", workload.communicators().calls_made());
+}
+
+void run(Words words) {
+  const std::string task = words.empty() ? "" : words[0];
+  if (task == "driver") {
+    describe_driver();
+  } else if (task == "version" && words.size() == 2) {
+    describe_nccl(words[1]);
+  } else if (task == "plugin" && words.size() == 2) {
+    describe_plugin_slot(words[1]);
+  } else if (task == "call-once" && words.size() == 2) {
+    call_without_gpu(words[1]);
+  } else if (task == "stand-in" && words.size() >= 3) {
+    StandInWorkload workload(words[1]);
+    run_experiments(workload, words.subspan(3));
+  } else if (task == "nccl" && words.size() >= 3) {
+    NcclWorkload workload(words[1], words[2] == "2" ? 2 : 1);
+    run_experiments(workload, words.subspan(3));
+  } else {
+    throw std::invalid_argument(kUsage);
+  }
+}
+
+}  // namespace
+}  // namespace nccltap::probe
+
+int main(int argc, char** argv) {
+  try {
+    nccltap::probe::run(std::vector<std::string>(argv + 1, argv + argc));
+    return 0;
+  } catch (const std::exception& error) {
+    nccltap::probe::answer("error", error.what());
+    return 1;
+  }
+}
