@@ -53,6 +53,12 @@ class Mailboxes {
     return *mailbox;
   }
 
+  // Once the writer has read its last, so that the export at exit needs no more memory than we had.
+  void release_writers_queues() {
+    pools_.calls.wipe();
+    pools_.notices.wipe();
+  }
+
   template <typename Action>
   void for_each(Action action) const {
     for (Mailbox* mailbox = newest_.load(); mailbox != nullptr; mailbox = mailbox->older) {

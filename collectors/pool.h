@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -45,6 +48,15 @@ class Pool {
   }
 
   void give(Item* item) { push(free_, item); }
+
+  // Gives the memory back to the system, and so zeroes all items, those in use too.
+  void wipe() {
+    const auto page = static_cast<std::uintptr_t>(getpagesize());
+    const std::uintptr_t first =
+        (reinterpret_cast<std::uintptr_t>(items_) + page - 1) / page * page;
+    const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(items_ + capacity_) / page * page;
+    madvise(reinterpret_cast<void*>(first), end - first, MADV_DONTNEED);
+  }
 
   void push(PoolStack& stack, Item* item) {
     const auto index = static_cast<std::uint32_t>(item - items_);

@@ -54,6 +54,7 @@ void Recorder::run() {
     std::int64_t calls = 0;
     shielded([&] { calls = do_round(is_last); });
     if (is_last) {
+      mailboxes_.release_writers_queues();
       shielded([this] {
         if (const std::optional<std::filesystem::path> stem = sink_.stem()) {
           epilogue_(*stem);

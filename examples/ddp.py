@@ -35,7 +35,7 @@ def train(device: torch.device, steps: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=500)
     steps = parser.parse_args().steps
 
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))

@@ -1,0 +1,135 @@
+"""What the preloaded library costs, against a bare interposer in the same run."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from tests.support import tools
+from tests.support.tracing import Job, library, on_private_network
+
+ROUNDS = 9
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        too_high = self.at_most is not None and self.value > self.at_most
+        too_low = self.at_least is not None and self.value < self.at_least
+        return not too_high and not too_low
+
+    def __str__(self) -> str:
+        target = ""
+        if self.at_most is not None:
+            target = f"at most {self.at_most:,g}"
+        elif self.at_least is not None:
+            target = f"at least {self.at_least:,g}"
+        verdict = "" if self.is_met else "MISSED"
+        return f"{self.name:<52}{self.value:>12,.2f} {self.unit:<10}{target:<18}{verdict}".rstrip()
+
+
+def call_loop(
+    *arguments: str | int, preload: Path | None, out: Path, **settings: str | int
+) -> dict[str, float]:
+    env = os.environ | {f"NCCL_TAP_{name.upper()}": str(value) for name, value in settings.items()}
+    env |= {"LD_PRELOAD": str(preload or ""), "NCCL_TAP_DIR": str(out), "NCCL_TAP_EXPORT": "none"}
+    command = [tools.build_dir() / "bench/call_loop", *map(str, arguments)]
+    return dict(json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout))
+
+
+def cost_per_call(folder: Path) -> Iterator[Figure]:
+    cores = len(os.sched_getaffinity(0))
+    bare = tools.build_dir() / "bench/libbare_interposer.so"
+    variants: dict[str, tuple[int, Path | None, dict[str, str | int]]] = {
+        "none": (1, None, {}),
+        "bare": (1, bare, {}),
+        "default": (1, library(), {}),
+        "monotonic": (1, library(), {"clock": "monotonic"}),
+        "unsampled": (1, library(), {"sample": 1 << 30}),
+        "off": (1, library(), {"level": "off"}),
+        "threads": (cores, library(), {}),
+    }
+    # In turns, so that a busy spell on the machine touches all variants alike.
+    samples: dict[str, list[float]] = {name: [] for name in variants}
+    for _ in range(ROUNDS):
+        for name, (threads, preload, settings) in variants.items():
+            result = call_loop("cost", threads, preload=preload, out=folder, **settings)
+            samples[name].append(result["ns_per_call"])
+    ns = {name: median(values) for name, values in samples.items()}
+
+    yield Figure("Bare interposer, with the stand-ins", ns["bare"], "ns")
+    yield Figure("A timed call, above that", ns["default"] - ns["bare"], "ns", at_most=50)
+    yield Figure("The same without the cycle counter", ns["monotonic"] - ns["bare"], "ns", 100)
+    yield Figure("A call that is not sampled, in all", ns["unsampled"] - ns["none"], "ns", 50)
+    yield Figure("Level off", ns["off"] - ns["none"], "ns", at_most=5)
+    yield Figure(f"{cores} threads at once, against one", ns["threads"] / ns["default"], "times", 1.2)
+
+
+def sustained_rate(folder: Path) -> Iterator[Figure]:
+    rate, calls = 525_000, 5_000_000
+    seconds = call_loop("pace", rate, calls, preload=library(), out=folder)["seconds"]
+    coverage = json.loads(Job.cli("report", folder, "--json").stdout)["coverage"]
+    yield Figure("Sustained timed calls", coverage["timed"] / seconds, "a second", at_least=500_000)
+    yield Figure("Of those calls, dropped or untimed", calls - coverage["timed"], "calls", at_most=0)
+
+
+def background_cpu(folder: Path) -> Iterator[Figure]:
+    def share(rate: int, timing: str) -> float:
+        result = call_loop("pace", rate, 8000, preload=library(), out=folder, timing=timing)
+        return 100 * result["background_share"]
+
+    unit = "% of core"
+    yield Figure("Background CPU, idle", share(0, "events"), unit, at_most=0.3)
+    yield Figure("Background CPU, 1,000 calls a second", share(1000, "events"), unit, at_most=1)
+    yield Figure("Background CPU with poll, 1,000 calls a second", share(1000, "poll"), unit)
+
+
+def journal_size(folder: Path) -> Iterator[Figure]:
+    subprocess.run([tools.ROOT / "scripts/setup", "torch"], check=True)
+    job = Job(folder, log="")
+    torchrun = [tools.torch_venv() / "bin/torchrun", "--nproc-per-node", "4"]
+    job.run(*on_private_network([*torchrun, tools.ROOT / "examples/ddp.py"]))
+    size = sum(path.stat().st_size for path in job.files("*.tap"))
+    yield Figure("Journal, on the simulated DDP example", size / len(job.calls), "bytes/op", 24)
+
+
+PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
+    "cost": cost_per_call,
+    "rate": sustained_rate,
+    "background": background_cpu,
+    "journal": journal_size,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"there is no part called {unknown.pop()}")
+
+    print("On stand-ins for NCCL and the driver: none of this is a measurement of a GPU.")
+    all_met = True
+    for part in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            for figure in PARTS[part](Path(folder)):
+                print(figure, flush=True)
+                all_met = all_met and figure.is_met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
