@@ -98,7 +98,7 @@ void add_findings(const Study& study, const Observers& seen, const Options& opti
   append(suspects, suspects_by_slot(study, seen.stages, seen.delays, seen.slots));
   add_stragglers(study, seen.delays, suspects, result);
   append(result.findings, find_slow_groups(study, result.settings));
-  add_incidents(study, seen.delays, result);
+  add_incidents(study, seen.stages, seen.delays, result);
   for (Finding& finding : result.findings) {
     finding.hosts = study.layout.hosts_of(finding.ranks);
   }

@@ -1,7 +1,7 @@
 #include "analysis/attendance.h"
 
 #include <algorithm>
-#include <cstddef>
+#include <utility>
 
 #include "analysis/arithmetic.h"
 
@@ -17,15 +17,16 @@ bool is_first_launch(const RankScan& rank, const KeptCall& call) {
   return &*first == &call || (call.launch && first->launch == call.launch);
 }
 
-Presence presence_in(const RankScan& rank, const KeptCall& call) {
+Presence presence_in(const Study& study, int rank, const KeptCall& call) {
   if (call.status == Status::calling || call.kind == Kind::setup) {
     return Presence::calling;
   }
   if (call.status == Status::running || (call.status == Status::aborted && call.started_ns)) {
     return Presence::entered;
   }
-  return start_is_unseen(rank, call) && is_first_launch(rank, call) ? Presence::perhaps_entered
-                                                                    : Presence::queued;
+  return start_is_unseen(study, rank, call) && is_first_launch(study.scan.ranks[rank], call)
+             ? Presence::perhaps_entered
+             : Presence::queued;
 }
 
 // For a member that has no unfinished row of that operation.
@@ -69,7 +70,7 @@ Attendee attendee_on(const Study& study, int seat, const KeptCall& call, Op op,
     if (open.seat == seat && open.kind == call.kind && open.seq == call.seq &&
         open.replay == call.replay &&
         (call.kind == Kind::coll || (open.op == op && open.peer == peer))) {
-      attendee.presence = presence_in(rank, open);
+      attendee.presence = presence_in(study, index, open);
       attendee.call = &open;
       return attendee;
     }
@@ -182,6 +183,21 @@ std::vector<Attendee> attendance_at_setup(const Study& study, const KeptCall& ca
   return attendees;
 }
 
+// All members sample the same operations. So where one was seen to start, another's start was
+// watched too, unless its row says otherwise.
+std::vector<Attendee> with_starts_settled(std::vector<Attendee> attendees) {
+  if (std::ranges::count(attendees, Presence::entered, &Attendee::presence) > 0) {
+    for (Attendee& attendee : attendees) {
+      if (attendee.presence == Presence::perhaps_entered &&
+          attendee.call->status != Status::unknown &&
+          (attendee.call->flags & flag::kUnsampled) == 0) {
+        attendee.presence = Presence::queued;
+      }
+    }
+  }
+  return attendees;
+}
+
 std::vector<Attendee> attendance_at_transfer(const Study& study, const KeptCall& call, int peer) {
   const Layout& layout = study.layout;
   const Group& group = layout.group_of(call.seat);
@@ -193,17 +209,19 @@ std::vector<Attendee> attendance_at_transfer(const Study& study, const KeptCall&
     attendees.push_back(attendee_without_seat(study, group, peer));
     name_by_elimination(study, group, false, attendees);
   }
-  return attendees;
+  return with_starts_settled(std::move(attendees));
 }
 
 }  // namespace
 
-bool start_is_unseen(const RankScan& rank, const KeptCall& call) {
+bool start_is_unseen(const Study& study, int rank, const KeptCall& call) {
   if (call.status == Status::unknown || (call.flags & flag::kUnsampled) != 0) {
     return true;
   }
-  // Not every file has that flag. Without it, only a rank that times everything surely watched.
-  return call.timing == Timing::none && rank.placed_launches < rank.ended_launches;
+  // Files from elsewhere may lack that flag. Then only a rank that times everything surely watched.
+  const RankScan& scanned = study.scan.ranks[rank];
+  return call.timing == Timing::none && scanned.placed_launches < scanned.ended_launches &&
+         !study.layout.process_of(rank).find_fact(fact::kVersion);
 }
 
 std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
@@ -224,7 +242,7 @@ std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
     attendees.push_back(attendee_on(study, seat, call, call.op, std::nullopt));
   }
   add_seatless(study, group, false, attendees);
-  return attendees;
+  return with_starts_settled(std::move(attendees));
 }
 
 }  // namespace nccltap::analysis

@@ -12,6 +12,6 @@ namespace nccltap::analysis {
 [[nodiscard]] std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call);
 
 // Whether only the end of the launch was watched, so that it may have started.
-[[nodiscard]] bool start_is_unseen(const RankScan& rank, const KeptCall& call);
+[[nodiscard]] bool start_is_unseen(const Study& study, int rank, const KeptCall& call);
 
 }  // namespace nccltap::analysis

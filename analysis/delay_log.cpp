@@ -137,10 +137,14 @@ void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool ow
   const MedianOfOthers arrivals = medians_of(match, cohort, &Entry::arrival);
   const bool is_first = progress_[match.group].known_meetings == 0;
   const Entry* last = &match.members[cohort.front()];
+  double least_own = last->own;
+  double most_own = last->own;
   for (const int member : cohort) {
     const Entry& entry = match.members[member];
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
     last = entry.arrival > last->arrival ? &entry : last;
+    least_own = std::min(least_own, entry.own);
+    most_own = std::max(most_own, entry.own);
     map_.add(entry.seat, entry.arrival,
              entry.polled && lateness < entry.uncertainty ? 0 : lateness);
     if (own_is_known) {
@@ -160,7 +164,8 @@ void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool ow
   }
   const double lateness = last->arrival - arrivals.without(last->arrival);
   weigh_cause(match, cohort, *last, lateness);
-  if (lateness >= SeatDelays::kShortestPause && !last->warming_up) {
+  const double largest = std::max(lateness, own_is_known ? most_own - least_own : 0);
+  if (largest >= SeatDelays::kShortestPause && !last->warming_up) {
     note_pauses(match, cohort, arrivals, own_is_known);
   } else {
     for (const int member : cohort) {
@@ -189,30 +194,39 @@ void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
     const Entry& entry = match.members[member];
     const double lateness = entry.arrival - arrivals.without(entry.arrival) - entry.uncertainty -
                             uncertainties.without(entry.uncertainty);
-    double own = direct ? lateness - study_.clocks.error_in(match.group) : 0;
+    double excess = direct ? lateness - study_.clocks.error_in(match.group) : 0;
     if (own_is_known) {
       const double doubt = 2 * std::abs(entry.doubt - doubts.without(entry.doubt));
-      own = std::min(lateness, entry.own - owns.without(entry.own) - doubt);
+      excess = entry.own - owns.without(entry.own) - doubt;
     }
+    const double inherited = std::max(lateness - std::max(excess, 0.0), 0.0);
+    if (Pause& longest = seats_[entry.seat].longest_inherited; inherited > longest.length) {
+      longest = {.length = inherited, .when = entry.arrival - inherited};
+    }
+    const bool hidden = lateness < excess / 2;
+    const double own = hidden ? excess : std::min(lateness, excess);
     // Lateness that it brought to an overlapped operation is still there at the next.
-    const double carried =
-        std::exchange(open_[entry.seat].inherited, std::max(lateness - own, 0.0));
-    if (own - carried < SeatDelays::kShortestPause) {
-      continue;
+    const double carried = std::exchange(open_[entry.seat].inherited, inherited);
+    if (own - carried >= SeatDelays::kShortestPause) {
+      keep_pause(entry.seat,
+                 {.length = own,
+                  .when = entry.arrival - own,
+                  .usual_own = own_is_known ? owns.without(entry.own) : 0,
+                  .seq = entry.seq,
+                  .op = entry.arguments.op,
+                  .cause = hidden ? Cause::unknown : cause_of(match, cohort, entry, own),
+                  .hidden = hidden});
     }
-    SeatDelays& seat = seats_[entry.seat];
-    ++seat.pause_counts[SeatDelays::class_of(own)];
-    if (seat.pauses.size() == kPausesKept && own <= seat.pauses.back().length) {
-      continue;
-    }
-    seat.pauses.resize(std::min(seat.pauses.size(), kPausesKept - 1));
-    seat.pauses.push_back({.length = own,
-                           .when = entry.arrival - own,
-                           .usual_own = own_is_known ? owns.without(entry.own) : 0,
-                           .seq = entry.seq,
-                           .op = entry.arguments.op,
-                           .cause = cause_of(match, cohort, entry, own)});
-    std::ranges::sort(seat.pauses, std::greater{}, &Pause::length);
+  }
+}
+
+void DelayLog::keep_pause(int seat, const Pause& pause) {
+  std::vector<Pause>& pauses = seats_[seat].pauses;
+  ++seats_[seat].pause_counts[SeatDelays::class_of(pause.length)];
+  if (pauses.size() < kPausesKept || pause.length > pauses.back().length) {
+    pauses.resize(std::min(pauses.size(), kPausesKept - 1));
+    pauses.push_back(pause);
+    std::ranges::sort(pauses, std::greater{}, &Pause::length);
   }
 }
 

@@ -43,6 +43,8 @@ struct Pause {
   std::int64_t seq = 0;
   Op op = Op::other;
   Cause cause = Cause::unknown;
+  // It was not late at the meeting, because it then waited less in a pipeline's bubble.
+  bool hidden = false;
 };
 
 struct SeatDelays {
@@ -54,6 +56,8 @@ struct SeatDelays {
   // The longest few.
   std::vector<Pause> pauses;
   std::array<std::uint32_t, kPauseClasses> pause_counts{};
+  // The longest lateness that was not its own doing.
+  Pause longest_inherited;
   // The weight of evidence for cpu_late, gpu_busy and inside_call.
   std::array<double, 3> causes{};
   // Within periods: the squares of the lateness's steps from meeting to meeting, and of its
@@ -109,6 +113,7 @@ class DelayLog {
                    double lateness);
   void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
                    bool own_is_known);
+  void keep_pause(int seat, const Pause& pause);
   void end_period(const Match& match, double now);
   void halve_windows(int group);
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -130,12 +131,18 @@ class HangReporter {
                                                     : Cause::never_called;
   }
 
-  // The operation that most of the origins are absent from, and a collective before a transfer.
+  // The operation that most of the origins are absent from, and of several the longest.
   [[nodiscard]] const Blockage& most_telling() const {
-    const auto merit = [&](const Origin& origin) {
-      return std::pair(origin.blockage->call->kind != Kind::p2p, origin.blockage->waited);
+    std::vector<bool> is_origin(layout_.ranks.size());
+    for (const Origin& origin : found_.origins) {
+      is_origin[origin.attendee.rank] = true;
+    }
+    const auto merit = [&](const Blockage& blockage) {
+      const auto origins = std::ranges::count_if(
+          blockage.absent, [&](int absent) { return is_origin[blockage.attendees[absent].rank]; });
+      return std::tuple(origins > 0 && !blockage.waiters.empty(), origins, blockage.waited);
     };
-    return *std::ranges::max_element(found_.origins, {}, merit)->blockage;
+    return *std::ranges::max_element(standstill_.blockages(), {}, merit);
   }
 
   [[nodiscard]] Finding describe_origins() const {

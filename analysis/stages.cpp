@@ -30,7 +30,8 @@ int depth_of(const Scan& scan, int rank) {
 
 }  // namespace
 
-Stages::Stages(const Study& study) : roles_(study.layout.seats.size()) {
+Stages::Stages(const Study& study)
+    : roles_(study.layout.seats.size()), receivers_(study.layout.ranks.size()) {
   const Layout& layout = study.layout;
   for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
     stages_.push_back(depth_of(study.scan, rank));
@@ -38,6 +39,16 @@ Stages::Stages(const Study& study) : roles_(study.layout.seats.size()) {
     for (const int seat : layout.ranks[rank].seats) {
       const int size = layout.group_of(seat).size.value_or(0);
       roles_[seat] = {stages_.back(), size, seen_of_size[size]++};
+    }
+  }
+  for (int seat = 0; seat < std::ssize(layout.seats); ++seat) {
+    const int rank = layout.seats[seat].rank;
+    for (const auto& [peer, traffic] : study.scan.seats[seat].peers) {
+      const int receiver = layout.seat_in(layout.group_of(seat), peer);
+      if (receiver != kNobody && traffic.bytes_sent > 0 &&
+          stages_[layout.seats[receiver].rank] != stages_[rank]) {
+        receivers_[rank].push_back(layout.seats[receiver].rank);
+      }
     }
   }
   for (const Group& group : layout.groups) {
@@ -52,6 +63,16 @@ Stages::Stages(const Study& study) : roles_(study.layout.seats.size()) {
       }
     }
   }
+}
+
+int Stages::counterpart(const Layout& layout, int rank, int like) const {
+  for (const int seat : layout.ranks[rank].seats) {
+    if (Role(std::get<0>(roles_[like]), std::get<1>(roles_[seat]), std::get<2>(roles_[seat])) ==
+        roles_[like]) {
+      return seat;
+    }
+  }
+  return kNobody;
 }
 
 }  // namespace nccltap::analysis

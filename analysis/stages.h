@@ -24,9 +24,15 @@ class Stages {
   [[nodiscard]] const Role& role_of(int seat) const { return roles_[seat]; }
   [[nodiscard]] const std::vector<Cohort>& cohorts_of(int group) const { return cohorts_[group]; }
 
+  // The ranks of other stages that it sends to.
+  [[nodiscard]] const std::vector<int>& receivers_of(int rank) const { return receivers_[rank]; }
+  // That rank's seat in the same role as `like`, but for the stage; or kNobody.
+  [[nodiscard]] int counterpart(const Layout& layout, int rank, int like) const;
+
  private:
   std::vector<int> stages_;
   std::vector<Role> roles_;
+  std::vector<std::vector<int>> receivers_;
   std::vector<std::vector<Cohort>> cohorts_;
 };
 

@@ -68,8 +68,7 @@ Standstill::Standstill(const Study& study, std::int64_t stall_ns)
 }
 
 void Standstill::add_open_calls(int rank) {
-  const RankScan& scanned = study_.scan.ranks[rank];
-  const std::vector<KeptCall>& calls = scanned.open_calls;
+  const std::vector<KeptCall>& calls = study_.scan.ranks[rank].open_calls;
   for (const KeptCall& call : calls) {
     const KeptCall& first = calls.front();
     const bool is_first = &call == &first || (call.launch && call.launch == first.launch);
@@ -78,7 +77,7 @@ void Standstill::add_open_calls(int rank) {
                            (call.status == Status::calling &&
                             (first.status == Status::calling || creates_communicator(call.op)));
     const bool is_next = !is_active && first.op == Op::recv && call.kind == Kind::coll &&
-                         start_is_unseen(scanned, call) && !next_waits_[rank];
+                         start_is_unseen(study_, rank, call) && !next_waits_[rank];
     if (!is_active && !is_next) {
       continue;
     }
@@ -175,12 +174,13 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
     blockage.since_ns = study_.clocks.aligned(study_.layout.ranks[rank].host, since);
   }
 
-  const bool is_queued = call.kind != Kind::setup && !call.started_ns &&
-                         (call.status == Status::queued || call.status == Status::aborted) &&
-                         !start_is_unseen(scanned, call);
+  const auto own = std::ranges::find(blockage.attendees, &call, &Attendee::call);
+  const bool is_queued = own == blockage.attendees.end()
+                             ? call.status == Status::queued && !start_is_unseen(study_, rank, call)
+                             : own->presence == Presence::queued;
   // An abort that was recorded without times says nothing of who had started.
   const bool surely_queued =
-      is_queued && (call.status == Status::queued || has(blockage, Presence::entered));
+      is_queued && (call.status != Status::aborted || has(blockage, Presence::entered));
   if (surely_queued || blockage.overtaken) {
     return;
   }

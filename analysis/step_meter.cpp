@@ -16,7 +16,8 @@ double expected_steps(const RankScan& rank) {
   if (rank.marked_steps > 0) {
     return static_cast<double>(rank.marked_steps);
   }
-  if (!rank.pattern) {
+  // The few pending calls of a dump can repeat by chance.
+  if (!rank.pattern || rank.unfinished * 2 > rank.ops) {
     return 0;
   }
   return static_cast<double>(rank.launches - rank.pattern->first) /

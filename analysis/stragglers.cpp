@@ -131,6 +131,15 @@ bool is_long(const Pause& pause, double step) {
          pause.length >= kLeastShareOfStep * std::max(step, pause.usual_own);
 }
 
+bool was_felt(const Layout& layout, const Stages& stages, const DelayLog& delays, int seat,
+              const Pause& pause) {
+  return !pause.hidden || held_up_a_receiver(layout, stages, seat, [&](int theirs) {
+    const Pause& inherited = delays.of_seat(theirs).longest_inherited;
+    return inherited.length >= pause.length / 2 &&
+           std::abs(inherited.when - pause.when) < 2 * pause.length;
+  });
+}
+
 bool stands_out(const Layout& layout, const DelayLog& delays, int seat, const Pause& pause) {
   if (pause.length < kLeastIncident && pause.cause != Cause::gpu_busy) {
     return rivals_of(layout, delays, seat, pause.length / 8) == 0;
@@ -237,7 +246,8 @@ void add_stragglers(const Study& study, const DelayLog& delays, std::span<const 
   add_worst(std::move(findings), kMostStragglerFindings, "stragglers", result);
 }
 
-void add_incidents(const Study& study, const DelayLog& delays, Result& result) {
+void add_incidents(const Study& study, const Stages& stages, const DelayLog& delays,
+                   Result& result) {
   const Layout& layout = study.layout;
   std::set<int> stragglers;
   for (const Finding& finding : result.findings) {
@@ -252,7 +262,8 @@ void add_incidents(const Study& study, const DelayLog& delays, Result& result) {
     std::vector<SeenPause> pauses;
     for (const int seat : rank.seats) {
       for (const Pause& pause : delays.of_seat(seat).pauses) {
-        if (!is_long(pause, step) || stragglers.contains(rank.global)) {
+        if (!is_long(pause, step) || stragglers.contains(rank.global) ||
+            !was_felt(layout, stages, delays, seat, pause)) {
           continue;
         }
         if (stands_out(layout, delays, seat, pause)) {

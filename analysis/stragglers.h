@@ -14,6 +14,7 @@ void add_stragglers(const Study& study, const DelayLog& delays, std::span<const 
                     Result& result);
 
 // Pauses that stand out, of ranks that are not stragglers. The result's steps must be filled.
-void add_incidents(const Study& study, const DelayLog& delays, Result& result);
+void add_incidents(const Study& study, const Stages& stages, const DelayLog& delays,
+                   Result& result);
 
 }  // namespace nccltap::analysis

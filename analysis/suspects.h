@@ -59,6 +59,17 @@ inline constexpr double kCarriedBelow = 0.9;
 
 }  // namespace chronic
 
+// A pipeline's bubble can hide a slow rank from its own peers. Then a rank that it sends to is late
+// among its peers, for having waited. `was_held_up` is asked of such ranks' seats.
+template <typename Predicate>
+[[nodiscard]] bool held_up_a_receiver(const Layout& layout, const Stages& stages, int seat,
+                                      const Predicate& was_held_up) {
+  return std::ranges::any_of(stages.receivers_of(layout.seats[seat].rank), [&](int receiver) {
+    const int theirs = stages.counterpart(layout, receiver, seat);
+    return theirs != kNobody && was_held_up(theirs);
+  });
+}
+
 // From ranks that timed every launch, step by step.
 [[nodiscard]] std::vector<Suspect> suspects_by_step(const Study& study, const Stages& stages,
                                                     const DelayLog& delays);

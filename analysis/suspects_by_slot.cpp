@@ -23,6 +23,8 @@ struct Evidence {
   Estimate waited;
   double noise = 0;
   double samples = 0;
+  // A later stage is seen to wait for it.
+  bool holds_up_others = false;
 
   void add(const SlotEstimate& slot) {
     fell_behind += slot.fell_behind;
@@ -30,18 +32,29 @@ struct Evidence {
     noise += slot.noise;
     samples += slot.samples;
   }
-  // Waiting less than its peers elsewhere is not held against it.
-  [[nodiscard]] double delay() const { return fell_behind.value - std::max(waited.value, 0.0); }
+  // By itself, waiting less than its peers elsewhere is not held against it.
+  [[nodiscard]] double delay() const {
+    return fell_behind.value - (holds_up_others ? waited.value : std::max(waited.value, 0.0));
+  }
 
   [[nodiscard]] bool stands_out(double period, double standard_errors) const {
     const double chance = kChancePerDeviation * std::sqrt(noise) / period;
     const double own = fell_behind.value - waited.value;
     return samples >= kLeastSamples && delay() >= kLeastShare * period &&
            delay() >= chronic::least_over_chance(chance) * period &&
-           fell_behind.value >= standard_errors * std::sqrt(fell_behind.variance) &&
+           (holds_up_others ||
+            fell_behind.value >= standard_errors * std::sqrt(fell_behind.variance)) &&
            own >= standard_errors * std::sqrt(fell_behind.variance + waited.variance);
   }
 };
+
+Evidence sum_of(std::span<const SlotEstimate> slots) {
+  Evidence sum;
+  for (const SlotEstimate& slot : slots) {
+    sum.add(slot);
+  }
+  return sum;
+}
 
 // Of the lateness from slot to slot; see chronic::kCarriedBelow.
 std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
@@ -72,10 +85,7 @@ class SlotSearch {
         estimates_(estimate_slots(study, stages, slots)),
         is_late_(study.layout.ranks.size()) {
     for (int seat = 0; seat < std::ssize(estimates_); ++seat) {
-      Evidence all;
-      for (const SlotEstimate& slot : estimates_[seat]) {
-        all.add(slot);
-      }
+      const Evidence all = sum_of(estimates_[seat]);
       if (all.samples > 0 && all.fell_behind.value >= kLeastShare * period_of(seat)) {
         is_late_[study.layout.seats[seat].rank] = true;
       }
@@ -131,7 +141,11 @@ class SlotSearch {
 
   [[nodiscard]] std::optional<Suspect> examine(int seat) const {
     const double period = period_of(seat);
-    Evidence all;
+    const bool holds_up_others = held_up_a_receiver(study_.layout, stages_, seat, [&](int theirs) {
+      const Evidence sum = sum_of(estimates_[theirs]);
+      return std::min(sum.fell_behind.value, sum.waited.value) >= kLeastShare * period_of(theirs);
+    });
+    Evidence all{.holds_up_others = holds_up_others};
     Evidence direct;
     Evidence worst;
     Estimate waited;
@@ -147,7 +161,7 @@ class SlotSearch {
         direct.add(slot);
       }
       // The best of many slots must pass a stricter test.
-      Evidence alone;
+      Evidence alone{.holds_up_others = holds_up_others};
       alone.add(slot);
       if (alone.delay() > worst.delay() && alone.stands_out(period, chronic::kStandardErrors + 1)) {
         worst = alone;

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <span>
-#include <tuple>
 
 #include "analysis/arithmetic.h"
 #include "analysis/suspects.h"
@@ -263,29 +262,10 @@ class StepSearch {
         .observations = series.periods(range)};
   }
 
-  // A pipeline's bubble can hide a slow rank from its own peers. Then the rank that it sends to is
-  // late among its peers, for having waited.
   [[nodiscard]] bool delays_its_receivers(int seat) const {
-    const Layout& layout = study_.layout;
-    for (const int own : layout.ranks[layout.seats[seat].rank].seats) {
-      for (const auto& [peer, traffic] : study_.scan.seats[own].peers) {
-        const int receiver = layout.seat_in(layout.group_of(own), peer);
-        if (receiver != kNobody && traffic.bytes_sent > 0 &&
-            is_late_second_hand(layout.seats[receiver].rank, stages_.role_of(seat))) {
-          return true;
-        }
-      }
-    }
-    return false;
-  }
-
-  [[nodiscard]] bool is_late_second_hand(int rank, const Stages::Role& like) const {
-    return std::ranges::any_of(study_.layout.ranks[rank].seats, [&](int seat) {
-      const auto& [stage, size, ordinal] = stages_.role_of(seat);
-      const Series series(study_, delays_, seat);
-      return stage != std::get<0>(like) && size == std::get<1>(like) &&
-             ordinal == std::get<2>(like) &&
-             series.typical(series.whole(), 1, &Window::lateness) >= kLeastShare / 2 &&
+    return held_up_a_receiver(study_.layout, stages_, seat, [&](int theirs) {
+      const Series series(study_, delays_, theirs);
+      return series.typical(series.whole(), 1, &Window::lateness) >= kLeastShare / 2 &&
              series.typical(series.whole(), 1, waited_elsewhere) >= kLeastShare / 2;
     });
   }

@@ -34,7 +34,6 @@ JobModel::JobModel(const JobPlan& plan) : plan_(plan), dice_(plan.seed + 1), ran
     }
     rank.program = &programs_[rank.comms.back().rank];
     rank.speed = 1 + dice_.between(-plan.speed_spread, plan.speed_spread);
-    rank.stagger = dice_.between(0, 1);
   }
 }
 
@@ -167,8 +166,8 @@ bool JobModel::run(Rank& rank, Happened& launch, bool& has_arrived) {
     return false;
   }
   now_ = std::max(now_, arrival);
-  const int members =
-      is_collective(launch) ? rank.comms[static_cast<int>(launch.plan->axis)].size : 2;
+  const Membership& comm = rank.comms[static_cast<int>(launch.plan->axis)];
+  const int members = is_collective(launch) ? comm.size : 2;
   double end = 0;
   for (std::size_t call = 0; call < launch.plan->calls.size(); ++call) {
     Meeting& meeting = meetings_[key_of(rank, launch, call)];
@@ -183,7 +182,8 @@ bool JobModel::run(Rank& rank, Happened& launch, bool& has_arrived) {
   if (has_arrived) {
     return false;
   }
-  const double lag = plan_.steady_stagger ? rank.stagger : dice_.between(0, 1);
+  const double lag =
+      plan_.steady_stagger ? static_cast<double>(comm.rank) / comm.size : dice_.between(0, 1);
   const bool is_small = launch.plan->axis == Axis::world;
   launch.end = end + (lag * (is_small ? 4e3 : plan_.stagger * transfer_ns(rank, launch, 0)));
   now_ = std::max(now_, launch.end);

@@ -52,7 +52,6 @@ class JobModel {
     std::array<Membership, kAxes> comms;
     std::map<std::array<int, 3>, std::int64_t> next_seq;
     double speed = 1;
-    double stagger = 0;
     std::vector<Happened> step;
     // The next launch to call, and the next overlapped one to run.
     std::size_t next = 0;

@@ -78,7 +78,7 @@ struct JobPlan {
   // The standard deviation of each stretch of compute, and how far ranks' speeds differ for good.
   double jitter = 0;
   double speed_spread = 0;
-  // Large collectives end up to this part of their length apart; the same ranks last, or any.
+  // Large collectives end up to this part of their length apart; in ring order, or at random.
   double stagger = 0;
   bool steady_stagger = false;
   double most_skew_ns = 0;
