@@ -104,7 +104,7 @@ std::int64_t length_of(const Process& process, const Row& row, std::int64_t star
 class ChromeWriter::Trace {
  public:
   Trace(OutputFile& file, std::int64_t origin_ns) : file_(file), origin_ns_(origin_ns) {
-    file_.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
+    file_.write(R"({"traceEvents":[)");
   }
 
   void write_row(const Process& process, const Row& row, std::int64_t shift_ns) {

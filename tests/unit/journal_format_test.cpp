@@ -1,0 +1,112 @@
+// The promises of docs/journal.md: the bytes, and what releases owe each other.
+#include <initializer_list>
+#include <limits>
+
+#include "catch_compat.h"
+#include "exporters/process_files.h"
+#include "journal/reader.h"
+#include "journal/record_parser.h"
+#include "tests/unit/support/files.h"
+#include "tests/unit/support/journals.h"
+
+namespace nccltap::test {
+namespace {
+
+using journal::BlockKind;
+
+std::string bytes_of(std::initializer_list<unsigned char> values) {
+  return {values.begin(), values.end()};
+}
+
+TEST_CASE("the checksum is CRC-32C") {
+  // The header's four bytes and the payload spell the usual check string.
+  const journal::BlockHeader digits{
+      .marker = '1', .kind = BlockKind{'2'}, .length = '3' + ('4' << 8)};
+  CHECK(journal::block_checksum(digits, "56789") == 0xe3069283);
+  // RFC 3720, B.4. Long enough for the processor's own instruction.
+  CHECK(journal::block_checksum({.marker = 0}, std::string(28, '\0')) == 0x8a9136aa);
+}
+
+TEST_CASE("records are coded as the manual's example shows") {
+  CHECK(journal::file_header() ==
+        bytes_of({0x89, 'N', 'C', 'C', 'L', 'T', 'A', 'P', 1, 0, 0xfe, 0xff}));
+  std::string block;
+  journal::BlockBuilder builder(BlockKind::calls, block);
+  builder.add(journal::Call{.start = 100, .count = 3});
+  builder.add(journal::Call{.start = 99, .count = 3, .seq = 1, .id = 1});
+  builder.add(journal::Failure{.id = 1, .text = "no"});
+  builder.seal();
+  CHECK(block.substr(0, 4) == bytes_of({0xb7, 0, 14, 0}));
+  CHECK(block.substr(8) == bytes_of({0x13, 4, 0x28, 0xc8, 1, 6, 0x08, 1, 0x0f, 7, 2, 2, 'n', 'o'}));
+}
+
+TEST_CASE("any value survives the coding") {
+  using Limits = std::numeric_limits<journal::Field>;
+  const std::vector<journal::Field> values{Limits::min(), Limits::max(), -1, 0, Limits::max(), 64};
+  std::string block;
+  journal::BlockBuilder builder(BlockKind::pulse, block);
+  for (const journal::Field value : values) {
+    builder.add(journal::Pulse{.time = value});
+  }
+  builder.seal();
+  std::vector<journal::Field> read;
+  journal::RecordParser(std::string_view(block).substr(sizeof(journal::BlockHeader)))
+      .visit_all([&](const journal::Pulse& pulse) { read.push_back(pulse.time); });
+  CHECK(read == values);
+}
+
+TEST_CASE("the types, fields, values and blocks of later releases are passed over") {
+  const std::string tally = bytes_of({0x13, 4});
+  const std::string later_type = bytes_of({0x1f, 99, 0x80, 1, 5, 3, 'a', 'b', 'c'});
+  // Changes fields 2 (count), 14 (watch) and 20, which is not defined.
+  const std::string later_field = bytes_of({0xa0, 0x80, 0x88, 0x04, 6, 100, 0xff, 0x7f});
+  const std::string later_op = bytes_of({0x40, 0x90, 0x03});
+  // It would be an Identity in a block of facts.
+  const std::string foreign = bytes_of({0x07, 8, 1, 'x'});
+
+  JournalScript script;
+  std::string bytes = script.bytes();
+  journal::append_block(bytes, BlockKind{9}, foreign);
+  journal::append_block(bytes, BlockKind::calls, tally + later_type + later_field + later_op);
+  const Contents contents = read_journal(bytes);
+  CHECK(contents.process.damage.empty());
+  CHECK(contents.process.host == "node");
+  REQUIRE(contents.order == std::vector<std::int64_t>{0, 1});
+  CHECK(contents[0].count == 3U);
+  CHECK(contents.status(0) == "issued");
+  CHECK(contents[1].op_name() == "Other");
+}
+
+TEST_CASE("a newer format is refused by name") {
+  JournalScript script;
+  std::string bytes = script.bytes();
+  bytes.replace(8, 4, bytes_of({2, 0, 0xfd, 0xff}));
+  CHECK(journal::has_signature(bytes));
+  CHECK_THROWS_WITH(read_journal(bytes),
+                    ContainsSubstring("journal.tap: this journal has format 2"));
+}
+
+TEST_CASE("text is not taken for a journal") {
+  CHECK_FALSE(journal::has_signature("#NCCLTAP settings"));
+  CHECK_FALSE(journal::has_signature(""));
+}
+
+// Never write this journal anew. A later release may add columns and rows to its CSV.
+TEST_CASE("the committed journal of format 1 still reads the same") {
+  const std::filesystem::path data = NCCLTAP_UNIT_DATA;
+  const TempFolder folder;
+  journal::Reader reader(data / "format1.tap");
+  write_process_csv(reader, folder / "now.csv");
+  const std::vector<CsvRow> now = parse_strict_csv(read_file(folder / "now.csv"));
+  const std::vector<CsvRow> then = parse_strict_csv(read_file(data / "format1.csv"));
+  REQUIRE(now.size() >= then.size());
+  for (std::size_t row = 0; row < then.size(); ++row) {
+    for (const auto& cell : then[row]) {
+      CAPTURE(row, cell.first);
+      CHECK(now[row].at(cell.first) == cell.second);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nccltap::test
