@@ -39,8 +39,10 @@ Dlsym next_dlsym() {
 
 }  // namespace nccltap::shim
 
-extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* name) {
+extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* name,
+                                                     const void* caller) {
   const bool is_nccl =
       name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
-  return is_nccl ? nccltap::shim::choose_for_nccl(handle, name) : nccltap::shim::next_dlsym();
+  return is_nccl ? nccltap::shim::choose_for_nccl(handle, name, caller)
+                 : nccltap::shim::next_dlsym();
 }

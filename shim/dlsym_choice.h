@@ -10,9 +10,10 @@ using Dlsym = void* (*)(void* handle, const char* name);
 [[nodiscard]] Dlsym next_dlsym();
 
 // For a name that begins with `nccl`.
-[[nodiscard]] Dlsym choose_for_nccl(void* handle, const char* name) noexcept;
+[[nodiscard]] Dlsym choose_for_nccl(void* handle, const char* name, const void* caller) noexcept;
 
 }  // namespace nccltap::shim
 
 // Called by dlsym_stub.S, which jumps to the result.
-extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* name);
+extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* name,
+                                                     const void* caller);

@@ -1,5 +1,5 @@
 // What dlsym answers for the names that we export. A caller gets a wrapper only where it would
-// have got NCCL's function without us.
+// have got NCCL's function without us. And dlclose, which ends what we know of a caller.
 #include <dlfcn.h>
 
 #include <optional>
@@ -15,8 +15,8 @@
 namespace nccltap::shim {
 namespace {
 
-// Leaves dlerror() as a failed look-up does.
-void* find_nothing(void* /*handle*/, const char* name) {
+// Where that finds nothing, it leaves dlerror() as a failed look-up does.
+void* find_beyond_us(void* /*handle*/, const char* name) {
   return find_after_us(name);
 }
 
@@ -25,27 +25,39 @@ void* succeed(void* found) {
   return found;
 }
 
+bool is_profiler(std::string_view name) {
+  return name.starts_with("ncclProfiler_v");
+}
+
 bool is_own_handle(void* handle) {
   void* own = pin(own_path());
   if (own != nullptr) {
-    dlclose(own);
+    unpin(own);
   }
   return handle == own;
 }
 
-// The look-up reached our export, in front of NCCL's function or of nothing.
-void* wrap_global(void* handle, Api api, void* ours, const void* caller) {
-  const char* name = kWrappedNames[api].data();
-  const std::optional<LoadedObject> object = object_at(caller);
-  const bool has_own_scope = handle == RTLD_DEFAULT && object;
-  const bool exists = find_after_us(name) != nullptr ||
-                      (has_own_scope && find_through(object->path, name) != nullptr);
-  if (!exists) {
-    return is_own_handle(handle) ? succeed(ours) : find_nothing(handle, name);
+// The look-up reached our export, in front of another definition or of nothing.
+void* answer_for_export(void* handle, const char* name, void* ours, const void* caller) {
+  if (is_own_handle(handle)) {
+    return succeed(ours);
+  }
+  void* hidden = find_after_us(name);
+  if (hidden == nullptr && handle == RTLD_DEFAULT) {
+    const std::optional<LoadedObject> object = object_at(caller);
+    hidden = object ? find_in_local_scope(*object, name) : nullptr;
+  }
+  if (hidden == nullptr) {
+    return find_beyond_us(handle, name);
+  }
+  const std::optional<Api> api = find_api(name);
+  // With STATIC_PLUGIN, NCCL looks in the global scope for a profiler that is not us.
+  if (!api) {
+    return succeed(hidden);
   }
   // The export finds its NCCL by who calls it, and the job may hand this pointer around.
-  const Route* route = route_for_caller(caller, api).route;
-  return succeed(route == nullptr || route->library->index == 0 ? ours : wrapper_for(*route, api));
+  const Route* route = route_for_caller(caller, *api).route;
+  return succeed(route == nullptr || route->library->index == 0 ? ours : wrapper_for(*route, *api));
 }
 
 void* wrap_local(Api api, void* found) {
@@ -58,41 +70,42 @@ void* wrap_local(Api api, void* found) {
   return succeed(leads_there ? wrapper_for(*route, api) : found);
 }
 
-void* find_wrapped(void* handle, const char* name) {
+void* find_exported(void* handle, const char* name) {
   const void* const caller = __builtin_return_address(0);
   void* found = next_dlsym()(handle, name);
-  if (const std::optional<Api> api = find_api(name); api && found != nullptr) {
-    shielded([&] {
-      found = is_ours(found) ? wrap_global(handle, *api, found, caller) : wrap_local(*api, found);
-    });
-  }
+  shielded([&] {
+    if (is_ours(found)) {
+      found = answer_for_export(handle, name, found, caller);
+    } else if (const std::optional<Api> api = find_api(name); api && found != nullptr) {
+      found = wrap_local(*api, found);
+    }
+  });
   return found;
-}
-
-// With STATIC_PLUGIN, NCCL looks in the global scope for a profiler that is not us.
-void* find_profiler(void* handle, const char* name) {
-  void* found = next_dlsym()(handle, name);
-  bool hides = false;
-  shielded([&] { hides = found != nullptr && is_ours(found) && !is_own_handle(handle); });
-  return hides ? find_after_us(name) : found;
 }
 
 }  // namespace
 
-Dlsym choose_for_nccl(void* handle, const char* name) noexcept {
-  const std::optional<Api> api = find_api(name);
+Dlsym choose_for_nccl(void* handle, const char* name, const void* caller) noexcept {
+  if (!find_api(name) && !is_profiler(name)) {
+    return next_dlsym();
+  }
   if (handle != RTLD_NEXT) {
-    if (std::string_view(name).starts_with("ncclProfiler_v") && handle != RTLD_DEFAULT) {
-      return find_profiler;
-    }
-    return api ? find_wrapped : next_dlsym();
+    return find_exported;
   }
-  // From an earlier preload, the next definition is ours even where NCCL has none.
-  bool exists = true;
-  if (api) {
-    shielded([&] { exists = find_after_us(name) != nullptr || find_anywhere(name) != nullptr; });
-  }
-  return exists ? next_dlsym() : find_nothing;
+  // For an earlier preload we may be next only as a wrapper, and only where there is more behind
+  // us.
+  bool passes_us = false;
+  shielded([&] {
+    passes_us = (is_profiler(name) || find_after_us(name) == nullptr) && are_we_next(caller, name);
+  });
+  return passes_us ? find_beyond_us : next_dlsym();
+}
+
+// Unlike dlopen and dlsym, this does not depend on who calls it.
+extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
+  const int result = unpin(handle);
+  shielded(forget_unloaded_callers);
+  return result;
 }
 
 }  // namespace nccltap::shim

@@ -14,6 +14,7 @@ dlsym:
         .cfi_adjust_cfa_offset 24
         movq %rdi, 0(%rsp)
         movq %rsi, 8(%rsp)
+        movq 24(%rsp), %rdx
         call nccltap_choose_dlsym
         movq 0(%rsp), %rdi
         movq 8(%rsp), %rsi
@@ -28,6 +29,7 @@ dlsym:
         .cfi_offset x30, -24
         mov x29, sp
         stp x0, x1, [sp, #16]
+        mov x2, x30
         bl nccltap_choose_dlsym
         mov x16, x0
         ldp x0, x1, [sp, #16]

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
+#include <span>
 #include <utility>
 
 #include "shim/dlsym_choice.h"
@@ -12,26 +14,80 @@
 namespace nccltap::shim {
 namespace {
 
-int add_object(dl_phdr_info* info, std::size_t /*size*/, void* list) {
+using DynamicEntry = ElfW(Dyn);
+
+void read_names(const dl_phdr_info& info, std::uintptr_t dynamic_section, LoadedObject& object) {
+  const auto* const entries = reinterpret_cast<const DynamicEntry*>(dynamic_section);
+  const char* texts = nullptr;
+  for (const DynamicEntry* entry = entries; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) {
+      // The linker has relocated this, unless the section is read-only.
+      texts = reinterpret_cast<const char*>(entry->d_un.d_ptr);
+      texts += object.holds(texts) ? 0 : info.dlpi_addr;
+    }
+  }
+  for (const DynamicEntry* entry = entries; object.holds(texts) && entry->d_tag != DT_NULL;
+       ++entry) {
+    if (entry->d_tag == DT_SONAME) {
+      object.soname = texts + entry->d_un.d_val;
+    } else if (entry->d_tag == DT_NEEDED) {
+      object.needed.emplace_back(texts + entry->d_un.d_val);
+    }
+  }
+}
+
+LoadedObject describe(const dl_phdr_info& info) {
   std::uintptr_t low = std::numeric_limits<std::uintptr_t>::max();
   std::uintptr_t high = 0;
-  for (int index = 0; index < info->dlpi_phnum; ++index) {
-    const auto& segment = info->dlpi_phdr[index];
+  std::uintptr_t dynamic_section = 0;
+  for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
     if (segment.p_type == PT_LOAD) {
       low = std::min<std::uintptr_t>(low, segment.p_vaddr);
       high = std::max<std::uintptr_t>(high, segment.p_vaddr + segment.p_memsz);
+    } else if (segment.p_type == PT_DYNAMIC) {
+      dynamic_section = info.dlpi_addr + segment.p_vaddr;
     }
   }
+  LoadedObject object{
+      .path = info.dlpi_name, .start = info.dlpi_addr + low, .size = low < high ? high - low : 0};
+  if (dynamic_section != 0) {
+    read_names(info, dynamic_section, object);
+  }
+  return object;
+}
+
+int add_object(dl_phdr_info* info, std::size_t /*size*/, void* list) {
   try {
-    if (low < high) {
-      static_cast<std::vector<LoadedObject>*>(list)->push_back(
-          {.path = info->dlpi_name, .start = info->dlpi_addr + low, .size = high - low});
-    }
+    static_cast<std::vector<LoadedObject>*>(list)->push_back(describe(*info));
     return 0;
   } catch (const std::bad_alloc&) {
     // Not through the loader, which holds its lock.
     return 1;
   }
+}
+
+bool needs(const LoadedObject& user, const LoadedObject& used) {
+  return std::ranges::any_of(user.needed, [&](const std::string& name) {
+    return name == used.soname || name == used.path || used.path.ends_with('/' + name);
+  });
+}
+
+// The object itself and all that need it, directly or not, in the order of loading.
+std::vector<LoadedObject> users_of(const LoadedObject& object) {
+  std::vector<LoadedObject> objects = loaded_objects();
+  std::set<std::uintptr_t> users{object.start};
+  std::vector<const LoadedObject*> to_visit{&object};
+  while (!to_visit.empty()) {
+    const LoadedObject& used = *to_visit.back();
+    to_visit.pop_back();
+    for (const LoadedObject& other : objects) {
+      if (needs(other, used) && users.insert(other.start).second) {
+        to_visit.push_back(&other);
+      }
+    }
+  }
+  std::erase_if(objects, [&](const LoadedObject& other) { return !users.contains(other.start); });
+  return objects;
 }
 
 Dl_info own_object() {
@@ -50,7 +106,7 @@ std::vector<LoadedObject> loaded_objects() {
 
 std::optional<LoadedObject> object_at(const void* address) {
   for (LoadedObject& object : loaded_objects()) {
-    if (reinterpret_cast<std::uintptr_t>(address) - object.start < object.size) {
+    if (object.holds(address)) {
       return std::move(object);
     }
   }
@@ -71,14 +127,27 @@ void* pin(const std::string& path) {
   return path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
 }
 
+int unpin(void* handle) {
+  return reinterpret_cast<int (*)(void*)>(find_after_us("dlclose"))(handle);
+}
+
 void* find_through(const std::string& path, const char* name) {
   void* handle = pin(path);
   if (handle == nullptr) {
     return nullptr;
   }
   void* found = libc_dlsym()(handle, name);
-  dlclose(handle);
+  unpin(handle);
   return found != nullptr && is_ours(found) ? nullptr : found;
+}
+
+void* find_in_local_scope(const LoadedObject& object, const char* name) {
+  for (const LoadedObject& user : users_of(object)) {
+    if (void* found = find_through(user.path, name)) {
+      return found;
+    }
+  }
+  return nullptr;
 }
 
 void* find_after_us(const char* name) {
@@ -94,6 +163,20 @@ void* find_anywhere(const char* name) {
     }
   }
   return nullptr;
+}
+
+bool are_we_next(const void* caller, const char* name) {
+  bool is_after_caller = false;
+  for (const LoadedObject& object : loaded_objects()) {
+    if (object.holds(own_object().dli_fbase)) {
+      return is_after_caller;
+    }
+    if (is_after_caller && object.holds(find_through(object.path, name))) {
+      return false;
+    }
+    is_after_caller = is_after_caller || object.holds(caller);
+  }
+  return false;
 }
 
 }  // namespace nccltap::shim

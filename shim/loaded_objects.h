@@ -13,8 +13,16 @@ struct LoadedObject {
   std::string path;
   std::uintptr_t start = 0;
   std::uintptr_t size = 0;
+  // The names by which others ask for it, and by which it asks for others.
+  std::string soname;
+  std::vector<std::string> needed;
+
+  [[nodiscard]] bool holds(const void* address) const {
+    return reinterpret_cast<std::uintptr_t>(address) - start < size;
+  }
 };
 
+// In the order of loading: the main program, then the preloads.
 [[nodiscard]] std::vector<LoadedObject> loaded_objects();
 [[nodiscard]] std::optional<LoadedObject> object_at(const void* address);
 [[nodiscard]] bool is_ours(const void* address);
@@ -22,11 +30,19 @@ struct LoadedObject {
 
 // A handle to an object that is loaded already, which keeps it so. Null for the main program.
 [[nodiscard]] void* pin(const std::string& path);
+// The dlclose that the job would have called without us.
+int unpin(void* handle);
 
 // What the name means to that object and the ones it needs, unless that is us.
 [[nodiscard]] void* find_through(const std::string& path, const char* name);
+// What it means to that object outside the global scope. That takes in everything that was opened
+// together with it, which it need not have asked for.
+[[nodiscard]] void* find_in_local_scope(const LoadedObject& object, const char* name);
 // Its next definition in the global scope.
 [[nodiscard]] void* find_after_us(const char* name);
 [[nodiscard]] void* find_anywhere(const char* name);
+
+// Whether our export of this name is the next definition after that caller's object.
+[[nodiscard]] bool are_we_next(const void* caller, const char* name);
 
 }  // namespace nccltap::shim

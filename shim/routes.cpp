@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "collectors/log.h"
 #include "collectors/shield.h"
@@ -55,6 +57,9 @@ constinit std::mutex lock_for_adding;
 constinit Registry<Copy, nccl::Library::kMost> copies;
 constinit Registry<Route, Route::kMost> routes;
 constinit Registry<CallerRoute, kMostCallers> callers;
+constinit std::array<std::atomic<bool>, kMostCallers> is_caller_loaded{};
+// For callers beyond the registry's capacity, which only their thread remembers.
+constinit const std::atomic<bool> kTakenAsLoaded{true};
 
 void* find_in(void* handle, const char* name) {
   void* found = libc_dlsym()(handle, name);
@@ -114,13 +119,13 @@ const Route* make_route(const void* symbol, bool through_global_scope) {
 
 // Any symbol of the NCCL that this caller would use. PyTorch loads it outside the global scope.
 const void* find_nccl(const std::optional<LoadedObject>& caller, Api api) {
+  const char* const called = kWrappedNames[api].data();
   // Other preloads wrap the public names, but hardly the profiling ones.
-  const std::array<const char*, 3> names{"pncclGetVersion", "ncclGetVersion",
-                                         kWrappedNames[api].data()};
+  const std::array<const char*, 3> names{"pncclGetVersion", "ncclGetVersion", called};
   for (const char* name : names) {
     void* found = find_after_us(name);
     if (found == nullptr && caller) {
-      found = find_through(caller->path, name);
+      found = find_in_local_scope(*caller, name);
     }
     if (found == nullptr && copies.size > 0) {
       found = find_in(copies.items[0].handle, name);
@@ -136,6 +141,24 @@ const void* find_nccl(const std::optional<LoadedObject>& caller, Api api) {
     }
   }
   return nullptr;
+}
+
+CallerRoute remember(CallerRoute caller) {
+  const std::lock_guard lock(lock_for_adding);
+  // An object that is opened again and again keeps one entry.
+  const CallerRoute* entry = callers.find([&](const CallerRoute& known) {
+    return known.start == caller.start && known.size == caller.size && known.route == caller.route;
+  });
+  if (entry == nullptr) {
+    const bool has_room = callers.size < kMostCallers;
+    caller.is_loaded = has_room ? &is_caller_loaded[callers.size] : &kTakenAsLoaded;
+    entry = callers.add(caller);
+  }
+  if (entry == nullptr) {
+    return caller;
+  }
+  is_caller_loaded[entry - callers.items.data()] = true;
+  return *entry;
 }
 
 }  // namespace
@@ -156,9 +179,9 @@ CallerRoute route_for_caller(const void* caller, Api api) noexcept {
     if (route != nullptr) {
       // Code made at run time belongs to no object.
       const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(caller) / kPageSize * kPageSize;
-      found = {object ? object->start : page, object ? object->size : kPageSize, route};
-      const std::lock_guard lock(lock_for_adding);
-      callers.add(found);
+      found = remember({.start = object ? object->start : page,
+                        .size = object ? object->size : kPageSize,
+                        .route = route});
     }
   });
   return found;
@@ -174,6 +197,22 @@ const Route& route_in_slot(std::size_t slot) {
 
 const Route& route_to(const nccl::Library& library) {
   return *routes.find([&](const Route& route) { return route.library == &library; });
+}
+
+void forget_unloaded_callers() {
+  const std::size_t count = callers.size;
+  if (count == 0) {
+    return;
+  }
+  const std::vector<LoadedObject> objects = loaded_objects();
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto is_this_caller = [&known = callers.items[index]](const LoadedObject& object) {
+      return object.start == known.start && object.size == known.size;
+    };
+    if (std::ranges::none_of(objects, is_this_caller)) {
+      is_caller_loaded[index] = false;
+    }
+  }
 }
 
 void reset_route_lock() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,9 +27,12 @@ struct CallerRoute {
   std::uintptr_t size = 0;
   // Null where no NCCL is loaded.
   const Route* route = nullptr;
+  // Once the object is closed, one that uses another NCCL may take its addresses.
+  const std::atomic<bool>* is_loaded = nullptr;
 
   [[nodiscard]] bool covers(const void* address) const {
-    return reinterpret_cast<std::uintptr_t>(address) - start < size;
+    return reinterpret_cast<std::uintptr_t>(address) - start < size &&
+           is_loaded->load(std::memory_order_relaxed);
   }
 };
 
@@ -39,6 +43,9 @@ struct CallerRoute {
 
 [[nodiscard]] const Route& route_in_slot(std::size_t slot);
 [[nodiscard]] const Route& route_to(const nccl::Library& library);
+
+// After each of the job's calls to dlclose. Leaves dlerror() as it is.
+void forget_unloaded_callers();
 
 // In the child of a fork, where another thread may have held the lock.
 void reset_route_lock();
