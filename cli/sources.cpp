@@ -41,6 +41,11 @@ void look_at(Candidate& candidate) {
       journal::has_signature({head.data(), static_cast<std::size_t>(file.gcount())});
 }
 
+// If such a file has lost its signature, that is a rank lost, and not an unrelated file.
+bool is_named_like_a_journal(const fs::path& file) {
+  return file.extension() == ".tap" && file.filename().native().find(".pid") != std::string::npos;
+}
+
 std::string why_unrecognised(const fs::path& file) {
   if (fs::is_empty(file)) {
     return file.string() + ": the file is empty";
@@ -159,8 +164,7 @@ void Opener::import_the_rest() {
   }
   const std::set<fs::path> unrecognised(imported.unrecognised.begin(), imported.unrecognised.end());
   for (const Candidate& candidate : candidates_) {
-    // A .tap file that has lost its signature is a rank lost, not an unrelated file.
-    const bool was_meant = candidate.named || candidate.file.extension() == ".tap";
+    const bool was_meant = candidate.named || is_named_like_a_journal(candidate.file);
     if (was_meant && unrecognised.contains(candidate.file)) {
       reject(candidate, why_unrecognised(candidate.file));
     }

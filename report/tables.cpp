@@ -87,9 +87,6 @@ class TableMaker {
 Table TableMaker::ranks() const {
   Table table{.id = "ranks",
               .title = "Ranks",
-              .caption =
-                  "Those at fault come first. Caused wait is summed over the ranks that waited, "
-                  "and a delay that a rank only passed on counts for its origin.",
               .columns = {{"Rank"},
                           {"Host", Align::left},
                           {"GPU"},
@@ -110,8 +107,13 @@ Table TableMaker::ranks() const {
          count_cell(rank.ops), total_cell(rank.gpu_total_ns), duration_cell(rank.wait_ns),
          rank.wait_ns ? count_cell(rank.times_last) : Cell{}, duration_cell(rank.caused_wait_ns)});
   }
-  if (result_.coverage.with_wait == 0) {
-    table.caption = at_fault.empty() ? "" : "Those at fault come first.";
+  if (!at_fault.empty()) {
+    table.caption = "Those at fault come first. ";
+  }
+  if (result_.coverage.with_wait > 0) {
+    table.caption +=
+        "Caused wait is summed over the ranks that waited, and a delay that a rank only passed on "
+        "counts for its origin.";
   }
   return table;
 }

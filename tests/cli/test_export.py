@@ -86,6 +86,15 @@ def test_a_selection_read_back_counts_the_rest_as_dropped(tmp_path: Path) -> Non
     assert (coverage["ops"], coverage["dropped"], coverage["ranks_found"]) == (3, job.ops, 4)
 
 
+@pytest.mark.parametrize(
+    "selection", ["--rank 1-2", "--comm pair", "--step 3,9-12", "--from 0.2005 --to 0.7002"]
+)
+def test_part_of_a_healthy_run_is_healthy(selection: str, tmp_path: Path) -> None:
+    run = Job(pairs=True, skew_ns=7 * MS).write(tmp_path / "run")
+    assert export_calls(run, tmp_path / "part.csv", *selection.split())
+    assert report_json(tmp_path / "part.csv")["findings"] == []
+
+
 @pytest.mark.parametrize("kind", ["csv", "chrome"])
 def test_an_empty_selection_leaves_no_file(kind: str, run: Path, tmp_path: Path) -> None:
     export = ("export", run, "--format", kind, "-o", tmp_path / "out")

@@ -31,6 +31,7 @@ def test_our_traces_and_unrelated_files_are_passed_over(tmp_path: Path) -> None:
     nccltap("report", tmp_path, "--html", tmp_path / "report.html")
     (tmp_path / "loss.csv").write_text("step,loss\n1,0.5\n")
     (tmp_path / "config.json").write_text('{"lr": 0.1}')
+    (tmp_path / "results.tap").write_text("1..1\nok 1\n")
     (tmp_path / "empty").touch()
     os.mkfifo(tmp_path / "pipe")
     assert report_json(tmp_path) == expected

@@ -69,6 +69,20 @@ def test_the_verdict_comes_first_and_the_tables_bear_it_out(tmp_path: Path) -> N
     assert table_rows(text, "Clocks")[0]["Offset"].lstrip("-") == "7 ms"
 
 
+def test_grouped_sends_and_receives_are_one_all_to_all(tmp_path: Path) -> None:
+    for rank, (setup, template, *_) in enumerate(Job().rows()):
+        group = template | {"kind": "p2p", "redop": None, "launch_ops": 8}
+        group |= {"count": 256, "bytes": 1024, "gpu_dur_ns": 8 * MS, "gpu_share_ns": MS}
+        calls = [group | {"op": op, "peer": peer} for peer in range(4) for op in ("Send", "Recv")]
+        numbered = [row | {"id": index} for index, row in enumerate([setup, *calls])]
+        write_csv(tmp_path / f"{rank}.csv", numbered)
+
+    (exchange,) = report_json(tmp_path)["all_to_alls"]
+    assert (exchange["calls"], exchange["uneven"], exchange["mean_ns"]) == (4, False, 8 * MS)
+    (row,) = table_rows(nccltap("report", tmp_path).stdout, "All-to-all")
+    assert (row["Calls"], row["Splits"], row["Mean"]) == ("4", "even", "8 ms")
+
+
 def test_check_and_stall(tmp_path: Path) -> None:
     folder = Job(absent=2).write(tmp_path)
     assert blame(report_json(folder)) == [("hang", [2])]

@@ -98,6 +98,17 @@ def test_only_this_run_is_reported(bench: Bench) -> None:
     assert len(report_json(bench.out)["runs"]) == 2
 
 
+def test_a_job_that_began_meanwhile_is_not_taken_for_ours(bench: Bench) -> None:
+    with bench.waiting_job() as (ours, _):
+        env = bench.env | {"NCCL_TAP_DIR": str(bench.out)}
+        words = command("run", "--no-report", "--", bench.job, 1)
+        pipe = subprocess.PIPE
+        with subprocess.Popen(words, stdin=pipe, stdout=pipe, env=env) as other:
+            wait_until(lambda: bench.timed_calls() == 2)
+            assert f"{ROWS} that move data" in ours.communicate(timeout=PATIENCE_S)[0]
+            other.communicate(timeout=PATIENCE_S)
+
+
 def test_a_folder_with_placeholders(bench: Bench, tmp_path: Path) -> None:
     current = tmp_path / "100%precise"
     current.mkdir()
