@@ -1,6 +1,7 @@
 #include "exporters/chrome.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "exporters/digits.h"
 #include "exporters/lanes.h"
 #include "exporters/text.h"
 #include "model/numbers.h"
@@ -76,6 +78,11 @@ std::string stream_title(const GpuNames& gpus, std::optional<int> device, std::u
     title += " (" + gpu->second + ")";
   }
   return title + (stream == 0 ? " default stream" : " stream 0x" + to_hex(stream));
+}
+
+std::string comm_members_of(const Communicator& comm) {
+  const std::string id = R"(,"comm":)" + json_string(name_of_comm(comm.id));
+  return comm.name.empty() ? id : id + R"(,"comm_name":)" + json_string(comm.name);
 }
 
 std::int64_t bounded(std::int64_t ns) {
@@ -258,7 +265,9 @@ class ChromeWriter::Trace {
     number_member("replay", row.replay);
     // JSON has no word for infinity.
     if (row.busbw_gbs && std::isfinite(*row.busbw_gbs)) {
-      number_member("busbw_gbs", row.busbw_gbs, std::chars_format::general, 6);
+      std::array<char, digits::kRoom> text{};
+      open_member("busbw_gbs");
+      file_.write({text.data(), digits::put_rounded(text.data(), *row.busbw_gbs)});
     }
     number_member("uncertainty_ns", row.uncertainty_ns);
     text_member("algo", row.algo);
@@ -271,12 +280,11 @@ class ChromeWriter::Trace {
 
   void write_operation(const Row& row) {
     if (row.comm != nullptr) {
-      if (named_comm_ != row.comm->id) {
-        named_comm_ = row.comm->id;
-        comm_name_ = name_of_comm(row.comm->id);
+      if (row.comm != described_comm_) {
+        described_comm_ = row.comm;
+        comm_members_ = comm_members_of(*row.comm);
       }
-      word_member("comm", comm_name_);
-      text_member("comm_name", row.comm->name);
+      file_.write(comm_members_);
     }
     number_member("seq", row.seq);
     number_member("bytes", row.bytes);
@@ -331,21 +339,23 @@ class ChromeWriter::Trace {
     file_.write("}}");
   }
 
-  void open_member(std::string_view key) {
+  // Inlined, like those below, so that each key is copied with its length known.
+  [[gnu::always_inline]] void open_member(std::string_view key) {
     file_.write(",\"");
     file_.write(key);
     file_.write("\":");
   }
 
-  template <typename Number, typename... Format>
-  void number_member(std::string_view key, const std::optional<Number>& value, Format... format) {
+  template <typename Number>
+  [[gnu::always_inline]] void number_member(std::string_view key,
+                                            const std::optional<Number>& value) {
     if (value) {
       open_member(key);
-      file_.write_number(*value, format...);
+      file_.write_number(*value);
     }
   }
 
-  void word_member(std::string_view key, std::string_view word) {
+  [[gnu::always_inline]] void word_member(std::string_view key, std::string_view word) {
     open_member(key);
     file_.write('"');
     file_.write(word);
@@ -360,17 +370,22 @@ class ChromeWriter::Trace {
   }
 
   // Microseconds, to the nanosecond.
-  void time_member(std::string_view key, std::int64_t ns) {
+  [[gnu::always_inline]] void time_member(std::string_view key, std::int64_t ns) {
     open_member(key);
+    write_time(ns);
+  }
+
+  void write_time(std::int64_t ns) {
     if (ns < 0) {
       file_.write('-');
       ns = -ns;
     }
-    file_.write_number(ns / kMicrosecond);
-    file_.write('.');
-    for (std::int64_t unit = 100; unit > 0; unit /= 10) {
-      file_.write(static_cast<char>('0' + (ns / unit % 10)));
-    }
+    std::array<char, 2 * digits::kRoom> text{};
+    char* const point = digits::put(text.data(), ns / kMicrosecond);
+    // The added 1 keeps the fraction's leading zeros, and the point takes its place.
+    char* const end = digits::put(point, kMicrosecond + (ns % kMicrosecond));
+    *point = '.';
+    file_.write({text.data(), end});
   }
 
   OutputFile& file_;
@@ -381,8 +396,8 @@ class ChromeWriter::Trace {
   std::int64_t flows_ = 0;
   bool is_first_ = true;
   std::string name_;
-  std::optional<CommId> named_comm_;
-  std::string comm_name_;
+  const Communicator* described_comm_ = nullptr;
+  std::string comm_members_;
 };
 
 ChromeWriter::ChromeWriter(OutputFile& file, std::int64_t origin_ns)

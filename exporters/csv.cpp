@@ -1,7 +1,10 @@
 #include "exporters/csv.h"
 
+#include <array>
+#include <charconv>
 #include <vector>
 
+#include "exporters/digits.h"
 #include "exporters/text.h"
 
 namespace nccltap {
@@ -14,8 +17,80 @@ constexpr std::string_view kHeader =
     "timing,status,info,flags,algo,proto,step,range";
 constexpr std::string_view kMergedHeader = ",clock_offset_ns,wait_ns,transfer_ns,last_rank";
 constexpr std::string_view kLineEnd = "\r\n";
-constexpr int kBandwidthDigits = 6;
 constexpr std::size_t kMostPlaces = 64 * 1024;
+
+// A run of cells of bounded length, gathered on the stack with no check for room between them.
+class Cells {
+ public:
+  // Each cell takes at most kLongestCell, and no run has more cells than a row.
+  static constexpr std::size_t kLongestCell = 48;
+  using Buffer = std::array<char, 48 * kLongestCell>;
+
+  explicit Cells(Buffer& buffer) : start_(buffer.data()), next_(start_) {}
+
+  template <typename Integer>
+  void number(const std::optional<Integer>& value) {
+    *next_++ = ',';
+    if (value) {
+      next_ = digits::put(next_, *value);
+    }
+  }
+
+  void handle(const std::optional<std::uint64_t>& value) {
+    word(value ? "0x" : "");
+    if (value) {
+      next_ = std::to_chars(next_, next_ + digits::kRoom, *value, 16).ptr;
+    }
+  }
+
+  void bandwidth(const std::optional<double>& value) {
+    *next_++ = ',';
+    if (value) {
+      next_ = digits::put_rounded(next_, *value);
+    }
+  }
+
+  // One of our own, which needs no quotes.
+  void word(std::string_view text) {
+    *next_++ = ',';
+    next_ += text.copy(next_, kLongestCell - 1);
+  }
+
+  // Valid until the next cell.
+  [[nodiscard]] std::string_view take() { return {start_, std::exchange(next_, start_)}; }
+
+ private:
+  char* start_;
+  char* next_;
+};
+
+void add_arguments(Cells& cells, const Row& row) {
+  cells.number(row.seq);
+  cells.number(row.replay);
+  cells.number(row.count);
+  cells.word(row.dtype ? name_of(*row.dtype) : "");
+  cells.word(row.redop ? name_of(*row.redop) : "");
+  cells.number(row.root);
+  cells.number(row.peer);
+  cells.number(row.bytes);
+  cells.handle(row.stream);
+  cells.number(row.thread);
+}
+
+void add_measurement(Cells& cells, const Row& row) {
+  cells.number(row.launch);
+  cells.number(row.launch_ops);
+  cells.number(row.host_start_ns);
+  cells.number(row.host_dur_ns);
+  cells.number(row.launch_return_ns);
+  cells.number(row.gpu_start_ns);
+  cells.number(row.gpu_dur_ns);
+  cells.number(row.gpu_share_ns);
+  cells.number(row.uncertainty_ns);
+  cells.bandwidth(row.algbw_gbs);
+  cells.bandwidth(row.busbw_gbs);
+  cells.word(name_of(row.timing));
+}
 
 template <typename Number>
 void append_cell(std::string& cells, const std::optional<Number>& value) {
@@ -99,84 +174,35 @@ void CsvWriter::write_meta_rows(const Process& process, std::int64_t first_id) {
 void CsvWriter::write_line(const Row& row, std::string_view place, const MergedColumns& merged) {
   file_.write_number(row.id);
   file_.write(place);
-  write_call(row);
-  write_times(row);
-  write_outcome(row, merged);
-  file_.write(kLineEnd);
-}
-
-void CsvWriter::write_call(const Row& row) {
-  word_cell(name_of(row.kind));
+  Cells::Buffer buffer;
+  Cells cells(buffer);
+  cells.word(name_of(row.kind));
   if (row.other_op.empty()) {
-    word_cell(name_of(row.op));
+    cells.word(name_of(row.op));
   } else {
+    file_.write(cells.take());
     text_cell(row.other_op);
   }
-  number_cell(row.seq);
-  number_cell(row.replay);
-  number_cell(row.count);
-  word_cell(row.dtype ? name_of(*row.dtype) : "");
-  word_cell(row.redop ? name_of(*row.redop) : "");
-  number_cell(row.root);
-  number_cell(row.peer);
-  number_cell(row.bytes);
-  file_.write(',');
-  if (row.stream) {
-    file_.write("0x");
-    file_.write_number(*row.stream, 16);
-  }
-  number_cell(row.thread);
-  number_cell(row.launch);
-  number_cell(row.launch_ops);
-}
+  add_arguments(cells, row);
+  add_measurement(cells, row);
+  cells.word(name_of(row.status));
+  file_.write(cells.take());
 
-void CsvWriter::write_times(const Row& row) {
-  number_cell(row.host_start_ns);
-  number_cell(row.host_dur_ns);
-  number_cell(row.launch_return_ns);
-  number_cell(row.gpu_start_ns);
-  number_cell(row.gpu_dur_ns);
-  number_cell(row.gpu_share_ns);
-  number_cell(row.uncertainty_ns);
-  bandwidth_cell(row.algbw_gbs);
-  bandwidth_cell(row.busbw_gbs);
-  word_cell(name_of(row.timing));
-}
-
-void CsvWriter::write_outcome(const Row& row, const MergedColumns& merged) {
-  word_cell(name_of(row.status));
   text_cell(row.info);
-  word_cell(row.flags == 0 ? "" : name_of_flags(row.flags));
+  text_cell(row.flags == 0 ? "" : name_of_flags(row.flags));
   text_cell(row.algo);
   text_cell(row.proto);
-  number_cell(row.step);
+  cells.number(row.step);
+  file_.write(cells.take());
   text_cell(row.range);
   if (layout_ == Layout::merged) {
-    number_cell(merged.clock_offset_ns);
-    number_cell(merged.wait_ns);
-    number_cell(merged.transfer_ns);
-    number_cell(merged.last_rank);
+    cells.number(merged.clock_offset_ns);
+    cells.number(merged.wait_ns);
+    cells.number(merged.transfer_ns);
+    cells.number(merged.last_rank);
+    file_.write(cells.take());
   }
-}
-
-template <typename Number>
-void CsvWriter::number_cell(const std::optional<Number>& value) {
-  file_.write(',');
-  if (value) {
-    file_.write_number(*value);
-  }
-}
-
-void CsvWriter::bandwidth_cell(const std::optional<double>& value) {
-  file_.write(',');
-  if (value) {
-    file_.write_number(*value, std::chars_format::general, kBandwidthDigits);
-  }
-}
-
-void CsvWriter::word_cell(std::string_view word) {
-  file_.write(',');
-  file_.write(word);
+  file_.write(kLineEnd);
 }
 
 void CsvWriter::text_cell(std::string_view text) {

@@ -34,13 +34,6 @@ class CsvWriter {
 
  private:
   void write_line(const Row& row, std::string_view place, const MergedColumns& merged);
-  void write_call(const Row& row);
-  void write_times(const Row& row);
-  void write_outcome(const Row& row, const MergedColumns& merged);
-  template <typename Number>
-  void number_cell(const std::optional<Number>& value);
-  void bandwidth_cell(const std::optional<double>& value);
-  void word_cell(std::string_view word);
   void text_cell(std::string_view text);
 
   OutputFile& file_;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "journal/format.h"
@@ -73,7 +75,26 @@ class RecordParser {
     return true;
   }
 
+  // A word at a time: times differ in length at random, so a loop over bytes is mispredicted.
   std::uint64_t number() {
+    std::uint64_t word = 0;
+    if (end_ - next_ < static_cast<std::ptrdiff_t>(sizeof word)) [[unlikely]] {
+      return number_by_bytes();
+    }
+    std::memcpy(&word, next_, sizeof word);
+    const std::uint64_t last_bytes = ~word & 0x8080'8080'8080'8080;
+    if (last_bytes == 0) [[unlikely]] {
+      return number_by_bytes();
+    }
+    next_ += (std::countr_zero(last_bytes) / 8) + 1;
+    word &= last_bytes ^ (last_bytes - 1);
+    // Closes the holes between the groups of 7, then 14, then 28 bits.
+    word = (word & 0x007f'007f'007f'007f) | ((word & 0x7f00'7f00'7f00'7f00) >> 1);
+    word = (word & 0x0000'3fff'0000'3fff) | ((word & 0x3fff'0000'3fff'0000) >> 2);
+    return (word & 0x0000'0000'0fff'ffff) | ((word & 0x0fff'ffff'0000'0000) >> 4);
+  }
+
+  std::uint64_t number_by_bytes() {
     std::uint64_t value = 0;
     for (unsigned shift = 0; next_ != end_ && shift < 64; shift += 7) {
       const auto byte = static_cast<std::uint8_t>(*next_++);

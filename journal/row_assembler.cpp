@@ -32,7 +32,8 @@ void RowAssembler::operator()(const Call& record) {
     owner = std::move(spare_.back());
     spare_.pop_back();
     std::destroy_at(owner.get());
-    std::construct_at(owner.get());
+    // Not construct_at, which would first fill it with zeros.
+    std::uninitialized_default_construct_n(owner.get(), 1);
   }
   OpenCall& call = *owner;
   call.id = plausible(record.id);

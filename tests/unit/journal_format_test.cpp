@@ -42,7 +42,11 @@ TEST_CASE("records are coded as the manual's example shows") {
 
 TEST_CASE("any value survives the coding") {
   using Limits = std::numeric_limits<journal::Field>;
-  const std::vector<journal::Field> values{Limits::min(), Limits::max(), -1, 0, Limits::max(), 64};
+  std::vector<journal::Field> values{Limits::min(), Limits::max(), -1, 0, Limits::max()};
+  // Steps of every length, both ways.
+  for (int bits = 0; bits < 63; ++bits) {
+    values.insert(values.end(), {0, Limits::max() >> bits, 0, journal::Field{1} << bits});
+  }
   std::string block;
   journal::BlockBuilder builder(BlockKind::pulse, block);
   for (const journal::Field value : values) {

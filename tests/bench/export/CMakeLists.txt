@@ -1,0 +1,2 @@
+add_executable(bench_export bench_export.cpp)
+target_link_libraries(bench_export PRIVATE nccltap_journal nccltap_exporters)
