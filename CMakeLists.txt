@@ -51,6 +51,11 @@ function(nccltap_add_if_present folder)
   endif()
 endfunction()
 
+include(cmake/StandardHeaders.cmake)
+if(NCCLTAP_PRECOMPILE)
+  cmake_language(DEFER CALL nccltap_precompile_standard_headers ${PROJECT_SOURCE_DIR})
+endif()
+
 include(cmake/NvidiaHeaders.cmake)
 foreach(folder model journal exporters collectors shim)
   nccltap_add_if_present(${folder})

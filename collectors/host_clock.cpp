@@ -23,7 +23,7 @@ bool kernel_trusts_counter() {
   if (file.get() < 0 || ::read(file.get(), text.data(), text.size() - 1) < 0) {
     return false;
   }
-#if defined(__x86_64__)
+#ifdef __x86_64__
   return std::string_view(text.data()) == "tsc\n";
 #elif defined(__aarch64__)
   return std::string_view(text.data()) == "arch_sys_counter\n";

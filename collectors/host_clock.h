@@ -29,7 +29,7 @@ class HostClock {
 
  private:
   static Ticks read_counter() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
     return static_cast<Ticks>(__builtin_ia32_rdtsc());
 #elif defined(__aarch64__)
     Ticks count = 0;

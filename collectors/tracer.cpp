@@ -50,8 +50,8 @@ std::string nccl_version_name(int code) {
 
 }  // namespace
 
-Tracer::Tracer(const Config& settings, const Host& host)
-    : config(settings),
+Tracer::Tracer(Config settings, const Host& host)
+    : config(std::move(settings)),
       clock(config.allow_cycle_counter),
       nvtx(config.nvtx),
       sample_shift(config.sample_shift),

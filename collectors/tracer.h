@@ -37,7 +37,7 @@ class Tracer {
     void (*before_timing)() = nullptr;
   };
 
-  Tracer(const Config& settings, const Host& host);
+  Tracer(Config settings, const Host& host);
 
   // A thread's state, which it hands back when it ends.
   [[nodiscard]] Caller& attach_thread();

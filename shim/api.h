@@ -13,6 +13,7 @@
 // and its parameters must be exactly NCCL's, since they are passed on.
 
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and names.
 
 // A collective, and its variant that takes a per-call configuration.
 #define NCCLTAP_COLLECTIVE(X, name, parameters, arguments, ...)                                    \
@@ -126,6 +127,7 @@
   X(ncclCommGetAsyncError, TraceAsyncState, (Comm comm, Result* state), (comm, state),             \
     .comm = comm, .state = state)
 
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 namespace nccltap::shim {

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.support import tools
+from tests.support.puppet import Puppet
 from tests.support.tracing import Job, library, on_private_network
 
 ROUNDS = 9
@@ -47,7 +48,9 @@ def call_loop(
     env = os.environ | {f"NCCL_TAP_{name.upper()}": str(value) for name, value in settings.items()}
     env |= {"LD_PRELOAD": str(preload or ""), "NCCL_TAP_DIR": str(out), "NCCL_TAP_EXPORT": "none"}
     command = [tools.build_dir() / "bench/call_loop", *map(str, arguments)]
-    return dict(json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout))
+    return dict(
+        json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
+    )
 
 
 def cost_per_call(folder: Path) -> Iterator[Figure]:
@@ -75,7 +78,9 @@ def cost_per_call(folder: Path) -> Iterator[Figure]:
     yield Figure("The same without the cycle counter", ns["monotonic"] - ns["bare"], "ns", 100)
     yield Figure("A call that is not sampled, in all", ns["unsampled"] - ns["none"], "ns", 50)
     yield Figure("Level off", ns["off"] - ns["none"], "ns", at_most=5)
-    yield Figure(f"{cores} threads at once, against one", ns["threads"] / ns["default"], "times", 1.2)
+    yield Figure(
+        f"{cores} threads at once, against one", ns["threads"] / ns["default"], "times", 1.2
+    )
 
 
 def sustained_rate(folder: Path) -> Iterator[Figure]:
@@ -83,7 +88,9 @@ def sustained_rate(folder: Path) -> Iterator[Figure]:
     seconds = call_loop("pace", rate, calls, preload=library(), out=folder)["seconds"]
     coverage = json.loads(Job.cli("report", folder, "--json").stdout)["coverage"]
     yield Figure("Sustained timed calls", coverage["timed"] / seconds, "a second", at_least=500_000)
-    yield Figure("Of those calls, dropped or untimed", calls - coverage["timed"], "calls", at_most=0)
+    yield Figure(
+        "Of those calls, dropped or untimed", calls - coverage["timed"], "calls", at_most=0
+    )
 
 
 def background_cpu(folder: Path) -> Iterator[Figure]:
@@ -95,6 +102,17 @@ def background_cpu(folder: Path) -> Iterator[Figure]:
     yield Figure("Background CPU, idle", share(0, "events"), unit, at_most=0.3)
     yield Figure("Background CPU, 1,000 calls a second", share(1000, "events"), unit, at_most=1)
     yield Figure("Background CPU with poll, 1,000 calls a second", share(1000, "poll"), unit)
+
+
+def journal_lag(folder: Path) -> Iterator[Figure]:
+    missing = 0
+    for trial in range(20):
+        # Each trial meets the background threads at another point of their periods.
+        script = f"init size=2\nsleep us={200_000 + 3_700 * trial}\nAllReduce times=10\nsync\n"
+        job = Puppet(folder / str(trial), log="")
+        job.play(script + "sleep us=100000\nraise signal=9", status=-9)
+        missing += 10 - sum(row.gpu_dur_ns is not None for row in job.journal_rows())
+    yield Figure("Of 200 calls 100 ms before SIGKILL, not timed", missing, "calls", at_most=0)
 
 
 def journal_size(folder: Path) -> Iterator[Figure]:
@@ -110,6 +128,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "cost": cost_per_call,
     "rate": sustained_rate,
     "background": background_cpu,
+    "lag": journal_lag,
     "journal": journal_size,
 }
 

@@ -10,7 +10,7 @@ struct Gate {
 };
 
 void make_stream(const Line& line) {
-  cudaStream_t& stream = named<cudaStream_t>(line.text("name"));
+  auto& stream = named<cudaStream_t>(line.text("name"));
   report(line, cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
 }
 

@@ -91,6 +91,7 @@ void await_latch(const Line& /*line*/) {
 
 void use_decimal_comma(const Line& /*line*/) {
   struct Comma : std::numpunct<char> {
+   protected:
     [[nodiscard]] char do_decimal_point() const override { return ','; }
     [[nodiscard]] char do_thousands_sep() const override { return '.'; }
     [[nodiscard]] std::string do_grouping() const override { return "\3"; }
@@ -104,6 +105,11 @@ void limit_file_size(const Line& line) {
   const auto bytes = static_cast<rlim_t>(line.number("bytes"));
   const rlimit limit{.rlim_cur = bytes, .rlim_max = bytes};
   report(line, setrlimit(RLIMIT_FSIZE, &limit));
+}
+
+void run_shell(const Line& line) {
+  // NOLINTNEXTLINE(bugprone-command-processor): a shell that inherits the preload is the point.
+  report(line, std::system(line.text("text").c_str()));
 }
 
 void close_descriptors(const Line& /*line*/) {
@@ -141,7 +147,7 @@ Commands process_commands() {
       {"decimal_comma", use_decimal_comma},
       {"limit_file_size", limit_file_size},
       {"close_descriptors", close_descriptors},
-      {"shell", [](const Line& line) { report(line, std::system(line.text("text").c_str())); }},
+      {"shell", run_shell},
       {"exec",
        [](const Line& line) {
          execl("/proc/self/exe", "puppet", line.text("script").c_str(), nullptr);

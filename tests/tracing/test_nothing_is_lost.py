@@ -73,7 +73,7 @@ def test_a_stuck_driver_gives_unknown_until_it_answers(tmp_path):
 
 
 def test_an_end_is_on_record_before_its_time_is_asked_for(tmp_path):
-    # With one hardware queue no anchor gets past the gate, so the timer is not stuck before it opens.
+    # With one hardware queue no anchor gets past the gate, so the timer runs until it opens.
     job = Puppet(tmp_path, hw_queues=1, latency_us=0)
     script = """
         init size=2

@@ -98,9 +98,8 @@ def test_a_launch_is_timed_if_any_member_is_picked(tmp_path):
         ("grouped", "group {\nAllReduce times=4\n}"),
     ]:
         job = Puppet(tmp_path / name, settings={"sample": 16})
-        job.play(
-            f"load_id id=same file={tmp_path}/id\ninit id=same size=2\nrepeat times=200 {{\n{body}\n}}\nsync"
-        )
+        init = f"load_id id=same file={tmp_path}/id\ninit id=same size=2\n"
+        job.play(f"{init}repeat times=200 {{\n{body}\n}}\nsync")
         timed[name] = {row.seq for row in job.calls if row.timing}
     assert timed["grouped"] == {
         seq // 4 * 4 + member for seq in timed["alone"] for member in range(4)

@@ -1,4 +1,4 @@
-"""What a call costs its thread in kind, and what many cost in memory. For time, see scripts/bench."""
+"""What a call costs its thread in kind, and what many cost in memory. Time is in scripts/bench."""
 
 import json
 import os
