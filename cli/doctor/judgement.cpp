@@ -14,6 +14,10 @@ std::int64_t allowed_cost(const std::string& mode) {
   if (mode == "host") {
     return 5 * kMicrosecond;
   }
+  if (mode == "kernel") {
+    // For a plugin, NCCL also posts work to its proxy thread, and has to wake it.
+    return 50 * kMicrosecond;
+  }
   return mode == "poll" ? 10 * kMicrosecond : 25 * kMicrosecond;
 }
 
@@ -110,19 +114,19 @@ Check judge_error(const Plan& plan, const Trial& traced) {
 
 bool shows_overlap(const Trial& trial) {
   // Delays on the host can only make overlap look lost.
-  return trial.compute_end_ns < probe::kOverlapCall;
+  return trial.both_ns < probe::kOverlapLength * 3 / 2;
 }
 
 Check judge_overlap(const Plan& plan, const Trial& traced, const Trial& untraced) {
   const bool is_kept = shows_overlap(traced);
   return {.outcome = is_kept ? Outcome::pass : Outcome::fail,
-          .detail = fmt::format("{}: compute beside a {} call ended at {} ({} untraced), with {}",
-                                is_kept ? "kept" : "lost", duration_text(probe::kOverlapCall),
-                                duration_text(traced.compute_end_ns),
-                                duration_text(untraced.compute_end_ns), name_of(plan.subject)),
-          .figures = {{"call_ns", probe::kOverlapCall},
-                      {"compute_end_ns", traced.compute_end_ns},
-                      {"untraced_compute_end_ns", untraced.compute_end_ns}}};
+          .detail = fmt::format("{}: a call and a kernel of {} each took {} ({} untraced), with {}",
+                                is_kept ? "kept" : "lost", duration_text(probe::kOverlapLength),
+                                duration_text(traced.both_ns), duration_text(untraced.both_ns),
+                                name_of(plan.subject)),
+          .figures = {{"each_ns", probe::kOverlapLength},
+                      {"both_ns", traced.both_ns},
+                      {"untraced_both_ns", untraced.both_ns}}};
 }
 
 }  // namespace nccltap::doctor

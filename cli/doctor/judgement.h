@@ -13,7 +13,7 @@ namespace nccltap::doctor {
 [[nodiscard]] Check judge_error(const Plan& plan, const Trial& traced);
 [[nodiscard]] Check judge_overlap(const Plan& plan, const Trial& traced, const Trial& untraced);
 
-// Whether the compute ended while the call beside it still ran.
+// Whether at least half of the compute ran beside the call.
 [[nodiscard]] bool shows_overlap(const Trial& trial);
 
 // "the stand-in", or "NCCL on 2 GPUs".

@@ -130,7 +130,7 @@ Trial run_trial(Prober& prober, const Plan& plan) {
   Trial trial{.obstacle = answers.obstacle,
               .caller_ns = answers.number("caller_ns"),
               .finished_ns = answers.number("finished_ns"),
-              .compute_end_ns = answers.number("compute_end_ns")};
+              .both_ns = answers.number("both_ns")};
   if (!trial.obstacle && !plan.mode.empty()) {
     try {
       read_journal(output, plan, answers.number("calls"), trial);

@@ -42,7 +42,8 @@ struct Trial {
   std::optional<Obstacle> obstacle;
   std::int64_t caller_ns = 0;
   std::int64_t finished_ns = 0;
-  std::int64_t compute_end_ns = 0;
+  // For a call and the compute beside it.
+  std::int64_t both_ns = 0;
   // For each of probe::kLengths, the calls that were given a duration.
   std::array<std::vector<Reading>, probe::kLengths.size()> readings;
 };

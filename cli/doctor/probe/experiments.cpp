@@ -63,15 +63,15 @@ void call_for_known_lengths(Workload& workload) {
   }
 }
 
-std::int64_t time_compute_beside_call(Workload& workload) {
+std::int64_t time_call_and_compute(Workload& workload) {
   std::vector<std::int64_t> times;
   for (std::size_t repeat = 0; repeat < kRepeats; ++repeat) {
     // The host's clock, because a timed event of our own would be what destroys the overlap.
     const std::int64_t start = now_ns();
-    workload.call_for(kOverlapCall, kPlainCount);
-    workload.compute(kOverlapCompute);
-    times.push_back(now_ns() - start);
+    workload.call_for(kOverlapLength, kPlainCount);
+    workload.compute(kOverlapLength);
     workload.wait_for_calls();
+    times.push_back(now_ns() - start);
   }
   return median(times);
 }

@@ -22,7 +22,7 @@ struct CallCost {
 // What the library made of these is in its journal.
 void call_for_known_lengths(Workload& workload);
 
-// From just before a long call, to the end of the short kernel that was launched beside it.
-[[nodiscard]] std::int64_t time_compute_beside_call(Workload& workload);
+// The time for a long call and for an equally long kernel on another stream.
+[[nodiscard]] std::int64_t time_call_and_compute(Workload& workload);
 
 }  // namespace nccltap::probe

@@ -76,7 +76,7 @@ void run_experiment(Workload& workload, const std::string& name) {
   } else if (name == "lengths") {
     call_for_known_lengths(workload);
   } else if (name == "overlap") {
-    answer("compute_end_ns", time_compute_beside_call(workload));
+    answer("both_ns", time_call_and_compute(workload));
   } else {
     throw std::invalid_argument("the experiments are cost, lengths and overlap");
   }

@@ -28,9 +28,9 @@ inline constexpr std::size_t kPlainCount = 1;
   return kPlainCount + 1 + index;
 }
 
-// To test overlap, a short kernel is launched on another stream just after a long call.
-inline constexpr std::int64_t kOverlapCall = 20 * kMillisecond;
-inline constexpr std::int64_t kOverlapCompute = kMillisecond;
+// To test overlap, a call of this length is followed by a kernel of this length on another stream.
+// The time for both tells, even where waiting for one stream also waits for the other.
+inline constexpr std::int64_t kOverlapLength = 20 * kMillisecond;
 
 // Of at least one value.
 [[nodiscard]] inline std::int64_t median(std::vector<std::int64_t> values) {
