@@ -95,7 +95,7 @@ std::optional<std::string> check_plugin_slot(Prober& prober, Checks& checks) {
     checks.push_back(answers.obstacle->as_check("profiler_plugin"));
     return std::nullopt;
   }
-  const std::string other = answers.text("other");
+  std::string other = answers.text("other");
   if (other.empty()) {
     checks.push_back({"profiler_plugin", Outcome::pass, "NCCL's slot is free for the library"});
     return std::nullopt;

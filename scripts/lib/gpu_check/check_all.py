@@ -1,4 +1,4 @@
-"""Runs nccltap doctor, and the PyTorch examples with and without the library, on this machine's GPUs.
+"""Runs nccltap doctor, and the PyTorch examples with and without the library, on the GPUs here.
 
 Exit status: 0 nothing failed; 1 a check failed; 2 there is no build or no GPU to check.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import functools
 import json
 import os
 import shutil
@@ -70,7 +71,7 @@ def parse_options() -> argparse.Namespace:
         parser.add_argument(
             name,
             metavar="N",
-            type=lambda text, least=least: at_least(least, text),
+            type=functools.partial(at_least, least),
             default=default,
             help=f"{meaning} (default: {default})",
         )
