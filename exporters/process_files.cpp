@@ -41,7 +41,8 @@ bool for_each_row(RowSource& source, const KeepGoing& keep_going, Action action)
   std::int64_t rows = 0;
   while (const Row* row = source.next()) {
     action(*row);
-    if (++rows % kRowsBetweenChecks == 0 && keep_going && !keep_going(rows)) {
+    ++rows;
+    if (rows % kRowsBetweenChecks == 0 && keep_going && !keep_going(rows)) {
       return false;
     }
   }

@@ -57,7 +57,7 @@ class BlockBuilder {
   template <typename Record>
   char* encode(const Record& record, char* out) {
     static constexpr auto kFields = Record::fields();
-    Record& predicted = std::get<Record>(previous_);
+    auto& predicted = std::get<Record>(previous_);
     std::uint64_t changed = 0;
 #pragma GCC unroll 32
     for (std::size_t index = 0; index < kFields.size(); ++index) {

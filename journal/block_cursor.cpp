@@ -59,6 +59,14 @@ std::optional<Block> BlockCursor::next() {
   return std::nullopt;
 }
 
+void BlockCursor::start_at(BlockPosition position) {
+  while (segments_.size() > 1 && segments_.front().number < position.segment) {
+    segments_ = segments_.subspan(1);
+  }
+  read_file_header();
+  position_ = position.offset;
+}
+
 Loss BlockCursor::take_loss() {
   return std::exchange(loss_, Loss::none);
 }
@@ -173,7 +181,9 @@ std::optional<Block> BlockCursor::block_here() {
   if (block_checksum(header, payload) != header.checksum) {
     return std::nullopt;
   }
-  return Block{.kind = header.kind, .payload = payload};
+  return Block{.kind = header.kind,
+               .payload = payload,
+               .position = {.segment = segments_.front().number, .offset = position_}};
 }
 
 std::string_view BlockCursor::peek(std::size_t length) {

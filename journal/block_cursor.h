@@ -13,10 +13,17 @@
 
 namespace nccltap::journal {
 
+struct BlockPosition {
+  // Segment::number.
+  std::uint64_t segment = 0;
+  std::uint64_t offset = 0;
+};
+
 struct Block {
   BlockKind kind = BlockKind::calls;
   // Valid until the next block.
   std::string_view payload;
+  BlockPosition position;
 };
 
 // Which records may be missing at a place. Pulses aside: each one makes up for those before it.
@@ -33,6 +40,9 @@ class BlockCursor {
 
   // Throws InputError for a newer format.
   [[nodiscard]] std::optional<Block> next();
+
+  // Before the first block: goes to where another cursor found one in the same segments.
+  void start_at(BlockPosition position);
 
   // What was passed over since this was last asked. A file that merely stops short loses nothing:
   // it is the record of an earlier moment.

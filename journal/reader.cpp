@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <span>
@@ -23,7 +24,7 @@ namespace {
 constexpr int kMostSurveys = 5;
 
 // A hung call must not keep all later rows in memory. A job's ranks all hang together, so the
-// readers that run side by side share one allowance of waiting calls.
+// readers that are open side by side share one allowance of waiting calls.
 class WindowShare {
  public:
   WindowShare() { ++sharers_; }
@@ -48,7 +49,15 @@ class Pass {
         cursor_(segments),
         assembler_(survey),
         next_setup_(survey.setups.begin()),
-        calls_to_skip_(calls_to_skip) {}
+        calls_to_skip_(calls_to_skip) {
+    const auto beyond =
+        std::ranges::upper_bound(survey.checkpoints, calls_to_skip, {}, &Checkpoint::calls_before);
+    if (beyond != survey.checkpoints.begin()) {
+      const Checkpoint& checkpoint = *std::prev(beyond);
+      cursor_.start_at(checkpoint.position);
+      calls_to_skip_ -= checkpoint.calls_before;
+    }
+  }
 
   const Row* next() {
     if (call_ == nullptr) {
@@ -112,12 +121,12 @@ class Pass {
   }
 
   void skip_calls(std::int64_t calls) {
-    while (calls > 0 && parser_.visit_next([&](const Call& /*call*/) { --calls; })) {
+    const auto count = [&](const Call& /*call*/) { --calls; };
+    while (calls > 0 && parser_.visit_next(count)) {
     }
   }
 
   const Survey& survey_;
-  WindowShare share_;
   BlockCursor cursor_;
   RecordParser parser_;
   RowAssembler assembler_;
@@ -166,6 +175,7 @@ struct Reader::State {
     survey->process.dropped = dropped_at_first + (survey->calls - calls);
   }
 
+  WindowShare share;
   std::vector<Segment> segments;
   std::unique_ptr<Survey> survey;
   std::int64_t dropped_at_first;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "journal/format.h"
 
@@ -115,7 +116,7 @@ class RecordParser {
 
   std::string_view text() {
     const std::uint64_t length = number();
-    if (length > static_cast<std::size_t>(end_ - next_)) {
+    if (std::cmp_greater(length, end_ - next_)) {
       give_up();
       return {};
     }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -45,6 +46,12 @@ bool is_our_stem(std::string_view stem) {
 std::optional<SegmentName> parse_our_name(const fs::path& path) {
   std::optional<SegmentName> name = parse_name(path.filename().native());
   return name && is_our_stem(name->stem) ? name : std::nullopt;
+}
+
+void measure(Segment& segment) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(segment.path, error);
+  segment.size = error ? 0 : size;
 }
 
 struct FolderCloser {
@@ -91,13 +98,10 @@ std::vector<Segment> find_segments(const fs::path& segment) {
   if (found.empty()) {
     found.push_back({.path = segment});
   }
-  std::ranges::sort(found, {}, &Segment::number);
-  // The first comes last, so that its size covers the facts of any segment removed meanwhile.
-  for (auto place = found.rbegin(); place != found.rend(); ++place) {
-    std::error_code error;
-    const std::uintmax_t size = fs::file_size(place->path, error);
-    place->size = error ? 0 : size;
-  }
+  // The first is measured last, so that its size covers the facts of any segment removed meanwhile.
+  std::ranges::sort(found, std::greater{}, &Segment::number);
+  std::ranges::for_each(found, measure);
+  std::ranges::reverse(found);
   return found;
 }
 

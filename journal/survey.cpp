@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "journal/block_cursor.h"
 #include "journal/record_parser.h"
 #include "model/global_rank.h"
 #include "model/row.h"
@@ -11,6 +10,7 @@ namespace nccltap::journal {
 namespace {
 
 constexpr Field kLatestStart = Field{1} << 62;
+constexpr Field kCallsBetweenCheckpoints = 32 * 1024;
 
 std::optional<int> as_int(Field value) {
   return std::in_range<int>(value) ? std::optional(static_cast<int>(value)) : std::nullopt;
@@ -40,6 +40,7 @@ class Survey::Collector {
   void take(const Block& block) {
     RecordParser parser(block.payload);
     if (block.kind == BlockKind::calls) {
+      add_checkpoint_if_due(block.position);
       parser.visit_next([this](const Tally& tally) { count(tally); });
       last_calls_ = block.payload;
     } else if (block.kind == BlockKind::facts || block.kind == BlockKind::pulse) {
@@ -125,6 +126,14 @@ class Survey::Collector {
     void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
     void operator()(const Launch& launch) const { see(launch.time, 0); }
   };
+
+  void add_checkpoint_if_due(BlockPosition position) {
+    std::vector<Checkpoint>& checkpoints = survey_.checkpoints;
+    const Field last = checkpoints.empty() ? 0 : checkpoints.back().calls_before;
+    if (survey_.calls - last >= kCallsBetweenCheckpoints) {
+      checkpoints.push_back({.position = position, .calls_before = survey_.calls});
+    }
+  }
 
   void count(const Tally& tally) {
     const Field calls = calls_in(tally);

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "journal/block_cursor.h"
 #include "journal/format.h"
 #include "journal/segments.h"
 #include "model/process.h"
@@ -33,6 +34,12 @@ struct SetupCall {
   std::string text;
   // How many damaged places came before its latest record.
   std::int64_t losses_before = 0;
+};
+
+// A block of calls, at which a reading can begin.
+struct Checkpoint {
+  BlockPosition position;
+  std::int64_t calls_before = 0;
 };
 
 // What a first pass over a journal learns: everything but the calls. Rows need it, because a
@@ -64,6 +71,8 @@ class Survey {
   Process process;
   std::map<Field, SetupCall> setups;
   std::int64_t calls = 0;
+  // Sparse, and in order: exit has no time to read all calls again for the sake of the newest.
+  std::vector<Checkpoint> checkpoints;
   bool timer_stalled = false;
   // It did, or the pulse that would say so may be the one that is damaged.
   bool may_have_exited = false;

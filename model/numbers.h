@@ -18,8 +18,9 @@ inline constexpr std::int64_t kSecond = 1'000'000'000;
 template <typename Integer>
 [[nodiscard]] std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   Integer value{};
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  const char* const start = text.data();
+  const char* const end = start + text.size();
+  const auto [stop, error] = std::from_chars(start, end, value, base);
   return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
 }
 

@@ -82,12 +82,13 @@ struct Process {
 
   // The latest value under that name.
   [[nodiscard]] std::optional<std::string_view> find_fact(std::string_view name) const {
-    for (auto fact = facts.rbegin(); fact != facts.rend(); ++fact) {
-      if (fact->name == name) {
-        return fact->value;
+    std::optional<std::string_view> latest;
+    for (const Fact& known : facts) {
+      if (known.name == name) {
+        latest = known.value;
       }
     }
-    return std::nullopt;
+    return latest;
   }
 };
 

@@ -161,8 +161,8 @@ Flags parse_flags(std::string_view text) {
 }
 
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
-  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
-                    [](char one, char other) { return lower(one) == lower(other); });
+  return std::ranges::equal(left, right,
+                            [](char one, char other) { return lower(one) == lower(other); });
 }
 
 std::string_view version() {

@@ -11,6 +11,7 @@ namespace nccltap {
 
 enum class Kind : std::uint8_t { coll, p2p, rma, setup, meta };
 
+// NOLINTNEXTLINE(readability-enum-initial-value): `other` leaves room to append.
 enum class Op : std::uint8_t {
   all_reduce,
   broadcast,

@@ -53,6 +53,7 @@ Row on_gpu(std::int64_t id, std::int64_t start, std::optional<std::int64_t> dura
 }
 
 class DecimalComma : public std::numpunct<char> {
+ protected:
   char do_decimal_point() const override { return ','; }
   char do_thousands_sep() const override { return '.'; }
   std::string do_grouping() const override { return "\3"; }

@@ -132,6 +132,19 @@ TEST_CASE("where the facts alone break the cap, the newest calls still stay") {
   CHECK(contents.calls() == 2 * kCallsInRound);
 }
 
+TEST_CASE("the newest calls are found without reading the older segments again") {
+  CappedJob job(1024 * 1024);
+  job.run(2000);
+  journal::Reader reader(job.segment(0));
+  reader.keep_newest(100);
+  // A reading that passed through it would now skip too far.
+  fs::remove(job.segment(0));
+  const Contents contents = read_rows(reader);
+  CHECK(contents.calls() == 100);
+  CHECK(contents.order.back() == job.last_id());
+  CHECK(contents.process.dropped == job.calls - 100);
+}
+
 TEST_CASE("any segment stands for the journal") {
   CappedJob job;
   job.run(50);
