@@ -4,7 +4,6 @@
 #include <link.h>
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <span>
 #include <utility>
@@ -37,19 +36,16 @@ void read_names(const dl_phdr_info& info, std::uintptr_t dynamic_section, Loaded
 }
 
 LoadedObject describe(const dl_phdr_info& info) {
-  std::uintptr_t low = std::numeric_limits<std::uintptr_t>::max();
-  std::uintptr_t high = 0;
+  LoadedObject object{.path = info.dlpi_name};
   std::uintptr_t dynamic_section = 0;
-  for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
-    if (segment.p_type == PT_LOAD) {
-      low = std::min<std::uintptr_t>(low, segment.p_vaddr);
-      high = std::max<std::uintptr_t>(high, segment.p_vaddr + segment.p_memsz);
-    } else if (segment.p_type == PT_DYNAMIC) {
-      dynamic_section = info.dlpi_addr + segment.p_vaddr;
+  for (const auto& header : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const std::uintptr_t start = info.dlpi_addr + header.p_vaddr;
+    if (header.p_type == PT_LOAD) {
+      object.segments.push_back({.start = start, .size = header.p_memsz});
+    } else if (header.p_type == PT_DYNAMIC) {
+      dynamic_section = start;
     }
   }
-  LoadedObject object{
-      .path = info.dlpi_name, .start = info.dlpi_addr + low, .size = low < high ? high - low : 0};
   if (dynamic_section != 0) {
     read_names(info, dynamic_section, object);
   }
@@ -75,18 +71,18 @@ bool needs(const LoadedObject& user, const LoadedObject& used) {
 // The object itself and all that need it, directly or not, in the order of loading.
 std::vector<LoadedObject> users_of(const LoadedObject& object) {
   std::vector<LoadedObject> objects = loaded_objects();
-  std::set<std::uintptr_t> users{object.start};
+  std::set<std::string> users{object.path};
   std::vector<const LoadedObject*> to_visit{&object};
   while (!to_visit.empty()) {
     const LoadedObject& used = *to_visit.back();
     to_visit.pop_back();
     for (const LoadedObject& other : objects) {
-      if (needs(other, used) && users.insert(other.start).second) {
+      if (needs(other, used) && users.insert(other.path).second) {
         to_visit.push_back(&other);
       }
     }
   }
-  std::erase_if(objects, [&](const LoadedObject& other) { return !users.contains(other.start); });
+  std::erase_if(objects, [&](const LoadedObject& other) { return !users.contains(other.path); });
   return objects;
 }
 
@@ -97,6 +93,15 @@ Dl_info own_object() {
 }
 
 }  // namespace
+
+std::optional<Segment> LoadedObject::segment_at(const void* address) const {
+  for (const Segment& segment : segments) {
+    if (reinterpret_cast<std::uintptr_t>(address) - segment.start < segment.size) {
+      return segment;
+    }
+  }
+  return std::nullopt;
+}
 
 std::vector<LoadedObject> loaded_objects() {
   std::vector<LoadedObject> objects;

@@ -8,18 +8,24 @@
 // The shared objects in this process.
 namespace nccltap::shim {
 
+struct Segment {
+  std::uintptr_t start = 0;
+  std::uintptr_t size = 0;
+
+  bool operator==(const Segment&) const = default;
+};
+
 struct LoadedObject {
   // Empty for the main program.
   std::string path;
-  std::uintptr_t start = 0;
-  std::uintptr_t size = 0;
+  // Not one range: other libraries get loaded into the gaps of what the kernel has mapped.
+  std::vector<Segment> segments;
   // The names by which others ask for it, and by which it asks for others.
   std::string soname;
   std::vector<std::string> needed;
 
-  [[nodiscard]] bool holds(const void* address) const {
-    return reinterpret_cast<std::uintptr_t>(address) - start < size;
-  }
+  [[nodiscard]] std::optional<Segment> segment_at(const void* address) const;
+  [[nodiscard]] bool holds(const void* address) const { return segment_at(address).has_value(); }
 };
 
 // In the order of loading: the main program, then the preloads.

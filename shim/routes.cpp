@@ -143,6 +143,13 @@ const void* find_nccl(const std::optional<LoadedObject>& caller, Api api) {
   return nullptr;
 }
 
+Segment code_around(const void* caller, const std::optional<LoadedObject>& object) {
+  // Code made at run time belongs to no object.
+  const Segment page{.start = reinterpret_cast<std::uintptr_t>(caller) / kPageSize * kPageSize,
+                     .size = kPageSize};
+  return object ? object->segment_at(caller).value_or(page) : page;
+}
+
 CallerRoute remember(CallerRoute caller) {
   const std::lock_guard lock(lock_for_adding);
   // An object that is opened again and again keeps one entry.
@@ -177,11 +184,8 @@ CallerRoute route_for_caller(const void* caller, Api api) noexcept {
     dlerror();
     // A failure is not remembered: NCCL may yet be loaded.
     if (route != nullptr) {
-      // Code made at run time belongs to no object.
-      const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(caller) / kPageSize * kPageSize;
-      found = remember({.start = object ? object->start : page,
-                        .size = object ? object->size : kPageSize,
-                        .route = route});
+      const Segment code = code_around(caller, object);
+      found = remember({.start = code.start, .size = code.size, .route = route});
     }
   });
   return found;
@@ -206,8 +210,9 @@ void forget_unloaded_callers() {
   }
   const std::vector<LoadedObject> objects = loaded_objects();
   for (std::size_t index = 0; index < count; ++index) {
-    const auto is_this_caller = [&known = callers.items[index]](const LoadedObject& object) {
-      return object.start == known.start && object.size == known.size;
+    const Segment code{.start = callers.items[index].start, .size = callers.items[index].size};
+    const auto is_this_caller = [&](const LoadedObject& object) {
+      return std::ranges::find(object.segments, code) != object.segments.end();
     };
     if (std::ranges::none_of(objects, is_this_caller)) {
       is_caller_loaded[index] = false;

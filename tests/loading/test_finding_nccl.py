@@ -55,6 +55,14 @@ def test_nccl_that_is_loaded_only_after_a_miss(host):
     assert outcome.calls == workload_calls(5)
 
 
+def test_libraries_in_a_gap_of_another_object(native_host):
+    program = native_host.folder / "with-a-gap"
+    placement = ["-fno-pie", "-no-pie", "-Wl,--section-start=.far=0x7ffb00000000"]
+    native_host.platform.compile(program, ["host.c", "gap.c", *placement])
+    outcome = native_host.run_unchanged(program, "open client-a.so", "call client-a.so workload 5")
+    assert outcome.calls == workload_calls(5)
+
+
 def test_closing_and_reopening_nccl(host):
     cycle = ["open libnccl.so.2", "use program libnccl.so.2 5", "close libnccl.so.2"]
     outcome = host.run_unchanged("plain", *cycle * 20)
