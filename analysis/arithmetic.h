@@ -27,23 +27,41 @@ inline void add_to(std::int64_t& total, std::int64_t amount) {
   return static_cast<std::int64_t>(std::clamp(value + std::copysign(0.5, value), -kLimit, kLimit));
 }
 
-// Nothing for a value that no clock gives. Two of these can be added or subtracted safely.
-[[nodiscard]] inline std::optional<std::int64_t> plausible(std::optional<std::int64_t> value) {
-  constexpr std::int64_t kLimit = 4'000'000'000'000'000'000;
-  return value && *value >= 0 && *value < kLimit ? value : std::nullopt;
+// No clock gives this. Two values below it can be added or subtracted safely.
+inline constexpr std::int64_t kImplausible = 4'000'000'000'000'000'000;
+
+// Nothing for a time or size that is negative, or that large.
+[[nodiscard]] inline std::optional<std::int64_t> plausible(
+    const std::optional<std::int64_t>& value) {
+  if (value && *value >= 0 && *value < kImplausible) {
+    return *value;
+  }
+  return std::nullopt;
+}
+
+// A row's optionals have just been written, value and flag apart. Copying one whole is a single
+// wider load, which stalls until both stores have reached the cache, and costs more than the rest
+// of a pass. So whatever runs for every row reads them in parts, as these helpers do.
+template <typename Value>
+void copy_in_parts(std::optional<Value>& to, const std::optional<Value>& from) {
+  if (from) {
+    to = *from;
+  } else {
+    to.reset();
+  }
 }
 
 template <typename Value>
 void keep_least(std::optional<Value>& least, const std::optional<Value>& value) {
   if (value && (!least || *value < *least)) {
-    least = value;
+    least = *value;
   }
 }
 
 template <typename Value>
 void keep_greatest(std::optional<Value>& greatest, const std::optional<Value>& value) {
   if (value && (!greatest || *value > *greatest)) {
-    greatest = value;
+    greatest = *value;
   }
 }
 

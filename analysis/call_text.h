@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "analysis/arithmetic.h"
 #include "model/row.h"
 
 namespace nccltap::analysis {
@@ -17,14 +18,19 @@ struct Arguments {
   std::optional<RedOp> redop;
   Op op = Op::other;
 
-  [[nodiscard]] static Arguments of(const Row& row) {
-    return {.count = row.count,
-            .dtype = row.dtype,
-            .root = has_root(row.op) ? row.root : std::nullopt,
-            .redop = has_redop(row.op) ? row.redop : std::nullopt,
-            .op = row.op};
+  void assign(const Row& row) {
+    op = row.op;
+    copy_in_parts(count, row.count);
+    copy_in_parts(dtype, row.dtype);
+    copy_in_parts(root, row.root);
+    copy_in_parts(redop, row.redop);
+    if (!has_root(op)) {
+      root.reset();
+    }
+    if (!has_redop(op)) {
+      redop.reset();
+    }
   }
-  bool operator==(const Arguments&) const = default;
 };
 
 // "count 1024, float32, sum". Empty if none is known.

@@ -60,12 +60,13 @@ RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
     begin_launch(row, context.place, state);
     context.launch = &state.launch;
     if (rank.marked_steps == 0 && rank.pattern) {
-      state.step = state.steps.advance(*rank.pattern, Signature::of(context.place.seat, row));
+      state.steps.advance(*rank.pattern, Signature::of(context.place.seat, row));
       context.completes_step = state.steps.step_is_whole(*rank.pattern);
-      state.launch.warming_up = state.step < 1 && state.launches * kWarmUpAtMost <= rank.launches;
+      state.launch.warming_up =
+          state.steps.step() < 1 && state.launches * kWarmUpAtMost <= rank.launches;
     }
   }
-  context.step = rank.marked_steps > 0 ? row.step : state.step;
+  copy_in_parts(context.step, rank.marked_steps > 0 ? row.step : state.steps.step());
   if (context.place.seat != kNobody) {
     add_entry(row, context.place, state, entries);
   }
@@ -91,11 +92,11 @@ std::int64_t EntryMaker::settled_rows() const {
 
 void EntryMaker::begin_launch(const Row& row, Place place, RankState& state) const {
   Entry& launch = state.launch;
-  launch = {.replay = row.replay.value_or(0),
-            .seat = place.seat,
-            .fused = row.launch_ops.value_or(1) > 1,
-            .first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay),
-            .polled = row.timing == Timing::poll};
+  launch.replay = row.replay.value_or(0);
+  launch.seat = place.seat;
+  launch.fused = row.launch_ops.value_or(1) > 1;
+  launch.first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay);
+  launch.polled = row.timing == Timing::poll;
   ++state.launches;
   state.met_before = std::exchange(state.met, kNobody);
   state.breaks += launch.first_use ? 1 : 0;
@@ -110,27 +111,23 @@ void EntryMaker::begin_launch(const Row& row, Place place, RankState& state) con
 void EntryMaker::time_launch(const Row& row, RankState& state) const {
   Entry& launch = state.launch;
   const int host = study_.layout.ranks[state.rank].host;
-  const std::optional<std::int64_t> called = call_time_of(row);
-  const std::optional<std::int64_t> returned = plausible(row.launch_return_ns);
-  if (called) {
-    launch.called = study_.clocks.since_start(host, *called);
-  }
-  launch.has_host_times = called && returned && row.host_start_ns;
-  if (launch.has_host_times) {
-    state.in_calls += static_cast<double>(returned.value_or(0) - called.value_or(0));
-  }
-  const std::optional<GpuSpan> span = gpu_span_of(row);
-  if (!span) {
+  const std::int64_t called = call_time_of(row);
+  const std::int64_t returned = or_unknown(row.launch_return_ns);
+  const GpuSpan span = gpu_span_of(row);
+  launch.called = called == kUnknown ? 0 : study_.clocks.since_start(host, called);
+  launch.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns;
+  state.in_calls += launch.has_host_times ? static_cast<double>(returned - called) : 0;
+  launch.timed = span.known;
+  launch.has_duration = span.known && span.has_duration;
+  if (!span.known) {
     state.breaks += row.comm != nullptr && row.comm->size == 1 ? 0 : 1;
     return;
   }
-  launch.timed = true;
-  launch.has_duration = span->has_duration;
-  launch.start = study_.clocks.since_start(host, span->start);
-  launch.arrival = launch.start + static_cast<double>(span->arrival - span->start);
-  launch.end = launch.start + static_cast<double>(span->end - span->start);
-  launch.uncertainty = static_cast<float>(span->uncertainty);
-  launch.queued = static_cast<float>(span->arrival - returned.value_or(span->arrival));
+  launch.start = study_.clocks.since_start(host, span.start);
+  launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
+  launch.end = launch.start + static_cast<double>(span.end - span.start);
+  launch.uncertainty = static_cast<float>(span.uncertainty);
+  launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
 
   // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
   const double doubt = launch.polled ? launch.uncertainty : 0;
@@ -140,28 +137,26 @@ void EntryMaker::time_launch(const Row& row, RankState& state) const {
 
 void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
                            std::vector<Entry>& entries) {
-  const int group_index = study_.layout.seats[place.seat].group;
-  const Group& group = study_.layout.groups[group_index];
+  const Group& group = study_.layout.group_of(place.seat);
   if (!row.seq || row.kind == Kind::rma || group.seats.size() < 2) {
     return;
   }
-  Entry entry = state.launch;
+  Entry& entry = entries.emplace_back(state.launch);
   entry.seq = *row.seq;
   entry.first_row = rows_ - 1;
   entry.seat = place.seat;
-  entry.arguments = Arguments::of(row);
-  entry.bytes = static_cast<float>(plausible(row.bytes).value_or(0));
+  entry.arguments.assign(row);
+  entry.bytes = static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
   entry.first_use = entry.first_use || (row.flags & flag::kFirstUse) != 0;
   if (entry.timed) {
-    entry.tally = study_.scan.operations.find(group_index, row);
+    entry.tally = tally_of(row, state_of(place.seat, state));
   }
-  if (entry.fused && entry.end > entry.start) {
-    const auto share = static_cast<double>(gpu_share_of(row).value_or(0));
+  if (entry.fused && entry.timed && entry.end > entry.start) {
+    const auto share = static_cast<double>(std::max<std::int64_t>(gpu_share_of(row), 0));
     entry.share = static_cast<float>(share / (entry.end - entry.start));
   }
   if (row.kind == Kind::coll) {
     make_meeting(entry, state);
-    entries.push_back(entry);
     return;
   }
 
@@ -174,9 +169,19 @@ void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
   }
   entry.peer_seat = study_.layout.seat_in(group, row.peer.value_or(kNobody));
   const bool has_direction = row.op == Op::send || row.op == Op::recv;
-  if (has_direction && entry.peer_seat != kNobody && entry.peer_seat != entry.seat) {
-    entries.push_back(entry);
+  if (!has_direction || entry.peer_seat == kNobody || entry.peer_seat == entry.seat) {
+    entries.pop_back();
   }
+}
+
+OperationTally* EntryMaker::tally_of(const Row& row, SeatState& seat) const {
+  const std::int64_t bytes = or_unknown(row.bytes);
+  if (row.op == Op::other || row.op != seat.tally_op || bytes != seat.tally_bytes) {
+    seat.tally = study_.scan.operations.find(study_.layout.seats[seat.seat].group, row);
+    seat.tally_op = row.op;
+    seat.tally_bytes = bytes;
+  }
+  return seat.tally;
 }
 
 EntryMaker::SeatState& EntryMaker::state_of(int seat, RankState& state) {

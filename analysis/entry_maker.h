@@ -47,6 +47,10 @@ class EntryMaker {
     int next_slot = 0;
     std::int64_t launch = -1;
     std::int64_t breaks = -1;
+    // Where its latest call was counted. The next is often the same.
+    OperationTally* tally = nullptr;
+    Op tally_op = Op::other;
+    std::int64_t tally_bytes = 0;
     double own = 0;
     double doubt = 0;
     double in_calls = 0;
@@ -56,7 +60,6 @@ class EntryMaker {
     int rank = 0;
     LaunchEdges edges;
     StepCounter steps;
-    std::optional<std::int64_t> step;
     std::vector<SeatState> seats;
     // What the rows of the current launch have in common.
     Entry launch;
@@ -79,6 +82,7 @@ class EntryMaker {
   void begin_launch(const Row& row, Place place, RankState& state) const;
   void time_launch(const Row& row, RankState& state) const;
   void add_entry(const Row& row, Place place, RankState& state, std::vector<Entry>& entries);
+  [[nodiscard]] OperationTally* tally_of(const Row& row, SeatState& seat) const;
   static SeatState& state_of(int seat, RankState& state);
   static void make_meeting(Entry& entry, RankState& state);
   static void end_exchange(RankState& state, std::vector<Entry>& entries);

@@ -9,15 +9,15 @@ namespace nccltap::analysis {
 void Exchange::add(const Row& row) {
   if (rows_++ == 0) {
     comm_ = row.comm;
-    launch_ = row.launch;
-    seq_ = row.seq;
+    copy_in_parts(launch_, row.launch);
+    copy_in_parts(seq_, row.seq);
   }
   if (row.seq != seq_) {
     seq_.reset();
   }
-  if (const std::optional<std::int64_t> share = gpu_share_of(row)) {
+  if (const std::int64_t share = gpu_share_of(row); share != kUnknown) {
     std::int64_t total = gpu_ns_.value_or(0);
-    add_to(total, *share);
+    add_to(total, share);
     gpu_ns_ = total;
   }
   if (row.op == Op::send) {

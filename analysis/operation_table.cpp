@@ -119,35 +119,35 @@ OperationStats statistics_of(const Group* group, const OperationSizes& sizes,
 
 void OperationTally::add(const Row& row) {
   ++calls;
-  const std::optional<std::int64_t> bytes = plausible(row.bytes);
-  if (bytes) {
-    least_bytes = std::min(least_bytes, *bytes);
-    most_bytes = std::max(most_bytes, *bytes);
-    add_to(total_bytes, was_launched(row) ? *bytes : 0);
+  const std::int64_t bytes = or_unknown(row.bytes);
+  if (bytes != kUnknown) {
+    least_bytes = std::min(least_bytes, bytes);
+    most_bytes = std::max(most_bytes, bytes);
+    add_to(total_bytes, was_launched(row) ? bytes : 0);
   }
-  if (const std::optional<std::int64_t> on_host = plausible(row.host_dur_ns)) {
+  if (const std::int64_t on_host = or_unknown(row.host_dur_ns); on_host != kUnknown) {
     ++host_calls;
-    add_to(host_total_ns, *on_host);
+    add_to(host_total_ns, on_host);
   }
-  const std::optional<std::int64_t> share = gpu_share_of(row);
+  const std::int64_t share = gpu_share_of(row);
   // A polled call without a duration was short, not passed over, so it is not scaled up for.
-  const bool too_short = !share && row.timing == Timing::poll && row.gpu_start_ns;
+  const bool too_short = share == kUnknown && row.timing == Timing::poll && row.gpu_start_ns;
   finished += row.status == Status::ok && !too_short ? 1 : 0;
-  if (!share) {
+  if (share == kUnknown) {
     return;
   }
-  add_to(gpu_total_ns, *share);
-  gpu_times.add(*share);
+  add_to(gpu_total_ns, share);
+  gpu_times.add(share);
 
   // A shared launch has one bandwidth for all its rows, or none if it mixes operations.
   const bool shared = row.launch_ops.value_or(1) > 1;
   const bool moves_nothing = row.comm != nullptr && row.comm->size == 1 && !row.algbw_gbs;
   if (shared && row.algbw_gbs) {
-    add_to(rated_bytes, rounded(*row.algbw_gbs * static_cast<double>(*share)));
-    add_to(rated_ns, *share);
-  } else if (!shared && bytes && !moves_nothing) {
-    add_to(rated_bytes, *bytes);
-    add_to(rated_ns, *share);
+    add_to(rated_bytes, rounded(*row.algbw_gbs * static_cast<double>(share)));
+    add_to(rated_ns, share);
+  } else if (!shared && bytes != kUnknown && !moves_nothing) {
+    add_to(rated_bytes, bytes);
+    add_to(rated_ns, share);
   }
 }
 
@@ -165,12 +165,11 @@ void OperationTally::merge(const OperationTally& other) {
   gpu_times.merge(other.gpu_times);
 }
 
-std::int64_t OperationSizes::key_of(std::optional<std::int64_t> bytes) const {
-  const std::int64_t known = plausible(bytes).value_or(-1);
-  if (!bucketed || known <= 0) {
-    return known;
+std::int64_t OperationSizes::key_of(std::int64_t bytes) const {
+  if (!bucketed || bytes <= 0) {
+    return bytes;
   }
-  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(known)));
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
 }
 
 void OperationSizes::bound_sizes() {
@@ -186,7 +185,7 @@ void OperationTable::add(int group, const Row& row) {
     operations.push_back({.kind = row.kind, .op = row.op, .name = std::string(row.op_name())});
     sizes = &operations.back();
   }
-  sizes->by_size[sizes->key_of(row.bytes)].add(row);
+  sizes->by_size[sizes->key_of(or_unknown(row.bytes))].add(row);
   sizes->bound_sizes();
 }
 
@@ -214,7 +213,7 @@ OperationTally* OperationTable::find(int group, const Row& row) {
   if (sizes == nullptr) {
     return nullptr;
   }
-  const auto tally = sizes->by_size.find(sizes->key_of(row.bytes));
+  const auto tally = sizes->by_size.find(sizes->key_of(or_unknown(row.bytes)));
   return tally == sizes->by_size.end() ? nullptr : &tally->second;
 }
 

@@ -54,7 +54,7 @@ struct OperationSizes {
   std::map<std::int64_t, OperationTally> by_size;
   bool bucketed = false;
 
-  [[nodiscard]] std::int64_t key_of(std::optional<std::int64_t> bytes) const;
+  [[nodiscard]] std::int64_t key_of(std::int64_t bytes) const;
   void bound_sizes();
 };
 

@@ -19,43 +19,56 @@ struct GpuSpan {
   std::int64_t uncertainty = 0;
   // Otherwise it was too short for polling, and `end` is `arrival`.
   bool has_duration = false;
+  bool known = false;
 };
 
-// Nothing for a row that did not end, or was not timed.
-[[nodiscard]] inline std::optional<GpuSpan> gpu_span_of(const Row& row) {
-  const std::optional<std::int64_t> start = plausible(row.gpu_start_ns);
-  const std::optional<std::int64_t> duration = plausible(row.gpu_dur_ns);
-  if (row.status != Status::ok || !start || (!duration && row.timing != Timing::poll)) {
-    return std::nullopt;
-  }
-  GpuSpan span{.start = *start,
-               .arrival = *start,
-               .uncertainty = plausible(row.uncertainty_ns).value_or(0),
-               .has_duration = duration.has_value()};
-  // NCCL's own timestamps say when the kernel began, however late the call returned.
-  if (row.timing != Timing::kernel) {
-    span.arrival = std::max(*start, plausible(row.launch_return_ns).value_or(0));
-  }
-  span.end = duration ? *start + *duration : span.arrival;
-  span.arrival = std::min(span.arrival, span.end);
-  return span;
+// These return plain numbers, since they run for every row: see copy_in_parts.
+inline constexpr std::int64_t kUnknown = -1;
+
+[[nodiscard]] inline std::int64_t or_unknown(const std::optional<std::int64_t>& value) {
+  return value && *value >= 0 && *value < kImplausible ? *value : kUnknown;
 }
 
-// The row's part of its launch's time on the GPU.
-[[nodiscard]] inline std::optional<std::int64_t> gpu_share_of(const Row& row) {
+// Not `known` for a row that did not end, or was not timed.
+[[nodiscard]] inline GpuSpan gpu_span_of(const Row& row) {
+  const std::int64_t start = or_unknown(row.gpu_start_ns);
+  const std::int64_t duration = or_unknown(row.gpu_dur_ns);
+  // NCCL's own timestamps say when the kernel began, however late the call returned.
+  const std::int64_t arrival =
+      row.timing == Timing::kernel ? start : std::max(start, or_unknown(row.launch_return_ns));
+  const std::int64_t end = duration == kUnknown ? arrival : start + duration;
+  return {.start = start,
+          .arrival = std::min(arrival, end),
+          .end = end,
+          .uncertainty = std::max<std::int64_t>(or_unknown(row.uncertainty_ns), 0),
+          .has_duration = duration != kUnknown,
+          .known = row.status == Status::ok && start != kUnknown && end < kImplausible &&
+                   (duration != kUnknown || row.timing == Timing::poll)};
+}
+
+// The row's part of its launch's time on the GPU, or kUnknown.
+[[nodiscard]] inline std::int64_t gpu_share_of(const Row& row) {
   if (row.status != Status::ok) {
-    return std::nullopt;
+    return kUnknown;
   }
   if (row.gpu_share_ns) {
-    return plausible(row.gpu_share_ns);
+    return or_unknown(row.gpu_share_ns);
   }
-  const std::optional<std::int64_t> duration = plausible(row.gpu_dur_ns);
-  return duration ? std::optional(*duration / std::max(row.launch_ops.value_or(1), 1)) : duration;
+  const std::int64_t duration = or_unknown(row.gpu_dur_ns);
+  return duration == kUnknown ? duration : duration / std::max(row.launch_ops.value_or(1), 1);
 }
 
-// When the row began, for putting rows in order.
-[[nodiscard]] inline std::optional<std::int64_t> call_time_of(const Row& row) {
-  return plausible(row.host_start_ns ? row.host_start_ns : row.gpu_start_ns);
+// When the row began, for putting rows in order; or kUnknown.
+[[nodiscard]] inline std::int64_t call_time_of(const Row& row) {
+  return or_unknown(row.host_start_ns ? row.host_start_ns : row.gpu_start_ns);
+}
+
+inline void set_unless_unknown(std::optional<std::int64_t>& target, std::int64_t value) {
+  if (value == kUnknown) {
+    target.reset();
+  } else {
+    target = value;
+  }
 }
 
 // No member can finish one of these before all have arrived.
@@ -74,8 +87,8 @@ class LaunchEdges {
   [[nodiscard]] bool begins_launch(const Row& row) {
     const bool same = row.launch && row.launch == launch_ && row.replay == replay_ &&
                       row.launch_ops.value_or(2) > 1;
-    launch_ = row.launch;
-    replay_ = row.replay;
+    copy_in_parts(launch_, row.launch);
+    copy_in_parts(replay_, row.replay);
     return !same;
   }
 

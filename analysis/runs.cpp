@@ -68,20 +68,20 @@ void join_by_attempt(std::vector<Claim>& claims, DisjointSets& sets) {
                            [](const Claim& claim) { return std::tie(claim.job, claim.start_ns); });
   const Claim* first = nullptr;
   std::set<int> taken;
-  constexpr std::int64_t kUnknown = -1;
-  std::int64_t end_ns = kUnknown;
+  constexpr std::int64_t kNotKnown = -1;
+  std::int64_t end_ns = kNotKnown;
   for (const Claim& claim : claims) {
     const bool clashes =
         std::ranges::any_of(claim.places, [&](int place) { return taken.contains(place); });
-    const bool too_late = end_ns != kUnknown && claim.start_ns > end_ns + kOverlapSlack;
+    const bool too_late = end_ns != kNotKnown && claim.start_ns > end_ns + kOverlapSlack;
     if (first == nullptr || clashes || too_late || claim.job != first->job) {
       first = &claim;
       taken.clear();
-      end_ns = kUnknown;
+      end_ns = kNotKnown;
     }
     sets.join(first->process, claim.process);
     taken.insert(claim.places.begin(), claim.places.end());
-    end_ns = std::max(end_ns, claim.end_ns.value_or(kUnknown));
+    end_ns = std::max(end_ns, claim.end_ns.value_or(kNotKnown));
   }
 }
 

@@ -25,10 +25,10 @@ void advance(Reach& reach, const Row& row) {
   if (row.replay || (row.seq && row.seq < reach.last_seq)) {
     return;
   }
-  reach = {.last_seq = row.seq ? row.seq : reach.last_seq,
-           .last_call_ns = call_time_of(row),
-           .op = row.op,
-           .status = row.status};
+  keep_greatest(reach.last_seq, row.seq);
+  set_unless_unknown(reach.last_call_ns, call_time_of(row));
+  reach.op = row.op;
+  reach.status = row.status;
 }
 
 void note_failure(int seat, const Row& row, RankScan& rank) {
@@ -50,7 +50,9 @@ void note_failure(int seat, const Row& row, RankScan& rank) {
   failures.first.assign(seat, row);
   failures.result = result;
   failures.text = text;
-  failures.arguments = arguments_text(Arguments::of(row));
+  Arguments arguments;
+  arguments.assign(row);
+  failures.arguments = arguments_text(arguments);
   failures.count = 1;
 }
 
@@ -66,9 +68,9 @@ void note_setup(const Row& row, SeatScan& seat) {
   if (row.op < Op::comm_finalize || row.op > Op::comm_revoke) {
     return;
   }
-  keep_least(seat.left_ns, call_time_of(row));
+  keep_least(seat.left_ns, plausible(row.host_start_ns));
   if (row.op == Op::comm_abort || row.op == Op::comm_revoke) {
-    keep_least(seat.aborted_ns, call_time_of(row));
+    keep_least(seat.aborted_ns, plausible(row.host_start_ns));
   }
   if (took) {
     std::int64_t total = seat.teardown_ns.value_or(0);
@@ -78,7 +80,8 @@ void note_setup(const Row& row, SeatScan& seat) {
 }
 
 void note_route(const Row& row, SeatScan& seat) {
-  const std::int64_t bytes = was_launched(row) ? plausible(row.bytes).value_or(0) : 0;
+  const std::int64_t bytes =
+      was_launched(row) ? std::max<std::int64_t>(or_unknown(row.bytes), 0) : 0;
   if (row.kind != Kind::coll && row.peer) {
     PeerScan& peer = seat.peers[*row.peer];
     if (row.kind == Kind::p2p) {
@@ -105,38 +108,41 @@ void note_route(const Row& row, SeatScan& seat) {
   }
 }
 
-void note_times(const Row& row, const std::optional<GpuSpan>& span, RankScan& rank) {
-  const std::optional<std::int64_t> called = call_time_of(row);
-  keep_least(rank.first_ns, called);
-  keep_greatest(rank.last_ns, called);
+void note_times(const Row& row, const GpuSpan& span, RankScan& rank) {
+  constexpr std::int64_t kUncertaintyStride = 7;
+  if (const std::int64_t called = call_time_of(row); called != kUnknown) {
+    rank.first_ns = std::min(rank.first_ns.value_or(called), called);
+    rank.last_ns = std::max(rank.last_ns.value_or(called), called);
+  }
   // With no peer there may be nothing to launch.
-  if (!span && row.comm != nullptr && row.comm->size == 1) {
+  if (!span.known && row.comm != nullptr && row.comm->size == 1) {
     return;
   }
   rank.ended_launches += row.status == Status::ok ? 1 : 0;
-  if (!span) {
+  if (!span.known) {
     return;
   }
-  ++rank.placed_launches;
+  if (rank.placed_launches++ % kUncertaintyStride == 0) {
+    rank.uncertainties.add(span.uncertainty);
+  }
   rank.polled_launches += row.timing == Timing::poll ? 1 : 0;
-  rank.uncertainties.add(span->uncertainty);
-  keep_greatest(rank.last_ns, plausible(span->end));
-  keep_greatest(rank.last_gpu_end_ns, plausible(span->end));
+  rank.last_ns = std::max(rank.last_ns.value_or(0), span.end);
+  rank.last_gpu_end_ns = std::max(rank.last_gpu_end_ns.value_or(0), span.end);
   if ((row.flags & flag::kFirstUse) == 0) {
-    rank.longest_launch_ns = std::max(rank.longest_launch_ns, span->end - span->arrival);
+    rank.longest_launch_ns = std::max(rank.longest_launch_ns, span.end - span.arrival);
   }
 }
 
 struct RowIds {
   std::int64_t count = 0;
-  std::optional<std::int64_t> last;
+  std::int64_t last = -1;
   // From the first call that moves data.
   std::optional<std::int64_t> first_call;
   std::int64_t since_first_call = 0;
 
   void add(const Row& row) {
     ++count;
-    keep_greatest(last, plausible(row.id));
+    last = row.id < kImplausible ? std::max(last, row.id) : last;
     if (!first_call && moves_data(row.kind)) {
       first_call = plausible(row.id);
     }
@@ -163,7 +169,7 @@ class SourceScanner {
     }
     // A call that is lost still takes an id.
     const std::int64_t dropped = rows.process().dropped;
-    const std::int64_t last_id = ids_.last.value_or(-1);
+    const std::int64_t last_id = ids_.last;
     const bool has_gaps =
         dropped > 0 && last_id - ids_.first_call.value_or(0) >= ids_.since_first_call;
     for (RankState& state : states_) {
@@ -261,20 +267,20 @@ class SourceScanner {
 
   void add_operation(Place place, const Row& row, RankState& state) {
     RankScan& rank = scan_.ranks[place.rank];
-    const std::optional<std::int64_t> share = gpu_share_of(row);
+    const std::int64_t share = gpu_share_of(row);
     ++rank.ops;
-    const bool timed = share || (row.status == Status::ok && row.gpu_start_ns);
+    const bool timed = share != kUnknown || (row.status == Status::ok && row.gpu_start_ns);
     rank.timed += timed ? 1 : 0;
     rank.captured += row.status == Status::captured ? 1 : 0;
     rank.replayed += row.replay ? 1 : 0;
     rank.unfinished += is_unfinished(row.status) ? 1 : 0;
-    add_to(rank.gpu_total_ns, share.value_or(0));
+    add_to(rank.gpu_total_ns, std::max<std::int64_t>(share, 0));
     state.operations.add(place.seat == kNobody ? kNobody : layout_.seats[place.seat].group, row);
     if (place.seat != kNobody && row.status != Status::error) {
       SeatScan& seat = scan_.seats[place.seat];
       ++seat.ops;
       seat.timed += timed ? 1 : 0;
-      add_to(seat.gpu_total_ns, share.value_or(0));
+      add_to(seat.gpu_total_ns, std::max<std::int64_t>(share, 0));
       note_route(row, seat);
     }
     if (was_launched(row)) {
@@ -284,7 +290,7 @@ class SourceScanner {
 
   void add_launched(Place place, const Row& row, RankState& state) {
     RankScan& rank = scan_.ranks[place.rank];
-    const std::optional<GpuSpan> span = gpu_span_of(row);
+    const GpuSpan span = gpu_span_of(row);
     const bool begins = state.edges.begins_launch(row);
     if (begins) {
       ++rank.launches;
@@ -308,8 +314,12 @@ class SourceScanner {
     SeatScan& seat = scan_.seats[place.seat];
     seat.launches += begins ? 1 : 0;
     seat.meetings += begins && row.kind == Kind::coll ? 1 : 0;
-    if (span && samples_clock_[place.seat]) {
-      seat.clock_samples.offer(row, *span, row.comm->rank.value_or(kNobody));
+    if (begins && span.known) {
+      ++seat.placed_launches;
+      add_to(seat.held_ns, span.end - span.arrival);
+    }
+    if (span.known && samples_clock_[place.seat]) {
+      seat.clock_samples.offer(row, span, row.comm->rank.value_or(kNobody));
     }
     if (row.kind == Kind::p2p) {
       add_transfer(place.seat, row, state);
@@ -406,13 +416,13 @@ void KeptCall::assign(int its_seat, const Row& row) {
   status = row.status;
   timing = row.timing;
   flags = row.flags;
-  seq = row.seq;
-  replay = row.replay;
-  launch = row.launch;
-  peer = row.peer;
-  bytes = row.bytes;
-  called_ns = call_time_of(row);
-  started_ns = plausible(row.gpu_start_ns);
+  copy_in_parts(seq, row.seq);
+  copy_in_parts(replay, row.replay);
+  copy_in_parts(launch, row.launch);
+  copy_in_parts(peer, row.peer);
+  copy_in_parts(bytes, row.bytes);
+  set_unless_unknown(called_ns, call_time_of(row));
+  set_unless_unknown(started_ns, or_unknown(row.gpu_start_ns));
 }
 
 std::int64_t Scan::rows() const {

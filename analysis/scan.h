@@ -62,7 +62,7 @@ struct RankScan {
   std::int64_t ended_launches = 0;
   std::int64_t placed_launches = 0;
   std::int64_t polled_launches = 0;
-  // Of the placed launches.
+  // Of a sample of the placed launches.
   Histogram uncertainties;
   std::int64_t longest_launch_ns = 0;
   std::optional<std::int64_t> first_ns;
@@ -125,6 +125,9 @@ struct SeatScan {
   // Launches of collectives and of all-to-alls.
   std::int64_t meetings = 0;
   std::int64_t gpu_total_ns = 0;
+  // The launches whose times are known, and how long they held the rank from its arrival on.
+  std::int64_t placed_launches = 0;
+  std::int64_t held_ns = 0;
   Reach collectives;
   // For each captured collective, by seq, its latest replay.
   std::map<std::int64_t, std::int64_t> replays;

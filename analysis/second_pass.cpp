@@ -25,6 +25,8 @@ constexpr std::int64_t kRoundsOfGrace = 4;
 
 struct Cursor {
   EntryMaker maker;
+  // Turns its host's times into the run's, closely enough for pacing.
+  double shift = 0;
   // Read, and not yet taken. Null after the last.
   const Row* row = nullptr;
   // Of that row, or of the last one that had a time.
@@ -41,7 +43,11 @@ class SecondPass {
         round_rows_(std::max(study.layout.sources.size() * batch_rows, kLeastRoundRows)) {
     cursors_.reserve(study.layout.sources.size());
     for (int source = 0; source < std::ssize(study.layout.sources); ++source) {
-      cursors_.push_back({.maker = EntryMaker(study, source)});
+      const int rank = study.layout.ranks_of(source).front();
+      const std::int64_t first = study.scan.ranks[rank].first_ns.value_or(0);
+      const double shift = study.clocks.since_start(study.layout.ranks[rank].host, first) -
+                           static_cast<double>(first);
+      cursors_.push_back({.maker = EntryMaker(study, source), .shift = shift});
     }
     for (int shard = 0; shard < shard_count(study); ++shard) {
       matchers_.emplace_back(
@@ -138,9 +144,8 @@ class SecondPass {
     if (cursor.row == nullptr) {
       return;
     }
-    if (const std::optional<std::int64_t> called = call_time_of(*cursor.row)) {
-      const int host = study_.layout.ranks[study_.layout.ranks_of(source).front()].host;
-      cursor.time = study_.clocks.since_start(host, *called);
+    if (const std::int64_t called = call_time_of(*cursor.row); called != kUnknown) {
+      cursor.time = static_cast<double>(called) + cursor.shift;
     }
   }
 

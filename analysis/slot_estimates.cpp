@@ -17,7 +17,8 @@ struct SharedVariances {
   double at_end = 0;
 };
 
-Estimate estimate_of(const Moments& moments, double shared_variance) {
+Estimate estimate_of(const Moments& samples, double shared_variance) {
+  const Moments moments = samples.without_outlier();
   return {.value = moments.mean,
           .variance = std::max(moments.variance(), shared_variance) / moments.count};
 }
@@ -28,7 +29,7 @@ Estimate typical_of(const std::vector<Slot>& slots, Moments Slot::*part) {
   Moments means;
   for (const Slot& slot : slots) {
     if ((slot.*part).count > 0) {
-      means.add((slot.*part).mean);
+      means.add(static_cast<float>((slot.*part).without_outlier().mean));
     }
   }
   return {.value = means.mean, .variance = means.variance()};
@@ -76,7 +77,7 @@ class SlotEstimator {
     }
     const auto collect = [](const Moments& moments, std::vector<double>& variances) {
       if (moments.count > 1) {
-        variances.push_back(moments.variance());
+        variances.push_back(moments.without_outlier().variance());
       }
     };
     for (std::size_t slot = 0; slot < shared.size(); ++slot) {

@@ -1,9 +1,31 @@
 #include "analysis/slot_log.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace nccltap::analysis {
+
+void Moments::add(float value) {
+  least = count == 0 ? value : std::min(least, value);
+  most = count == 0 ? value : std::max(most, value);
+  const double before = value - mean;
+  count += 1;
+  mean += before / count;
+  squares += before * (value - mean);
+}
+
+Moments Moments::without_outlier() const {
+  constexpr float kLeastSamples = 5;
+  constexpr double kDeviations = 6;
+  if (count < kLeastSamples) {
+    return *this;
+  }
+  const double furthest = most - mean > mean - least ? most : least;
+  Moments rest{.mean = mean + ((mean - furthest) / (count - 1)), .count = count - 1};
+  rest.squares = std::max(squares - ((furthest - mean) * (furthest - rest.mean)), 0.0);
+  return std::abs(furthest - rest.mean) > kDeviations * std::sqrt(rest.variance()) ? rest : *this;
+}
 
 SlotLog::SlotLog(const Study& study) {
   needed_ = std::ranges::any_of(study.scan.ranks, [](const RankScan& rank) {
@@ -36,7 +58,7 @@ void SlotLog::add_launch(const Row& row, const RowContext& context) {
   ++slot.launches;
   slot.is_meeting = row.kind == Kind::coll;
   if (launch.timed) {
-    slot.length.add(launch.length());
+    slot.length.add(static_cast<float>(launch.length()));
   }
 }
 
@@ -56,8 +78,8 @@ void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
     const double doubt = entry.polled ? entry.uncertainty : 0;
     (entry.follows_meeting ? slot.direct : slot.indirect)
-        .add(lateness - std::clamp(lateness, -doubt, doubt));
-    slot.at_end.add(entry.polled ? 0 : entry.end - ends.without(entry.end));
+        .add(static_cast<float>(lateness - std::clamp(lateness, -doubt, doubt)));
+    slot.at_end.add(entry.polled ? 0 : static_cast<float>(entry.end - ends.without(entry.end)));
     slot.shared_slot = match.members[cohort.front()].slot;
   }
 }

@@ -16,17 +16,16 @@ namespace nccltap::analysis {
 
 // A running mean and variance.
 struct Moments {
+  double mean = 0;
+  double squares = 0;
   float count = 0;
-  float mean = 0;
-  float squares = 0;
+  float least = 0;
+  float most = 0;
 
-  void add(double value) {
-    const auto before = static_cast<float>(value - mean);
-    count += 1;
-    mean += before / count;
-    squares += before * static_cast<float>(value - mean);
-  }
+  void add(float value);
   [[nodiscard]] double variance() const { return count > 1 ? squares / (count - 1) : 0; }
+  // Without one sample that lies far from all the others, such as a wait for a peer's set-up.
+  [[nodiscard]] Moments without_outlier() const;
 };
 
 struct SlotId {

@@ -10,7 +10,7 @@ namespace nccltap::analysis {
 namespace {
 
 constexpr std::int64_t kMostBins = 512;
-constexpr std::size_t kMostPieces = 64;
+constexpr std::size_t kMostPieces = 32;
 
 double expected_steps(const RankScan& rank) {
   if (rank.marked_steps > 0) {
@@ -33,6 +33,11 @@ std::optional<double> share_of(double busy, double length) {
 void IntervalUnion::add(double from, double to) {
   if (pieces_.size() == kMostPieces) {
     pieces_.erase(pieces_.begin(), pieces_.begin() + (kMostPieces / 2));
+  }
+  if (pieces_.empty() || pieces_.back().second < from) [[likely]] {
+    length_ += to - from;
+    pieces_.emplace_back(from, to);
+    return;
   }
   auto after = pieces_.end();
   while (after != pieces_.begin() && std::prev(after)->first > to) {

@@ -192,14 +192,13 @@ void PatternFinder::search() {
   }
 }
 
-std::optional<std::int64_t> StepCounter::advance(const StepPattern& pattern, Signature signature) {
+void StepCounter::advance(const StepPattern& pattern, Signature signature) {
   const bool due = step_ ? step_is_whole(pattern) : launches_ >= pattern.first;
   if (due && pattern.key_of(signature) == pattern.marker) {
     step_ = step_ ? *step_ + 1 : 0;
     step_began_ = launches_;
   }
   ++launches_;
-  return step_;
 }
 
 }  // namespace nccltap::analysis

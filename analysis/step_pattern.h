@@ -72,9 +72,10 @@ class PatternFinder {
 // Says which step each of a rank's launches is in.
 class StepCounter {
  public:
-  // Called for each launch in turn. Nothing before the first step.
-  [[nodiscard]] std::optional<std::int64_t> advance(const StepPattern& pattern,
-                                                    Signature signature);
+  // Called for each launch in turn.
+  void advance(const StepPattern& pattern, Signature signature);
+  // Nothing before the first step.
+  [[nodiscard]] const std::optional<std::int64_t>& step() const { return step_; }
   // Whether the latest step has had all of its launches.
   [[nodiscard]] bool step_is_whole(const StepPattern& pattern) const {
     return step_ && launches_ - step_began_ >= pattern.launches;

@@ -218,11 +218,17 @@ void add_worst(std::vector<Finding> findings, std::size_t most, const char* what
 
 }  // namespace
 
-void add_stragglers(const Study& study, const DelayLog& delays, std::span<const Suspect> suspects,
-                    Result& result) {
+void add_stragglers(const Study& study, std::span<const Suspect> suspects, Result& result) {
   const Layout& layout = study.layout;
   std::vector<Suspect> ranked(suspects.begin(), suspects.end());
   std::ranges::stable_sort(ranked, std::greater{}, share_of);
+
+  // One communicator may show the cause where another cannot.
+  std::map<int, Cause> causes;
+  for (const Suspect& suspect : ranked) {
+    Cause& cause = causes[layout.seats[suspect.seat].rank];
+    cause = cause == Cause::unknown ? suspect.cause : cause;
+  }
 
   // Several slow ranks on one host are one fault.
   std::set<int> seen;
@@ -231,7 +237,7 @@ void add_stragglers(const Study& study, const DelayLog& delays, std::span<const 
   for (const Suspect& suspect : ranked) {
     const int rank = layout.seats[suspect.seat].rank;
     if (seen.insert(rank).second) {
-      const std::pair key(layout.ranks[rank].host, delays.of_seat(suspect.seat).main_cause());
+      const std::pair key(layout.ranks[rank].host, causes[rank]);
       if (!together.contains(key)) {
         order.push_back(key);
       }

@@ -22,6 +22,8 @@ struct Suspect {
   // The periods, or under sampling the meetings, that show it.
   std::int64_t observations = 0;
   bool sampled = false;
+  // Unknown where a bubble hides the delay, since the cause shows only at a late arrival.
+  Cause cause = Cause::unknown;
   // Where only a part of the run shows it.
   std::optional<double> from;
   std::optional<double> until;

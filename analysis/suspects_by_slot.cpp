@@ -64,7 +64,7 @@ std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
   const SlotEstimate* previous = nullptr;
   for (const SlotEstimate& slot : slots) {
     if (slot.samples > 0) {
-      lateness.add(slot.fell_behind.value);
+      lateness.add(static_cast<float>(slot.fell_behind.value));
       const double step = slot.fell_behind.value - (previous ? previous : &slot)->fell_behind.value;
       squared_steps.push_back(step * step);
       previous = &slot;
@@ -190,7 +190,10 @@ class SlotSearch {
                    .period_is_step = in_pattern && rank.pattern->launches_on.at(seat) ==
                                                        std::ssize(estimates_[seat]),
                    .observations = rounded(shown.samples),
-                   .sampled = true};
+                   .sampled = true,
+                   .cause = shown.fell_behind.value >= shown.delay() / 2
+                                ? delays_.of_seat(seat).main_cause()
+                                : Cause::unknown};
   }
 
   const Study& study_;

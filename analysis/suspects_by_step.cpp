@@ -259,7 +259,8 @@ class StepSearch {
         .delay = delay,
         .period = period,
         .period_is_step = delays_.of_group(study_.layout.seats[seat].group).periods_are_steps,
-        .observations = series.periods(range)};
+        .observations = series.periods(range),
+        .cause = is_late ? delays_.of_seat(seat).main_cause() : Cause::unknown};
   }
 
   [[nodiscard]] bool delays_its_receivers(int seat) const {

@@ -10,7 +10,7 @@
 namespace nccltap::analysis {
 namespace {
 
-constexpr int kHandovers = 100;
+constexpr int kHandovers = 40;
 
 class OriginTracer {
  public:
@@ -46,8 +46,8 @@ class OriginTracer {
   // How long the seat's operations took, scaled up from those that were timed.
   [[nodiscard]] double time_in(std::size_t seat) const {
     const SeatScan& scanned = study_.scan.seats[seat];
-    return static_cast<double>(scanned.gpu_total_ns) * static_cast<double>(scanned.ops) /
-           static_cast<double>(std::max<std::int64_t>(scanned.timed, 1));
+    return static_cast<double>(scanned.held_ns) * static_cast<double>(scanned.launches) /
+           static_cast<double>(std::max<std::int64_t>(scanned.placed_launches, 1));
   }
 
   void compare_with_like(const Stages& stages) {
