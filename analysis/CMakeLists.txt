@@ -4,7 +4,8 @@ nccltap_add_layer(analysis
     clock_samples.cpp clocks.cpp delay_log.cpp diff.cpp entry_maker.cpp errors.cpp exchange.cpp
     finding.cpp hang_origins.cpp hang_text.cpp hangs.cpp histogram.cpp lateness_map.cpp
     layout.cpp matcher.cpp mismatches.cpp naming.cpp notes.cpp operation_table.cpp parallel.cpp
-    runs.cpp scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp slow_groups.cpp split.cpp
-    stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp stragglers.cpp suspects_by_slot.cpp
-    suspects_by_step.cpp tables.cpp wait_origins.cpp waits.cpp wording.cpp
+    row_tallies.cpp runs.cpp scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp
+    slow_groups.cpp split.cpp stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp
+    stragglers.cpp suspects_by_slot.cpp suspects_by_step.cpp tables.cpp wait_origins.cpp
+    waits.cpp wording.cpp
   USES nccltap_model Threads::Threads)

@@ -33,8 +33,8 @@ inline constexpr std::int64_t kImplausible = 4'000'000'000'000'000'000;
 // Nothing for a time or size that is negative, or that large.
 [[nodiscard]] inline std::optional<std::int64_t> plausible(
     const std::optional<std::int64_t>& value) {
-  if (value && *value >= 0 && *value < kImplausible) {
-    return *value;
+  if (const std::int64_t number = value.value_or(-1); number >= 0 && number < kImplausible) {
+    return number;
   }
   return std::nullopt;
 }
@@ -45,7 +45,8 @@ inline constexpr std::int64_t kImplausible = 4'000'000'000'000'000'000;
 template <typename Value>
 void copy_in_parts(std::optional<Value>& to, const std::optional<Value>& from) {
   if (from) {
-    to = *from;
+    const Value value = *from;
+    to = value;
   } else {
     to.reset();
   }
@@ -54,21 +55,21 @@ void copy_in_parts(std::optional<Value>& to, const std::optional<Value>& from) {
 template <typename Value>
 void keep_least(std::optional<Value>& least, const std::optional<Value>& value) {
   if (value && (!least || *value < *least)) {
-    least = *value;
+    copy_in_parts(least, value);
   }
 }
 
 template <typename Value>
 void keep_greatest(std::optional<Value>& greatest, const std::optional<Value>& value) {
   if (value && (!greatest || *value > *greatest)) {
-    greatest = *value;
+    copy_in_parts(greatest, value);
   }
 }
 
 template <typename Value>
 void sort_unique(std::vector<Value>& values) {
   std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
+  values.erase(std::ranges::unique(values).begin(), values.end());
 }
 
 // These give 0 for no values.

@@ -111,6 +111,7 @@ void name_by_elimination(const Study& study, const Group& group, bool in_setup,
     return;
   }
   std::vector<Attendee> candidates;
+  candidates.reserve(layout.missing_ranks.size());
   for (const int global : layout.missing_ranks) {
     candidates.push_back({.global = global, .presence = Presence::no_file});
   }

@@ -94,6 +94,21 @@ class LinkFinder {
   std::map<std::pair<int, int>, ClockFit> best_;
 };
 
+// A child's curve, from its parent's and the link's, which runs `forward` from parent to child or
+// the other way. Hosts may begin `lead` apart, so each knot is looked up at its own moment.
+ClockCurve chain(const ClockCurve& parent, const ClockCurve& link, bool forward, double lead,
+                 double per_ns) {
+  const double sign = forward ? 1 : -1;
+  const double shift = (lead + (sign * link.at(0))) * per_ns;
+  ClockCurve child;
+  for (std::size_t knot = 0; knot < child.knots.size(); ++knot) {
+    const double on_child = static_cast<double>(knot) / ClockCurve::kPieces;
+    const double on_parent = on_child + shift;
+    child.knots[knot] = parent.at(on_parent) + (sign * link.at(forward ? on_parent : on_child));
+  }
+  return child;
+}
+
 // When the run began on each host's own clock, and the longest that it lasted on any.
 std::vector<FitSpan> spans_of(const Layout& layout, const Scan& scan) {
   std::vector<std::optional<std::int64_t>> firsts(layout.hosts.size());
@@ -172,16 +187,8 @@ void Clocks::link_hosts(const Layout& layout, const Scan& scan) {
       child.depth = parent.depth + 1;
       child.error = parent.error + link->fit.error;
       child.samples = link->fit.samples;
-      // Hosts may begin at different moments, so each knot is looked up at its own.
-      const double sign = forward ? 1 : -1;
-      const double lead =
-          static_cast<double>(child.first_ns - parent.first_ns) + (sign * link->fit.curve.at(0));
-      for (std::size_t knot = 0; knot < child.curve.knots.size(); ++knot) {
-        const double on_child = static_cast<double>(knot) / ClockCurve::kPieces;
-        const double on_parent = on_child + (lead * per_ns_);
-        child.curve.knots[knot] = parent.curve.at(on_parent) +
-                                  (sign * link->fit.curve.at(forward ? on_parent : on_child));
-      }
+      const auto lead = static_cast<double>(child.first_ns - parent.first_ns);
+      child.curve = chain(parent.curve, link->fit.curve, forward, lead, per_ns_);
       reached.push_back(to);
     }
   }

@@ -84,7 +84,8 @@ class HangReporter {
       }
       const auto mismatch =
           std::ranges::find(result_.findings, layout_.groups[blockage.group].id, &Finding::comm);
-      if (mismatch != result_.findings.end() && (!longest || blockage.waited > longest->waited)) {
+      if (mismatch != result_.findings.end() &&
+          (longest == nullptr || blockage.waited > longest->waited)) {
         longest = &blockage;
         reason = &*mismatch;
       }

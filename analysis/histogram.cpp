@@ -63,7 +63,7 @@ std::int64_t Histogram::quantile(double part) const {
   std::int64_t to_pass = std::clamp<std::int64_t>(place, 1, count_) - 1;
   if (!exact_.empty()) {
     std::vector<std::int64_t> values = exact_;
-    std::nth_element(values.begin(), values.begin() + to_pass, values.end());
+    std::ranges::nth_element(values, values.begin() + to_pass);
     return values[to_pass];
   }
   int bucket = first_bucket_;

@@ -55,7 +55,7 @@ void Matcher::give_up_before(std::int64_t round) {
       old.push_back(key);
     }
   }
-  std::sort(old.begin(), old.end());
+  std::ranges::sort(old);
   for (const Key& key : old) {
     deliver(pending_.at(key));
     pending_.erase(key);

@@ -228,7 +228,7 @@ std::vector<OperationStats> OperationTable::statistics(
       }
     }
   }
-  std::sort(table.begin(), table.end(), [](const OperationStats& one, const OperationStats& other) {
+  std::ranges::sort(table, [](const OperationStats& one, const OperationStats& other) {
     return std::tie(other.gpu_total_ns, other.calls, one.comm, one.op, one.bytes) <
            std::tie(one.gpu_total_ns, one.calls, other.comm, other.op, other.bytes);
   });

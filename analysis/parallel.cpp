@@ -8,6 +8,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace nccltap::analysis {
@@ -46,7 +47,7 @@ void for_each_index(std::size_t count, int workers,
 
   std::vector<std::jthread> threads;
   try {
-    for (int worker = 1; worker < workers && static_cast<std::size_t>(worker) < count; ++worker) {
+    for (int worker = 1; worker < workers && std::cmp_less(worker, count); ++worker) {
       threads.emplace_back(work, worker);
     }
   } catch (const std::system_error&) {

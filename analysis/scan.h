@@ -125,7 +125,7 @@ struct SeatScan {
   // Launches of collectives and of all-to-alls.
   std::int64_t meetings = 0;
   std::int64_t gpu_total_ns = 0;
-  // The launches whose times are known, and how long they held the rank from its arrival on.
+  // The launches whose times are known, first uses aside, and how long they held the rank.
   std::int64_t placed_launches = 0;
   std::int64_t held_ns = 0;
   Reach collectives;

@@ -72,7 +72,7 @@ StepMeter::StepMeter(const Study& study)
       counts.push_back(expected_steps(rank));
     }
   }
-  std::sort(counts.begin(), counts.end());
+  std::ranges::sort(counts);
   const double usual = counts.empty() ? 0 : counts[counts.size() / 2];
   const double tolerance = 2 + (usual / 10);
   for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {

@@ -63,6 +63,34 @@ double share_of(const Suspect& suspect) {
   return suspect.delay / suspect.period;
 }
 
+// Where operations overlap compute, the own clocks are only approximate, and a little of a large
+// delay can show on a rank that it merely held up. A lesser straggler must therefore show on every
+// communicator that it uses. The suspects come worst first.
+void drop_echoes(const Study& study, std::vector<Suspect>& suspects) {
+  constexpr std::int64_t kLeastMeetings = 6;
+  if (suspects.empty()) {
+    return;
+  }
+  const Layout& layout = study.layout;
+  const double least_share = share_of(suspects.front()) / 2;
+  std::set<int> shown_on;
+  std::set<int> greater;
+  for (const Suspect& suspect : suspects) {
+    shown_on.insert(suspect.seat);
+    if (share_of(suspect) >= least_share) {
+      greater.insert(layout.seats[suspect.seat].rank);
+    }
+  }
+  const auto clears_it = [&](int seat) {
+    return !shown_on.contains(seat) && layout.group_of(seat).seats.size() > 1 &&
+           study.scan.seats[seat].meetings > kLeastMeetings;
+  };
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const int rank = layout.seats[suspect.seat].rank;
+    return !greater.contains(rank) && std::ranges::any_of(layout.ranks[rank].seats, clears_it);
+  });
+}
+
 // The suspects are of one host and cause, the worst first.
 Finding describe_stragglers(const Study& study, std::span<const Suspect> suspects, Cause cause,
                             const Result& result) {
@@ -222,6 +250,7 @@ void add_stragglers(const Study& study, std::span<const Suspect> suspects, Resul
   const Layout& layout = study.layout;
   std::vector<Suspect> ranked(suspects.begin(), suspects.end());
   std::ranges::stable_sort(ranked, std::greater{}, share_of);
+  drop_echoes(study, ranked);
 
   // One communicator may show the cause where another cannot.
   std::map<int, Cause> causes;

@@ -65,7 +65,8 @@ std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
   for (const SlotEstimate& slot : slots) {
     if (slot.samples > 0) {
       lateness.add(static_cast<float>(slot.fell_behind.value));
-      const double step = slot.fell_behind.value - (previous ? previous : &slot)->fell_behind.value;
+      const double step =
+          slot.fell_behind.value - (previous != nullptr ? previous : &slot)->fell_behind.value;
       squared_steps.push_back(step * step);
       previous = &slot;
     }

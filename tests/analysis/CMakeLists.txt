@@ -4,3 +4,10 @@ target_link_libraries(job_model PUBLIC nccltap_analysis nccltap_journal)
 
 add_executable(score-jobs score_jobs.cpp)
 target_link_libraries(score-jobs PRIVATE job_model)
+# Never tune on these seeds: develop with those below two million.
+add_test(NAME seeded_jobs COMMAND score-jobs 2000000 200)
+set_tests_properties(seeded_jobs PROPERTIES LABELS unit TIMEOUT 900)
+
+nccltap_add_unit_test(analysis_tests
+  SOURCES findings_test.cpp made_up_run.cpp tables_test.cpp
+  LIBRARIES job_model)

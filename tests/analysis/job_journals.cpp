@@ -43,6 +43,7 @@ class RankJournal {
                                 .launcher_world_size = plan.ranks(),
                                 .text = name});
     facts.add(journal::Note{.device = journal::kNone, .text = "gpu=Simulated GPU"});
+    facts.add(journal::Note{.device = journal::kNone, .text = "nccltap_version=0"});
     for (int axis = 0; axis < kAxes; ++axis) {
       const Membership comm = membership(plan, rank, static_cast<Axis>(axis));
       if (comm.size > 1) {

@@ -79,6 +79,9 @@ void place_delay(Dice& dice, JobPlan& plan, double share) {
       return;
     }
   }
+  // Nothing absorbs a delay at the very start of a step.
+  plan.culprit = dice.below(plan.tensor * plan.data);
+  plan.position = 0;
 }
 
 // The first launch from a random one on that suits the fault.

@@ -41,7 +41,9 @@ def test_the_origin_is_named_and_those_it_holds_up_are_not(tmp_path, lines, caus
     delay = ["sleep us=300000"] if cause == "died" else []
     job = Ranks(tmp_path, 4, another_step(rank3=delay + lines))
     with job.running():
-        hang = job.await_hang(lambda found: (waiting(found), found["cause"]) == ([[0, 1, 2]], cause))
+        hang = job.await_hang(
+            lambda found: (waiting(found), found["cause"]) == ([[0, 1, 2]], cause)
+        )
     assert hang["ranks"] == [3]
 
 
