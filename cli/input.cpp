@@ -23,7 +23,8 @@ namespace fs = std::filesystem;
 
 bool made_a_call(RowSource& source) {
   const Process& process = source.process();
-  if (process.dropped > 0) {
+  // A dump of unfinished operations has none for the very rank that the others wait for.
+  if (process.dropped > 0 || !process.communicators.empty()) {
     return true;
   }
   source.rewind();

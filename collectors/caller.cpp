@@ -124,6 +124,15 @@ std::optional<std::int64_t> Caller::row_in_progress() const {
   return entry_ != nullptr ? std::optional(entry_->id) : std::nullopt;
 }
 
+const nccl::Library* Caller::other_open_group(const nccl::Library& library) const noexcept {
+  if (groups_[library.index].depth > 0) [[likely]] {
+    return nullptr;
+  }
+  const auto* open =
+      std::ranges::find_if(groups_, [](const Group& group) { return group.depth > 0; });
+  return open != groups_.end() ? open->library : nullptr;
+}
+
 void Caller::begin_group_end(const nccl::Library& library, Op op) noexcept {
   library_ = &library;
   Group& group = groups_[library.index];

@@ -33,7 +33,13 @@ class alignas(kCacheLine) Caller {
   void begin_setup(const nccl::Library& library, const SetupCall& call) noexcept;
   void end_setup(nccl::Result result) noexcept;
 
-  void group_started(const nccl::Library& library) noexcept { ++groups_[library.index].depth; }
+  void group_started(const nccl::Library& library) noexcept {
+    Group& group = groups_[library.index];
+    group.library = &library;
+    ++group.depth;
+  }
+  // Null unless this copy of NCCL has no group open, and another has.
+  [[nodiscard]] const nccl::Library* other_open_group(const nccl::Library& library) const noexcept;
   // `op` is group_end or group_simulate_end.
   void begin_group_end(const nccl::Library& library, Op op) noexcept;
   void end_group_end(Op op, nccl::Result result) noexcept;

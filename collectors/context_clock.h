@@ -16,6 +16,8 @@ class ContextClock {
 
   [[nodiscard]] bool is_due(std::int64_t now) const { return now >= due_; }
 
+  [[nodiscard]] bool was_never_tried() const { return due_ == 0; }
+
   // Records an anchor on a private stream. It may share a hardware queue with a waiting kernel, so
   // this looks for it only briefly, and again the next time. Returns the driver's error, if any.
   [[nodiscard]] gpu::Result renew();

@@ -13,6 +13,10 @@ using journal::Watch;
 // A job that polls finds out within microseconds. One that took longer was doing something else.
 constexpr std::int64_t kPromptly = kMillisecond;
 
+bool has_ended(const CommState* comm) {
+  return comm->phase == CommState::Phase::ended;
+}
+
 }  // namespace
 
 void post_launch(Mailbox& mailbox, const StreamLaunch& launch, Watch watch, Ticks now,
@@ -40,6 +44,7 @@ bool DeferredLaunches::take_async_state(const CommState& comm, nccl::Result stat
     }
     if (state == nccl::kInProgress) {
       waiting.last_seen_in_progress = now;
+      waiting.is_waited_for = true;
       return false;
     }
     if (nccl::failed(state)) {
@@ -58,15 +63,12 @@ bool DeferredLaunches::take_async_state(const CommState& comm, nccl::Result stat
 }
 
 void DeferredLaunches::take_next_call(const CommState* comm, const nccl::Stream* stream) {
-  const auto has_ended = [](const CommState* other) {
-    return other->phase == CommState::Phase::ended;
-  };
   erase_where([&](Waiting& waiting) {
     const bool is_its_turn = std::ranges::find(waiting.comms, comm) != waiting.comms.end();
     if (is_its_turn && stream != nullptr && *stream == waiting.launch.stream) {
       close(waiting.launch, flag::kImprecise);
     } else if (is_its_turn || std::ranges::any_of(waiting.comms, has_ended)) {
-      abandon(waiting.launch);
+      abandon(waiting, !is_its_turn || stream == nullptr);
     } else {
       return false;
     }
@@ -76,7 +78,7 @@ void DeferredLaunches::take_next_call(const CommState* comm, const nccl::Stream*
 
 void DeferredLaunches::abandon_all() {
   for (Waiting& waiting : waiting_) {
-    abandon(waiting.launch);
+    abandon(waiting, std::ranges::any_of(waiting.comms, has_ended));
   }
   waiting_.clear();
 }
@@ -99,9 +101,12 @@ void DeferredLaunches::close(StreamLaunch& launch, Flags flags) {
   post_launch(mailbox_, launch, launch.bracket.launch.watch, now);
 }
 
-void DeferredLaunches::abandon(StreamLaunch& launch) {
-  brackets_.cancel(launch.bracket);
-  post_launch(mailbox_, launch, Watch::unwatched, tracer_.clock.ticks());
+void DeferredLaunches::abandon(Waiting& waiting, bool may_be_stuck) {
+  brackets_.cancel(waiting.launch.bracket);
+  // One that the job gave up waiting for stays open on record, so that an abort shows it.
+  if (!may_be_stuck || !waiting.is_waited_for) {
+    post_launch(mailbox_, waiting.launch, Watch::unwatched, tracer_.clock.ticks());
+  }
 }
 
 std::int64_t Group::add(std::int64_t id, const Claim& claim, nccl::Stream stream, bool is_picked) {

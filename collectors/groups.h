@@ -64,12 +64,13 @@ class DeferredLaunches {
     StreamLaunch launch;
     std::vector<const CommState*> comms;
     std::int64_t last_seen_in_progress = 0;
+    bool is_waited_for = false;
   };
 
   template <typename Action>
   bool erase_where(Action is_over);
   void close(StreamLaunch& launch, Flags flags);
-  void abandon(StreamLaunch& launch);
+  void abandon(Waiting& waiting, bool may_be_stuck);
 
   Tracer& tracer_;
   Mailbox& mailbox_;
@@ -96,6 +97,7 @@ class Group {
   [[nodiscard]] std::vector<const CommState*> comms_of(std::size_t launch) const;
   void clear();
 
+  const nccl::Library* library = nullptr;
   int depth = 0;
   std::vector<Member> members;
   // Members that have no row.

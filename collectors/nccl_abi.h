@@ -9,6 +9,7 @@ namespace nccltap::nccl {
 
 using Result = int;
 inline constexpr Result kSuccess = 0;
+inline constexpr Result kInvalidArgument = 4;
 inline constexpr Result kInvalidUsage = 5;
 // From a non-blocking communicator: accepted, and going on in another thread.
 inline constexpr Result kInProgress = 7;

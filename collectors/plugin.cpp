@@ -1,17 +1,12 @@
 #include "collectors/plugin.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace nccltap {
 namespace {
 
 using journal::Stage;
 
-// 100 ppm.
-constexpr std::int64_t kDriftDivisor = 10'000;
-// The least delay is not zero: the proxy thread polls.
-constexpr std::int64_t kLeastDelay = 20 * kMicrosecond;
 constexpr std::int64_t kChannelsStartWithin = 20 * kMillisecond;
 constexpr std::size_t kMostRuns = 32 * 1024;
 
@@ -33,27 +28,13 @@ bool goes_unreported(const DataCall& call, const CommState& comm) {
 
 }  // namespace
 
-void GpuTimerFit::observe(std::int64_t gpu_time, std::int64_t now) {
-  const std::int64_t offset = now - gpu_time;
-  if (!offset_ || offset <= *offset_ + ((now - observed_at_) / kDriftDivisor)) {
-    offset_ = offset;
-    observed_at_ = now;
-  }
-}
-
-Estimate GpuTimerFit::place(std::int64_t gpu_time) const {
-  const std::int64_t time = gpu_time + offset_.value_or(0);
-  const std::int64_t drift = std::abs(time - observed_at_) / kDriftDivisor;
-  return {.time = time, .error = kLeastDelay + (drift / kMicrosecond * kMicrosecond)};
-}
-
 void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& comm) {
   if (!is_loaded_ || goes_unreported(call, comm)) {
     return;
   }
   entry.plugin = static_cast<std::uint8_t>(times_kernels_ ? Stage::ended_timed : Stage::queued) + 1;
   const std::lock_guard lock(mutex_);
-  expected_.add(entry, key_of(call, comm));
+  expected_.add(entry, key_of(call, comm), host_.now());
 }
 
 void Plugin::keep_for_replays(std::int64_t id) {
@@ -104,6 +85,7 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
                         .row = call->is_captured ? std::nullopt : std::optional(call->entry.id),
                         .communicator = &owner,
                         .announced = host_.ticks(),
+                        .not_before = call->is_captured ? host_.now() : call->called_at,
                         .algo = ledger_.name(task.algo),
                         .proto = ledger_.name(task.proto)};
   }
@@ -146,6 +128,8 @@ void Plugin::start_channel(Handle run_handle, std::int64_t gpu_time) {
   run.first_start = std::min(run.first_start, gpu_time);
   run.last_heard = now;
   if (++run.started == 1) {
+    run.communicator->fit.observe_kernel(gpu_time, run.not_before, now);
+    run.communicator->latest_start = std::max(run.communicator->latest_start, gpu_time);
     if (!run.row) {
       run.row = add_replay_row(run);
     }
@@ -216,13 +200,13 @@ void Plugin::post(const Run& run, Stage stage) {
   mailbox_.post(notice);
 }
 
-void Plugin::end_runs_quiet_for(std::int64_t quiet_ns) {
-  const std::int64_t now = host_.now();
+template <typename Predicate>
+void Plugin::end_quiet_runs(Predicate is_over) {
   const std::lock_guard lock(mutex_);
   std::erase_if(runs_, [&](const auto& item) {
     const Run& run = item.second;
-    const bool has_ended = run.started > 0 && run.stopped >= run.started && run.has_all_tasks &&
-                           now - run.last_heard >= quiet_ns;
+    const bool has_ended =
+        run.started > 0 && run.stopped >= run.started && run.has_all_tasks && is_over(run);
     if (has_ended) {
       post(run, Stage::ended_timed);
     }
@@ -230,8 +214,13 @@ void Plugin::end_runs_quiet_for(std::int64_t quiet_ns) {
   });
 }
 
+// Its other channels may merely be held up, unless later work has started since.
 void Plugin::sweep() {
-  end_runs_quiet_for(kChannelsStartWithin);
+  const std::int64_t now = host_.now();
+  end_quiet_runs([&](const Run& run) {
+    return now - run.last_heard > kChannelsStartWithin &&
+           run.communicator->latest_start > run.last_stop;
+  });
 }
 
 void Plugin::drain(std::int64_t limit_ns) {
@@ -239,7 +228,9 @@ void Plugin::drain(std::int64_t limit_ns) {
     const std::lock_guard lock(mutex_);
     return runs_.empty();
   });
-  end_runs_quiet_for(0);
+  sweep();
+  // A replay has no event to show its end.
+  end_quiet_runs([](const Run& run) { return run.row != run.call_id; });
 }
 
 }  // namespace nccltap

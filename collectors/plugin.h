@@ -10,9 +10,9 @@
 #include <optional>
 #include <string_view>
 
-#include "collectors/anchor_fit.h"
 #include "collectors/comm_table.h"
 #include "collectors/data_call.h"
+#include "collectors/gpu_timer_fit.h"
 #include "collectors/ledger.h"
 #include "collectors/mailboxes.h"
 #include "collectors/plugin_matching.h"
@@ -20,18 +20,6 @@
 #include "collectors/threads.h"
 
 namespace nccltap {
-
-// Relates a GPU's global timer to the host's clock. A callback comes some time after the moment
-// that it reports, so the least delay seen is the best offset; drift makes it worth less with age.
-class GpuTimerFit {
- public:
-  void observe(std::int64_t gpu_time, std::int64_t now);
-  [[nodiscard]] Estimate place(std::int64_t gpu_time) const;
-
- private:
-  std::optional<std::int64_t> offset_;
-  std::int64_t observed_at_ = 0;
-};
 
 // What we do as NCCL's profiler plugin. Its callbacks come from the job's threads, from CUDA's host
 // callbacks and from NCCL's proxy thread, so they make no CUDA call and hold the lock only briefly.
@@ -84,6 +72,7 @@ class Plugin {
     int rank = 0;
     int ranks = 0;
     GpuTimerFit fit;
+    std::int64_t latest_start = 0;
   };
 
   // One execution of a call.
@@ -93,6 +82,8 @@ class Plugin {
     std::optional<std::int64_t> row;
     Communicator* communicator = nullptr;
     Ticks announced = 0;
+    // Its kernel cannot have started before this.
+    std::int64_t not_before = 0;
     bool has_all_tasks = false;
     int channels = 0;
     int started = 0;
@@ -106,7 +97,8 @@ class Plugin {
 
   [[nodiscard]] std::optional<std::int64_t> add_replay_row(const Run& run);
   void post(const Run& run, journal::Stage stage);
-  void end_runs_quiet_for(std::int64_t quiet_ns);
+  template <typename Predicate>
+  void end_quiet_runs(Predicate is_over);
 
   const bool times_kernels_;
   const HostClock& host_;

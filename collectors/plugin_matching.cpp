@@ -21,11 +21,11 @@ bool has_count(const CallEntry& entry, std::size_t count) {
 
 }  // namespace
 
-void ExpectedCalls::add(const CallEntry& entry, const TaskKey& key) {
+void ExpectedCalls::add(const CallEntry& entry, const TaskKey& key, std::int64_t now) {
   if (eager_.size() == kMostEager) {
     remove(eager_.begin()->first);
   }
-  eager_.emplace(entry.id, ExpectedCall{.entry = entry, .key = key});
+  eager_.emplace(entry.id, ExpectedCall{.entry = entry, .key = key, .called_at = now});
   by_key_[key].eager.push_back(entry.id);
 }
 

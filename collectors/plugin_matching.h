@@ -26,6 +26,7 @@ struct TaskKey {
 struct ExpectedCall {
   CallEntry entry{};
   TaskKey key;
+  std::int64_t called_at = 0;
   bool is_captured = false;
   // AlltoAll, Gather and Scatter become several transfers.
   int tasks = 0;
@@ -39,7 +40,7 @@ struct ExpectedCall {
 // by function and buffers, in order (v4).
 class ExpectedCalls {
  public:
-  void add(const CallEntry& entry, const TaskKey& key);
+  void add(const CallEntry& entry, const TaskKey& key, std::int64_t now);
   void mark_captured(std::int64_t id);
   void remove(std::int64_t id);
 

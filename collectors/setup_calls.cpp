@@ -1,6 +1,5 @@
 #include "collectors/setup_calls.h"
 
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,6 +21,7 @@ constexpr std::uint64_t kSplit = 1;
 constexpr std::uint64_t kShrink = 2;
 constexpr std::uint64_t kGrow = 3;
 
+constexpr std::int64_t kLongestPollGap = 50 * kMillisecond;
 constexpr int kMostDevices = 1024;
 constexpr std::size_t kLongestText = 1023;
 
@@ -78,15 +78,6 @@ std::string describe(const SetupCall& call, const CommState* parent) {
   return has_size ? text + "ranks=" + std::to_string(call.size) : text;
 }
 
-// The job may since have freed the variable, so the kernel reads it for us.
-std::optional<nccl::Comm> read_if_mapped(nccl::Comm* variable) {
-  nccl::Comm value = nullptr;
-  const iovec to{.iov_base = static_cast<void*>(&value), .iov_len = sizeof(void*)};
-  const iovec from{.iov_base = static_cast<void*>(variable), .iov_len = sizeof(void*)};
-  const bool was_read = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof(void*);
-  return was_read ? std::optional(value) : std::nullopt;
-}
-
 bool lacks_handle(const OpenSetup& setup) {
   return setup.made != nullptr && setup.comm != nullptr && setup.comm->handle == nullptr;
 }
@@ -122,7 +113,7 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
                       (call.op == Op::comm_shrink && (call.flags & nccl::kShrinkAbort) != 0);
   if (aborts && call.comm != nullptr) {
     // What had ended before the abort was not aborted.
-    tracer_.catch_up();
+    tracer_.prepare_for_abort();
   }
   const bool makes_several =
       call.op == Op::comm_init_all && call.size > 0 && call.size <= kMostDevices;
@@ -143,9 +134,7 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
     const CommState* aborted = creates_communicator(call.op) ? setup.parent : setup.comm;
     setup.record.aborts = aborts && aborted != nullptr ? aborted->index : 0;
     setup.record.comm = setup.comm != nullptr ? setup.comm->index : 0;
-    journal::Setup record = setup.record;
-    record.text = setup.details;
-    tracer_.ledger.add(record);
+    write_open(setup, nccl::kSuccess);
     ++position;
   }
   return setups;
@@ -153,6 +142,7 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
 
 void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int position,
                                 std::int64_t first_id) {
+  promised_.look();
   setup.parent = resolve(*setup.library, call.comm);
   setup.details = describe(call, setup.parent);
   if (call.op == Op::comm_split && call.color == nccl::kSplitNoColor) {
@@ -270,19 +260,19 @@ void SetupCalls::end(std::vector<OpenSetup>& setups, nccl::Result result) {
     const bool goes_on = result == nccl::kInProgress ? !ends_communicator(op_of(setup))
                                                      : !has_failed && lacks_handle(setup);
     if (goes_on && (setup.comm != nullptr || setup.parent != nullptr)) {
-      journal::Setup record = setup.record;
-      record.result = nccl::kInProgress;
-      record.text = setup.details;
-      tracer_.ledger.add(record);
-      const std::lock_guard lock(mutex_);
+      write_open(setup, nccl::kInProgress);
+      setup.last_asked = setup.asking_since = tracer_.clock.now();
       if (lacks_handle(setup)) {
-        promised_.push_back({.variable = setup.made, .comm = setup.comm});
+        promised_.add(*setup.comm, setup.made);
       }
+      const std::lock_guard lock(mutex_);
       in_progress_.push_back(std::move(setup));
       in_progress_count_ = in_progress_.size();
       continue;
     }
-    if (has_failed && setup.ordinal != nullptr) {
+    // NCCL counts a call that it had begun on, and so do the other ranks.
+    const bool was_refused = result == nccl::kInvalidArgument || result == nccl::kInvalidUsage;
+    if (was_refused && setup.ordinal != nullptr) {
       const std::lock_guard lock(mutex_);
       --*setup.ordinal;
     }
@@ -315,7 +305,9 @@ void SetupCalls::finish(OpenSetup& setup, nccl::Result result, Flags flags) {
       take_handle(setup, comm->handle);
     }
   } else if (result == nccl::kSuccess && creates_communicator(op_of(setup)) &&
-             comm->handle != nullptr) {
+             comm->handle != nullptr && record.thread == current_thread_id()) {
+    // Not from a thread that merely polls: before 2.26, NCCL's queries reset the group state of
+    // the thread that made the call. First use then does it.
     tracer_.bind(*comm);
   }
 }
@@ -337,49 +329,66 @@ std::vector<OpenSetup> SetupCalls::take_in_progress(Predicate predicate) {
 }
 
 CommState* SetupCalls::find(nccl::Comm handle) {
-  if (CommState* comm = tracer_.comms.find(handle)) {
-    return comm;
+  CommState* comm = tracer_.comms.find(handle);
+  if (comm == nullptr) {
+    comm = promised_.redeem(handle);
+    if (comm != nullptr) {
+      tracer_.comms.publish(*comm, handle);
+    }
   }
-  const std::lock_guard lock(mutex_);
-  auto match = std::ranges::find_if(promised_, [&](const Promise& promise) {
-    return read_if_mapped(promise.variable) == handle;
-  });
-  if (match == promised_.end()) {
-    // The job has moved the handle elsewhere. They come in order, so the oldest is the best guess.
-    match = std::ranges::find_if(promised_, [](const Promise& promise) {
-      return read_if_mapped(promise.variable) != nccl::Comm{};
-    });
-  }
-  if (match == promised_.end()) {
-    return nullptr;
-  }
-  CommState* const comm = match->comm;
-  promised_.erase(match);
-  tracer_.comms.publish(*comm, handle);
   return comm;
 }
 
 bool SetupCalls::take_async_state(nccl::Comm handle, nccl::Result state) {
   const CommState* comm = find(handle);
-  if (comm == nullptr || state == nccl::kInProgress) {
+  if (comm == nullptr) {
     return false;
   }
+  if (state == nccl::kInProgress) {
+    note_waiting(*comm);
+    return false;
+  }
+  promised_.look();
   std::vector<OpenSetup> done = take_in_progress([&](const OpenSetup& setup) {
     if (setup.parent != comm) {
       return setup.comm == comm;
     }
     // A child whose handle came at once reports for itself.
-    const bool has_come = lacks_handle(setup) && read_if_mapped(setup.made) != nccl::Comm{};
-    return has_come || setup.comm == nullptr || nccl::failed(state);
+    return setup.comm == nullptr || promised_.has_come(setup.comm) || nccl::failed(state);
   });
   for (OpenSetup& setup : done) {
-    finish(setup, state);
+    const bool was_asked_late = tracer_.clock.now() - setup.last_asked > kLongestPollGap;
+    finish(setup, state, was_asked_late ? flag::kImprecise : 0);
     if (nccl::failed(state)) {
-      const std::lock_guard lock(mutex_);
-      std::erase_if(promised_, [&](const Promise& promise) { return promise.comm == setup.comm; });
+      promised_.cancel(setup.comm);
     }
   }
   return !done.empty();
+}
+
+// A job may start a communicator and do other things for minutes. Only one that waits is stuck.
+void SetupCalls::note_waiting(const CommState& comm) {
+  const std::int64_t now = tracer_.clock.now();
+  const std::lock_guard lock(mutex_);
+  for (OpenSetup& setup : in_progress_) {
+    if (setup.comm != &comm && setup.parent != &comm) {
+      continue;
+    }
+    if (now - setup.last_asked > kSecond) {
+      setup.asking_since = now;
+    }
+    setup.last_asked = now;
+    if (now - setup.asking_since > kLongestPollGap && !std::exchange(setup.is_waited_for, true)) {
+      write_open(setup, nccl::kSuccess);
+    }
+  }
+}
+
+void SetupCalls::write_open(const OpenSetup& setup, nccl::Result result) {
+  journal::Setup record = setup.record;
+  record.result = result;
+  record.text = setup.details;
+  tracer_.ledger.add(record);
 }
 
 CommState* SetupCalls::resolve(const nccl::Library& library, nccl::Comm handle) {

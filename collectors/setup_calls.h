@@ -9,6 +9,7 @@
 
 #include "collectors/comm_table.h"
 #include "collectors/nccl_abi.h"
+#include "collectors/promised_handles.h"
 #include "collectors/row_ids.h"
 #include "journal/records.h"
 #include "model/vocabulary.h"
@@ -45,6 +46,10 @@ struct OpenSetup {
   nccl::Comm* made = nullptr;
   // The count that made its id unique, which a rejected call does not use up.
   std::uint64_t* ordinal = nullptr;
+  // How the job has polled it, while it is in progress.
+  std::int64_t asking_since = 0;
+  std::int64_t last_asked = 0;
+  bool is_waited_for = false;
 };
 
 // Follows communicators from creation to end, and gives each an id that is the same on all of its
@@ -74,17 +79,12 @@ class SetupCalls {
   void link_growth(const nccl::Library& library, nccl::Comm parent, const nccl::UniqueId& id);
 
  private:
-  // A non-blocking Split or Shrink writes its handle some time after it has returned. By then the
-  // variable may hold anything, so a handle counts only once the job uses it.
-  struct Promise {
-    nccl::Comm* variable = nullptr;
-    CommState* comm = nullptr;
-  };
-
   void begin_creation(OpenSetup& setup, const SetupCall& call, int position, std::int64_t first_id);
   void begin_ending(OpenSetup& setup, const SetupCall& call);
   void name_by_unique_id(OpenSetup& setup, const nccl::UniqueId& id, int rank);
   void name_by_parent(OpenSetup& setup, std::uint64_t kind, std::uint64_t variant);
+  void write_open(const OpenSetup& setup, nccl::Result result);
+  void note_waiting(const CommState& comm);
   void take_handle(OpenSetup& setup, nccl::Comm handle);
   void finish(OpenSetup& setup, nccl::Result result, Flags flags = 0);
   [[nodiscard]] CommState* find(nccl::Comm handle);
@@ -98,7 +98,7 @@ class SetupCalls {
   std::map<std::uint64_t, std::uint64_t> uses_of_id_;
   // Those that a non-blocking communicator is still working on.
   std::vector<OpenSetup> in_progress_;
-  std::vector<Promise> promised_;
+  PromisedHandles promised_;
   std::atomic<std::size_t> in_progress_count_{0};
 };
 

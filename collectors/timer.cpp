@@ -43,9 +43,10 @@ bool Timer::is_stalled(std::int64_t now) const {
   return !has_stopped_ && now - last_heard_ > limit;
 }
 
-void Timer::catch_up() {
+void Timer::prepare_for_abort() {
+  const std::uint64_t request = ++aborts_announced_;
   if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
-    rounds_.run_one(kPatience);
+    rounds_.wake_and_wait(kPatience, [&] { return aborts_prepared_ >= request; });
   }
 }
 
@@ -91,6 +92,7 @@ std::int64_t Timer::do_round() {
   const std::int64_t now = scale_.update();
   last_heard_ = now;
   is_working_ = true;
+  const std::uint64_t aborts = aborts_announced_;
 
   const bool is_polling = parts_.timing == Timing::poll;
   const auto stay_alert = [&](bool for_long) {
@@ -125,6 +127,12 @@ std::int64_t Timer::do_round() {
   }
   if (is_behind) {
     return 0;
+  }
+  if (aborts != aborts_prepared_) {
+    for (auto& [context, watched] : watched_) {
+      watched.launches.mark_open_at_abort();
+    }
+    aborts_prepared_ = aborts;
   }
   return now < alert_until_ ? kAlertPeriod : kCalmPeriod;
 }
@@ -166,7 +174,7 @@ void Timer::serve(GpuContext& context, Watched& watched, std::int64_t now) {
     [[maybe_unused]] const std::size_t late_arrivals = collect_launches();
   }
   const bool is_quiet = !launches.has_launches() && (was_closing || stop_by_ != 0);
-  if (context.is_usable() && !is_quiet && launches.needs_driver(now)) {
+  if (context.is_usable() && !is_quiet && launches.needs_driver()) {
     if (!context.is_same_life()) {
       fail(context, launches, gpu::kDeinitialized);
     } else if (const gpu::Result result = poll(context, launches); result != gpu::kSuccess) {
@@ -200,7 +208,9 @@ gpu::Result Timer::poll(const GpuContext& context, WatchedContext& launches) {
 
 void Timer::fail(GpuContext& context, WatchedContext& launches, gpu::Result result) {
   context.bury();
-  launches.give_up(journal::Stage::lost);
+  // After a reset or at shutdown, the work may well have been done.
+  launches.give_up(result == gpu::kDeinitialized ? journal::Stage::abandoned
+                                                 : journal::Stage::lost);
   const std::string where = "GPU " + std::to_string(context.device());
   if (result == gpu::kDeinitialized) {
     log::info("the context on " + where + " has gone, so timing there ends");

@@ -36,8 +36,8 @@ class Timer {
   explicit Timer(Parts parts);
 
   void wake() { rounds_.wake(); }
-  // Notes what has ended by now.
-  void catch_up();
+  // Notes which launches have ended by now, and which have not.
+  void prepare_for_abort();
   // Finishes a closing context's launches, and returns once nothing of ours will touch it.
   void park(GpuContext& context);
   // Waits up to a second for the launches in flight. The driver is not called afterwards.
@@ -81,6 +81,8 @@ class Timer {
   std::atomic<bool> is_working_{false};
   std::atomic<std::int64_t> stop_by_{0};
   std::atomic<bool> has_stopped_{false};
+  std::atomic<std::uint64_t> aborts_announced_{0};
+  std::atomic<std::uint64_t> aborts_prepared_{0};
 };
 
 }  // namespace nccltap

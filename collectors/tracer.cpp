@@ -118,6 +118,9 @@ void Tracer::bind(CommState& comm) {
     if (comm.context == nullptr) {
       log::fault("the CUDA driver shows no context on GPU " + std::to_string(*comm.device) +
                  ", so calls there have no GPU time");
+    } else {
+      const std::lock_guard lock(mutex_);
+      ++local_ranks_[comm.id].bound;
     }
     timer->wake();
   }
@@ -125,11 +128,26 @@ void Tracer::bind(CommState& comm) {
   comm.phase.compare_exchange_strong(expected, Phase::ready);
 }
 
+// Of a communicator's ranks in one process, only the last to end waits for the work of all.
 void Tracer::unbind(CommState& comm) {
   comm.phase = CommState::Phase::ended;
-  GpuContext* context = comm.context.exchange(nullptr);
-  if (context != nullptr && contexts_->release(*context)) {
-    timer_.load()->park(*context);
+  GpuContext* const context = comm.context.exchange(nullptr);
+  if (context == nullptr) {
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  LocalRanks& ranks = local_ranks_[comm.id];
+  ranks.ended.push_back(context);
+  if (ranks.ended.size() < ranks.bound) {
+    return;
+  }
+  const std::vector<GpuContext*> ended = std::move(ranks.ended);
+  local_ranks_.erase(comm.id);
+  lock.unlock();
+  for (GpuContext* released : ended) {
+    if (contexts_->release(*released)) {
+      timer_.load()->park(*released);
+    }
   }
 }
 
@@ -145,9 +163,9 @@ void Tracer::write_comm(const CommState& comm) {
                            .text = comm.name});
 }
 
-void Tracer::catch_up() {
+void Tracer::prepare_for_abort() {
   if (Timer* timer = timer_) {
-    timer->catch_up();
+    timer->prepare_for_abort();
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -49,7 +50,7 @@ class Tracer {
   void unbind(CommState& comm);
   void write_comm(const CommState& comm);
   // Notes which launches have ended by now.
-  void catch_up();
+  void prepare_for_abort();
 
   // The first half of exit, while the driver still works.
   void stop_timing();
@@ -73,6 +74,11 @@ class Tracer {
   Recorder recorder;
 
  private:
+  struct LocalRanks {
+    std::size_t bound = 0;
+    std::vector<GpuContext*> ended;
+  };
+
   void start_timing();
   [[nodiscard]] Timing choose_timing();
   void note_gpu(int device);
@@ -89,6 +95,7 @@ class Tracer {
 
   std::mutex mutex_;
   std::vector<Caller*> idle_callers_;
+  std::map<CommId, LocalRanks> local_ranks_;
   std::set<int> noted_devices_;
   std::set<const nccl::Library*> noted_libraries_;
 };

@@ -42,8 +42,15 @@ void WatchedContext::add(const Mailbox& from, const LaunchEntry& launch) {
   lanes_[{&from, launch.stream}].launches.push_back(launch);
 }
 
-bool WatchedContext::needs_driver(std::int64_t now) const {
-  return has_launches() || (tools_.uses_anchors && clock_.is_due(now));
+// An idle context is left alone: the job may reset the device without ending its communicators.
+bool WatchedContext::needs_driver() const {
+  return has_launches() || (tools_.uses_anchors && clock_.was_never_tried());
+}
+
+void WatchedContext::mark_open_at_abort() {
+  for (auto& [key, lane] : lanes_) {
+    lane.open_at_abort = lane.launches.size();
+  }
 }
 
 gpu::Result WatchedContext::poll() {
@@ -67,6 +74,9 @@ gpu::Result WatchedContext::poll() {
     result = clock_.renew();
   }
   for (const Seen& seen : seen_) {
+    if (seen.end && seen.was_open_at_abort) [[unlikely]] {
+      tools_.mailbox.post(progress(seen.launch.id, Stage::ending, latest(*seen.end)));
+    }
     tools_.mailbox.post(measure(seen));
     if (seen.end) {
       recycle(seen.launch);
@@ -92,7 +102,9 @@ gpu::Result WatchedContext::query(Lane& lane) {
     asked = tools_.host.now();
     seen_.push_back({.launch = launch,
                      .start = lane.oldest_start.value_or(bound(lane, launch.opened, asked)),
-                     .end = bound(lane, launch.closed, asked)});
+                     .end = bound(lane, launch.closed, asked),
+                     .was_open_at_abort = lane.open_at_abort > 0});
+    lane.open_at_abort -= lane.open_at_abort > 0 ? 1 : 0;
     lane.oldest_start.reset();
     lane.launches.pop_front();
   }

@@ -52,13 +52,16 @@ class WatchedContext {
   void add(const Mailbox& from, const LaunchEntry& launch);
 
   [[nodiscard]] bool has_launches() const { return !lanes_.empty(); }
-  [[nodiscard]] bool needs_driver(std::int64_t now) const;
+  [[nodiscard]] bool needs_driver() const;
 
   // With the context current. Returns the driver's error, if any.
   [[nodiscard]] gpu::Result poll();
   // Whether the last poll stopped at its limit, with more to do.
   [[nodiscard]] bool is_behind() const { return is_behind_; }
   [[nodiscard]] bool saw_change() const { return !seen_.empty(); }
+
+  // Whichever of these an abort ends, that must not be judged by estimated times.
+  void mark_open_at_abort();
 
   // Gives up on all launches, with no driver call.
   void give_up(journal::Stage stage);
@@ -71,6 +74,7 @@ class WatchedContext {
     std::int64_t blocked_at = 0;
     // Once the oldest is known to have started.
     std::optional<Estimate> oldest_start;
+    std::size_t open_at_abort = 0;
   };
 
   // A change that a query showed, bounded by polling alone.
@@ -78,6 +82,7 @@ class WatchedContext {
     LaunchEntry launch;
     Estimate start;
     std::optional<Estimate> end;
+    bool was_open_at_abort = false;
   };
 
   [[nodiscard]] gpu::Result query(Lane& lane);

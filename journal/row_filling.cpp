@@ -160,8 +160,8 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
   if (creates_communicator(row.op) && survey.abort_after(row.comm, row.host_start_ns.value_or(0))) {
     return Status::aborted;
   }
-  // Accepted, and then never asked about.
-  return setup.record.result != 0 && survey.may_have_exited ? Status::issued : Status::calling;
+  // With a result, NCCL has accepted it, and the job is not waiting for it.
+  return setup.record.result != 0 ? Status::issued : Status::calling;
 }
 
 }  // namespace
@@ -204,8 +204,13 @@ void fill_call(Row& row, std::string& info, const OpenCall& call, const Survey& 
     row.algo = call.kernel->algo;
     row.proto = call.kernel->proto;
     if (kernel_knows_better(call, call.kernel->bracket, row.status)) {
+      Bracket kernel = call.kernel->bracket;
+      if (row.status == Status::aborted && bracket.end_ns) {
+        // The launch was seen open at the abort, whenever the plugin's clock puts its end.
+        kernel.end_ns.reset();
+      }
       row.flags &= ~flag::kUnsampled;
-      apply_bracket(row, call.kernel->bracket, call.saw_gap, survey);
+      apply_bracket(row, kernel, call.saw_gap, survey);
       row.launch = row.id;
       row.launch_ops = 1;
       is_measured_alone = true;

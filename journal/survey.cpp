@@ -113,6 +113,16 @@ class Survey::Collector {
         survey_.destroyed_.insert(survey_.comm(setup.comm));
       }
     }
+    // Of a communicator's ranks in one process, only the last to be destroyed waits.
+    std::set<CommId> alive;
+    for (const Communicator& comm : process_.communicators) {
+      if (!survey_.destroyed_.contains(&comm)) {
+        alive.insert(comm.id);
+      }
+    }
+    std::erase_if(survey_.destroyed_, [&](const Communicator* comm) {
+      return comm == nullptr || alive.contains(comm->id);
+    });
   }
 
  private:

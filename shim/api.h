@@ -120,7 +120,8 @@
                                                                                                    \
   X(ncclGroupStart, TraceGroupStart, (), (), )                                                     \
   X(ncclGroupEnd, TraceGroupEnd, (), (), Op::group_end)                                            \
-  X(ncclGroupSimulateEnd, TraceGroupEnd, (void* info), (info), Op::group_simulate_end)             \
+  X(ncclGroupSimulateEnd, TraceGroupEnd, (void* info), (info),                                     \
+    info != nullptr ? Op::group_simulate_end : Op::group_end)                                      \
   X(ncclGetUniqueId, TraceUniqueId, (UniqueId* id), (id), .op = Op::get_unique_id)                 \
   X(ncclCommGetUniqueId, TraceUniqueId, (Comm comm, UniqueId* id), (comm, id),                     \
     .op = Op::comm_get_unique_id, .comm = comm, .id = id)                                          \

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
+#include <atomic>
+#include <deque>
 #include <filesystem>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "collectors/launcher.h"
@@ -48,6 +50,19 @@ std::vector<fs::path> configuration_files() {
   return files;
 }
 
+// Not setenv, which may free the array that another thread's getenv is reading. Both are kept.
+void add_to_environment(const std::string& definition) {
+  static auto* const kept = new std::deque<std::pair<std::string, std::vector<char*>>>;
+  auto& [text, entries] = kept->emplace_back(definition, std::vector<char*>());
+  // First, and so ahead of an empty definition.
+  entries.push_back(text.data());
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    entries.push_back(*entry);
+  }
+  entries.push_back(nullptr);
+  std::atomic_ref(environ).store(entries.data(), std::memory_order_release);
+}
+
 bool is_same_file(const fs::path& one, const fs::path& other) {
   std::error_code error;
   return one == other || fs::equivalent(one, other, error);
@@ -79,7 +94,10 @@ bool claim_plugin_slot(const std::string& own_path) {
     return false;
   }
   // The linker knows us by this name, even if it is relative and the job has changed its folder.
-  return !variable(kVariable).empty() || setenv(kVariable, own_path.c_str(), 1) == 0;
+  if (variable(kVariable).empty()) {
+    add_to_environment(kVariable + ('=' + own_path));
+  }
+  return true;
 }
 
 }  // namespace nccltap::shim

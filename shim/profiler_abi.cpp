@@ -90,6 +90,10 @@ Plugin::Handle start(Plugin& plugin, void* context, const Descriptor<Type>& even
     plugin.start_channel(parent, static_cast<std::int64_t>(event.kernel_channel.gpu_time));
     return parent;
   }
+  if (type == kGroup) {
+    // NCCL 2.27 reports a kernel's tasks only if its group has a handle.
+    return 1;
+  }
   if (type == kCollApi || type == kP2pApi) {
     return start_api_event(plugin);
   }

@@ -7,6 +7,7 @@
 // NCCLs still look for these.
 namespace nccltap::profiler {
 
+inline constexpr int kGroup = 1 << 0;
 inline constexpr int kColl = 1 << 1;
 inline constexpr int kP2p = 1 << 2;
 inline constexpr int kKernelChannel = 1 << 6;

@@ -82,8 +82,12 @@ struct TraceGroupEnd {
     if (caller == nullptr) {
       return real(route);
     }
-    caller->begin_group_end(*route.library, op);
-    const nccl::Result result = real(route);
+    // A tail call hides who calls. If that copy has no group open, the one that has is meant.
+    if (const nccl::Library* other = caller->other_open_group(*route.library)) [[unlikely]] {
+      this_thread.inside = &route_to(*other);
+    }
+    caller->begin_group_end(*this_thread.inside->library, op);
+    const nccl::Result result = real(*this_thread.inside);
     caller->end_group_end(op, result);
     return result;
   }

@@ -112,7 +112,8 @@ void poll(const Line& line) {
   }
   ncclResult_t state = ncclInProgress;
   auto* ask = line.has("unseen") ? pncclCommGetAsyncError : ncclCommGetAsyncError;
-  while (ask(handle.load(), &state) == ncclSuccess && state == ncclInProgress) {
+  std::int64_t left = line.number("times", -1);
+  while (left-- != 0 && ask(handle.load(), &state) == ncclSuccess && state == ncclInProgress) {
     sched_yield();
   }
   report(line, state);

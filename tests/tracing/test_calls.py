@@ -307,3 +307,18 @@ def test_an_error_that_nccl_reports_later_is_one_row(tmp_path):
     assert [(row.op, row.info.split(":")[0]) for row in errors] == [
         ("AllReduce", "ncclRemoteError")
     ]
+
+
+def test_only_the_last_destroy_in_a_process_waits(tmp_path):
+    job = Puppet(tmp_path, phantom_peers=0, latency_us=400_000).play("""
+        init_all size=2
+        group {
+          AllReduce comm=world0 buffers=0
+          AllReduce comm=world1 buffers=1
+        }
+        destroy comm=world0
+        destroy comm=world1
+    """)
+    assert [(row.status, row.timing) for row in job.calls] == [("ok", "events")] * 2
+    first, last = job.setups[2:]
+    assert first.host_dur_ns < last.host_dur_ns

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.puppet import Puppet
-from tests.support.tracing import MS, read_rows
+from tests.support.tracing import MS, read_rows, wait_until
 
 pytestmark = pytest.mark.sanitize
 
@@ -179,3 +179,66 @@ def test_global_rank(tmp_path, variables, expected):
     (path,) = job.files("*.csv")
     assert {(row.rank, row.world_size) for row in read_rows(path)} == {expected}
     assert path.name.startswith(f"rank{expected[0]}.")
+
+
+def test_non_blocking_splits_into_one_variable_keep_their_ids(tmp_path):
+    job = Puppet(tmp_path).play("""
+        init size=4 blocking=0
+        poll
+        split comm=x parent=world color=0 blocking=0
+        poll
+        split comm=x parent=world color=7 blocking=0
+        poll
+        poll comm=x
+        AllReduce comm=x
+        poll comm=x
+        sync
+    """)
+    assert [row.comm for row in job.calls] == [
+        row.comm for row in job.setups if "color=7" in row.info
+    ]
+
+
+def test_a_thread_that_only_polls_costs_no_sequence_number(tmp_path):
+    job = Puppet(tmp_path).play("""
+        init size=2 blocking=0
+        threads count=2 {
+          only rank=0 {
+            poll
+          }
+          only rank=1 {
+            poll unseen=1
+            Send peer=1
+            poll
+          }
+        }
+        Send peer=1
+        poll
+        sync
+    """)
+    assert [row.seq for row in job.calls] == [0, 1]
+
+
+def test_a_non_blocking_init_is_stuck_only_while_the_job_waits_for_it(tmp_path):
+    job = Puppet(tmp_path, phantom_peers=0)
+    script = """
+        init size=2 blocking=0
+        pause
+        threads count=2 {
+          only rank=0 {
+            poll
+          }
+          only rank=1 {
+            pause
+            _exit
+          }
+        }
+    """
+
+    def await_status(status):
+        wait_until(lambda: [row.status for row in job.journal_rows()[:1]] == [status], status)
+
+    with job.playing(script):
+        await_status("issued")
+        job.resume()
+        await_status("calling")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.sim import simulator
 from tests.support import tools
 from tests.support.puppet import Puppet
 from tests.support.tracing import wait_until
@@ -371,3 +372,29 @@ def test_our_threads_are_named_and_take_no_signal(tmp_path):
         kill_and_stop = 1 << 8 | 1 << 18
         assert int(status["SigBlk"], 16) & standard == standard & ~kill_and_stop
         assert int(status["SigCgt"], 16) & standard == 0
+
+
+@pytest.mark.parametrize("drift", [-50, 50])
+@pytest.mark.parametrize("timing", ["events", "poll", "kernel"])
+def test_a_long_hang_that_is_aborted_is_no_success(tmp_path, timing, drift):
+    job = Puppet(tmp_path, settings={"timing": timing}, loader=True, drift_ppm=drift, hang="from=1")
+    with job.playing("init size=2\nAllReduce times=2\npause\nskip_time seconds=600\nabort"):
+        job.await_statuses(["ok", "running"])
+    assert [row.status for row in job.calls] == ["ok", "aborted"]
+    assert job.calls[1].gpu_dur_ns is None
+
+
+@pytest.mark.sanitize
+def test_a_stuck_non_blocking_call_that_is_aborted(tmp_path):
+    script = "init size=2 blocking=0\npoll\nAllReduce\npoll times=3\nabort"
+    job = Puppet(tmp_path, stall="us=forever").play(script)
+    assert [(row.status, row.launch_return_ns) for row in job.calls] == [("aborted", None)]
+
+
+def test_an_idle_context_is_left_alone(tmp_path):
+    job = Puppet(tmp_path)
+    with job.playing("init size=2\nAllReduce\npause\nflush_log\npause\nsleep us=1200000"):
+        job.await_statuses(["ok"])
+        job.resume()
+        before = simulator.read_log(job.truth).calls_from("libnccltap")
+    assert job.log.calls_from("libnccltap") == before

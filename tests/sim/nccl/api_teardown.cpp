@@ -1,4 +1,7 @@
-// NCCL's API: the ways to end a communicator. Each waits until its kernels have left the GPU.
+// NCCL's API: the ways to end a communicator. They wait until its kernels have left the GPU.
+#include <algorithm>
+#include <utility>
+
 #include "nccl/group.h"
 
 using namespace gpusim;
@@ -20,8 +23,18 @@ Result quiesce(Handle* handle, const CommPtr& comm, const char* event) {
 }
 
 Result reclaim(Handle* handle, const CommPtr& comm, const char* event) {
+  comm->ending = true;
+  std::vector<MarkPtr> kernels = std::exchange(comm->inherited_kernels, {});
+  kernels.push_back(comm->last_kernel);
+  // Of the ranks in one process, only the last to end waits, and then for all of them.
+  const CommPtr heir = comm->profiler ? nullptr : find_live_sibling(*comm);
+  if (heir) {
+    heir->inherited_kernels.insert(heir->inherited_kernels.end(), kernels.begin(), kernels.end());
+    kernels.clear();
+  }
   const auto poll = [=] {
-    if (comm->async_state == Result::in_progress || !has_passed(comm->last_kernel))
+    const auto is_done = [](const MarkPtr& kernel) { return has_passed(kernel); };
+    if (comm->async_state == Result::in_progress || !std::ranges::all_of(kernels, is_done))
       return false;
     if (comm->profiler && !comm->profiler->finish())
       return false;

@@ -80,6 +80,15 @@ void close_handle(Handle* handle) {
   immortal<Handles>().closed.push_back(handle);
 }
 
+CommPtr find_live_sibling(const Communicator& comm) {
+  for (const Handle& handle : immortal<Handles>().all) {
+    const CommPtr& other = handle.comm;
+    if (other && other.get() != &comm && other->id == comm.id && !other->ending)
+      return other;
+  }
+  return nullptr;
+}
+
 CommPtr find_communicator(Handle* handle) {
   require_pointer(handle, "comm");
   if (handle->magic != Handle::kOpen) {

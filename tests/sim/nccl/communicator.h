@@ -29,6 +29,9 @@ struct Communicator {
   bool initialized = false;
   bool finalized = false;
   bool revoked = false;
+  bool ending = false;
+  // Kernels of this process's other ranks, which left the waiting to this one.
+  std::vector<MarkPtr> inherited_kernels;
   Result async_state = Result::success;
   // From this moment its kernels give up, and so do calls that wait on its behalf.
   Time interrupted_at = kNever;
@@ -62,6 +65,8 @@ Handle* open_handle(CommPtr comm);
 // The next communicator gets the same address, as it may from a real heap.
 void close_handle(Handle* handle);
 CommPtr find_communicator(Handle* handle);
+// Another of its ranks in this process that the job has not begun to end, or null.
+CommPtr find_live_sibling(const Communicator& comm);
 
 // Asks through the public ncclCommGetAsyncError, as NCCL does.
 Result ask_async_state(Handle* handle);

@@ -249,6 +249,8 @@ void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch) {
   };
   const Communicator& comm = *plan.comm;
   void* group = first_wanting(plan, kBringsGroup) ? plugin_->start({.type = kGroup}) : nullptr;
+  if (!group && !reports_at_least(28))
+    return;
   std::vector<Started> started;
 
   for (std::size_t index = 0; index < plan.tasks.size(); ++index) {
