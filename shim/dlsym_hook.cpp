@@ -1,5 +1,5 @@
 // What dlsym answers for the names that we export. A caller gets a wrapper only where it would
-// have got NCCL's function without us. And dlclose, which ends what we know of a caller.
+// have got NCCL's function without us.
 #include <dlfcn.h>
 
 #include <optional>
@@ -32,7 +32,7 @@ bool is_profiler(std::string_view name) {
 bool is_own_handle(void* handle) {
   void* own = pin(own_path());
   if (own != nullptr) {
-    unpin(own);
+    dlclose(own);
   }
   return handle == own;
 }
@@ -56,8 +56,11 @@ void* answer_for_export(void* handle, const char* name, void* ours, const void* 
     return succeed(hidden);
   }
   // The export finds its NCCL by who calls it, and the job may hand this pointer around.
+  recheck_callers();
   const Route* route = route_for_caller(caller, *api).route;
-  return succeed(route == nullptr || route->library->index == 0 ? ours : wrapper_for(*route, *api));
+  return succeed(route == nullptr || route->library == nullptr || route->library->index == 0
+                     ? ours
+                     : wrapper_for(*route, *api));
 }
 
 void* wrap_local(Api api, void* found) {
@@ -99,13 +102,6 @@ Dlsym choose_for_nccl(void* handle, const char* name, const void* caller) noexce
     passes_us = (is_profiler(name) || find_after_us(name) == nullptr) && are_we_next(caller, name);
   });
   return passes_us ? find_beyond_us : next_dlsym();
-}
-
-// Unlike dlopen and dlsym, this does not depend on who calls it.
-extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
-  const int result = unpin(handle);
-  shielded(forget_unloaded_callers);
-  return result;
 }
 
 }  // namespace nccltap::shim

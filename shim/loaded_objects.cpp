@@ -132,8 +132,14 @@ void* pin(const std::string& path) {
   return path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
 }
 
-int unpin(void* handle) {
-  return reinterpret_cast<int (*)(void*)>(find_after_us("dlclose"))(handle);
+std::uint64_t unload_count() {
+  std::uint64_t count = 0;
+  const auto read_first = [](dl_phdr_info* info, std::size_t /*size*/, void* result) {
+    *static_cast<std::uint64_t*>(result) = info->dlpi_subs;
+    return 1;
+  };
+  dl_iterate_phdr(read_first, &count);
+  return count;
 }
 
 void* find_through(const std::string& path, const char* name) {
@@ -142,7 +148,7 @@ void* find_through(const std::string& path, const char* name) {
     return nullptr;
   }
   void* found = libc_dlsym()(handle, name);
-  unpin(handle);
+  dlclose(handle);
   return found != nullptr && is_ours(found) ? nullptr : found;
 }
 

@@ -36,8 +36,8 @@ struct LoadedObject {
 
 // A handle to an object that is loaded already, which keeps it so. Null for the main program.
 [[nodiscard]] void* pin(const std::string& path);
-// The dlclose that the job would have called without us.
-int unpin(void* handle);
+// How many objects have been unloaded so far.
+[[nodiscard]] std::uint64_t unload_count();
 
 // What the name means to that object and the ones it needs, unless that is us.
 [[nodiscard]] void* find_through(const std::string& path, const char* name);

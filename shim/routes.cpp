@@ -107,7 +107,7 @@ const Route* make_route(const void* symbol, bool through_global_scope) {
   }
   if (copy == nullptr) {
     log::fault("this process has too many copies of NCCL, and the last is not traced");
-    return nullptr;
+    return through_global_scope ? new Route(route) : nullptr;
   }
   route.library = &copy->library;
   route.slot = routes.size;
@@ -203,19 +203,12 @@ const Route& route_to(const nccl::Library& library) {
   return *routes.find([&](const Route& route) { return route.library == &library; });
 }
 
-void forget_unloaded_callers() {
-  const std::size_t count = callers.size;
-  if (count == 0) {
-    return;
-  }
-  const std::vector<LoadedObject> objects = loaded_objects();
-  for (std::size_t index = 0; index < count; ++index) {
-    const Segment code{.start = callers.items[index].start, .size = callers.items[index].size};
-    const auto is_this_caller = [&](const LoadedObject& object) {
-      return std::ranges::find(object.segments, code) != object.segments.end();
-    };
-    if (std::ranges::none_of(objects, is_this_caller)) {
-      is_caller_loaded[index] = false;
+void recheck_callers() noexcept {
+  static constinit std::atomic<std::uint64_t> unloads_seen{0};
+  const std::uint64_t unloads = unload_count();
+  if (unloads_seen.exchange(unloads) != unloads) {
+    for (std::atomic<bool>& is_loaded : is_caller_loaded) {
+      is_loaded = false;
     }
   }
 }

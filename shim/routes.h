@@ -17,6 +17,7 @@ struct Route {
 
   // Null where this NCCL lacks the function.
   std::array<void*, kWrappedNames.size()> functions{};
+  // Null for a copy beyond those that we can trace.
   const nccl::Library* library = nullptr;
   std::size_t slot = 0;
 };
@@ -44,8 +45,9 @@ struct CallerRoute {
 [[nodiscard]] const Route& route_in_slot(std::size_t slot);
 [[nodiscard]] const Route& route_to(const nccl::Library& library);
 
-// After each of the job's calls to dlclose. Leaves dlerror() as it is.
-void forget_unloaded_callers();
+// If any object has been unloaded, looks all callers up afresh. For the calls that a new object
+// begins with, which are rare.
+void recheck_callers() noexcept;
 
 // In the child of a fork, where another thread may have held the lock.
 void reset_route_lock();

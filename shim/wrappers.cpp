@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "collectors/log.h"
@@ -27,9 +28,13 @@ namespace {
 }
 
 // NCCL's calls to itself go back to the copy that made them.
+template <typename Tracing>
 [[gnu::always_inline]] inline const Route* route_from(const void* caller, Api api) {
   if (this_thread.inside != nullptr) [[unlikely]] {
     return this_thread.inside;
+  }
+  if constexpr (std::is_same_v<Tracing, TraceSetup> || std::is_same_v<Tracing, TraceUniqueId>) {
+    recheck_callers();
   }
   if (this_thread.last_route.covers(caller)) [[likely]] {
     return this_thread.last_route.route;
@@ -51,8 +56,9 @@ template <Api Which, typename... Arguments>
   return function != nullptr ? function(arguments...) : refuse(Which);
 }
 
-bool passes_through() {
-  return is_switched_off.load(std::memory_order_relaxed) || this_thread.inside != nullptr;
+bool passes_through(const Route& route) {
+  return is_switched_off.load(std::memory_order_relaxed) || this_thread.inside != nullptr ||
+         route.library == nullptr;
 }
 
 template <typename Tracing, typename Real>
@@ -84,8 +90,8 @@ auto addresses_of(Functions*... functions) {
       });                                                                                         \
     }                                                                                             \
     [[gnu::always_inline]] static Result enter(NCCLTAP_PREPEND(const Route& route, parameters)) { \
-      return passes_through() ? call_real<kApi>(NCCLTAP_PREPEND(route, arguments))                \
-                              : traced(NCCLTAP_PREPEND(route, arguments));                        \
+      return passes_through(route) ? call_real<kApi>(NCCLTAP_PREPEND(route, arguments))           \
+                                   : traced(NCCLTAP_PREPEND(route, arguments));                   \
     }                                                                                             \
     template <std::size_t Slot>                                                                   \
     static Result enter_by_slot parameters {                                                      \
@@ -106,11 +112,11 @@ void* entry_in_slot(std::size_t slot) {
 
 }  // namespace
 
-#define NCCLTAP_AS_EXPORT(name, Tracing, parameters, arguments, ...)                   \
-  extern "C" [[gnu::visibility("default")]] Result name parameters {                   \
-    const Route* route = route_from(__builtin_return_address(0), name##Wrapper::kApi); \
-    return route != nullptr ? name##Wrapper::enter(NCCLTAP_PREPEND(*route, arguments)) \
-                            : refuse(name##Wrapper::kApi);                             \
+#define NCCLTAP_AS_EXPORT(name, Tracing, parameters, arguments, ...)                            \
+  extern "C" [[gnu::visibility("default")]] Result name parameters {                            \
+    const Route* route = route_from<Tracing>(__builtin_return_address(0), name##Wrapper::kApi); \
+    return route != nullptr ? name##Wrapper::enter(NCCLTAP_PREPEND(*route, arguments))          \
+                            : refuse(name##Wrapper::kApi);                                      \
   }
 NCCLTAP_CALLS(NCCLTAP_AS_EXPORT)
 
