@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <utility>
 
 namespace nccltap::jobs {
 namespace {
@@ -60,7 +61,7 @@ bool JobModel::run_step() {
   return ended;
 }
 
-void JobModel::begin_step(Rank& rank) {
+void JobModel::begin_step(Rank& rank) const {
   rank.host = std::max({rank.host, rank.gpu, rank.side_stream});
   rank.gpu = rank.host;
   rank.next = 0;
@@ -84,7 +85,7 @@ bool JobModel::strikes(const Rank& rank, std::size_t index, Fault fault) const {
                           ? step_ >= plan_.step && (step_ - plan_.step) % plan_.every == 0
                           : step_ == plan_.step;
   return plan_.fault == fault && rank.number == plan_.culprit && is_due &&
-         (plan_.position < 0 || static_cast<std::size_t>(plan_.position) == index);
+         (plan_.position < 0 || std::cmp_equal(plan_.position, index));
 }
 
 double JobModel::delay_at(const Rank& rank, std::size_t index, Fault fault) const {

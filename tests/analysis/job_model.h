@@ -62,7 +62,7 @@ class JobModel {
     double side_stream = 0;
   };
 
-  void begin_step(Rank& rank);
+  void begin_step(Rank& rank) const;
   bool advance(Rank& rank);
   bool advance_overlapped(Rank& rank);
   void call(Rank& rank, std::size_t index);
