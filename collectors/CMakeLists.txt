@@ -9,3 +9,7 @@ nccltap_add_layer(collectors
 target_link_libraries(nccltap_collectors PRIVATE nvidia::headers)
 # Joining small stores into wide loads stalls the path of every call.
 target_compile_options(nccltap_collectors PUBLIC -fno-tree-slp-vectorize)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Prefetching for a write, which older CPUs take for a no-op.
+  target_compile_options(nccltap_collectors PUBLIC -mprfchw)
+endif()

@@ -80,11 +80,17 @@ class Brackets {
 [[gnu::always_inline]] inline void Brackets::open(Bracket& bracket, std::int64_t id,
                                                   GpuContext* context, gpu::Stream stream,
                                                   bool is_picked, Ticks now) {
-  bracket = {.launch = {.id = id,
-                        .context = context,
-                        .stream = stream,
-                        .opened = now,
-                        .watch = journal::Watch::unwatched}};
+  // Field by field, here and in close(): a copy of the whole would stall on the stores just made.
+  LaunchEntry& launch = bracket.launch;
+  launch.id = id;
+  launch.context = context;
+  launch.stream = stream;
+  launch.start = nullptr;
+  launch.end = nullptr;
+  launch.opened = now;
+  launch.watch = journal::Watch::unwatched;
+  bracket.flags = 0;
+  bracket.needs_push = false;
   if (context == nullptr || !context->is_usable()) [[unlikely]] {
     return;
   }
@@ -175,10 +181,16 @@ class Brackets {
     cancel(bracket);
     return;
   }
-  *entry = launch;
+  entry->id = launch.id;
+  entry->context = launch.context;
+  entry->stream = launch.stream;
+  entry->start = launch.start;
+  entry->end = launch.end;
+  entry->opened = launch.opened;
   entry->closed = now;
+  entry->watch = launch.watch;
   if (measures_cost_) [[unlikely]] {
-    entry->cost += cost_since(now);
+    entry->cost = launch.cost + cost_since(now);
   }
   mailbox_.launches.publish_done();
 }

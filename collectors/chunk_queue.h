@@ -36,7 +36,9 @@ class ChunkQueue {
       return nullptr;
     }
     // The consumer's core had these lines last.
-    __builtin_prefetch(reinterpret_cast<const char*>(next_) + kLookAhead, 1);
+    for (std::size_t offset = 0; offset < sizeof(Entry); offset += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const char*>(next_) + kLookAhead + offset, 1);
+    }
     return next_;
   }
   void publish_begun() { steps_.store((2 * produced_) + 1, std::memory_order_release); }
@@ -67,7 +69,7 @@ class ChunkQueue {
   }
 
  private:
-  static constexpr std::size_t kLookAhead = 4 * kCacheLine;
+  static constexpr std::size_t kLookAhead = 8 * kCacheLine;
 
   [[gnu::noinline]] bool add_chunk() {
     Chunk<Entry>* chunk = pool_.take();
@@ -76,6 +78,9 @@ class ChunkQueue {
     }
     (tail_ != nullptr ? tail_->next : first_) = chunk;
     tail_ = chunk;
+    for (std::size_t offset = 0; offset < kLookAhead; offset += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const char*>(chunk) + offset, 1);
+    }
     next_ = chunk->entries.data();
     end_ = next_ + chunk->entries.size();
     return true;

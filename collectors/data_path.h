@@ -43,14 +43,15 @@ namespace nccltap {
   library_ = &owner;
   const std::int64_t seq = claim_sequence(comm, call);
 
+  const Ticks start = tracer_.clock.ticks();
+  // A dropped call takes an id too, so that the hole shows where records are missing.
+  const std::int64_t id = ids_.take(start);
   entry_ = mailbox_.calls.claim();
   if (entry_ == nullptr) [[unlikely]] {
     Mailbox::count_one(mailbox_.calls_dropped);
     return owner;
   }
   CallEntry& entry = *entry_;
-  const Ticks start = tracer_.clock.ticks();
-  const std::int64_t id = ids_.take(start);
   entry.id = id;
   entry.start = start;
   entry.count = call.count;
