@@ -18,8 +18,8 @@ Brackets::Brackets(Tracer& tracer, Mailbox& mailbox)
 
 void Brackets::open_elsewhere(Bracket& bracket, bool is_picked) noexcept {
   bracket.needs_push = true;
-  const gpu::ContextScope scope(driver_, bracket.launch.context->handle());
-  open_here(bracket, is_picked);
+  const gpu::ContextScope scope(driver_, bracket.context->handle());
+  open_here(bracket, *bracket.context, bracket.stream, is_picked);
 }
 
 bool Brackets::record_end_elsewhere(const LaunchEntry& launch) const noexcept {
@@ -31,7 +31,7 @@ bool Brackets::record_end_elsewhere(const LaunchEntry& launch) const noexcept {
 bool Brackets::ask_if_in_context(KnownStream& known, gpu::Stream stream,
                                  const GpuContext& context) const noexcept {
   gpu::Context owner = nullptr;
-  if (driver_.stream_context != nullptr &&
+  if (!gpu::is_default_stream(stream) && driver_.stream_context != nullptr &&
       driver_.stream_context(stream, &owner) == gpu::kSuccess && owner != context.handle()) {
     return false;
   }
@@ -44,8 +44,21 @@ std::uint32_t Brackets::cost_since(Ticks start) const noexcept {
       std::clamp<Ticks>(clock_.ticks() - start, 0, std::numeric_limits<std::int32_t>::max()));
 }
 
+void Brackets::close(Bracket& bracket, Ticks now) noexcept {
+  if (!bracket.has_events()) {
+    return;
+  }
+  LaunchEntry* entry = mailbox_.launches.claim();
+  if (entry == nullptr) {
+    cancel(bracket, flag::kPoolEmpty);
+  } else if (record_end(bracket, now)) {
+    *entry = bracket;
+    mailbox_.launches.publish_done();
+  }
+}
+
 void Brackets::close_late(Bracket& bracket, Ticks now) noexcept {
-  const GpuContext& context = *bracket.launch.context;
+  const GpuContext& context = *bracket.context;
   if (!context.is_usable()) {
     cancel(bracket);
     return;
@@ -53,7 +66,7 @@ void Brackets::close_late(Bracket& bracket, Ticks now) noexcept {
   const gpu::ContextScope scope(driver_, is_current(context) ? nullptr : context.handle());
   bracket.needs_push = false;
   Bracket probe = bracket;
-  if (can_record(probe)) {
+  if (can_record(probe, context, bracket.stream)) {
     close(bracket, now);
   } else {
     cancel(bracket);
@@ -61,18 +74,17 @@ void Brackets::close_late(Bracket& bracket, Ticks now) noexcept {
 }
 
 void Brackets::cancel(Bracket& bracket, Flags why) noexcept {
-  LaunchEntry& launch = bracket.launch;
-  for (gpu::Event* event : {&launch.start, &launch.end}) {
+  for (gpu::Event* event : {&bracket.start, &bracket.end}) {
     if (*event != nullptr) {
-      give_event(*launch.context, kind_for(launch.watch), std::exchange(*event, nullptr));
+      give_event(*bracket.context, kind_for(bracket.watch), std::exchange(*event, nullptr));
     }
   }
-  launch.watch = Watch::unwatched;
+  bracket.watch = Watch::unwatched;
   bracket.flags = why;
   known_streams_ = {};
 }
 
-gpu::Event Brackets::refill_and_take(GpuContext& context, EventKind kind) noexcept {
+gpu::Event Brackets::take_event(GpuContext& context, EventKind kind) noexcept {
   switch_to(context);
   EventBatch*& batch = holding_.batches[static_cast<std::size_t>(kind)];
   if (batch != nullptr && batch->size == 0) {

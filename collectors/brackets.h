@@ -12,14 +12,7 @@ namespace nccltap {
 class Tracer;
 
 // The events around one launch on one stream.
-struct Bracket {
-  LaunchEntry launch{};
-  Flags flags = 0;
-  // Its context was not the current one.
-  bool needs_push = false;
-
-  [[nodiscard]] bool has_events() const { return launch.end != nullptr; }
-};
+using Bracket = LaunchEntry;
 
 // One thread's dealings with the driver: at most four calls a launch, and no lock. The path of an
 // ordinary launch is inline, below.
@@ -27,11 +20,20 @@ class Brackets {
  public:
   Brackets(Tracer& tracer, Mailbox& mailbox);
 
-  // Before NCCL launches. `launch.watch` then says what will be known.
+  // A bracket that is already in its place in the timer's queue, if that has room. No other may be
+  // closed before it is.
+  [[nodiscard]] Bracket& next_bracket() {
+    Bracket* slot = mailbox_.launches.claim();
+    return slot != nullptr ? *slot : spare_;
+  }
+
+  // Before NCCL launches. Its `watch` then says what will be known.
   void open(Bracket& bracket, std::int64_t id, GpuContext* context, gpu::Stream stream,
             bool is_picked, Ticks now);
   // After it has, and hands the launch to the timer.
-  void close(Bracket& bracket, Ticks now);
+  void close(Bracket& bracket, Ticks now) noexcept;
+  // For next_bracket(), which the timer owns afterwards: so the outcome is copied into the call.
+  void close_next(Bracket& bracket, Ticks now, CallEntry& call);
   // Likewise, but from a later call, when the thread's context and the stream may have changed.
   void close_late(Bracket& bracket, Ticks now) noexcept;
   // Leaves the launch unwatched.
@@ -41,6 +43,8 @@ class Brackets {
   void release_all() noexcept;
 
  private:
+  static constexpr unsigned kKnownStreamBits = 7;
+
   struct Holding {
     GpuContext* context = nullptr;
     std::array<EventBatch*, 2> batches{};
@@ -52,9 +56,11 @@ class Brackets {
   };
 
   [[nodiscard]] bool is_current(const GpuContext& context) const;
-  void open_here(Bracket& bracket, bool is_picked);
-  [[nodiscard]] bool can_record(Bracket& bracket);
-  [[nodiscard]] gpu::Event take_event(GpuContext& context, EventKind kind);
+  void open_here(Bracket& bracket, GpuContext& context, gpu::Stream stream, bool is_picked);
+  [[nodiscard]] bool record_end(Bracket& bracket, Ticks now);
+  [[nodiscard]] bool can_record(Bracket& bracket, const GpuContext& context, gpu::Stream stream);
+  [[nodiscard]] bool take_events(Bracket& bracket, GpuContext& context, EventKind kind,
+                                 bool wants_start);
 
   // The rare cases.
   void open_elsewhere(Bracket& bracket, bool is_picked) noexcept;
@@ -62,7 +68,7 @@ class Brackets {
   [[nodiscard]] bool ask_if_in_context(KnownStream& known, gpu::Stream stream,
                                        const GpuContext& context) const noexcept;
   [[nodiscard]] std::uint32_t cost_since(Ticks start) const noexcept;
-  [[nodiscard]] gpu::Event refill_and_take(GpuContext& context, EventKind kind) noexcept;
+  [[nodiscard]] gpu::Event take_event(GpuContext& context, EventKind kind) noexcept;
   void give_event(GpuContext& context, EventKind kind, gpu::Event event);
   void switch_to(GpuContext& context);
   static void release(Holding& holding);
@@ -72,23 +78,23 @@ class Brackets {
   Mailbox& mailbox_;
   bool measures_cost_;
   Holding holding_;
+  Bracket spare_{};
   std::array<Holding, 16> other_holdings_{};
   std::size_t next_to_replace_ = 0;
-  std::array<KnownStream, 128> known_streams_{};
+  std::array<KnownStream, 1U << kKnownStreamBits> known_streams_{};
 };
 
 [[gnu::always_inline]] inline void Brackets::open(Bracket& bracket, std::int64_t id,
                                                   GpuContext* context, gpu::Stream stream,
                                                   bool is_picked, Ticks now) {
-  // Field by field, here and in close(): a copy of the whole would stall on the stores just made.
-  LaunchEntry& launch = bracket.launch;
-  launch.id = id;
-  launch.context = context;
-  launch.stream = stream;
-  launch.start = nullptr;
-  launch.end = nullptr;
-  launch.opened = now;
-  launch.watch = journal::Watch::unwatched;
+  // Field by field: a copy of the whole would stall on the stores that built it.
+  bracket.id = id;
+  bracket.context = context;
+  bracket.stream = stream;
+  bracket.start = nullptr;
+  bracket.end = nullptr;
+  bracket.opened = now;
+  bracket.watch = journal::Watch::unwatched;
   bracket.flags = 0;
   bracket.needs_push = false;
   if (context == nullptr || !context->is_usable()) [[unlikely]] {
@@ -96,12 +102,12 @@ class Brackets {
   }
   // NCCL switches to its communicator's GPU by itself, so any context may be current.
   if (is_current(*context)) [[likely]] {
-    open_here(bracket, is_picked);
+    open_here(bracket, *context, stream, is_picked);
   } else {
     open_elsewhere(bracket, is_picked);
   }
   if (measures_cost_) [[unlikely]] {
-    bracket.launch.cost = cost_since(now);
+    bracket.cost = cost_since(now);
   }
 }
 
@@ -111,88 +117,89 @@ class Brackets {
   return current == context.handle();
 }
 
-[[gnu::always_inline]] inline void Brackets::open_here(Bracket& bracket, bool is_picked) {
-  if (!can_record(bracket)) [[unlikely]] {
+[[gnu::always_inline]] inline void Brackets::open_here(Bracket& bracket, GpuContext& context,
+                                                       gpu::Stream stream, bool is_picked) {
+  if (!can_record(bracket, context, stream)) [[unlikely]] {
     return;
   }
-  LaunchEntry& launch = bracket.launch;
-  GpuContext& context = *launch.context;
-  launch.watch = is_picked ? context.picked_watch() : journal::Watch::end_only;
-  const bool wants_start = launch.watch != journal::Watch::end_only;
-  const EventKind kind = kind_for(launch.watch);
-  launch.end = take_event(context, kind);
-  if (wants_start) {
-    launch.start = take_event(context, kind);
-  } else {
-    bracket.flags = flag::kUnsampled;
-  }
-  if (launch.end == nullptr || (wants_start && launch.start == nullptr)) [[unlikely]] {
+  const journal::Watch watch = is_picked ? context.picked_watch() : journal::Watch::end_only;
+  const bool wants_start = watch != journal::Watch::end_only;
+  bracket.watch = watch;
+  if (!take_events(bracket, context, kind_for(watch), wants_start)) [[unlikely]] {
     cancel(bracket, flag::kPoolEmpty);
-  } else if (wants_start && driver_.record(launch.start, launch.stream) != gpu::kSuccess)
-      [[unlikely]] {
+  } else if (!wants_start) {
+    bracket.flags = flag::kUnsampled;
+  } else if (driver_.record(bracket.start, stream) != gpu::kSuccess) [[unlikely]] {
     cancel(bracket);
   }
 }
 
 // An event recorded during capture would become part of the job's graph.
-[[gnu::always_inline]] inline bool Brackets::can_record(Bracket& bracket) {
-  LaunchEntry& launch = bracket.launch;
+[[gnu::always_inline]] inline bool Brackets::can_record(Bracket& bracket, const GpuContext& context,
+                                                        gpu::Stream stream) {
   int capture_status = 0;
-  if (driver_.is_capturing(launch.stream, &capture_status) != gpu::kSuccess) [[unlikely]] {
+  if (driver_.is_capturing(stream, &capture_status) != gpu::kSuccess) [[unlikely]] {
     return false;
   }
   if (capture_status != 0) [[unlikely]] {
-    launch.watch = journal::Watch::captured;
+    bracket.watch = journal::Watch::captured;
     return false;
   }
-  if (gpu::is_default_stream(launch.stream)) {
+  const std::uintptr_t hash = reinterpret_cast<std::uintptr_t>(stream) * 0x9e3779b97f4a7c15;
+  KnownStream& known = known_streams_[hash >> (64 - kKnownStreamBits)];
+  if (known.stream == stream && known.context == &context) [[likely]] {
     return true;
   }
-  const std::uintptr_t hash = reinterpret_cast<std::uintptr_t>(launch.stream) * 0x9e3779b97f4a7c15;
-  KnownStream& known = known_streams_[(hash >> 32) % known_streams_.size()];
-  return (known.stream == launch.stream && known.context == launch.context) ||
-         ask_if_in_context(known, launch.stream, *launch.context);
+  return ask_if_in_context(known, stream, context);
 }
 
-[[gnu::always_inline]] inline gpu::Event Brackets::take_event(GpuContext& context, EventKind kind) {
+[[gnu::always_inline]] inline bool Brackets::take_events(Bracket& bracket, GpuContext& context,
+                                                         EventKind kind, bool wants_start) {
   EventBatch* batch = holding_.batches[static_cast<std::size_t>(kind)];
-  if (holding_.context != &context || batch == nullptr || batch->size == 0) [[unlikely]] {
-    return refill_and_take(context, kind);
+  if (holding_.context != &context || batch == nullptr || batch->size < 2) [[unlikely]] {
+    bracket.end = take_event(context, kind);
+    bracket.start = wants_start ? take_event(context, kind) : nullptr;
+    return bracket.end != nullptr && (!wants_start || bracket.start != nullptr);
   }
-  return batch->events[--batch->size];
+  std::uint32_t left = batch->size;
+  bracket.end = batch->events[--left];
+  if (wants_start) {
+    bracket.start = batch->events[--left];
+  }
+  batch->size = left;
+  return true;
 }
 
-[[gnu::always_inline]] inline void Brackets::close(Bracket& bracket, Ticks now) {
-  if (!bracket.has_events()) [[unlikely]] {
-    return;
+[[gnu::always_inline]] inline void Brackets::close_next(Bracket& bracket, Ticks now,
+                                                        CallEntry& call) {
+  bool hands_over = false;
+  if (&bracket == &spare_) [[unlikely]] {
+    close(bracket, now);
+  } else {
+    hands_over = bracket.has_events() && record_end(bracket, now);
   }
-  const LaunchEntry& launch = bracket.launch;
-  LaunchEntry* entry = mailbox_.launches.claim();
-  if (entry == nullptr) [[unlikely]] {
-    cancel(bracket, flag::kPoolEmpty);
-    return;
+  call.watch = bracket.watch;
+  call.flags = call.first_flags | bracket.flags;
+  if (hands_over) [[likely]] {
+    mailbox_.launches.publish_done();
   }
+}
+
+[[gnu::always_inline]] inline bool Brackets::record_end(Bracket& bracket, Ticks now) {
   // An abort from another thread may have ended the context's last communicator meanwhile.
   const bool is_recorded =
-      launch.context->is_usable() &&
-      (bracket.needs_push ? record_end_elsewhere(launch)
-                          : driver_.record(launch.end, launch.stream) == gpu::kSuccess);
+      bracket.context->is_usable() &&
+      (bracket.needs_push ? record_end_elsewhere(bracket)
+                          : driver_.record(bracket.end, bracket.stream) == gpu::kSuccess);
   if (!is_recorded) [[unlikely]] {
     cancel(bracket);
-    return;
+    return false;
   }
-  entry->id = launch.id;
-  entry->context = launch.context;
-  entry->stream = launch.stream;
-  entry->start = launch.start;
-  entry->end = launch.end;
-  entry->opened = launch.opened;
-  entry->closed = now;
-  entry->watch = launch.watch;
+  bracket.closed = now;
   if (measures_cost_) [[unlikely]] {
-    entry->cost = launch.cost + cost_since(now);
+    bracket.cost += cost_since(now);
   }
-  mailbox_.launches.publish_done();
+  return true;
 }
 
 }  // namespace nccltap

@@ -27,9 +27,12 @@ void Caller::enter_thread() {
 
 void Caller::leave_thread() noexcept {
   shielded([this] {
-    if (entry_ != nullptr) {
-      // Cancelled inside NCCL.
-      end_data(nccl::kInvalidUsage);
+    if (CallEntry* entry = mailbox_.calls.begun()) {
+      // The thread was cancelled inside NCCL.
+      entry->end = tracer_.clock.ticks();
+      entry->flags = entry->first_flags;
+      entry->watch = Watch::unwatched;
+      mailbox_.calls.publish_done();
     }
     for (Group& group : groups_) {
       group.depth = 0;
@@ -52,9 +55,9 @@ CommState* Caller::prepare_slowly(const nccl::Library& library, nccl::Comm handl
   return comm;
 }
 
-void Caller::announce(CallEntry& entry, const DataCall& call) noexcept {
-  if (plugin_ != nullptr && claim_.comm != nullptr && claim_.comm->is_ready()) {
-    shielded([&] { plugin_->expect(entry, call, *claim_.comm); });
+void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
+  if (plugin_ != nullptr && comm != nullptr && comm->is_ready()) {
+    shielded([&] { plugin_->expect(entry, call, *comm); });
   }
   if (tracer_.nvtx.are_heard()) {
     tracer_.nvtx.push(call.op, entry.id);
@@ -67,61 +70,84 @@ void Caller::keep_for_replays(std::int64_t id) noexcept {
   }
 }
 
-void Caller::end_dropped(nccl::Result result) noexcept {
-  if (nccl::failed(result)) {
-    claim_.give_back();
-  } else if (Group& group = groups_[library_->index]; group.depth > 0) {
-    shielded([&] { group.dropped.push_back(claim_); });
-  }
-}
-
-void Caller::end_grouped(CallEntry& entry) noexcept {
-  entry.watch = Watch::unwatched;
-  shielded([&] {
-    Group& group = groups_[library_->index];
-    const std::int64_t leader = group.add(entry.id, claim_, entry.stream, is_picked_);
-    entry.group_distance = static_cast<std::uint32_t>(entry.id - group.members.front().id);
-    entry.launch_distance = static_cast<std::uint32_t>(entry.id - leader);
-    entry.watch = Watch::grouped;
-  });
-}
-
-void Caller::end_unusually(CallEntry& entry, nccl::Result result) noexcept {
-  entry.result = result;
-  if (result == nccl::kInProgress) {
-    claim_.keep();
-    entry.watch = bracket_.has_events() ? Watch::unwatched : bracket_.launch.watch;
-    shielded([&] {
-      if (bracket_.has_events()) {
-        deferred_.add({.bracket = bracket_,
-                       .first_id = entry.id,
-                       .group_first_id = entry.id,
-                       .group_last_id = entry.id,
-                       .stream = entry.stream},
-                      {claim_.comm});
-        entry.watch = Watch::deferred;
-      } else {
-        entry.flags |= bracket_.flags;
-      }
-    });
+void Caller::end_otherwise(Flight flight, nccl::Result result) noexcept {
+  if (flight.entry == nullptr) {
+    if (nccl::failed(result)) {
+      flight.claim.give_back();
+    } else if (Group& group = groups_[flight.library->index]; group.depth > 0) {
+      shielded([&] { group.dropped.push_back(flight.claim); });
+    }
     return;
   }
+  CallEntry& entry = *flight.entry;
+  if (result == nccl::kSuccess && flight.bracket != nullptr) {
+    flight.claim.keep();
+    end_launched(flight);
+  } else {
+    entry.end = tracer_.clock.ticks();
+    entry.flags = entry.first_flags;
+    entry.watch = Watch::unwatched;
+    shielded([&] {
+      if (nccl::failed(result)) {
+        end_rejected(flight, result);
+      } else if (flight.bracket == nullptr) {
+        end_grouped(flight);
+      } else {
+        end_deferred(flight);
+      }
+    });
+  }
+  mailbox_.calls.publish_done();
+  if (tracer_.nvtx.are_heard()) {
+    tracer_.nvtx.pop();
+  }
+}
+
+void Caller::end_grouped(const Flight& flight) {
+  CallEntry& entry = *flight.entry;
+  Group& group = groups_[flight.library->index];
+  const std::int64_t leader = group.add(entry.id, flight.claim, entry.stream, flight.is_picked);
+  entry.group_distance = static_cast<std::uint32_t>(entry.id - group.members.front().id);
+  entry.launch_distance = static_cast<std::uint32_t>(entry.id - leader);
+  entry.watch = Watch::grouped;
+}
+
+void Caller::end_deferred(const Flight& flight) {
+  CallEntry& entry = *flight.entry;
+  const Bracket& bracket = *flight.bracket;
+  flight.claim.keep();
+  if (!bracket.has_events()) {
+    entry.watch = bracket.watch;
+    entry.flags |= bracket.flags;
+    return;
+  }
+  deferred_.add({.bracket = bracket,
+                 .first_id = entry.id,
+                 .group_first_id = entry.id,
+                 .group_last_id = entry.id,
+                 .stream = entry.stream},
+                {flight.claim.comm});
+  entry.watch = Watch::deferred;
+}
+
+void Caller::end_rejected(const Flight& flight, nccl::Result result) {
+  CallEntry& entry = *flight.entry;
+  entry.result = result;
   entry.watch = Watch::rejected;
   entry.flags = 0;
-  claim_.give_back();
-  if (!joins_group_) {
-    brackets_.cancel(bracket_);
+  flight.claim.give_back();
+  if (flight.bracket != nullptr) {
+    brackets_.cancel(*flight.bracket);
   }
-  shielded([&] {
-    tracer_.ledger.add_failure(entry.id, last_error_of(*library_));
-    if (plugin_ != nullptr) {
-      plugin_->forget(entry.id);
-    }
-  });
+  tracer_.ledger.add_failure(entry.id, last_error_of(*flight.library));
+  if (plugin_ != nullptr) {
+    plugin_->forget(entry.id);
+  }
 }
 
 std::optional<std::int64_t> Caller::row_in_progress() const {
-  return entry_ != nullptr ? std::optional(entry_->id) : std::nullopt;
+  const CallEntry* entry = mailbox_.calls.begun();
+  return entry != nullptr ? std::optional(entry->id) : std::nullopt;
 }
 
 const nccl::Library* Caller::other_open_group(const nccl::Library& library) const noexcept {
@@ -155,7 +181,7 @@ void Caller::begin_group_end(const nccl::Library& library, Op op) noexcept {
   }
   if (plugin_ != nullptr) [[unlikely]] {
     for (const Group::Member& member : group.members) {
-      if (group.launches[member.launch].bracket.launch.watch == Watch::captured) {
+      if (group.launches[member.launch].bracket.watch == Watch::captured) {
         keep_for_replays(member.id);
       }
     }
@@ -200,7 +226,7 @@ void Caller::launch_group(Group& group, nccl::Result result, Ticks now) {
       post_launch(mailbox_, launch, Watch::deferred, now);
     } else {
       brackets_.close(launch.bracket, now);
-      post_launch(mailbox_, launch, launch.bracket.launch.watch, now);
+      post_launch(mailbox_, launch, launch.bracket.watch, now);
     }
   }
   for (const Group::Member& member : group.members) {

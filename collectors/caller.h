@@ -17,6 +17,18 @@ namespace nccltap {
 class Plugin;
 class Tracer;
 
+// A call that moves data, from before NCCL gets it until it returns.
+struct Flight {
+  // The copy of NCCL that owns the communicator.
+  const nccl::Library* library = nullptr;
+  // Null if the queue had no room for it.
+  CallEntry* entry = nullptr;
+  // Null if it joins a group.
+  Bracket* bracket = nullptr;
+  Claim claim;
+  bool is_picked = false;
+};
+
 // One of the job's threads. Each wrapper calls a `begin`, then NCCL, then the matching `end`.
 // In steady state nothing here locks, allocates or enters the kernel.
 class alignas(kCacheLine) Caller {
@@ -26,9 +38,9 @@ class alignas(kCacheLine) Caller {
   void enter_thread();
   void leave_thread() noexcept;
 
-  // These two are in data_path.h. Returns the copy of NCCL that owns the communicator.
-  inline const nccl::Library& begin_data(const nccl::Library& library, const DataCall& call);
-  inline void end_data(nccl::Result result);
+  // These two are in data_path.h.
+  inline Flight begin_data(const nccl::Library& library, const DataCall& call);
+  inline void end_data(const Flight& flight, nccl::Result result);
 
   void begin_setup(const nccl::Library& library, const SetupCall& call) noexcept;
   void end_setup(nccl::Result result) noexcept;
@@ -59,12 +71,13 @@ class alignas(kCacheLine) Caller {
  private:
   [[nodiscard]] CommState* prepare_slowly(const nccl::Library& library, nccl::Comm handle,
                                           nccl::Stream stream) noexcept;
-  [[nodiscard]] inline std::int64_t claim_sequence(CommState* comm, const DataCall& call);
-  void announce(CallEntry& entry, const DataCall& call) noexcept;
+  void announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept;
   void keep_for_replays(std::int64_t id) noexcept;
-  void end_dropped(nccl::Result result) noexcept;
-  void end_grouped(CallEntry& entry) noexcept;
-  void end_unusually(CallEntry& entry, nccl::Result result) noexcept;
+  inline void end_launched(const Flight& flight);
+  void end_otherwise(Flight flight, nccl::Result result) noexcept;
+  void end_grouped(const Flight& flight);
+  void end_deferred(const Flight& flight);
+  void end_rejected(const Flight& flight, nccl::Result result);
   void launch_group(Group& group, nccl::Result result, Ticks now);
   void drop_group(Group& group, journal::Watch watch, nccl::Result result, Ticks now);
 
@@ -76,14 +89,8 @@ class alignas(kCacheLine) Caller {
   RowIds ids_;
   std::int32_t thread_ = 0;
 
-  // The call in progress. NCCL's calls to itself are not traced, so there is only one.
+  // The set-up call or group end in progress. NCCL's calls to itself are not traced.
   const nccl::Library* library_ = nullptr;
-  // Null if the queue had no room for it.
-  CallEntry* entry_ = nullptr;
-  Claim claim_;
-  bool is_picked_ = false;
-  bool joins_group_ = false;
-  Bracket bracket_;
   std::vector<OpenSetup> setups_;
 
   Brackets brackets_;

@@ -41,11 +41,13 @@ class ChunkQueue {
     }
     return next_;
   }
-  void publish_begun() { steps_.store((2 * produced_) + 1, std::memory_order_release); }
+  void publish_begun() { steps_.store(own_steps() + 1, std::memory_order_release); }
   void publish_done() {
     ++next_;
-    steps_.store(2 * ++produced_, std::memory_order_release);
+    steps_.store((own_steps() | 1) + 1, std::memory_order_release);
   }
+
+  [[nodiscard]] Entry* begun() const { return own_steps() % 2 == 1 ? next_ : nullptr; }
 
   // The consumer's side.
 
@@ -70,6 +72,8 @@ class ChunkQueue {
 
  private:
   static constexpr std::size_t kLookAhead = 8 * kCacheLine;
+
+  [[nodiscard]] std::uint64_t own_steps() const { return steps_.load(std::memory_order_relaxed); }
 
   [[gnu::noinline]] bool add_chunk() {
     Chunk<Entry>* chunk = pool_.take();
@@ -97,7 +101,7 @@ class ChunkQueue {
 
   alignas(kCacheLine) Entry* next_ = nullptr;
   Entry* end_ = nullptr;
-  std::uint64_t produced_ = 0;
+  // Two for each entry.
   std::atomic<std::uint64_t> steps_{0};
   Chunk<Entry>* tail_ = nullptr;
   Chunk<Entry>* first_ = nullptr;

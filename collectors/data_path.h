@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include "collectors/caller.h"
 #include "collectors/sampling.h"
 #include "collectors/tracer.h"
@@ -33,25 +31,44 @@ namespace nccltap {
                              : transfer_key(comm.sample_key, call.peer, rank);
 }
 
-[[gnu::always_inline]] inline const nccl::Library& Caller::begin_data(const nccl::Library& library,
-                                                                      const DataCall& call) {
-  CommState* comm = tracer_.comms.find(call.comm);
+// Even a call that is dropped takes its number, so that the next ones still match other ranks'.
+[[nodiscard, gnu::always_inline]] inline Claim claim_on(CommState* comm, const DataCall& call) {
+  const Kind kind = kind_of(call.op);
+  if (comm == nullptr) [[unlikely]] {
+    return {};
+  }
+  if (kind == Kind::p2p) {
+    return {.comm = comm, .sequence = comm->transfers(call.op, call.peer)};
+  }
+  const std::uint32_t bit = 1U << static_cast<unsigned>(call.op);
+  return {.comm = comm,
+          .sequence = kind == Kind::coll ? &comm->collectives : &comm->one_sided,
+          .first_use = bit & ~comm->ops_used.load(std::memory_order_relaxed)};
+}
+
+[[gnu::always_inline]] inline Flight Caller::begin_data(const nccl::Library& library,
+                                                        const DataCall& call) {
+  Tracer& tracer = tracer_;
+  ChunkQueue<CallEntry>& queue = mailbox_.calls;
+  const Ticks start = tracer.clock.ticks();
+  CommState* comm = tracer.comms.find(call.comm);
   if (comm == nullptr || !comm->is_ready() || deferred_.any()) [[unlikely]] {
     comm = prepare_slowly(library, call.comm, call.stream);
   }
-  const nccl::Library& owner = comm != nullptr ? *comm->library : library;
-  library_ = &owner;
-  const std::int64_t seq = claim_sequence(comm, call);
-
-  const Ticks start = tracer_.clock.ticks();
+  Flight flight{.library = comm != nullptr ? comm->library : &library,
+                .claim = claim_on(comm, call)};
+  const std::int64_t seq =
+      flight.claim.sequence != nullptr ? flight.claim.sequence->take() : journal::kNone;
   // A dropped call takes an id too, so that the hole shows where records are missing.
   const std::int64_t id = ids_.take(start);
-  entry_ = mailbox_.calls.claim();
-  if (entry_ == nullptr) [[unlikely]] {
+  flight.entry = queue.claim();
+  if (flight.entry == nullptr) [[unlikely]] {
     Mailbox::count_one(mailbox_.calls_dropped);
-    return owner;
+    return flight;
   }
-  CallEntry& entry = *entry_;
+
+  const bool is_first = kind_of(call.op) == Kind::p2p ? seq == 0 : flight.claim.first_use != 0;
+  CallEntry& entry = *flight.entry;
   entry.id = id;
   entry.start = start;
   entry.count = call.count;
@@ -63,69 +80,43 @@ namespace nccltap {
   entry.dtype = call.dtype;
   entry.replay = 0;
   entry.op = call.op;
-  entry.redop = redop_of(call.redop);
   entry.plugin = 0;
-  const bool is_first = kind_of(call.op) == Kind::p2p ? seq == 0 : claim_.first_use != 0;
+  entry.redop = redop_of(call.redop);
   entry.first_flags = is_first ? flag::kFirstUse : 0;
   if (has_listeners_) [[unlikely]] {
     // A copy, so that the arguments can otherwise stay in registers.
-    announce(entry, DataCall(call));
+    announce(entry, DataCall(call), comm);
   }
   // The call that never returns is the one that matters.
-  mailbox_.calls.publish_begun();
+  queue.publish_begun();
 
-  const unsigned shift = tracer_.sample_shift.load(std::memory_order_relaxed);
-  is_picked_ = shift == 0 || seq < 0 || is_picked(sample_key_of(*comm, call), seq, shift);
-  joins_group_ = groups_[owner.index].depth > 0 && !bypasses_groups(comm, call.op);
-  if (!joins_group_) {
+  const unsigned shift = tracer.sample_shift.load(std::memory_order_relaxed);
+  flight.is_picked = shift == 0 || seq < 0 || is_picked(sample_key_of(*comm, call), seq, shift);
+  if (groups_[flight.library->index].depth == 0 || bypasses_groups(comm, call.op)) [[likely]] {
     GpuContext* context = comm != nullptr ? comm->context.load(std::memory_order_acquire) : nullptr;
-    brackets_.open(bracket_, id, context, call.stream, is_picked_, start);
-    if (bracket_.launch.watch == journal::Watch::captured) [[unlikely]] {
+    flight.bracket = &brackets_.next_bracket();
+    brackets_.open(*flight.bracket, id, context, call.stream, flight.is_picked, start);
+    if (flight.bracket->watch == journal::Watch::captured) [[unlikely]] {
       keep_for_replays(id);
     }
   }
-  return owner;
+  return flight;
 }
 
-// Even a call that is dropped takes its number, so that the next ones still match other ranks'.
-[[gnu::always_inline]] inline std::int64_t Caller::claim_sequence(CommState* comm,
-                                                                  const DataCall& call) {
-  const Kind kind = kind_of(call.op);
-  Claim claim{.comm = comm};
-  if (comm != nullptr && kind == Kind::p2p) {
-    claim.sequence = comm->transfers(call.op, call.peer);
-  } else if (comm != nullptr) {
-    claim.sequence = kind == Kind::coll ? &comm->collectives : &comm->one_sided;
-    const std::uint32_t bit = 1U << static_cast<unsigned>(call.op);
-    claim.first_use = bit & ~comm->ops_used.load(std::memory_order_relaxed);
-  }
-  claim_ = claim;
-  return claim.sequence != nullptr ? claim.sequence->take() : journal::kNone;
-}
-
-[[gnu::always_inline]] inline void Caller::end_data(nccl::Result result) {
-  if (entry_ == nullptr) [[unlikely]] {
-    end_dropped(result);
-    return;
-  }
-  CallEntry& entry = *std::exchange(entry_, nullptr);
-  const Ticks end = tracer_.clock.ticks();
-  entry.end = end;
-  entry.flags = entry.first_flags;
-  if (result == nccl::kSuccess && !joins_group_) [[likely]] {
-    claim_.keep();
-    brackets_.close(bracket_, end);
-    entry.watch = bracket_.launch.watch;
-    entry.flags |= bracket_.flags;
-  } else if (joins_group_ && !nccl::failed(result)) {
-    end_grouped(entry);
+[[gnu::always_inline]] inline void Caller::end_data(const Flight& flight, nccl::Result result) {
+  if (flight.bracket == nullptr || result != nccl::kSuccess || has_listeners_ ||
+      flight.claim.first_use != 0) [[unlikely]] {
+    end_otherwise(flight, result);
   } else {
-    end_unusually(entry, result);
+    end_launched(flight);
+    mailbox_.calls.publish_done();
   }
-  mailbox_.calls.publish_done();
-  if (has_listeners_ && tracer_.nvtx.are_heard()) [[unlikely]] {
-    tracer_.nvtx.pop();
-  }
+}
+
+[[gnu::always_inline]] inline void Caller::end_launched(const Flight& flight) {
+  const Ticks end = tracer_.clock.ticks();
+  flight.entry->end = end;
+  brackets_.close_next(*flight.bracket, end, *flight.entry);
 }
 
 }  // namespace nccltap

@@ -52,6 +52,11 @@ struct LaunchEntry {
   // What both cost the caller, where sampling needs to know.
   std::uint32_t cost;
   journal::Watch watch;
+  // The caller's own, until it hands the launch over.
+  Flags flags;
+  bool needs_push;
+
+  [[nodiscard]] bool has_events() const { return end != nullptr; }
 };
 
 // From any thread to the writer: a Launch, Progress or Kernel record.

@@ -98,7 +98,7 @@ void DeferredLaunches::close(StreamLaunch& launch, Flags flags) {
   if (launch.bracket.has_events()) {
     launch.bracket.flags |= flags;
   }
-  post_launch(mailbox_, launch, launch.bracket.launch.watch, now);
+  post_launch(mailbox_, launch, launch.bracket.watch, now);
 }
 
 void DeferredLaunches::abandon(Waiting& waiting, bool may_be_stuck) {

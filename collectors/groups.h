@@ -30,7 +30,7 @@ struct Claim {
 
 // The calls on one stream that NCCL launches together.
 struct StreamLaunch {
-  Bracket bracket;
+  Bracket bracket{};
   std::int64_t first_id = 0;
   std::int64_t group_first_id = 0;
   std::int64_t group_last_id = 0;

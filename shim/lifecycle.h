@@ -15,6 +15,8 @@ namespace nccltap::shim {
 
 struct ThreadState {
   CallerRoute last_route;
+  // Hands an export's return address to its slow path.
+  const void* called_from = nullptr;
   // While a traced call is inside NCCL, which calls its own public functions.
   const Route* inside = nullptr;
   Caller* caller = nullptr;

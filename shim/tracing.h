@@ -25,13 +25,13 @@ struct TraceData {
     if (caller == nullptr) [[unlikely]] {
       return real(route);
     }
-    const nccl::Library& owner = caller->begin_data(*route.library, call);
+    const Flight flight = caller->begin_data(*route.library, call);
     // A tail call hides who calls, so the route can be another copy's. The handle never is.
-    if (&owner != route.library) [[unlikely]] {
-      this_thread.inside = &route_to(owner);
+    if (flight.library != route.library) [[unlikely]] {
+      this_thread.inside = &route_to(*flight.library);
     }
     const nccl::Result result = real(*this_thread.inside);
-    caller->end_data(result);
+    caller->end_data(flight, result);
     return result;
   }
 };

@@ -22,24 +22,28 @@ using nccl::WaitSignalDescriptor;
 
 namespace {
 
-[[gnu::noinline]] const Route* find_route(const void* caller, Api api) noexcept {
-  this_thread.last_route = route_for_caller(caller, api);
-  return this_thread.last_route.route;
+// A new object begins with one of these, so they look whether an old one has gone.
+template <typename Tracing>
+constexpr bool kRechecksCallers =
+    std::is_same_v<Tracing, TraceSetup> || std::is_same_v<Tracing, TraceUniqueId>;
+
+template <typename Tracing>
+[[gnu::always_inline]] inline bool knows_route(const void* caller) {
+  return !kRechecksCallers<Tracing> && this_thread.inside == nullptr &&
+         this_thread.last_route.covers(caller);
 }
 
-// NCCL's calls to itself go back to the copy that made them.
 template <typename Tracing>
-[[gnu::always_inline]] inline const Route* route_from(const void* caller, Api api) {
-  if (this_thread.inside != nullptr) [[unlikely]] {
+const Route* find_route(const void* caller, Api api) noexcept {
+  // NCCL's calls to itself go back to the copy that made them.
+  if (this_thread.inside != nullptr) {
     return this_thread.inside;
   }
-  if constexpr (std::is_same_v<Tracing, TraceSetup> || std::is_same_v<Tracing, TraceUniqueId>) {
+  if (kRechecksCallers<Tracing>) {
     recheck_callers();
   }
-  if (this_thread.last_route.covers(caller)) [[likely]] {
-    return this_thread.last_route.route;
-  }
-  return find_route(caller, api);
+  this_thread.last_route = route_for_caller(caller, api);
+  return this_thread.last_route.route;
 }
 
 // Our export satisfied a weak reference, or a lazy one that would have ended the job.
@@ -61,11 +65,10 @@ bool passes_through(const Route& route) {
          route.library == nullptr;
 }
 
+// The route comes in `inside`, not as an argument, so that an entry can simply jump here.
 template <typename Tracing, typename Real>
-[[gnu::always_inline]] inline Result trace(const Route& route, const typename Tracing::Call& call,
-                                           Real real) {
-  this_thread.inside = &route;
-  const Result result = Tracing::run(route, call, real);
+[[gnu::always_inline]] inline Result trace(const typename Tracing::Call& call, Real real) {
+  const Result result = Tracing::run(*this_thread.inside, call, real);
   this_thread.inside = nullptr;
   return result;
 }
@@ -84,14 +87,22 @@ auto addresses_of(Functions*... functions) {
 #define NCCLTAP_AS_BODY(name, Tracing, parameters, arguments, ...)                                \
   struct name##Wrapper {                                                                          \
     static constexpr Api kApi = find_api(#name).value_or(0);                                      \
-    [[gnu::noinline]] static Result traced(NCCLTAP_PREPEND(const Route& route, parameters)) {     \
-      return trace<Tracing>(route, {__VA_ARGS__}, [&](const Route& onward) {                      \
+    [[gnu::noinline]] static Result traced parameters {                                           \
+      return trace<Tracing>({__VA_ARGS__}, [&](const Route& onward) {                             \
         return call_real<kApi>(NCCLTAP_PREPEND(onward, arguments));                               \
       });                                                                                         \
     }                                                                                             \
     [[gnu::always_inline]] static Result enter(NCCLTAP_PREPEND(const Route& route, parameters)) { \
-      return passes_through(route) ? call_real<kApi>(NCCLTAP_PREPEND(route, arguments))           \
-                                   : traced(NCCLTAP_PREPEND(route, arguments));                   \
+      if (passes_through(route)) {                                                                \
+        return call_real<kApi>(NCCLTAP_PREPEND(route, arguments));                                \
+      }                                                                                           \
+      this_thread.inside = &route;                                                                \
+      return traced arguments;                                                                    \
+    }                                                                                             \
+    [[gnu::noinline]] static Result enter_slowly parameters {                                     \
+      const Route* route =                                                                        \
+          find_route<Tracing>(std::exchange(this_thread.called_from, nullptr), kApi);             \
+      return route != nullptr ? enter(NCCLTAP_PREPEND(*route, arguments)) : refuse(kApi);         \
     }                                                                                             \
     template <std::size_t Slot>                                                                   \
     static Result enter_by_slot parameters {                                                      \
@@ -112,11 +123,14 @@ void* entry_in_slot(std::size_t slot) {
 
 }  // namespace
 
-#define NCCLTAP_AS_EXPORT(name, Tracing, parameters, arguments, ...)                            \
-  extern "C" [[gnu::visibility("default")]] Result name parameters {                            \
-    const Route* route = route_from<Tracing>(__builtin_return_address(0), name##Wrapper::kApi); \
-    return route != nullptr ? name##Wrapper::enter(NCCLTAP_PREPEND(*route, arguments))          \
-                            : refuse(name##Wrapper::kApi);                                      \
+#define NCCLTAP_AS_EXPORT(name, Tracing, parameters, arguments, ...)                          \
+  extern "C" [[gnu::visibility("default")]] Result name parameters {                          \
+    const void* const caller = __builtin_return_address(0);                                   \
+    if (knows_route<Tracing>(caller)) [[likely]] {                                            \
+      return name##Wrapper::enter(NCCLTAP_PREPEND(*this_thread.last_route.route, arguments)); \
+    }                                                                                         \
+    this_thread.called_from = caller;                                                         \
+    return name##Wrapper::enter_slowly arguments;                                             \
   }
 NCCLTAP_CALLS(NCCLTAP_AS_EXPORT)
 

@@ -91,6 +91,7 @@ def test_a_file_size_limit_raises_no_signal(tmp_path):
 def test_a_write_that_never_returns(tmp_path):
     job = with_faulty_disk(tmp_path, log="")
     with job.playing("init size=2\npause\nAllReduce times=200000" + WORK + "pause"):
+        wait_until(job.journal_rows, "the journal")
         (tmp_path / "stall").touch()
         wait_until((tmp_path / "struck").exists, "a stalled write")
         job.resume()
@@ -103,6 +104,7 @@ def test_a_write_that_never_returns(tmp_path):
 def test_calls_dropped_during_a_stall_are_counted(tmp_path):
     job = with_faulty_disk(tmp_path, log="", settings={"export": "csv"})
     with job.playing("init size=2\npause\nAllReduce times=100000\nsync\npause\nAllGather\nsync"):
+        wait_until(job.journal_rows, "the journal")
         (tmp_path / "stall").touch()
         wait_until((tmp_path / "struck").exists, "a stalled write")
         job.resume()
