@@ -10,7 +10,6 @@ namespace {
 // Long enough to average the brackets' error away, short enough to follow the GPU's temperature.
 constexpr std::size_t kHistory = 32;
 constexpr double kRateWander = 1e-6;
-constexpr double kGoodRateError = 20e-6;
 // Beyond this, one of the clocks has jumped.
 constexpr double kLargestDrift = 0.02;
 constexpr std::int64_t kEventResolution = 500;
@@ -23,10 +22,6 @@ double rounding_of(double ns) {
 
 std::int64_t to_ns(float milliseconds) {
   return std::llround(static_cast<double>(milliseconds) * 1e6);
-}
-
-bool AnchorFit::knows_rate() const {
-  return rate_error_ < kGoodRateError;
 }
 
 bool AnchorFit::is_improved_by(Estimate bracket) const {

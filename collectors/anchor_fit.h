@@ -23,8 +23,6 @@ class AnchorFit {
  public:
   [[nodiscard]] bool has_anchor() const { return !history_.empty(); }
   [[nodiscard]] std::int64_t anchor_time() const { return history_.back().host.time; }
-  // Until then, anchors are worth taking more often.
-  [[nodiscard]] bool knows_rate() const;
 
   // Whether it is tighter than what the newest anchor can say of that moment.
   [[nodiscard]] bool is_improved_by(Estimate bracket) const;

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.loading.once import once
 from tests.loading.platforms import PLATFORMS, Host
+from tests.support.once import once
 
 EVERY_PLATFORM = [
     pytest.param(name, marks=[] if name == "native" else [pytest.mark.release])

@@ -5,9 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.loading import elf
 from tests.loading.platforms import PLATFORMS, TRACER, workload_calls
-from tests.support import tools
+from tests.support import elf, tools
 from tests.support.tracing import Job
 
 COLLECTIVES = [

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.loading.once import once
 from tests.pytorch.launches import LAUNCHES
+from tests.support.once import once
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from tests.loading import elf
-from tests.support import tools, tracing
+from tests.support import elf, tools, tracing
 
 pytestmark = pytest.mark.release
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.loading.once import once
 from tests.support import tools, tracing
+from tests.support.once import once
 
 pytestmark = pytest.mark.release
 

@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+#include <thread>
+
+#include "catch_compat.h"
+#include "collectors/anchor_fit.h"
+#include "collectors/chunk_queue.h"
+#include "collectors/gpu_timer_fit.h"
+#include "collectors/sampling.h"
+#include "model/numbers.h"
+
+namespace nccltap {
+namespace {
+
+// What the driver says of two moments on the host's clock.
+float elapsed_ms(std::int64_t from, std::int64_t to, double drift) {
+  return static_cast<float>(static_cast<double>(to - from) * (1 + drift) / kMillisecond);
+}
+
+TEST_CASE("anchors place events within 50 us for a day at 50 ppm, with minutes blocked") {
+  constexpr double kDrift = 50e-6;
+  std::mt19937 random(1);
+  std::uniform_int_distribution<std::int64_t> slack(500, 8 * kMicrosecond);
+  AnchorFit fit;
+  std::int64_t anchor = 0;
+  std::int64_t worst = 0;
+  int dishonest = 0;
+  for (std::int64_t second = 0; second < 86'400; ++second) {
+    const std::int64_t fired = second * kSecond;
+    // For one minute of each hour, anchors wait behind a kernel, and are seen late.
+    const bool is_blocked = second % 3600 >= 3540;
+    const Estimate bracket = Estimate::between(
+        fired - slack(random), fired + (is_blocked ? 30 * kMillisecond : slack(random)));
+    if (fit.is_improved_by(bracket)) {
+      fit.add(bracket, elapsed_ms(anchor, fired, kDrift));
+      anchor = fired;
+    }
+    const std::int64_t event = fired + (900 * kMillisecond);
+    const Estimate placed = fit.place(elapsed_ms(anchor, event, kDrift));
+    dishonest += std::abs(placed.time - event) > placed.error ? 1 : 0;
+    // The first anchor alone cannot know the drift.
+    worst = second == 0 ? 0 : std::max(worst, std::abs(placed.time - event));
+  }
+  CHECK(worst < 50 * kMicrosecond);
+  CHECK(dishonest == 0);
+}
+
+TEST_CASE("a jump of one clock is not taken for drift") {
+  AnchorFit fit;
+  fit.add({.time = 0, .error = 1000}, std::nullopt);
+  fit.add({.time = kSecond, .error = 1000}, 5000.0F);
+  CHECK(fit.place(100.0F).time == kSecond + (100 * kMillisecond));
+}
+
+TEST_CASE("the plugin's clock is unsure after one late callback, and sure after many") {
+  constexpr std::int64_t kOffset = 7 * kSecond;
+  GpuTimerFit fit;
+  const auto run_kernel = [&](std::int64_t start, std::int64_t delay) {
+    fit.observe(start - kOffset, start + delay);
+    fit.observe_kernel(start - kOffset, start - kMillisecond, start + delay);
+    return fit.place(start - kOffset);
+  };
+  const Estimate first = run_kernel(10 * kSecond, 5 * kMillisecond);
+  CHECK(first.error >= first.time - (10 * kSecond));
+
+  Estimate last;
+  for (int kernel = 1; kernel <= 20; ++kernel) {
+    last = run_kernel((10 * kSecond) + (kernel * 10 * kMillisecond), 3 * kMicrosecond);
+  }
+  CHECK(last.time == (10 * kSecond) + (200 * kMillisecond) + (3 * kMicrosecond));
+  CHECK(last.error < 25 * kMicrosecond);
+}
+
+TEST_CASE("automatic sampling settles on the densest rate that costs under 1%") {
+  // Each second: 10,000 launches, at 5 us when timed and 0.3 us when not. One in 8 would cost
+  // 0.89%.
+  SampleGovernor governor;
+  unsigned shift = 0;
+  std::int64_t now = 0;
+  const auto run_for_a_second = [&](std::int64_t launches) {
+    for (std::int64_t seq = 0; seq < launches; ++seq) {
+      const bool is_timed = is_picked(1, now, shift);
+      governor.count(is_timed, is_timed ? 5000 : 300);
+      now += kSecond / launches;
+      shift = governor.decide(now);
+    }
+  };
+  run_for_a_second(10'000);
+  CHECK(shift == 4);
+  run_for_a_second(100);
+  CHECK(shift == 0);
+}
+
+TEST_CASE("a sparser rate picks only what a denser one does") {
+  int picked = 0;
+  for (std::int64_t seq = 0; seq < 64'000; ++seq) {
+    if (is_picked(42, seq, 6)) {
+      ++picked;
+      REQUIRE(is_picked(42, seq, 3));
+    }
+  }
+  CHECK(picked == Approx(1000).margin(120));
+}
+
+TEST_CASE("a queue shows a begun entry, refuses when its pool is empty, and recovers") {
+  ChunkQueue<int>::ChunkPool pool(2);
+  ChunkQueue<int> queue(pool);
+  *queue.claim() = 7;
+  queue.publish_begun();
+  queue.look();
+  REQUIRE(*queue.front() == 7);
+  CHECK_FALSE(queue.front_is_done());
+
+  std::uint32_t held = 0;
+  for (; queue.claim() != nullptr; ++held) {
+    queue.publish_done();
+  }
+  CHECK(held == 2 * Chunk<int>::kEntries);
+  for (queue.look(); queue.front() != nullptr; queue.pop()) {
+    --held;
+  }
+  CHECK(held == 0);
+  CHECK(queue.claim() != nullptr);
+}
+
+TEST_CASE("a queue carries every entry in order from one thread to another") {
+  constexpr int kCount = 200'000;
+  ChunkQueue<int>::ChunkPool pool(4);
+  ChunkQueue<int> queue(pool);
+  const std::jthread producer([&] {
+    for (int next = 0; next < kCount;) {
+      if (int* entry = queue.claim()) {
+        *entry = next++;
+        queue.publish_done();
+      } else {
+        std::this_thread::yield();
+      }
+    }
+  });
+  int out_of_place = 0;
+  for (int expected = 0; expected < kCount; std::this_thread::yield()) {
+    for (queue.look(); const int* entry = queue.front(); queue.pop()) {
+      out_of_place += *entry == expected++ ? 0 : 1;
+    }
+  }
+  CHECK(out_of_place == 0);
+}
+
+}  // namespace
+}  // namespace nccltap
