@@ -116,17 +116,25 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
   return times_kernels_ ? handle : 0;
 }
 
+Plugin::Run* Plugin::hear_from(Handle run, std::int64_t gpu_time, std::int64_t now) {
+  const auto found = runs_.find(run);
+  if (found == runs_.end()) {
+    return nullptr;
+  }
+  found->second.communicator->fit.observe(gpu_time, now);
+  found->second.last_heard = now;
+  return &found->second;
+}
+
 void Plugin::start_channel(Handle run_handle, std::int64_t gpu_time) {
   const std::int64_t now = host_.now();
   const std::lock_guard lock(mutex_);
-  const auto found = runs_.find(run_handle);
-  if (found == runs_.end()) {
+  Run* const found = hear_from(run_handle, gpu_time, now);
+  if (found == nullptr) {
     return;
   }
-  Run& run = found->second;
-  run.communicator->fit.observe(gpu_time, now);
+  Run& run = *found;
   run.first_start = std::min(run.first_start, gpu_time);
-  run.last_heard = now;
   if (++run.started == 1) {
     run.communicator->fit.observe_kernel(gpu_time, run.not_before, now);
     run.communicator->latest_start = std::max(run.communicator->latest_start, gpu_time);
@@ -140,17 +148,15 @@ void Plugin::start_channel(Handle run_handle, std::int64_t gpu_time) {
 void Plugin::stop_channel(Handle run_handle, std::int64_t gpu_time) {
   const std::int64_t now = host_.now();
   const std::lock_guard lock(mutex_);
-  const auto found = runs_.find(run_handle);
-  if (found == runs_.end()) {
+  Run* const found = hear_from(run_handle, gpu_time, now);
+  if (found == nullptr) {
     return;
   }
-  Run& run = found->second;
-  run.communicator->fit.observe(gpu_time, now);
+  Run& run = *found;
   run.last_stop = std::max(run.last_stop, gpu_time);
-  run.last_heard = now;
   if (++run.stopped >= std::max(run.channels, run.started) && run.has_all_tasks) {
     post(run, Stage::ended_timed);
-    runs_.erase(found);
+    runs_.erase(run_handle);
     run_ended_.ring();
   }
 }

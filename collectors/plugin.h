@@ -96,6 +96,7 @@ class Plugin {
   };
 
   [[nodiscard]] std::optional<std::int64_t> add_replay_row(const Run& run);
+  [[nodiscard]] Run* hear_from(Handle run, std::int64_t gpu_time, std::int64_t now);
   void post(const Run& run, journal::Stage stage);
   template <typename Predicate>
   void end_quiet_runs(Predicate is_over);

@@ -1,25 +1,14 @@
 #include "collectors/setup_calls.h"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <span>
 #include <utility>
 
-#include "collectors/launcher.h"
 #include "collectors/tracer.h"
-#include "model/comm_aliases.h"
-#include "model/hash.h"
 
 namespace nccltap {
 namespace {
-
-// Kinds of child. Ids depend on these numbers.
-constexpr std::uint64_t kSplit = 1;
-constexpr std::uint64_t kShrink = 2;
-constexpr std::uint64_t kGrow = 3;
 
 constexpr std::int64_t kLongestPollGap = 50 * kMillisecond;
 constexpr int kMostDevices = 1024;
@@ -35,30 +24,11 @@ std::string_view name_in(const nccl::Config* config) {
   return has_name ? bounded(config->comm_name) : std::string_view();
 }
 
-CommId hash_of(const nccl::UniqueId& id) {
-  return hash_bytes({id.bytes.data(), id.bytes.size()});
-}
-
-std::uint64_t salt_of(std::uint64_t kind, std::uint64_t ordinal, std::uint64_t variant) {
-  return hash_combine(hash_combine(kind, ordinal), variant);
-}
-
 // NCCL refuses a count that the parent does not allow, without reading the list.
 std::span<const int> excluded_ranks(const SetupCall& call, const CommState* parent) {
   const bool is_valid = parent != nullptr && parent->is_ready() && call.excluded != nullptr &&
                         call.excluded_count > 0 && call.excluded_count <= parent->size;
   return is_valid ? std::span(call.excluded, call.excluded_count) : std::span<const int>();
-}
-
-// Excluded ranks never call Shrink, so each list of them has its own count.
-std::uint64_t shrink_kind(std::span<const int> excluded) {
-  std::vector<int> sorted(excluded.begin(), excluded.end());
-  std::ranges::sort(sorted);
-  std::uint64_t kind = kShrink;
-  for (const int rank : sorted) {
-    kind = hash_combine(kind, static_cast<std::uint64_t>(rank));
-  }
-  return kind;
 }
 
 std::string describe(const SetupCall& call, const CommState* parent) {
@@ -106,6 +76,8 @@ std::string last_error_of(const nccl::Library& library) {
   return std::string(text);
 }
 
+SetupCalls::SetupCalls(Tracer& tracer) : tracer_(tracer), comm_ids_(tracer.clock, tracer.ledger) {}
+
 std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const SetupCall& call,
                                          std::int32_t thread, RowIds& ids) {
   tracer_.note_library(library);
@@ -146,8 +118,9 @@ void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int pos
   setup.parent = resolve(*setup.library, call.comm);
   setup.details = describe(call, setup.parent);
   if (call.op == Op::comm_split && call.color == nccl::kSplitNoColor) {
-    // It joins nothing, but its next split must count this one, as the other ranks' do.
-    name_by_parent(setup, kSplit, 0);
+    if (setup.parent != nullptr) {
+      setup.ordinal = comm_ids_.name_split(nullptr, *setup.parent, call.color);
+    }
     return;
   }
   if (call.op != Op::comm_init_all && call.id == nullptr && setup.parent == nullptr) {
@@ -157,19 +130,19 @@ void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int pos
   setup.comm = &comm;
   setup.made = call.made != nullptr ? call.made + position : nullptr;
   comm.name = name_in(call.config);
-  if (call.op == Op::comm_split) {
-    name_by_parent(setup, kSplit, static_cast<std::uint64_t>(call.color));
-  } else if (call.op == Op::comm_shrink) {
-    name_by_parent(setup, shrink_kind(excluded_ranks(call, setup.parent)), 0);
+  if (setup.parent != nullptr && call.op == Op::comm_split) {
+    setup.ordinal = comm_ids_.name_split(&comm, *setup.parent, call.color);
+  } else if (setup.parent != nullptr && call.op == Op::comm_shrink) {
+    setup.ordinal = comm_ids_.name_shrunk(comm, *setup.parent, excluded_ranks(call, setup.parent));
   } else if (setup.parent != nullptr) {
-    name_by_parent(setup, kGrow, 0);
+    setup.ordinal = comm_ids_.name_grown(comm, *setup.parent);
     comm.size = call.size;
   } else if (call.op == Op::comm_init_all) {
-    comm.id = local_id(static_cast<std::uint64_t>(first_id));
+    comm.id = comm_ids_.local_id(static_cast<std::uint64_t>(first_id));
     comm.rank = position;
     comm.size = call.size;
   } else {
-    name_by_unique_id(setup, *call.id, call.rank);
+    setup.ordinal = comm_ids_.name_by_unique_id(comm, *call.id, call.rank);
     comm.rank = call.rank;
     comm.size = call.size;
   }
@@ -195,44 +168,11 @@ void SetupCalls::begin_ending(OpenSetup& setup, const SetupCall& call) {
   }
 }
 
-void SetupCalls::name_by_unique_id(OpenSetup& setup, const nccl::UniqueId& id, int rank) {
-  // With NCCL_COMM_ID, every communicator has the same unique id.
-  const CommId hash = hash_of(id);
-  const std::lock_guard lock(mutex_);
-  setup.ordinal = &uses_of_id_[hash_combine(hash, static_cast<std::uint64_t>(rank))];
-  const std::uint64_t uses = (*setup.ordinal)++;
-  setup.comm->id = uses == 0 ? hash : hash_combine(hash, uses);
-}
-
-void SetupCalls::name_by_parent(OpenSetup& setup, std::uint64_t kind, std::uint64_t variant) {
-  if (setup.parent == nullptr) {
-    return;
-  }
-  CommState& parent = *setup.parent;
-  const std::lock_guard lock(mutex_);
-  setup.ordinal = &parent.children[kind];
-  const std::uint64_t salt = salt_of(kind, (*setup.ordinal)++, variant);
-  if (setup.comm != nullptr) {
-    setup.comm->id = hash_combine(parent.id, salt);
-    setup.comm->has_grown = parent.has_grown;
-    if (parent.has_grown) {
-      tracer_.ledger.note(parent_fact(parent.id, salt));
-    }
-  }
-}
-
 void SetupCalls::link_growth(const nccl::Library& library, nccl::Comm parent,
                              const nccl::UniqueId& id) {
   if (CommState* state = resolve(library, parent)) {
-    const std::lock_guard lock(mutex_);
-    const CommId grown = hash_combine(state->id, salt_of(kGrow, state->children[kGrow], 0));
-    tracer_.ledger.note(alias_fact(hash_of(id), grown));
+    comm_ids_.link_growth(*state, id);
   }
-}
-
-CommId SetupCalls::local_id(std::uint64_t number) const {
-  const std::uint64_t process = hash_combine(hash_bytes(host_name()), getpid());
-  return hash_combine(hash_combine(process, tracer_.clock.start_unix_ns()), number);
 }
 
 void SetupCalls::take_handle(OpenSetup& setup, nccl::Comm handle) {
@@ -273,8 +213,7 @@ void SetupCalls::end(std::vector<OpenSetup>& setups, nccl::Result result) {
     // NCCL counts a call that it had begun on, and so do the other ranks.
     const bool was_refused = result == nccl::kInvalidArgument || result == nccl::kInvalidUsage;
     if (was_refused && setup.ordinal != nullptr) {
-      const std::lock_guard lock(mutex_);
-      --*setup.ordinal;
+      comm_ids_.give_back(setup.ordinal);
     }
     finish(setup, has_failed ? result : nccl::kSuccess);
   }
@@ -420,7 +359,7 @@ CommState* SetupCalls::adopt(const nccl::Library& library, nccl::Comm handle) {
   }
   tracer_.note_library(library);
   CommState& comm = tracer_.comms.create(library);
-  comm.id = local_id(~std::uint64_t{comm.index});
+  comm.id = comm_ids_.local_id(~std::uint64_t{comm.index});
   tracer_.ledger.note(fact::kCommAdopted, name_of_comm(comm.id));
   tracer_.comms.publish(comm, handle);
   tracer_.bind(comm);

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "collectors/comm_ids.h"
 #include "collectors/comm_table.h"
 #include "collectors/nccl_abi.h"
 #include "collectors/promised_handles.h"
@@ -44,19 +44,17 @@ struct OpenSetup {
   CommState* parent = nullptr;
   // Where NCCL is to put the new handle.
   nccl::Comm* made = nullptr;
-  // The count that made its id unique, which a rejected call does not use up.
-  std::uint64_t* ordinal = nullptr;
+  CommIds::Ordinal ordinal = nullptr;
   // How the job has polled it, while it is in progress.
   std::int64_t asking_since = 0;
   std::int64_t last_asked = 0;
   bool is_waited_for = false;
 };
 
-// Follows communicators from creation to end, and gives each an id that is the same on all of its
-// ranks without any communication.
+// Follows communicators from creation to end.
 class SetupCalls {
  public:
-  explicit SetupCalls(Tracer& tracer) : tracer_(tracer) {}
+  explicit SetupCalls(Tracer& tracer);
 
   // Puts the call on record. One row for each communicator that it makes.
   [[nodiscard]] std::vector<OpenSetup> begin(const nccl::Library& library, const SetupCall& call,
@@ -75,14 +73,12 @@ class SetupCalls {
   // What ncclCommGetAsyncError said. Returns whether that ended a set-up call.
   bool take_async_state(nccl::Comm handle, nccl::Result state);
 
-  // After ncclCommGetUniqueId, the one call that sees both ids of a communicator about to grow.
+  // After ncclCommGetUniqueId.
   void link_growth(const nccl::Library& library, nccl::Comm parent, const nccl::UniqueId& id);
 
  private:
   void begin_creation(OpenSetup& setup, const SetupCall& call, int position, std::int64_t first_id);
   void begin_ending(OpenSetup& setup, const SetupCall& call);
-  void name_by_unique_id(OpenSetup& setup, const nccl::UniqueId& id, int rank);
-  void name_by_parent(OpenSetup& setup, std::uint64_t kind, std::uint64_t variant);
   void write_open(const OpenSetup& setup, nccl::Result result);
   void note_waiting(const CommState& comm);
   void take_handle(OpenSetup& setup, nccl::Comm handle);
@@ -91,11 +87,10 @@ class SetupCalls {
   template <typename Predicate>
   [[nodiscard]] std::vector<OpenSetup> take_in_progress(Predicate predicate);
   [[nodiscard]] CommState* adopt(const nccl::Library& library, nccl::Comm handle);
-  [[nodiscard]] CommId local_id(std::uint64_t number) const;
 
   Tracer& tracer_;
+  CommIds comm_ids_;
   std::mutex mutex_;
-  std::map<std::uint64_t, std::uint64_t> uses_of_id_;
   // Those that a non-blocking communicator is still working on.
   std::vector<OpenSetup> in_progress_;
   PromisedHandles promised_;
