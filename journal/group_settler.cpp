@@ -174,7 +174,7 @@ void GroupSettler::apportion(std::span<OpenCall* const> calls, bool is_whole) {
   for (std::size_t index = 0; index < calls.size(); ++index) {
     // The portions are of the launch's own measurement, whatever the plugin has said.
     std::unique_ptr<KernelReport> kernel = std::move(calls[index]->kernel);
-    fill_call(rows_[index], info_, *calls[index], survey_);
+    fill_call(rows_[index], info_, *calls[index], survey_, sizes_);
     calls[index]->kernel = std::move(kernel);
     if (rows_[index].gpu_dur_ns) {
       measured_.push_back(&rows_[index]);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "journal/open_call.h"
+#include "journal/size_cache.h"
 #include "journal/survey.h"
 #include "model/row.h"
 
@@ -28,6 +29,7 @@ class GroupSettler {
   std::vector<Row> rows_;
   std::vector<Row*> measured_;
   std::string info_;
+  SizeCache sizes_;
 };
 
 }  // namespace nccltap::journal

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <string_view>
 
 #include "journal/records.h"
+#include "journal/survey.h"
 #include "model/process.h"
 #include "model/vocabulary.h"
 
@@ -42,6 +44,21 @@ struct Bracket {
     return is_watched(watch) ? stage > Stage::ending : watch > Watch::deferred;
   }
 };
+
+inline void Bracket::advance(Stage to, std::int64_t time_ns, Field duration, Field uncertainty) {
+  stage = to;
+  if (to == Stage::running_timed || to == Stage::ended_timed) {
+    start_ns = time_ns;
+    uncertainty_ns = std::max<Field>(plausible(uncertainty), 0);
+  }
+  // When an end was seen says more about an abort than when it is estimated to have been.
+  if (to == Stage::ended_timed && duration >= 0) {
+    duration_ns = plausible(duration);
+    end_ns = end_ns.value_or(time_ns + plausible(duration) - uncertainty_ns);
+  } else if (to >= Stage::ending && to <= Stage::ended_timed) {
+    end_ns = end_ns.value_or(time_ns);
+  }
+}
 
 // What a Call record says, in the row's own terms.
 struct Arguments {
@@ -101,6 +118,8 @@ struct OpenCall {
   bool saw_gap = false;
   bool settled = false;
 };
+
+static_assert(sizeof(OpenCall) <= 256);
 
 // A journal of a later release may hold values that we lack.
 [[nodiscard]] constexpr Watch watch_from(Field value) {

@@ -78,20 +78,20 @@ class Pass {
  private:
   const Row* next_call() {
     while (true) {
-      if (const Row* row = assembler_.take()) {
+      if (const Row* row = assembler_.next_row(parser_)) {
         return row;
       }
       if (finished_) {
         return nullptr;
       }
-      if (!parser_.visit_next(assembler_) && !open_next_block()) {
+      if (!open_next_block()) {
         assembler_.finish();
         finished_ = true;
       }
     }
   }
 
-  bool open_next_block() {
+  [[gnu::noinline]] bool open_next_block() {
     assembler_.set_window(WindowShare::calls());
     parser_ = RecordParser();
     while (const std::optional<Block> block = next_block()) {

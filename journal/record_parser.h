@@ -58,12 +58,17 @@ class RecordParser {
       return false;
     }
     constexpr std::uint64_t kKnown = (std::uint64_t{1} << kFields.size()) - 1;
+    // A copy stays in a register, where the member would be stored and loaded for each field.
+    const char* next = next_;
     for (std::uint64_t left = changed & kKnown; left != 0; left &= left - 1) {
-      const std::uint64_t zigzag = number();
+      const std::uint64_t zigzag = number_at(next);
       Field& field = record.*kFields[std::countr_zero(left)];
       field = wrapping_add(field, static_cast<Field>((zigzag >> 1) ^ (0 - (zigzag & 1))));
     }
-    skip_numbers(changed & ~kKnown);
+    next_ = next;
+    if (changed > kKnown) [[unlikely]] {
+      skip_numbers(changed & ~kKnown);
+    }
     if constexpr (kHasText) {
       record.text = text();
     }
@@ -76,18 +81,26 @@ class RecordParser {
     return true;
   }
 
+  std::uint64_t number() { return number_at(next_); }
+
   // A word at a time: times differ in length at random, so a loop over bytes is mispredicted.
-  std::uint64_t number() {
-    std::uint64_t word = 0;
-    if (end_ - next_ < static_cast<std::ptrdiff_t>(sizeof word)) [[unlikely]] {
-      return number_by_bytes();
+  std::uint64_t number_at(const char*& next) {
+    std::uint64_t word = ~std::uint64_t{0};
+    if (end_ - next >= static_cast<std::ptrdiff_t>(sizeof word)) [[likely]] {
+      std::memcpy(&word, next, sizeof word);
     }
-    std::memcpy(&word, next_, sizeof word);
+    if ((word & 0x80) == 0) {
+      ++next;
+      return word & 0x7f;
+    }
     const std::uint64_t last_bytes = ~word & 0x8080'8080'8080'8080;
     if (last_bytes == 0) [[unlikely]] {
-      return number_by_bytes();
+      next_ = next;
+      const std::uint64_t value = number_by_bytes();
+      next = next_;
+      return value;
     }
-    next_ += (std::countr_zero(last_bytes) / 8) + 1;
+    next += (static_cast<std::size_t>(std::countr_zero(last_bytes)) / 8) + 1;
     word &= last_bytes ^ (last_bytes - 1);
     // Closes the holes between the groups of 7, then 14, then 28 bits.
     word = (word & 0x007f'007f'007f'007f) | ((word & 0x7f00'7f00'7f00'7f00) >> 1);
@@ -95,7 +108,7 @@ class RecordParser {
     return (word & 0x0000'0000'0fff'ffff) | ((word & 0x0fff'ffff'0000'0000) >> 4);
   }
 
-  std::uint64_t number_by_bytes() {
+  [[gnu::noinline]] std::uint64_t number_by_bytes() {
     std::uint64_t value = 0;
     for (unsigned shift = 0; next_ != end_ && shift < 64; shift += 7) {
       const auto byte = static_cast<std::uint8_t>(*next_++);
@@ -108,7 +121,7 @@ class RecordParser {
     return 0;
   }
 
-  void skip_numbers(std::uint64_t changed) {
+  [[gnu::noinline]] void skip_numbers(std::uint64_t changed) {
     for (; changed != 0; changed &= changed - 1) {
       number();
     }

@@ -21,10 +21,24 @@ std::int64_t id_of(const Pointer& call) {
 
 }  // namespace
 
-void RowAssembler::operator()(const Call& record) {
-  if (find(record.id) != nullptr) {
+[[gnu::flatten]] const Row* RowAssembler::next_row(RecordParser& parser) {
+  const auto add_record = [this](const auto& record) -> decltype(add(record)) { add(record); };
+  while (true) {
+    if (const Row* row = take()) {
+      return row;
+    }
+    if (!parser.visit_next(add_record)) {
+      return nullptr;
+    }
+  }
+}
+
+void RowAssembler::add(const Call& record) {
+  const Field id = plausible(record.id);
+  if (id <= highest_id_ && search(id) != nullptr) [[unlikely]] {
     return;
   }
+  highest_id_ = std::max(highest_id_, id);
   CallPointer owner;
   if (spare_.empty()) {
     owner = std::make_unique<OpenCall>();
@@ -36,17 +50,33 @@ void RowAssembler::operator()(const Call& record) {
     std::uninitialized_default_construct_n(owner.get(), 1);
   }
   OpenCall& call = *owner;
-  call.id = plausible(record.id);
-  call.arguments = arguments_of(record, survey_);
+  call.id = id;
+  set_arguments(call.arguments, record);
   call.portion.launch = call.id;
   call.gaps_before = gaps_;
-  call.kernel_awaited = stage_from(wrapping_add(record.plugin, -1));
+  if (record.plugin != 0) {
+    call.kernel_awaited = stage_from(wrapping_add(record.plugin, -1));
+  }
   latest_call_ns_ = call.arguments.start_ns;
   insert(std::move(owner));
   apply_return(call, record);
 }
 
-void RowAssembler::operator()(const Return& record) {
+void RowAssembler::set_arguments(Arguments& arguments, const Call& record) const {
+  arguments.start_ns = survey_.unix_ns(record.start);
+  arguments.seq = plausible(record.seq);
+  arguments.replay = record.replay;
+  arguments.thread = record.thread;
+  arguments.count = static_cast<std::uint64_t>(record.count);
+  arguments.stream = static_cast<std::uint64_t>(record.stream);
+  arguments.comm = survey_.comm(record.comm);
+  arguments.dtype = static_cast<DataType>(record.dtype);
+  arguments.peer = static_cast<int>(record.peer);
+  arguments.op = op_from(record.op);
+  arguments.redop = static_cast<RedOp>(std::clamp<Field>(record.redop, 0, Field{255}));
+}
+
+void RowAssembler::add(const Return& record) {
   OpenCall* call = find(record.id);
   if (call != nullptr && !call->settled && call->bracket.watch == Watch::calling) {
     apply_return(*call, record);
@@ -84,14 +114,29 @@ void RowAssembler::join_group(OpenCall& call, Field group_id, Field leader_id) {
                         (leader == &call || leader->leader == leader);
   call.leader = is_sound ? leader : nullptr;
 
-  Group& group = groups_[group_id];
+  Group& group = group_numbered(group_id);
   group.members.push_back(&call);
   if (call.leader == &call) {
     group.leaders.push_back(&call);
   }
 }
 
-void RowAssembler::operator()(const Launch& record) {
+RowAssembler::Group& RowAssembler::group_numbered(Field id) {
+  if (spare_group_.empty() || groups_.contains(id)) {
+    return groups_[id];
+  }
+  spare_group_.key() = id;
+  Group& group = groups_.insert(std::move(spare_group_)).position->second;
+  spare_group_ = {};
+  group.members.clear();
+  group.leaders.clear();
+  group.failure.reset();
+  group.closed = false;
+  group.is_whole = true;
+  return group;
+}
+
+void RowAssembler::add(const Launch& record) {
   const FailureText failure = failure_id_ == record.id ? failure_ : nullptr;
   const Watch watch = watch_from(record.watch);
   OpenCall* call = find(record.id);
@@ -122,7 +167,7 @@ void RowAssembler::operator()(const Launch& record) {
   settle_group_if_over(place);
 }
 
-void RowAssembler::operator()(const Progress& record) {
+void RowAssembler::add(const Progress& record) {
   OpenCall* call = find(record.id);
   const std::optional<Stage> stage = stage_from(record.stage);
   if (call != nullptr && !call->settled && stage && *stage > call->bracket.stage) {
@@ -132,7 +177,7 @@ void RowAssembler::operator()(const Progress& record) {
   }
 }
 
-void RowAssembler::operator()(const Kernel& record) {
+void RowAssembler::add(const Kernel& record) {
   OpenCall* call = find(record.id);
   const std::optional<Stage> stage = stage_from(record.stage);
   if (call == nullptr || !stage) {
@@ -157,7 +202,7 @@ void RowAssembler::operator()(const Kernel& record) {
   }
 }
 
-void RowAssembler::operator()(const Failure& record) {
+void RowAssembler::add(const Failure& record) {
   failure_id_ = record.id;
   failure_ = std::make_shared<const std::string>(record.text);
 }
@@ -185,7 +230,7 @@ const Row* RowAssembler::take() {
     if (call->bracket.watch == Watch::discarded) [[unlikely]] {
       continue;
     }
-    fill_call(row_, info_, *call, survey_);
+    fill_call(row_, info_, *call, survey_, sizes_);
     if (spare_.size() < kMostSpare) {
       spare_.push_back(std::move(call));
     }
@@ -202,8 +247,7 @@ RowAssembler::CallPointer RowAssembler::next_complete() {
   }
   while (!window_.empty()) {
     const OpenCall& oldest = *window_.front();
-    const bool is_crowded = window_.size() > longest_window_;
-    if (!is_crowded && (!oldest.settled || awaits_kernel(oldest))) {
+    if ((!oldest.settled || awaits_kernel(oldest)) && window_.size() <= longest_window_) {
       break;
     }
     CallPointer call = std::move(window_.front());
@@ -227,6 +271,10 @@ bool RowAssembler::awaits_kernel(const OpenCall& call) const {
 }
 
 OpenCall* RowAssembler::find(Field id) const {
+  return !window_.empty() && id_of(window_.front()) == id ? window_.front().get() : search(id);
+}
+
+OpenCall* RowAssembler::search(Field id) const {
   id = plausible(id);
   if (!window_.empty() && id >= id_of(window_.front()) && id <= id_of(window_.back())) {
     // Ids mostly have no holes.
@@ -278,7 +326,11 @@ void RowAssembler::settle_group_if_over(std::map<Field, Group>::iterator place) 
     note_settled(*member);
   }
   settler_.settle(group.members, group.closed && group.is_whole);
-  groups_.erase(place);
+  if (group.members.size() <= kMostSpare) {
+    spare_group_ = groups_.extract(place);
+  } else {
+    groups_.erase(place);
+  }
 }
 
 void RowAssembler::note_settled(const OpenCall& call) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,7 +12,9 @@
 
 #include "journal/group_settler.h"
 #include "journal/open_call.h"
+#include "journal/record_parser.h"
 #include "journal/records.h"
+#include "journal/size_cache.h"
 #include "journal/survey.h"
 #include "model/row.h"
 
@@ -22,14 +25,6 @@ class RowAssembler {
  public:
   explicit RowAssembler(const Survey& survey) : survey_(survey), settler_(survey) {}
 
-  void operator()(const Call& record);
-  void operator()(const Return& record);
-  void operator()(const Launch& record);
-  void operator()(const Progress& record);
-  void operator()(const Kernel& record);
-  void operator()(const Failure& record);
-  void operator()(const Gap& /*record*/) { note_gap(); }
-
   // Records were lost here.
   void note_gap() { ++gaps_; }
   // How many calls may wait behind an open one before they overtake it.
@@ -37,8 +32,8 @@ class RowAssembler {
   // There are no more records: what is open stays as it is.
   void finish();
 
-  // The next row, if it is complete. Valid until the next take().
-  [[nodiscard]] const Row* take();
+  // Reads records until the next row is complete; null if they run out. Valid until the next call.
+  [[nodiscard]] const Row* next_row(RecordParser& parser);
 
  private:
   using CallPointer = std::unique_ptr<OpenCall>;
@@ -52,13 +47,26 @@ class RowAssembler {
     bool is_whole = true;
   };
 
+  void add(const Call& record);
+  void add(const Progress& record);
+  // Kept out of next_row, which inlines all that an ordinary call needs.
+  [[gnu::noinline]] void add(const Return& record);
+  [[gnu::noinline]] void add(const Launch& record);
+  [[gnu::noinline]] void add(const Kernel& record);
+  [[gnu::noinline]] void add(const Failure& record);
+  void add(const Gap& /*record*/) { note_gap(); }
+
+  void set_arguments(Arguments& arguments, const Call& record) const;
+  [[nodiscard]] const Row* take();
   [[nodiscard]] OpenCall* find(Field id) const;
+  [[nodiscard, gnu::noinline]] OpenCall* search(Field id) const;
   void insert(CallPointer call);
   template <typename Record>
   void apply_return(OpenCall& call, const Record& record);
-  void join_group(OpenCall& call, Field group_id, Field leader_id);
+  [[gnu::noinline]] void join_group(OpenCall& call, Field group_id, Field leader_id);
   void settle_if_over(OpenCall& call);
-  void settle_group_if_over(std::map<Field, Group>::iterator place);
+  [[nodiscard]] Group& group_numbered(Field id);
+  [[gnu::noinline]] void settle_group_if_over(std::map<Field, Group>::iterator place);
   void note_settled(const OpenCall& call);
   [[nodiscard]] bool awaits_kernel(const OpenCall& call) const;
   [[nodiscard]] CallPointer next_complete();
@@ -71,7 +79,10 @@ class RowAssembler {
   std::map<Field, CallPointer> overtaken_;
   std::deque<Field> overtaken_and_settled_;
   std::map<Field, Group> groups_;
+  std::map<Field, Group>::node_type spare_group_;
   std::vector<CallPointer> spare_;
+  SizeCache sizes_;
+  Field highest_id_ = std::numeric_limits<Field>::min();
   Row row_;
   std::string info_;
   std::optional<Field> failure_id_;

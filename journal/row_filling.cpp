@@ -7,9 +7,16 @@
 namespace nccltap::journal {
 namespace {
 
-constexpr Row kEmptyRow;
+// All that only some calls have. Assigning an empty row would cost more than filling it.
+void forget_previous_call(Row& row) {
+  const auto clear = []<typename... Values>(Values&... values) { ((values = Values()), ...); };
+  clear(row.timing, row.redop, row.dtype, row.root, row.peer, row.launch_ops, row.seq, row.replay,
+        row.count, row.bytes, row.stream, row.launch, row.host_dur_ns, row.launch_return_ns,
+        row.gpu_start_ns, row.gpu_dur_ns, row.gpu_share_ns, row.uncertainty_ns, row.algbw_gbs,
+        row.busbw_gbs, row.info, row.algo, row.proto);
+}
 
-void describe_error(std::string& info, int result) {
+[[gnu::noinline]] void describe_error(std::string& info, int result) {
   info = info.empty() ? name_of_result(result) : name_of_result(result) + ": " + info;
 }
 
@@ -59,7 +66,7 @@ Timing timing_of(Watch watch) {
 }
 
 // Abort lets a kernel end without doing its work, so its length means nothing.
-void apply_abort(Row& row, const Bracket& bracket, const Survey& survey) {
+[[gnu::noinline]] void apply_abort(Row& row, const Bracket& bracket, const Survey& survey) {
   if (row.status == Status::captured || row.status == Status::error ||
       bracket.watch == Watch::unwatched) {
     return;
@@ -88,17 +95,21 @@ void apply_bracket(Row& row, const Bracket& bracket, bool saw_gap, const Survey&
   if (bracket.start_ns) {
     row.timing = timing_of(bracket.watch);
     // The anchor's error can put the start before the call that caused it.
-    row.gpu_start_ns = std::max(bracket.start_ns, row.host_start_ns);
-    row.gpu_dur_ns = bracket.duration_ns;
+    row.gpu_start_ns = std::max(*bracket.start_ns, row.host_start_ns.value_or(*bracket.start_ns));
+    if (bracket.duration_ns) {
+      row.gpu_dur_ns = *bracket.duration_ns;
+    } else {
+      row.gpu_dur_ns.reset();
+    }
     row.uncertainty_ns = bracket.uncertainty_ns;
   }
   // Many healthy jobs end by aborting, which says nothing of a call that may be long over.
-  if (!end_may_be_lost) {
+  if (survey.has_aborts() && !end_may_be_lost) {
     apply_abort(row, bracket, survey);
   }
 }
 
-void apply_arguments(Row& row, const Arguments& call) {
+void apply_arguments(Row& row, const Arguments& call, SizeCache& sizes) {
   row.op = call.op;
   row.kind = kind_of(call.op);
   row.comm = call.comm;
@@ -129,8 +140,9 @@ void apply_arguments(Row& row, const Arguments& call) {
   if (has_buffer(row.op)) {
     row.count = call.count;
     row.dtype = call.dtype;
-    row.bytes = operation_bytes(row.op, call.count, call.dtype,
-                                row.comm != nullptr ? row.comm->size : std::nullopt);
+    if (const std::int64_t bytes = sizes.bytes_of(call); bytes != kNone) {
+      row.bytes = bytes;
+    }
   }
 }
 
@@ -166,33 +178,20 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
 
 }  // namespace
 
-Arguments arguments_of(const Call& call, const Survey& survey) {
-  return {.start_ns = survey.unix_ns(call.start),
-          .seq = plausible(call.seq),
-          .replay = call.replay,
-          .thread = call.thread,
-          .count = static_cast<std::uint64_t>(call.count),
-          .stream = static_cast<std::uint64_t>(call.stream),
-          .comm = survey.comm(call.comm),
-          .dtype = static_cast<DataType>(call.dtype),
-          .peer = static_cast<int>(call.peer),
-          .op = op_from(call.op),
-          .redop = static_cast<RedOp>(std::clamp<Field>(call.redop, 0, Field{255}))};
-}
-
-void fill_call(Row& row, std::string& info, const OpenCall& call, const Survey& survey) {
+[[gnu::flatten]] void fill_call(Row& row, std::string& info, const OpenCall& call,
+                                const Survey& survey, SizeCache& sizes) {
   const Bracket& bracket = call.bracket;
-  row = kEmptyRow;
+  forget_previous_call(row);
   row.id = call.id;
-  apply_arguments(row, call.arguments);
+  apply_arguments(row, call.arguments, sizes);
   apply_bracket(row, bracket, call.saw_gap, survey);
   if (bracket.watch == Watch::rejected) [[unlikely]] {
     row.seq.reset();
     info = call.failure ? *call.failure : "";
     describe_error(info, bracket.result);
     row.info = info;
-  } else if (bracket.watch != Watch::deferred) {
-    row.launch_return_ns = bracket.return_ns;
+  } else if (bracket.watch != Watch::deferred && bracket.return_ns) {
+    row.launch_return_ns = *bracket.return_ns;
   }
   if (was_launched(bracket.watch)) {
     row.launch = call.portion.launch;

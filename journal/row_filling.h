@@ -4,16 +4,16 @@
 
 #include "journal/open_call.h"
 #include "journal/records.h"
+#include "journal/size_cache.h"
 #include "journal/survey.h"
 #include "model/row.h"
 
 // What records mean for a row. The row's `info` points into the string that is passed with it.
 namespace nccltap::journal {
 
-[[nodiscard]] Arguments arguments_of(const Call& call, const Survey& survey);
-
-// For a settled call.
-void fill_call(Row& row, std::string& info, const OpenCall& call, const Survey& survey);
+// For a settled call, and a row that is new or was last filled by this.
+void fill_call(Row& row, std::string& info, const OpenCall& call, const Survey& survey,
+               SizeCache& sizes);
 void fill_setup(Row& row, std::string& info, const SetupCall& setup, const Survey& survey);
 
 }  // namespace nccltap::journal

@@ -94,6 +94,9 @@ class Survey::Collector {
 
   void finish() {
     assign_global_ranks(launcher_, process_);
+    for (Field index = 0; index <= std::ssize(process_.communicators); ++index) {
+      survey_.first_comms_.push_back(survey_.look_up_comm(index));
+    }
     process_.dropped = std::max<Field>(written_ - survey_.calls, 0);
     if (pulse_) {
       take_last_pulse(*pulse_);
@@ -193,7 +196,7 @@ Survey::Survey(std::span<const Segment> segments) {
   may_have_exited = process.exited || cursor.ends_in_damage();
 }
 
-const Communicator* Survey::comm(Field index) const {
+const Communicator* Survey::look_up_comm(Field index) const {
   const auto place = comm_positions_.find(index);
   return place == comm_positions_.end() ? nullptr : &process.communicators[place->second];
 }

@@ -52,9 +52,13 @@ class Survey {
   Survey& operator=(const Survey&) = delete;
   ~Survey() = default;
 
-  [[nodiscard]] const Communicator* comm(Field index) const;
+  [[nodiscard]] const Communicator* comm(Field index) const {
+    const auto place = static_cast<std::uint64_t>(index);
+    return place < first_comms_.size() ? first_comms_[place] : look_up_comm(index);
+  }
   [[nodiscard]] std::string_view name(Field index) const;
   [[nodiscard]] std::int64_t unix_ns(Field time) const { return start_ns_ + plausible(time); }
+  [[nodiscard]] bool has_aborts() const { return !aborts_.empty(); }
   // When that communicator's work was first aborted after `since_ns`.
   [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
                                                         std::int64_t since_ns) const;
@@ -80,9 +84,13 @@ class Survey {
  private:
   class Collector;
 
+  [[nodiscard]] const Communicator* look_up_comm(Field index) const;
+
   std::int64_t start_ns_ = 0;
   std::int64_t losses_ = 0;
   std::map<Field, std::size_t> comm_positions_;
+  // By index. Unless the journal is damaged, these are all.
+  std::vector<const Communicator*> first_comms_;
   std::map<Field, std::string> names_;
   std::set<std::pair<const Communicator*, std::int64_t>> aborts_;
   std::set<const Communicator*> destroyed_;

@@ -70,6 +70,18 @@ void set_bandwidths(std::span<Row* const> rows, std::int64_t duration) {
   }
 }
 
+// What the two above come to for a launch of one, which most are.
+void apportion_to_one(Row& row, std::int64_t duration) {
+  row.gpu_share_ns = duration;
+  const std::int64_t bytes = row.bytes.value_or(0);
+  if (bytes <= 0 || duration <= 0 || row.comm == nullptr || !row.comm->size) {
+    return;
+  }
+  const double algbw = static_cast<double>(bytes) / static_cast<double>(duration);
+  row.algbw_gbs = algbw;
+  row.busbw_gbs = algbw * bus_factor(row.op, *row.comm->size);
+}
+
 }  // namespace
 
 std::optional<int> element_size(DataType type) {
@@ -104,9 +116,16 @@ void apportion_launch(std::span<Row* const> rows) {
   if (rows.empty()) {
     return;
   }
-  if (const std::optional<std::int64_t> duration = rows.front()->gpu_dur_ns) {
-    share_by_bytes(rows, *duration);
-    set_bandwidths(rows, *duration);
+  Row& first = *rows.front();
+  if (!first.gpu_dur_ns) {
+    return;
+  }
+  const std::int64_t duration = *first.gpu_dur_ns;
+  if (rows.size() == 1) {
+    apportion_to_one(first, duration);
+  } else {
+    share_by_bytes(rows, duration);
+    set_bandwidths(rows, duration);
   }
 }
 
