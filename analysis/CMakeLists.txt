@@ -9,3 +9,5 @@ nccltap_add_layer(analysis
     stragglers.cpp suspects_by_slot.cpp suspects_by_step.cpp tables.cpp wait_origins.cpp
     waits.cpp wording.cpp
   USES nccltap_model Threads::Threads)
+# As copy_in_parts in arithmetic.h explains, neighbouring fields must not be loaded as one.
+target_compile_options(nccltap_analysis PRIVATE -fno-tree-slp-vectorize)

@@ -25,7 +25,7 @@
 namespace nccltap::analysis {
 namespace {
 
-constexpr int kBatchRows = 48;
+constexpr int kBatchRows = 128;
 
 // Everything that follows the second pass.
 struct Observers final : PassObserver {

@@ -19,14 +19,16 @@ constexpr std::uint64_t kSeed = 0x636c6f636b;
 void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) {
   // An anchor's error is the same from row to row, and is part of what the fit measures.
   const bool polled = row.timing == Timing::poll;
-  samples_.push_back({.key = key,
-                      .arrival = span.start,
-                      .end = span.end,
-                      .uncertainty = polled ? static_cast<float>(span.uncertainty) : 0,
-                      .sends = row.op == Op::send});
+  ClockSample& sample = samples_.emplace_back();
+  sample.key = key;
+  sample.arrival = span.start;
+  sample.end = span.end;
+  sample.uncertainty = polled ? static_cast<float>(span.uncertainty) : 0;
+  sample.sends = row.op == Op::send;
   if (samples_.size() == kMostSamples) {
-    finish();
-    samples_.resize(kMostSamples * 3 / 4);
+    constexpr std::size_t kKept = kMostSamples * 3 / 4;
+    std::ranges::nth_element(samples_, samples_.begin() + (kKept - 1), {}, &ClockSample::key);
+    samples_.resize(kKept);
     highest_key_ = samples_.back().key;
   }
 }

@@ -22,7 +22,8 @@ struct ClockCurve {
   // `part` is 0 at the run's start and 1 at its end.
   [[nodiscard]] double at(double part) const {
     const double place = std::clamp(part, 0.0, 1.0) * kPieces;
-    const std::size_t piece = std::min(static_cast<std::size_t>(place), kPieces - 1);
+    // Conversions to and from an unsigned type take several instructions.
+    const int piece = std::min(static_cast<int>(place), int{kPieces} - 1);
     return knots[piece] +
            ((knots[piece + 1] - knots[piece]) * (place - static_cast<double>(piece)));
   }

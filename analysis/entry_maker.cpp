@@ -1,6 +1,7 @@
 #include "analysis/entry_maker.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <utility>
 
 namespace nccltap::analysis {
@@ -37,9 +38,11 @@ EntryMaker::EntryMaker(Study& study, int source)
   }
 }
 
-RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
+[[gnu::flatten]] RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
   RowContext context{.place = study_.layout.place_of(source_, row), .number = rows_++};
-  RankState& state = *std::ranges::find(states_, context.place.rank, &RankState::rank);
+  RankState& state = states_.size() == 1
+                         ? states_.front()
+                         : *std::ranges::find(states_, context.place.rank, &RankState::rank);
   for (RankState& each : states_) {
     if (each.exchange.rows() > 0 && (&each != &state || !each.exchange.continues_with(row))) {
       end_exchange(each, entries);
@@ -60,7 +63,10 @@ RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
     begin_launch(row, context.place, state);
     context.launch = &state.launch;
     if (rank.marked_steps == 0 && rank.pattern) {
-      state.steps.advance(*rank.pattern, Signature::of(context.place.seat, row));
+      // No step begins inside another, so most launches need no signature.
+      const bool may_begin_step = !state.steps.step() || state.steps.step_is_whole(*rank.pattern);
+      state.steps.advance(*rank.pattern,
+                          may_begin_step ? Signature::of(context.place.seat, row) : Signature{});
       context.completes_step = state.steps.step_is_whole(*rank.pattern);
       state.launch.warming_up =
           state.steps.step() < 1 && state.launches * kWarmUpAtMost <= rank.launches;
@@ -175,16 +181,19 @@ void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
 }
 
 OperationTally* EntryMaker::tally_of(const Row& row, SeatState& seat) const {
-  const std::int64_t bytes = or_unknown(row.bytes);
-  if (row.op == Op::other || row.op != seat.tally_op || bytes != seat.tally_bytes) {
-    seat.tally = study_.scan.operations.find(study_.layout.seats[seat.seat].group, row);
-    seat.tally_op = row.op;
-    seat.tally_bytes = bytes;
+  RecentTally& recent = seat.tallies[static_cast<std::size_t>(row.op) % seat.tallies.size()];
+  if (!recent.is_for(row)) {
+    recent.remember(row, study_.scan.operations.find(study_.layout.seats[seat.seat].group, row));
   }
-  return seat.tally;
+  return recent.tally;
 }
 
 EntryMaker::SeatState& EntryMaker::state_of(int seat, RankState& state) {
+  // The seats of a process with one rank are numbered in a row.
+  const auto guess = static_cast<std::size_t>(seat - state.seats.front().seat);
+  if (guess < state.seats.size() && state.seats[guess].seat == seat) [[likely]] {
+    return state.seats[guess];
+  }
   return *std::ranges::lower_bound(state.seats, seat, {}, &SeatState::seat);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -47,10 +48,8 @@ class EntryMaker {
     int next_slot = 0;
     std::int64_t launch = -1;
     std::int64_t breaks = -1;
-    // Where its latest call was counted. The next is often the same.
-    OperationTally* tally = nullptr;
-    Op tally_op = Op::other;
-    std::int64_t tally_bytes = 0;
+    // Where its latest calls were counted. Sends and receives, which alternate, get one each.
+    std::array<RecentTally, 2> tallies;
     double own = 0;
     double doubt = 0;
     double in_calls = 0;

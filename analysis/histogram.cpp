@@ -78,6 +78,11 @@ std::int64_t Histogram::quantile(double part) const {
 }
 
 void Histogram::count_in(int bucket, std::int64_t times) {
+  if (const auto known = static_cast<std::size_t>(bucket - first_bucket_);
+      known < buckets_.size()) {
+    buckets_[known] += times;
+    return;
+  }
   if (buckets_.empty()) {
     first_bucket_ = bucket;
   } else if (bucket < first_bucket_) {

@@ -6,16 +6,38 @@
 #include "model/hash.h"
 
 namespace nccltap::analysis {
+namespace {
 
-std::size_t Matcher::KeyHash::operator()(const Key& key) const noexcept {
-  const std::uint64_t route = (std::uint64_t{static_cast<std::uint32_t>(key.from)} << 32) |
-                              static_cast<std::uint32_t>(key.to);
-  // A member's entries come in order, and so fall in neighbouring buckets.
-  return hash_combine(route, static_cast<std::uint64_t>(key.replay)) +
-         static_cast<std::uint64_t>(key.seq);
+constexpr std::size_t kRunOfBuckets = 16;
+constexpr std::uint64_t kScatter = 0x9e3779b97f4a7c15;
+
+}  // namespace
+
+std::vector<Entry> SpareMembers::take(std::size_t count) {
+  std::vector<std::vector<Entry>>& spare = by_size_[count];
+  if (spare.empty()) {
+    return std::vector<Entry>(count, Entry{.seat = kNobody});
+  }
+  std::vector<Entry> members = std::move(spare.back());
+  spare.pop_back();
+  entries_ -= count;
+  return members;
 }
 
-void Matcher::add(const Entry& entry, std::int64_t round) {
+void SpareMembers::give_back(std::vector<Entry> members) {
+  // One thread may keep completing what another begins.
+  constexpr std::size_t kMostEntries = 64 * 1024;
+  if (entries_ + members.size() > kMostEntries) {
+    return;
+  }
+  for (Entry& entry : members) {
+    entry.seat = kNobody;
+  }
+  entries_ += members.size();
+  by_size_[members.size()].push_back(std::move(members));
+}
+
+void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   const Seat& seat = layout_.seats[entry.seat];
   Key key{.replay = entry.replay,
           .seq = entry.seq,
@@ -31,49 +53,77 @@ void Matcher::add(const Entry& entry, std::int64_t round) {
     member = sends ? 0 : 1;
   }
 
-  const auto [found, is_new] = pending_.try_emplace(key);
-  Pending& pending = found->second;
-  if (is_new) {
-    pending.members = empty_members(count);
-    pending.round = round;
+  if (first_free_ == kNobody) {
+    grow();
+  }
+  int& link = link_to(key);
+  if (link == kNobody) {
+    link = first_free_;
+    Pending& begun = pending_[link];
+    first_free_ = std::exchange(begun.next, kNobody);
+    begun.key = key;
+    begun.members = spare.take(count);
+    begun.present = 0;
+    begun.round = round;
     held_ += count;
   }
+  Pending& pending = pending_[link];
   if (pending.members[member].seat != kNobody) {
     return;
   }
   pending.members[member] = entry;
   if (++pending.present == count) {
-    deliver(pending);
-    pending_.erase(found);
+    deliver(link, spare);
   }
 }
 
-void Matcher::give_up_before(std::int64_t round) {
+void Matcher::give_up_before(std::int64_t round, SpareMembers& spare) {
   std::vector<Key> old;
-  for (const auto& [key, pending] : pending_) {
-    if (pending.round < round) {
-      old.push_back(key);
+  for (const Pending& pending : pending_) {
+    if (!pending.members.empty() && pending.round < round) {
+      old.push_back(pending.key);
     }
   }
   std::ranges::sort(old);
   for (const Key& key : old) {
-    deliver(pending_.at(key));
-    pending_.erase(key);
+    deliver(link_to(key), spare);
   }
 }
 
-std::vector<Entry> Matcher::empty_members(std::size_t count) {
-  std::vector<std::vector<Entry>>& spare = spare_[count];
-  if (spare.empty()) {
-    return std::vector<Entry>(count, Entry{.seat = kNobody});
+inline int& Matcher::link_to(const Key& key) {
+  const std::uint64_t route = (std::uint64_t{static_cast<std::uint32_t>(key.from)} << 32) |
+                              static_cast<std::uint32_t>(key.to);
+  // A member's entries come in order, and so fall in neighbouring buckets. Runs of those are
+  // scattered, or numbers that are a power of two apart would all share one.
+  const std::uint64_t hash = hash_combine(route, static_cast<std::uint64_t>(key.replay)) +
+                             static_cast<std::uint64_t>(key.seq);
+  int* link = &buckets_[(hash + (hash / kRunOfBuckets * kScatter >> 32)) & (buckets_.size() - 1)];
+  while (*link != kNobody && pending_[*link].key != key) {
+    link = &pending_[*link].next;
   }
-  std::vector<Entry> members = std::move(spare.back());
-  spare.pop_back();
-  return members;
+  return *link;
 }
 
-void Matcher::deliver(Pending& pending) {
-  std::vector<Entry>& members = pending.members;
+// For when no place is free.
+void Matcher::grow() {
+  const int used = static_cast<int>(pending_.size());
+  pending_.resize(std::max(2 * pending_.size(), kRunOfBuckets));
+  buckets_.assign(2 * pending_.size(), kNobody);
+  for (int place = 0; place < used; ++place) {
+    pending_[place].next = kNobody;
+    link_to(pending_[place].key) = place;
+  }
+  for (int place = static_cast<int>(pending_.size()) - 1; place >= used; --place) {
+    pending_[place].next = std::exchange(first_free_, place);
+  }
+}
+
+void Matcher::deliver(int& link, SpareMembers& spare) {
+  const int place = link;
+  Pending& pending = pending_[place];
+  link = std::exchange(pending.next, std::exchange(first_free_, place));
+
+  std::vector<Entry> members = std::exchange(pending.members, {});
   const bool whole = pending.present == members.size();
   if (!whole) {
     std::ranges::stable_partition(members,
@@ -82,11 +132,8 @@ void Matcher::deliver(Pending& pending) {
   consumer_({.group = layout_.seats[members.front().seat].group,
              .members = std::span(members).first(pending.present),
              .whole = whole});
-  for (Entry& entry : members) {
-    entry.seat = kNobody;
-  }
   held_ -= members.size();
-  spare_[members.size()].push_back(std::move(members));
+  spare.give_back(std::move(members));
 }
 
 }  // namespace nccltap::analysis

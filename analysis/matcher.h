@@ -3,14 +3,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory_resource>
-#include <unordered_map>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "analysis/entry.h"
 #include "analysis/layout.h"
 
 namespace nccltap::analysis {
+
+// Lists of members that are free again. Each thread has its own, so the next is still in its cache.
+class SpareMembers {
+ public:
+  // With nobody in any seat.
+  [[nodiscard]] std::vector<Entry> take(std::size_t count);
+  void give_back(std::vector<Entry> members);
+
+ private:
+  std::map<std::size_t, std::vector<std::vector<Entry>>> by_size_;
+  std::size_t entries_ = 0;
+};
 
 // Puts together the entries of each operation. No clock is needed for that.
 class Matcher {
@@ -21,9 +33,9 @@ class Matcher {
       : layout_(layout), consumer_(std::move(consumer)) {}
 
   // Gives the consumer the operation if this was its last member.
-  void add(const Entry& entry, std::int64_t round);
+  void add(const Entry& entry, std::int64_t round, SpareMembers& spare);
   // Gives it, as they are, the operations that were begun before that round.
-  void give_up_before(std::int64_t round);
+  void give_up_before(std::int64_t round, SpareMembers& spare);
 
   // The room, in entries, that incomplete operations take up.
   [[nodiscard]] std::size_t held() const { return held_; }
@@ -38,24 +50,28 @@ class Matcher {
 
     auto operator<=>(const Key&) const = default;
   };
-  struct KeyHash {
-    [[nodiscard]] std::size_t operator()(const Key& key) const noexcept;
-  };
   struct Pending {
+    Key key;
+    // Empty while this place is free.
     std::vector<Entry> members;
     std::size_t present = 0;
     std::int64_t round = 0;
+    // The next in its bucket, or the next free place.
+    int next = kNobody;
   };
 
-  [[nodiscard]] std::vector<Entry> empty_members(std::size_t count);
-  void deliver(Pending& pending);
+  // The link that leads to the operation, or the end of its bucket.
+  [[nodiscard]] int& link_to(const Key& key);
+  void grow();
+  void deliver(int& link, SpareMembers& spare);
 
   const Layout& layout_;
   Consumer consumer_;
-  std::pmr::unsynchronized_pool_resource nodes_;
-  std::pmr::unordered_map<Key, Pending, KeyHash> pending_{&nodes_};
-  // Used vectors, by their size.
-  std::unordered_map<std::size_t, std::vector<std::vector<Entry>>> spare_;
+  // A hash table of its own: unordered_map's divisions and nodes cost more than the matching.
+  std::vector<Pending> pending_;
+  // A power of two of them, and no fewer than there are places.
+  std::vector<int> buckets_;
+  int first_free_ = kNobody;
   std::size_t held_ = 0;
 };
 

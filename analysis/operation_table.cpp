@@ -172,21 +172,32 @@ std::int64_t OperationSizes::key_of(std::int64_t bytes) const {
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
 }
 
-void OperationSizes::bound_sizes() {
-  if (!bucketed && by_size.size() > kMostSizes) {
-    move_to_buckets(*this);
+bool OperationSizes::bound_sizes() {
+  if (bucketed || by_size.size() <= kMostSizes) {
+    return false;
   }
+  move_to_buckets(*this);
+  return true;
 }
 
 void OperationTable::add(int group, const Row& row) {
+  if (group == recent_group_ && recent_.is_for(row)) {
+    recent_.tally->add(row);
+    return;
+  }
   std::vector<OperationSizes>& operations = by_group_[group];
   OperationSizes* sizes = find_sizes(operations, row.op, row.op == Op::other ? row.op_name() : "");
   if (sizes == nullptr) {
     operations.push_back({.kind = row.kind, .op = row.op, .name = std::string(row.op_name())});
     sizes = &operations.back();
   }
-  sizes->by_size[sizes->key_of(or_unknown(row.bytes))].add(row);
-  sizes->bound_sizes();
+  OperationTally& tally = sizes->by_size[sizes->key_of(or_unknown(row.bytes))];
+  tally.add(row);
+  recent_.remember(row, &tally);
+  recent_group_ = group;
+  if (sizes->bound_sizes()) {
+    recent_ = {};
+  }
 }
 
 void OperationTable::merge(OperationTable&& other) {
@@ -201,6 +212,8 @@ void OperationTable::merge(OperationTable&& other) {
     }
   }
   other.by_group_.clear();
+  other.recent_ = {};
+  recent_ = {};
 }
 
 OperationTally* OperationTable::find(int group, const Row& row) {

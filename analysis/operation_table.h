@@ -10,6 +10,7 @@
 #include "analysis/histogram.h"
 #include "analysis/layout.h"
 #include "analysis/result.h"
+#include "analysis/row_times.h"
 #include "model/row.h"
 
 namespace nccltap::analysis {
@@ -45,6 +46,22 @@ struct OperationTally {
   void merge(const OperationTally& other);
 };
 
+// Saves looking up the tally of a call that is like an earlier one on its communicator.
+struct RecentTally {
+  OperationTally* tally = nullptr;
+  std::int64_t bytes = 0;
+  Op op = Op::other;
+
+  [[nodiscard]] bool is_for(const Row& row) const {
+    return row.op == op && op != Op::other && or_unknown(row.bytes) == bytes;
+  }
+  void remember(const Row& row, OperationTally* its_tally) {
+    tally = its_tally;
+    bytes = or_unknown(row.bytes);
+    op = row.op;
+  }
+};
+
 // The sizes of one operation on one communicator.
 struct OperationSizes {
   Kind kind = Kind::coll;
@@ -55,7 +72,8 @@ struct OperationSizes {
   bool bucketed = false;
 
   [[nodiscard]] std::int64_t key_of(std::int64_t bytes) const;
-  void bound_sizes();
+  // Whether that moved the tallies.
+  bool bound_sizes();
 };
 
 class OperationTable {
@@ -75,6 +93,9 @@ class OperationTable {
 
  private:
   std::map<int, std::vector<OperationSizes>> by_group_;
+  // Of the latest add().
+  RecentTally recent_;
+  int recent_group_ = kNobody;
 };
 
 }  // namespace nccltap::analysis

@@ -106,8 +106,8 @@ void note_route(const Row& row, SeatScan& seat) {
 void note_times(const Row& row, const GpuSpan& span, RankScan& rank) {
   constexpr std::int64_t kUncertaintyStride = 7;
   if (const std::int64_t called = call_time_of(row); called != kUnknown) {
-    rank.first_ns = std::min(rank.first_ns.value_or(called), called);
-    rank.last_ns = std::max(rank.last_ns.value_or(called), called);
+    keep_least(rank.first_ns, std::optional(called));
+    keep_greatest(rank.last_ns, std::optional(called));
   }
   // With no peer there may be nothing to launch.
   if (!span.known && row.comm != nullptr && row.comm->size == 1) {
@@ -121,8 +121,8 @@ void note_times(const Row& row, const GpuSpan& span, RankScan& rank) {
     rank.uncertainties.add(span.uncertainty);
   }
   rank.polled_launches += row.timing == Timing::poll ? 1 : 0;
-  rank.last_ns = std::max(rank.last_ns.value_or(0), span.end);
-  rank.last_gpu_end_ns = std::max(rank.last_gpu_end_ns.value_or(0), span.end);
+  keep_greatest(rank.last_ns, std::optional(span.end));
+  keep_greatest(rank.last_gpu_end_ns, std::optional(span.end));
   if ((row.flags & flag::kFirstUse) == 0) {
     rank.longest_launch_ns = std::max(rank.longest_launch_ns, span.end - span.arrival);
   }

@@ -94,7 +94,9 @@ class SourceScanner {
 
   void add(const Row& row) {
     const Place place = layout_.place_of(source_, row);
-    RankState& state = *std::ranges::find(states_, place.rank, &RankState::rank);
+    RankState& state = states_.size() == 1
+                           ? states_.front()
+                           : *std::ranges::find(states_, place.rank, &RankState::rank);
     RankScan& rank = scan_.ranks[place.rank];
     ++rank.rows;
     ids_.add(row);

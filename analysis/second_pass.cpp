@@ -1,10 +1,11 @@
 #include "analysis/second_pass.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <deque>
 #include <limits>
+#include <mutex>
+#include <utility>
 #include <vector>
 
 #include "analysis/matcher.h"
@@ -17,11 +18,16 @@ namespace {
 constexpr double kNever = std::numeric_limits<double>::infinity();
 // Fewer would not repay starting the threads.
 constexpr std::size_t kLeastRoundRows = 16384;
-// An operation that one member's file lost never completes. Such are given up once this many
-// rounds' worth of entries wait.
-constexpr std::size_t kRoundsHeld = 8;
+// An operation that one member's file lost never completes. Once this many entries wait, those are
+// given up that have waited for so many of each source's rows.
+constexpr std::size_t kHeldForEachSource = 384;
 constexpr std::size_t kLeastHeld = 400'000;
-constexpr std::int64_t kRoundsOfGrace = 4;
+constexpr int kRowsOfGrace = 192;
+constexpr int kMostRoundsOfGrace = 4;
+// Neighbouring ranks share their busiest communicators. If one thread reads them in a row, their
+// operations are complete before they leave its cache.
+constexpr std::size_t kMostNeighbours = 32;
+constexpr std::size_t kLeastTasksOfWorker = 4;
 
 struct Cursor {
   EntryMaker maker;
@@ -35,12 +41,29 @@ struct Cursor {
   bool begun = false;
 };
 
+struct Shard {
+  Shard(const Layout& layout, Matcher::Consumer consumer) : matcher(layout, std::move(consumer)) {}
+
+  std::mutex mutex;
+  Matcher matcher;
+};
+
+// What one thread reuses from batch to batch. Aligned, so that no two share a cache line.
+struct alignas(64) Desk {
+  std::vector<Entry> entries;
+  std::vector<std::vector<const Entry*>> by_shard;
+  std::vector<int> shards_in_use;
+  SpareMembers spare;
+};
+
 class SecondPass {
  public:
   SecondPass(Study& study, int batch_rows, PassObserver& observer)
       : study_(study),
         observer_(observer),
-        round_rows_(std::max(study.layout.sources.size() * batch_rows, kLeastRoundRows)) {
+        round_rows_(std::max(study.layout.sources.size() * batch_rows, kLeastRoundRows)),
+        rounds_of_grace_(std::clamp(kRowsOfGrace / batch_rows, 2, kMostRoundsOfGrace)),
+        desks_(study.workers) {
     cursors_.reserve(study.layout.sources.size());
     for (int source = 0; source < std::ssize(study.layout.sources); ++source) {
       const int rank = study.layout.ranks_of(source).front();
@@ -50,11 +73,14 @@ class SecondPass {
       cursors_.push_back({.maker = EntryMaker(study, source), .shift = shift});
     }
     for (int shard = 0; shard < shard_count(study); ++shard) {
-      matchers_.emplace_back(
+      shards_.emplace_back(
           study.layout, [&observer, shard](const Match& match) { observer.matched(shard, match); });
     }
-    for (Outboxes& outboxes : outboxes_) {
-      outboxes.assign(study.workers, std::vector<std::vector<Entry>>(matchers_.size()));
+    for (std::size_t group = 0; group < study.layout.groups.size(); ++group) {
+      shard_of_group_.push_back(static_cast<int>(group % shards_.size()));
+    }
+    for (Desk& desk : desks_) {
+      desk.by_shard.resize(shards_.size());
     }
   }
 
@@ -65,7 +91,7 @@ class SecondPass {
     double earliest = 0;
     double rows_read = 0;
     while (earliest != kNever) {
-      run_round(earliest + stretch, false);
+      run_round(earliest + stretch);
       earliest = kNever;
       double rows = 0;
       for (const Cursor& cursor : cursors_) {
@@ -77,42 +103,42 @@ class SecondPass {
       rows_read = rows;
       progress.report(rows_read, total);
     }
-    run_round(kNever, true);
+    give_up_before(round_);
+    observer_.round_ended();
   }
 
  private:
-  // By worker, then by shard.
-  using Outboxes = std::vector<std::vector<std::vector<Entry>>>;
-
-  // Matches the previous round's entries while it reads this round's.
-  void run_round(double horizon, bool is_last) {
-    std::size_t held = 0;
-    for (const Matcher& matcher : matchers_) {
-      held += matcher.held();
+  void run_round(double horizon) {
+    const std::size_t sources = cursors_.size();
+    const std::size_t neighbours = std::clamp<std::size_t>(
+        sources / (desks_.size() * kLeastTasksOfWorker), 1, kMostNeighbours);
+    const auto read_neighbours = [&](std::size_t task, int worker) {
+      const std::size_t end = std::min((task + 1) * neighbours, sources);
+      for (std::size_t source = task * neighbours; source < end; ++source) {
+        read_batch(static_cast<int>(source), worker, horizon);
+        match_batch(desks_[worker]);
+      }
+    };
+    for_each_index((sources + neighbours - 1) / neighbours, study_.workers, read_neighbours);
+    if (is_crowded()) {
+      give_up_before(round_ - rounds_of_grace_);
     }
-    const bool crowded = held > std::max(kRoundsHeld * round_rows_, kLeastHeld);
-    for_each_index(
-        matchers_.size() + cursors_.size(), study_.workers, [&](std::size_t task, int worker) {
-          if (task >= matchers_.size()) {
-            read_batch(static_cast<int>(task - matchers_.size()), worker, horizon);
-            return;
-          }
-          match_shard(task);
-          if (is_last || crowded) {
-            matchers_[task].give_up_before(is_last ? round_ + 1 : round_ - kRoundsOfGrace);
-          }
-        });
     ++round_;
     observer_.round_ended();
   }
 
-  void match_shard(std::size_t shard) {
-    for (std::vector<std::vector<Entry>>& of_worker : outboxes_[(round_ + 1) % 2]) {
-      for (const Entry& entry : of_worker[shard]) {
-        matchers_[shard].add(entry, round_);
-      }
-      of_worker[shard].clear();
+  [[nodiscard]] bool is_crowded() const {
+    std::size_t held = 0;
+    for (const Shard& shard : shards_) {
+      held += shard.matcher.held();
     }
+    return held > std::max(kHeldForEachSource * cursors_.size(), kLeastHeld);
+  }
+
+  void give_up_before(std::int64_t round) {
+    for_each_index(shards_.size(), study_.workers, [&](std::size_t shard, int worker) {
+      shards_[shard].matcher.give_up_before(round, desks_[worker].spare);
+    });
   }
 
   void read_batch(int source, int worker, double horizon) {
@@ -124,7 +150,7 @@ class SecondPass {
     }
     // The limit paces sources that have no times, and bounds a burst.
     const std::size_t limit = 2 * round_rows_ / cursors_.size();
-    std::vector<Entry> entries;
+    std::vector<Entry>& entries = desks_[worker].entries;
     for (std::size_t taken = 0; cursor.row != nullptr && cursor.time <= horizon && taken < limit;
          ++taken) {
       observer_.row_read(source, worker, *cursor.row, cursor.maker.add(*cursor.row, entries));
@@ -133,8 +159,8 @@ class SecondPass {
       if (cursor.row == nullptr) {
         cursor.maker.finish(entries);
       }
-      post(source, worker, entries);
     }
+    observer_.entries_made(source, entries);
     observer_.batch_read(source, cursor.maker.settled_rows());
   }
 
@@ -149,30 +175,43 @@ class SecondPass {
     }
   }
 
-  void post(int source, int worker, std::vector<Entry>& entries) {
-    observer_.entries_made(source, entries);
-    std::vector<std::vector<Entry>>& by_shard = outboxes_[round_ % 2][worker];
-    for (const Entry& entry : entries) {
-      const auto group = static_cast<std::uint32_t>(study_.layout.seats[entry.seat].group);
-      by_shard[group % static_cast<std::uint32_t>(by_shard.size())].push_back(entry);
+  // Shard by shard, to take each lock once.
+  void match_batch(Desk& desk) {
+    for (const Entry& entry : desk.entries) {
+      const int shard = shard_of_group_[study_.layout.seats[entry.seat].group];
+      if (desk.by_shard[shard].empty()) {
+        desk.shards_in_use.push_back(shard);
+      }
+      desk.by_shard[shard].push_back(&entry);
     }
-    entries.clear();
+    for (const int index : desk.shards_in_use) {
+      Shard& shard = shards_[index];
+      const std::lock_guard lock(shard.mutex);
+      for (const Entry* entry : desk.by_shard[index]) {
+        shard.matcher.add(*entry, round_, desk.spare);
+      }
+      desk.by_shard[index].clear();
+    }
+    desk.shards_in_use.clear();
+    desk.entries.clear();
   }
 
   Study& study_;
   PassObserver& observer_;
   std::size_t round_rows_;
+  int rounds_of_grace_;
   std::vector<Cursor> cursors_;
-  std::deque<Matcher> matchers_;
-  std::array<Outboxes, 2> outboxes_;
+  std::deque<Shard> shards_;
+  std::vector<int> shard_of_group_;
+  std::vector<Desk> desks_;
   std::int64_t round_ = 0;
 };
 
 }  // namespace
 
 int shard_count(const Study& study) {
-  // Many small shards balance the threads, and each one's operations stay in the cache. The count
-  // is prime because communicators of one kind are numbered with a stride.
+  // With many shards, threads seldom wait for the same one. The count is prime because
+  // communicators of one kind are numbered with a stride.
   constexpr int kMostShards = 127;
   return std::clamp(static_cast<int>(study.layout.groups.size()), 1, kMostShards);
 }

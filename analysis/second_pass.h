@@ -20,7 +20,7 @@ class PassObserver {
   virtual ~PassObserver() = default;
 
   virtual void row_read(int source, int worker, const Row& row, const RowContext& context) = 0;
-  // Each entry comes after its rows, and is matched in a later round.
+  // Each entry comes after its rows, and before it is matched.
   virtual void entries_made(int /*source*/, std::span<const Entry> /*entries*/) {}
   virtual void batch_read(int /*source*/, std::int64_t /*settled_rows*/) {}
   virtual void matched(int shard, const Match& match) = 0;

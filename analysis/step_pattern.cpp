@@ -102,10 +102,11 @@ void PatternFinder::add_launch(int seat, const Row& row) {
       launches_.erase(launches_.begin(), launches_.begin() + (kWindow / 2));
     }
   }
-  launches_.push_back({.signature = Signature::of(seat, row),
-                       .seat = seat,
-                       .bytes = static_cast<float>(row.bytes.value_or(0)),
-                       .p2p = row.kind == Kind::p2p});
+  Launch& launch = launches_.emplace_back();
+  launch.signature = Signature::of(seat, row);
+  launch.seat = seat;
+  launch.bytes = static_cast<float>(row.bytes.value_or(0));
+  launch.p2p = row.kind == Kind::p2p;
 }
 
 void PatternFinder::mark_unfinished() {
