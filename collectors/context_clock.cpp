@@ -33,6 +33,7 @@ gpu::Result ContextClock::renew() {
     if (prepare() != gpu::kSuccess) {
       // Launches can still be timed, and placed roughly.
       due_ += kSecond;
+      tries_to_start_ = 0;
       return gpu::kSuccess;
     }
     if (const gpu::Result result = look_for_candidate(); result != gpu::kSuccess) {
@@ -80,6 +81,7 @@ gpu::Result ContextClock::look_for_candidate() {
 }
 
 void ContextClock::consider(Estimate bracket) {
+  tries_to_start_ = bracket.error <= 2 * kTightError ? 0 : std::max(tries_to_start_ - 1, 0);
   if (!current_.fit.is_improved_by(bracket)) {
     return;
   }

@@ -16,7 +16,9 @@ class ContextClock {
 
   [[nodiscard]] bool is_due(std::int64_t now) const { return now >= due_; }
 
-  [[nodiscard]] bool was_never_tried() const { return due_ == 0; }
+  // Until it has one good anchor, or it is plain that this GPU gives none.
+  [[nodiscard]] bool is_starting() const { return tries_to_start_ > 0; }
+  [[nodiscard]] bool is_blocked() const { return candidate_unfired_.has_value(); }
 
   // Records an anchor on a private stream. It may share a hardware queue with a waiting kernel, so
   // this looks for it only briefly, and again the next time. Returns the driver's error, if any.
@@ -46,6 +48,7 @@ class ContextClock {
   std::optional<std::int64_t> candidate_unfired_;
   std::int64_t due_ = 0;
   std::int64_t interval_ = 0;
+  int tries_to_start_ = 12;
 };
 
 }  // namespace nccltap

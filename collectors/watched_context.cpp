@@ -44,7 +44,7 @@ void WatchedContext::add(const Mailbox& from, const LaunchEntry& launch) {
 
 // An idle context is left alone: the job may reset the device without ending its communicators.
 bool WatchedContext::needs_driver() const {
-  return has_launches() || (tools_.uses_anchors && clock_.was_never_tried());
+  return has_launches() || (tools_.uses_anchors && clock_.is_starting());
 }
 
 void WatchedContext::mark_open_at_abort() {
@@ -69,8 +69,10 @@ gpu::Result WatchedContext::poll() {
   }
   tools_.sightings.replace(provisional_);
 
-  if (result == gpu::kSuccess && context_.is_usable() && tools_.uses_anchors &&
-      clock_.is_due(tools_.host.now())) {
+  // An anchor that was held up gets its best chance when the last launch has just ended.
+  const bool wants_anchor = clock_.is_due(tools_.host.now()) || clock_.is_starting() ||
+                            (clock_.is_blocked() && !has_launches());
+  if (result == gpu::kSuccess && context_.is_usable() && tools_.uses_anchors && wants_anchor) {
     result = clock_.renew();
   }
   for (const Seen& seen : seen_) {

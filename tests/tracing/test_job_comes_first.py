@@ -395,7 +395,9 @@ def test_a_stuck_non_blocking_call_that_is_aborted(tmp_path):
 
 def test_an_idle_context_is_left_alone(tmp_path):
     job = Puppet(tmp_path)
-    with job.playing("init size=2\nAllReduce\npause\nflush_log\npause\nsleep us=1200000"):
+    with job.playing(
+        "init size=2\nAllReduce\npause\nsleep us=500000\nflush_log\npause\nsleep us=1200000"
+    ):
         job.await_statuses(["ok"])
         job.resume()
         before = simulator.read_log(job.truth).calls_from("libnccltap")
