@@ -96,7 +96,7 @@ void add_findings(const Study& study, const Observers& seen, const Options& opti
 
   std::vector<Suspect> suspects = suspects_by_step(study, seen.stages, seen.delays);
   append(suspects, suspects_by_slot(study, seen.stages, seen.delays, seen.slots));
-  add_stragglers(study, suspects, result);
+  add_stragglers(study, seen.delays, suspects, result);
   append(result.findings, find_slow_groups(study, result.settings));
   add_incidents(study, seen.stages, seen.delays, result);
   for (Finding& finding : result.findings) {

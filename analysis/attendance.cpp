@@ -33,9 +33,8 @@ Presence presence_in(const Study& study, int rank, const KeptCall& call) {
 Presence presence_by_reach(const RankScan& rank, int seat, const Reach& reach,
                            const KeptCall& call) {
   if (reach.last_seq < call.seq) {
-    const bool may_be_in_a_replay = rank.captured > 0 && rank.replayed == 0;
-    return rank.may_lack_its_last_calls || may_be_in_a_replay ? Presence::unsure
-                                                              : Presence::never_called;
+    return rank.may_lack_its_last_calls || has_unseen_replays(rank) ? Presence::unsure
+                                                                    : Presence::never_called;
   }
   const bool behind_open_call = std::ranges::any_of(rank.open_calls, [&](const KeptCall& open) {
     return open.seat == seat && open.kind == call.kind && open.seq < call.seq &&
@@ -186,7 +185,7 @@ std::vector<Attendee> attendance_at_setup(const Study& study, const KeptCall& ca
 
 // All members sample the same operations. So where one was seen to start, another's start was
 // watched too, unless its row says otherwise.
-std::vector<Attendee> with_starts_settled(std::vector<Attendee> attendees) {
+std::vector<Attendee> with_starts_settled(const Study& study, std::vector<Attendee> attendees) {
   if (std::ranges::count(attendees, Presence::entered, &Attendee::presence) > 0) {
     for (Attendee& attendee : attendees) {
       if (attendee.presence == Presence::perhaps_entered &&
@@ -194,6 +193,13 @@ std::vector<Attendee> with_starts_settled(std::vector<Attendee> attendees) {
           (attendee.call->flags & flag::kUnsampled) == 0) {
         attendee.presence = Presence::queued;
       }
+    }
+  }
+  for (Attendee& attendee : attendees) {
+    // What it is queued behind may be a replay that waits for another rank.
+    if (attendee.presence == Presence::queued &&
+        has_unseen_replays(study.scan.ranks[attendee.rank])) {
+      attendee.presence = Presence::unsure;
     }
   }
   return attendees;
@@ -210,7 +216,7 @@ std::vector<Attendee> attendance_at_transfer(const Study& study, const KeptCall&
     attendees.push_back(attendee_without_seat(study, group, peer));
     name_by_elimination(study, group, false, attendees);
   }
-  return with_starts_settled(std::move(attendees));
+  return with_starts_settled(study, std::move(attendees));
 }
 
 }  // namespace
@@ -243,7 +249,7 @@ std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
     attendees.push_back(attendee_on(study, seat, call, call.op, std::nullopt));
   }
   add_seatless(study, group, false, attendees);
-  return with_starts_settled(std::move(attendees));
+  return with_starts_settled(study, std::move(attendees));
 }
 
 }  // namespace nccltap::analysis

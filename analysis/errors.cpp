@@ -40,6 +40,31 @@ std::string advice_for(std::string_view result) {
          "shared memory and limits of the hosts named.";
 }
 
+// The members of the failed communicator that fell silent before the error, while others lived on.
+std::vector<int> peers_gone(const Study& study, const Outbreak& outbreak) {
+  constexpr std::int64_t kPulse = 1'000'000'000;
+  const Layout& layout = study.layout;
+  const auto heartbeat_of = [&](int rank) {
+    return study.clocks.aligned(layout.ranks[rank].host, layout.process_of(rank).heartbeat_ns);
+  };
+  const int failed_seat = outbreak.first->first.seat;
+  std::vector<int> gone;
+  if (failed_seat == kNobody || !outbreak.time_ns) {
+    return gone;
+  }
+  const std::optional<std::int64_t> lived_until = heartbeat_of(layout.seats[failed_seat].rank);
+  for (const int seat : layout.group_of(failed_seat).seats) {
+    const int rank = layout.seats[seat].rank;
+    const std::optional<std::int64_t> last = heartbeat_of(rank);
+    if (last && last <= outbreak.time_ns && lived_until > *last + kPulse &&
+        study.scan.ranks[rank].failures.empty()) {
+      gone.push_back(layout.ranks[rank].global);
+    }
+  }
+  sort_unique(gone);
+  return gone;
+}
+
 Finding describe(const Study& study, const Outbreak& outbreak, bool is_second_hand) {
   const Layout& layout = study.layout;
   const Failures& first = *outbreak.first;
@@ -65,6 +90,10 @@ Finding describe(const Study& study, const Outbreak& outbreak, bool is_second_ha
   finding.summary += first.text.empty() ? "." : ": \"" + first.text + "\".";
   if (is_second_hand) {
     finding.summary += " That probably follows from the other fault.";
+  } else if (const std::vector<int> gone = peers_gone(study, outbreak);
+             first.result == kRemoteError && !gone.empty()) {
+    finding.ranks = gone;
+    finding.summary += ' ' + capitalised(who_text(layout, gone)) + " had stopped just before.";
   }
   return finding;
 }

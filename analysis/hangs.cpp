@@ -31,6 +31,13 @@ bool is_creation(const Blockage& blockage) {
   return creates_communicator(blockage.call->op);
 }
 
+// Ranks that disagree only on how to read the same bytes can go on in step.
+bool was_outlived(const Finding& mismatch, const Blockage& blockage) {
+  constexpr std::int64_t kMostInFlight = 16;
+  const bool may_be_harmless = mismatch.cause == Cause::dtype || mismatch.cause == Cause::redop;
+  return may_be_harmless && blockage.call->seq > mismatch.seq.value_or(0) + kMostInFlight;
+}
+
 class HangReporter {
  public:
   HangReporter(const Study& study, std::int64_t stall_ns, Result& result)
@@ -76,6 +83,11 @@ class HangReporter {
 
   // Once ranks have disagreed, who seems absent later says nothing of whose fault it is.
   bool report_mismatch() {
+    if (std::ranges::any_of(found_.origins, [&](const Origin& origin) {
+          return cause_of(origin) == Cause::died;
+        })) {
+      return false;
+    }
     const Blockage* longest = nullptr;
     const Finding* reason = nullptr;
     for (const Blockage& blockage : standstill_.blockages()) {
@@ -84,7 +96,7 @@ class HangReporter {
       }
       const auto mismatch =
           std::ranges::find(result_.findings, layout_.groups[blockage.group].id, &Finding::comm);
-      if (mismatch != result_.findings.end() &&
+      if (mismatch != result_.findings.end() && !was_outlived(*mismatch, blockage) &&
           (longest == nullptr || blockage.waited > longest->waited)) {
         longest = &blockage;
         reason = &*mismatch;
@@ -109,7 +121,10 @@ class HangReporter {
     if (standstill_.died_before(rank, *origin.blockage)) {
       return Cause::died;
     }
-    if (open.empty() && layout_.process_of(rank).exited && !origin.blockage->aborted) {
+    const bool is_leaving =
+        !open.empty() && ends_communicator(open.front()) && moves_data(origin.blockage->call->kind);
+    if (is_leaving ||
+        (open.empty() && layout_.process_of(rank).exited && !origin.blockage->aborted)) {
       return Cause::exited;
     }
     if (is_creation(*origin.blockage)) {

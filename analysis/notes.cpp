@@ -86,7 +86,10 @@ void note_timing(const Study& study, Result& result) {
   if (placed == 0 && coverage.ops > coverage.captured) {
     note(result, NoteKind::untimed,
          "No operation has a start time on the GPU, so late ranks and slow groups could not be "
-         "looked for.");
+         "looked for." +
+             std::string(ended == 0 ? " Ends were not watched either, so a hang in an operation "
+                                      "that all ranks called cannot be seen."
+                                    : ""));
   } else if (placed * 10 < ended * 9) {
     note(result, NoteKind::sampled,
          "Only " + percent_text(static_cast<double>(placed) / static_cast<double>(ended)) +
@@ -191,7 +194,7 @@ void note_settings(Result& result) {
   }
 }
 
-std::string verdict_of(const Result& result, std::size_t comparable) {
+std::string verdict_of(const Study& study, const Result& result, std::size_t comparable) {
   const Coverage& coverage = result.coverage;
   std::string scope = count_text(coverage.ops, "operation") + " on ";
   if (coverage.ranks_found < coverage.ranks_expected) {
@@ -200,6 +203,12 @@ std::string verdict_of(const Result& result, std::size_t comparable) {
   scope += count_text(coverage.ranks_expected, "rank");
   if (!result.findings.empty()) {
     return count_text(std::ssize(result.findings), "finding") + " in " + scope + '.';
+  }
+  const auto saw_an_end = [](const RankScan& rank) { return rank.ended_launches > 0; };
+  if (coverage.ops > coverage.captured && coverage.unfinished == 0 &&
+      std::ranges::none_of(study.scan.ranks, saw_an_end)) {
+    return "No mismatch, error or absent rank in " + scope +
+           ". There is not enough evidence to say whether the job is stuck, or a rank is slow.";
   }
   if (comparable == 0) {
     return "No hang, mismatch or error in " + scope +
@@ -221,7 +230,7 @@ void add_notes_and_verdict(const Study& study, const Stages& stages, Result& res
   note_incomparable(study, stages, comparable, result);
   note_settings(result);
   std::ranges::stable_sort(result.notes, {}, &Note::kind);
-  result.verdict = verdict_of(result, std::ranges::count(comparable, true));
+  result.verdict = verdict_of(study, result, std::ranges::count(comparable, true));
 }
 
 }  // namespace nccltap::analysis

@@ -231,7 +231,11 @@ class SourceScanner {
   void count_transfer_launch(RankState& state) {
     RankScan& rank = scan_.ranks[state.rank];
     ++rank.transfer_launches;
-    if (!state.placed_in_pipeline) {
+    if (state.sends && state.receives_from != kNobody) {
+      // A launch in both directions, as in PyTorch's greeting of neighbours, shows no order.
+      state.sends = false;
+      state.receives_from = kNobody;
+    } else if (!state.placed_in_pipeline) {
       state.placed_in_pipeline = true;
       rank.upstream = state.sends ? kNobody : state.receives_from;
     }
@@ -255,6 +259,7 @@ class SourceScanner {
         add_to(tally.gpu_ns, *took);
       }
       state.sends = false;
+      state.receives_from = kNobody;
     } else {
       count_transfer_launch(state);
     }

@@ -14,6 +14,8 @@ namespace {
 constexpr double kLongEnoughToExplain = 5e9;
 // A job that ends, or is told to, aborts whatever happens to be in flight.
 constexpr double kLeastAbortedWait = 100e6;
+// Ranks that are told to stop do so within this long of each other.
+constexpr std::int64_t kEndingTogether = 2'000'000'000;
 // Heartbeats are written about this late.
 constexpr double kHeartbeatLag = 0.5e9;
 
@@ -49,6 +51,9 @@ Standstill::Standstill(const Study& study, std::int64_t stall_ns)
       waits_of_(study.layout.ranks.size()),
       next_waits_(study.layout.ranks.size()) {
   for (int rank = 0; rank < std::ssize(study.layout.ranks); ++rank) {
+    keep_greatest(last_heartbeat_ns_, heartbeat_of(rank));
+  }
+  for (int rank = 0; rank < std::ssize(study.layout.ranks); ++rank) {
     add_open_calls(rank);
     add_unwatched_calls(rank);
   }
@@ -64,7 +69,52 @@ Standstill::Standstill(const Study& study, std::int64_t stall_ns)
         std::erase(blockage.waiters, attendee.rank);
       }
     }
+    discount_leavers(blockage);
   }
+}
+
+// A rank that ends a communicator on which others still wait for it waits there by its own fault.
+void Standstill::discount_leavers(const Blockage& blockage) {
+  const auto is_teardown = [&](int wait) { return ends_communicator(*blockages_[wait].call); };
+  for (const int absent : blockage.absent) {
+    const Attendee& attendee = blockage.attendees[absent];
+    if (moves_data(blockage.call->kind) && attendee.presence == Presence::never_called) {
+      std::erase_if(waits_of_[attendee.rank], is_teardown);
+    }
+  }
+}
+
+std::optional<std::int64_t> Standstill::heartbeat_of(int rank) const {
+  return study_.clocks.aligned(study_.layout.ranks[rank].host,
+                               study_.layout.process_of(rank).heartbeat_ns);
+}
+
+// As a launcher kills the other ranks of its host once one has gone.
+bool Standstill::was_killed_early(int rank) const {
+  const std::optional<std::int64_t> last = heartbeat_of(rank);
+  return !study_.layout.process_of(rank).exited && last && last_heartbeat_ns_ &&
+         static_cast<double>(*last_heartbeat_ns_ - *last) > kLongEnoughToExplain;
+}
+
+// As after Ctrl-C. A rank that is stuck does not leave, and one that failed left before the wait.
+bool Standstill::absent_were_leaving_too(const Blockage& blockage, int rank, std::int64_t since,
+                                         std::int64_t until) const {
+  const Layout& layout = study_.layout;
+  const std::optional<std::int64_t> gave_up = study_.clocks.aligned(layout.ranks[rank].host, until);
+  const auto was_leaving = [&](const Attendee& attendee) {
+    if (attendee.presence != Presence::never_called) {
+      return true;
+    }
+    return std::ranges::any_of(layout.ranks[attendee.rank].seats, [&](int seat) {
+      const std::optional<std::int64_t> left =
+          study_.clocks.aligned(layout.ranks[attendee.rank].host, study_.scan.seats[seat].left_ns);
+      return layout.seats[seat].group == blockage.group && left && gave_up &&
+             *left > *gave_up - std::min((until - since) / 2, kEndingTogether) &&
+             *left < *gave_up + kEndingTogether;
+    });
+  };
+  return has(blockage, Presence::never_called) &&
+         std::ranges::all_of(blockage.attendees, was_leaving);
 }
 
 void Standstill::add_open_calls(int rank) {
@@ -160,7 +210,9 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   const std::optional<std::int64_t> until = end_of_wait(study_, rank, call);
   const double waited = since && until ? static_cast<double>(*until - *since) : 0;
   const double usual = 2 * static_cast<double>(scanned.longest_launch_ns);
-  const bool aborted = call.status == Status::aborted &&
+  const bool was_interrupted = since && until && waited <= stall_ns_ &&
+                               absent_were_leaving_too(blockage, rank, *since, *until);
+  const bool aborted = call.status == Status::aborted && !was_interrupted &&
                        (!since || !until || waited > std::max(kLeastAbortedWait, usual));
   // Where the timer had stalled it may have ended long ago, unless a member never called it.
   const bool is_certain = call.status != Status::unknown || has(blockage, Presence::never_called);
@@ -185,7 +237,12 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
     return;
   }
   blockage.waiters.push_back(rank);
-  if (call.status == Status::aborted || waited >= std::min(stall_ns_ / 4, kLongEnoughToExplain)) {
+  // A job that restarts within its processes goes on after an abort.
+  const bool went_on =
+      call.status == Status::aborted && until && scanned.last_gpu_end_ns > *until + kEndingTogether;
+  const bool was_cut_short = has(blockage, Presence::never_called) && was_killed_early(rank);
+  const bool was_long = waited >= std::min(stall_ns_ / 4, kLongEnoughToExplain);
+  if (!went_on && (call.status == Status::aborted || was_long || was_cut_short)) {
     waits_of_[rank].push_back(index);
   }
 }
@@ -198,6 +255,11 @@ void Standstill::find_absent(Blockage& blockage) const {
   // Connecting needs every member, so those inside the call then wait like the rest.
   const bool may_be_connecting = has(blockage, Presence::never_called) &&
                                  (!some_launched || (blockage.call->flags & flag::kFirstUse) != 0);
+  // Those that died in it after another had gone without calling it were killed for that.
+  const bool one_left_first = std::ranges::any_of(blockage.attendees, [&](const Attendee& other) {
+    return other.presence == Presence::never_called &&
+           (study_.layout.process_of(other.rank).exited || died_before(other.rank, blockage));
+  });
   for (int index = 0; index < std::ssize(blockage.attendees); ++index) {
     const Attendee& attendee = blockage.attendees[index];
     const bool waits = std::ranges::binary_search(blockage.waiters, attendee.rank);
@@ -208,7 +270,10 @@ void Standstill::find_absent(Blockage& blockage) const {
       const bool lost_its_gpu =
           study_.layout.process_of(attendee.rank).find_fact(fact::kDriverError) &&
           attendee.call->status == Status::unknown && has(blockage, Presence::entered);
-      absent = absent || lost_its_gpu || died_before(attendee.rank, blockage);
+      absent = absent || lost_its_gpu || (!one_left_first && died_before(attendee.rank, blockage));
+    } else if (attendee.presence == Presence::unsure && attendee.rank != kNobody) {
+      // Unseen replays or lost calls cannot explain a heartbeat that has stopped.
+      absent = !one_left_first && died_before(attendee.rank, blockage);
     }
     if (absent || (blockage.overtaken && attendee.call != nullptr)) {
       blockage.absent.push_back(index);
@@ -218,8 +283,7 @@ void Standstill::find_absent(Blockage& blockage) const {
 
 bool Standstill::died_before(int rank, const Blockage& blockage) const {
   const Process& process = study_.layout.process_of(rank);
-  const std::optional<std::int64_t> last =
-      study_.clocks.aligned(study_.layout.ranks[rank].host, process.heartbeat_ns);
+  const std::optional<std::int64_t> last = heartbeat_of(rank);
   if (process.exited || !last || !blockage.since_ns) {
     return false;
   }

@@ -56,6 +56,14 @@ struct Blockage {
   bool overtaken = false;
 };
 
+[[nodiscard]] inline bool ends_communicator(const KeptCall& call) {
+  return call.kind == Kind::setup && !creates_communicator(call.op);
+}
+
+[[nodiscard]] inline bool has_unseen_replays(const RankScan& rank) {
+  return rank.captured > 0 && rank.replayed == 0;
+}
+
 class Standstill {
  public:
   Standstill(const Study& study, std::int64_t stall_ns);
@@ -78,9 +86,15 @@ class Standstill {
   void add_waiter(int rank, const KeptCall& call, int index);
   [[nodiscard]] int blockage_of(int rank, const KeptCall& call);
   void find_absent(Blockage& blockage) const;
+  void discount_leavers(const Blockage& blockage);
+  [[nodiscard]] std::optional<std::int64_t> heartbeat_of(int rank) const;
+  [[nodiscard]] bool was_killed_early(int rank) const;
+  [[nodiscard]] bool absent_were_leaving_too(const Blockage& blockage, int rank, std::int64_t since,
+                                             std::int64_t until) const;
 
   const Study& study_;
   double stall_ns_;
+  std::optional<std::int64_t> last_heartbeat_ns_;
   std::deque<Blockage> blockages_;
   std::map<Key, int> numbers_;
   // Made up from the last call on a seat whose ends were not watched.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "analysis/arithmetic.h"
+#include "analysis/echoes.h"
 #include "analysis/naming.h"
 #include "analysis/wording.h"
 
@@ -57,38 +58,6 @@ std::string advice_for(Cause cause) {
     default:
       return "Profile that rank beside one of its peers, and compare their steps.";
   }
-}
-
-double share_of(const Suspect& suspect) {
-  return suspect.delay / suspect.period;
-}
-
-// Where operations overlap compute, the own clocks are only approximate, and a little of a large
-// delay can show on a rank that it merely held up. A lesser straggler must therefore show on every
-// communicator that it uses. The suspects come worst first.
-void drop_echoes(const Study& study, std::vector<Suspect>& suspects) {
-  constexpr std::int64_t kLeastMeetings = 6;
-  if (suspects.empty()) {
-    return;
-  }
-  const Layout& layout = study.layout;
-  const double least_share = share_of(suspects.front()) / 2;
-  std::set<int> shown_on;
-  std::set<int> greater;
-  for (const Suspect& suspect : suspects) {
-    shown_on.insert(suspect.seat);
-    if (share_of(suspect) >= least_share) {
-      greater.insert(layout.seats[suspect.seat].rank);
-    }
-  }
-  const auto clears_it = [&](int seat) {
-    return !shown_on.contains(seat) && layout.group_of(seat).seats.size() > 1 &&
-           study.scan.seats[seat].meetings > kLeastMeetings;
-  };
-  std::erase_if(suspects, [&](const Suspect& suspect) {
-    const int rank = layout.seats[suspect.seat].rank;
-    return !greater.contains(rank) && std::ranges::any_of(layout.ranks[rank].seats, clears_it);
-  });
 }
 
 // The suspects are of one host and cause, the worst first.
@@ -246,11 +215,12 @@ void add_worst(std::vector<Finding> findings, std::size_t most, const char* what
 
 }  // namespace
 
-void add_stragglers(const Study& study, std::span<const Suspect> suspects, Result& result) {
+void add_stragglers(const Study& study, const DelayLog& delays, std::span<const Suspect> suspects,
+                    Result& result) {
   const Layout& layout = study.layout;
   std::vector<Suspect> ranked(suspects.begin(), suspects.end());
   std::ranges::stable_sort(ranked, std::greater{}, share_of);
-  drop_echoes(study, ranked);
+  drop_echoes(study, delays, ranked, result);
 
   // One communicator may show the cause where another cannot.
   std::map<int, Cause> causes;

@@ -1,0 +1,144 @@
+#include "analysis/echoes.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analysis/hang_text.h"
+#include "analysis/naming.h"
+#include "analysis/standstill.h"
+#include "analysis/wording.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// Where operations overlap compute, the own clocks are only approximate, and a little of a large
+// delay can show on a rank that it merely held up. A lesser straggler must therefore show on every
+// communicator that it uses.
+void drop_faint(const Study& study, std::vector<Suspect>& suspects) {
+  constexpr std::int64_t kLeastMeetings = 6;
+  if (suspects.empty()) {
+    return;
+  }
+  const Layout& layout = study.layout;
+  const double least_share = share_of(suspects.front()) / 2;
+  std::set<int> shown_on;
+  std::set<int> greater;
+  for (const Suspect& suspect : suspects) {
+    shown_on.insert(suspect.seat);
+    if (share_of(suspect) >= least_share) {
+      greater.insert(layout.seats[suspect.seat].rank);
+    }
+  }
+  const auto clears_it = [&](int seat) {
+    return !shown_on.contains(seat) && layout.group_of(seat).seats.size() > 1 &&
+           study.scan.seats[seat].meetings > kLeastMeetings;
+  };
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const int rank = layout.seats[suspect.seat].rank;
+    return !greater.contains(rank) && std::ranges::any_of(layout.ranks[rank].seats, clears_it);
+  });
+}
+
+// The suspected ranks' seats, by communicator.
+std::map<int, std::vector<int>> seats_by_group(const Layout& layout,
+                                               const std::vector<Suspect>& suspects) {
+  std::set<int> ranks;
+  for (const Suspect& suspect : suspects) {
+    ranks.insert(layout.seats[suspect.seat].rank);
+  }
+  std::map<int, std::vector<int>> seats;
+  for (const int rank : ranks) {
+    for (const int seat : layout.ranks[rank].seats) {
+      seats[layout.seats[seat].group].push_back(seat);
+    }
+  }
+  return seats;
+}
+
+// How much later than the others it arrives there, as a share of the time.
+double lateness_of(const Layout& layout, const DelayLog& delays, int seat) {
+  double lateness = 0;
+  double length = 0;
+  for (const Window& window : delays.of_seat(seat).windows) {
+    lateness += window.lateness;
+  }
+  for (const Stretch& stretch : delays.of_group(layout.seats[seat].group).stretches) {
+    length += stretch.length;
+  }
+  return length > 0 ? lateness / length : 0;
+}
+
+// The member that is steadily latest on that seat's communicator, and by how much more than the
+// seat.
+std::pair<int, double> latest_beside(const Layout& layout, const DelayLog& delays, int seat) {
+  const double own = lateness_of(layout, delays, seat);
+  std::pair<int, double> latest{layout.seats[seat].rank, 0};
+  for (const int other : layout.group_of(seat).seats) {
+    if (const double lead = lateness_of(layout, delays, other) - own; lead > latest.second) {
+      latest = {layout.seats[other].rank, lead};
+    }
+  }
+  return latest;
+}
+
+// A prefetch that ends beside a kernel misleads the own clocks. Plain lateness does not: a suspect
+// that steadily waits for a rank on another communicator may have its delay from that one.
+void drop_those_that_wait(const Layout& layout, const DelayLog& delays,
+                          std::vector<Suspect>& suspects, Result& result) {
+  std::set<int> awaited;
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const double least = std::max(share_of(suspect) / 4, chronic::kLeastShare);
+    for (const int seat : layout.ranks[layout.seats[suspect.seat].rank].seats) {
+      if (const auto [rank, lead] = latest_beside(layout, delays, seat);
+          seat != suspect.seat && lead >= least) {
+        awaited.insert(rank);
+        return true;
+      }
+    }
+    return false;
+  });
+  if (suspects.empty() && !awaited.empty()) {
+    const std::vector<int> ranks(awaited.begin(), awaited.end());
+    result.notes.push_back({NoteKind::not_enough_evidence,
+                            "Others steadily wait for " + ranks_text(globals_of(layout, ranks)) +
+                                ", but overlapping operations hide where that delay begins."});
+  }
+}
+
+// Time spent waiting in a replay that was not seen counts as a rank's own work.
+void drop_partners_in_graphs(const Study& study, std::vector<Suspect>& suspects, Result& result) {
+  const Layout& layout = study.layout;
+  std::set<int> doubtful;
+  for (const auto& [group, seats] : seats_by_group(layout, suspects)) {
+    for (const int seat : seats) {
+      const int rank = layout.seats[seat].rank;
+      if (seats.size() > 1 && has_unseen_replays(study.scan.ranks[rank])) {
+        doubtful.insert(rank);
+      }
+    }
+  }
+  if (doubtful.empty()) {
+    return;
+  }
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    return doubtful.contains(layout.seats[suspect.seat].rank);
+  });
+  const std::vector<int> ranks(doubtful.begin(), doubtful.end());
+  result.notes.push_back({NoteKind::not_enough_evidence,
+                          "At least one of " + ranks_text(globals_of(layout, ranks)) +
+                              " is slow, but they may wait for each other inside graph replays. "
+                              "NCCL_TAP_TIMING=kernel would show which."});
+}
+
+}  // namespace
+
+void drop_echoes(const Study& study, const DelayLog& delays, std::vector<Suspect>& suspects,
+                 Result& result) {
+  drop_faint(study, suspects);
+  drop_those_that_wait(study.layout, delays, suspects, result);
+  drop_partners_in_graphs(study, suspects, result);
+}
+
+}  // namespace nccltap::analysis
