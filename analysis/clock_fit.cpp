@@ -82,15 +82,19 @@ double robust_slope(std::span<const Point> points, FitSpan span) {
 // Bends the line where enough points lie clearly off it.
 void follow_residuals(std::span<const Point> points, ClockCurve& curve) {
   const std::vector<double> left = residuals(points, curve);
+  std::vector<double> near;
   for (std::size_t knot = 0; knot < curve.knots.size(); ++knot) {
-    std::vector<double> near;
+    near.clear();
     for (std::size_t index = 0; index < points.size(); ++index) {
       if (std::abs((points[index].when * ClockCurve::kPieces) - static_cast<double>(knot)) <= 0.5) {
         near.push_back(left[index]);
       }
     }
-    if (near.size() >= kLeastForKnot && std::abs(median_of(near)) > 1.5 * spread_of(near)) {
-      curve.knots[knot] += median_of(near);
+    if (near.size() < kLeastForKnot) {
+      continue;
+    }
+    if (const double median = median_of(near); std::abs(median) > 1.5 * spread_of(near)) {
+      curve.knots[knot] += median;
     }
   }
 }

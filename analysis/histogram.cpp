@@ -32,6 +32,10 @@ void Histogram::add(std::int64_t value) {
   min_ = std::min(min_, value);
   max_ = std::max(max_, value);
   if (++count_ <= kMostExact) {
+    if (exact_.size() == exact_.capacity()) {
+      // Growing from one value by doublings would allocate eight times.
+      exact_.reserve(std::min<std::size_t>((4 * exact_.size()) + 8, kMostExact));
+    }
     exact_.push_back(value);
     return;
   }

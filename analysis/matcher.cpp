@@ -8,10 +8,14 @@
 namespace nccltap::analysis {
 namespace {
 
+// For all threads. There must be a limit, as one may keep completing what another begins.
+constexpr std::size_t kMostSpareEntries = 256 * 1024;
 constexpr std::size_t kRunOfBuckets = 16;
 constexpr std::uint64_t kScatter = 0x9e3779b97f4a7c15;
 
 }  // namespace
+
+SpareMembers::SpareMembers(int threads) : most_entries_(kMostSpareEntries / threads) {}
 
 std::vector<Entry> SpareMembers::take(std::size_t count) {
   std::vector<std::vector<Entry>>& spare = by_size_[count];
@@ -25,9 +29,7 @@ std::vector<Entry> SpareMembers::take(std::size_t count) {
 }
 
 void SpareMembers::give_back(std::vector<Entry> members) {
-  // One thread may keep completing what another begins.
-  constexpr std::size_t kMostEntries = 64 * 1024;
-  if (entries_ + members.size() > kMostEntries) {
+  if (entries_ + members.size() > most_entries_) {
     return;
   }
   for (Entry& entry : members) {
@@ -90,7 +92,7 @@ void Matcher::give_up_before(std::int64_t round, SpareMembers& spare) {
   }
 }
 
-inline int& Matcher::link_to(const Key& key) {
+int& Matcher::link_to(const Key& key) {
   const std::uint64_t route = (std::uint64_t{static_cast<std::uint32_t>(key.from)} << 32) |
                               static_cast<std::uint32_t>(key.to);
   // A member's entries come in order, and so fall in neighbouring buckets. Runs of those are

@@ -15,6 +15,8 @@ namespace nccltap::analysis {
 // Lists of members that are free again. Each thread has its own, so the next is still in its cache.
 class SpareMembers {
  public:
+  explicit SpareMembers(int threads);
+
   // With nobody in any seat.
   [[nodiscard]] std::vector<Entry> take(std::size_t count);
   void give_back(std::vector<Entry> members);
@@ -22,6 +24,7 @@ class SpareMembers {
  private:
   std::map<std::size_t, std::vector<std::vector<Entry>>> by_size_;
   std::size_t entries_ = 0;
+  std::size_t most_entries_;
 };
 
 // Puts together the entries of each operation. No clock is needed for that.

@@ -63,7 +63,7 @@ class SecondPass {
         observer_(observer),
         round_rows_(std::max(study.layout.sources.size() * batch_rows, kLeastRoundRows)),
         rounds_of_grace_(std::clamp(kRowsOfGrace / batch_rows, 2, kMostRoundsOfGrace)),
-        desks_(study.workers) {
+        desks_(study.workers, Desk{.spare = SpareMembers(study.workers)}) {
     cursors_.reserve(study.layout.sources.size());
     for (int source = 0; source < std::ssize(study.layout.sources); ++source) {
       const int rank = study.layout.ranks_of(source).front();

@@ -334,7 +334,7 @@ void RowAssembler::settle_group_if_over(std::map<Field, Group>::iterator place) 
 }
 
 void RowAssembler::note_settled(const OpenCall& call) {
-  if (overtaken_.contains(call.id)) [[unlikely]] {
+  if (!overtaken_.empty() && overtaken_.contains(call.id)) [[unlikely]] {
     overtaken_and_settled_.push_back(call.id);
   }
 }

@@ -7,6 +7,16 @@
 namespace nccltap::journal {
 namespace {
 
+// Loading a value and its flag as one stalls if they have just been stored apart.
+void copy_in_parts(std::optional<std::int64_t>& to, const std::optional<std::int64_t>& from) {
+  if (from) {
+    const std::int64_t value = *from;
+    to = value;
+  } else {
+    to.reset();
+  }
+}
+
 // All that only some calls have. Assigning an empty row would cost more than filling it.
 void forget_previous_call(Row& row) {
   const auto clear = []<typename... Values>(Values&... values) { ((values = Values()), ...); };
@@ -96,11 +106,7 @@ void apply_bracket(Row& row, const Bracket& bracket, bool saw_gap, const Survey&
     row.timing = timing_of(bracket.watch);
     // The anchor's error can put the start before the call that caused it.
     row.gpu_start_ns = std::max(*bracket.start_ns, row.host_start_ns.value_or(*bracket.start_ns));
-    if (bracket.duration_ns) {
-      row.gpu_dur_ns = *bracket.duration_ns;
-    } else {
-      row.gpu_dur_ns.reset();
-    }
+    copy_in_parts(row.gpu_dur_ns, bracket.duration_ns);
     row.uncertainty_ns = bracket.uncertainty_ns;
   }
   // Many healthy jobs end by aborting, which says nothing of a call that may be long over.
@@ -190,8 +196,8 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
     info = call.failure ? *call.failure : "";
     describe_error(info, bracket.result);
     row.info = info;
-  } else if (bracket.watch != Watch::deferred && bracket.return_ns) {
-    row.launch_return_ns = *bracket.return_ns;
+  } else if (bracket.watch != Watch::deferred) {
+    copy_in_parts(row.launch_return_ns, bracket.return_ns);
   }
   if (was_launched(bracket.watch)) {
     row.launch = call.portion.launch;
