@@ -14,7 +14,9 @@
 namespace nccltap::journal {
 namespace {
 
-constexpr std::size_t kBufferSize = 2 * kMaxPayload;
+// Thousands of readers each have one. The room beyond a block spares the search after damage from
+// reading again at every byte.
+constexpr std::size_t kBufferSize = kMaxPayload + 1024;
 constexpr std::size_t kMostReports = 20;
 
 // Whether all that is wrong with a block is its kind.
