@@ -6,9 +6,12 @@ nccltap_add_layer(collectors
           tracer.cpp watched_context.cpp
   USES nccltap_model nccltap_journal Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(nccltap_collectors PRIVATE nvidia::headers)
-# Joining small stores into wide loads stalls the path of every call.
-target_compile_options(nccltap_collectors PUBLIC -fno-tree-slp-vectorize)
+
+# For the code on the path of every call. Joining small stores into wide loads stalls it.
+add_library(nccltap_call_path_options INTERFACE)
+target_compile_options(nccltap_call_path_options INTERFACE -fno-tree-slp-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # Prefetching for a write, which older CPUs take for a no-op.
-  target_compile_options(nccltap_collectors PUBLIC -mprfchw)
+  target_compile_options(nccltap_call_path_options INTERFACE -mprfchw)
 endif()
+target_link_libraries(nccltap_collectors PRIVATE nccltap_call_path_options)
