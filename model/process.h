@@ -51,6 +51,12 @@ inline constexpr std::string_view kCommAdopted = "comm_adopted";
 // `ID ID` and `ID PARENT SALT`: see CommAliases.
 inline constexpr std::string_view kCommAlias = "comm_alias";
 inline constexpr std::string_view kCommParent = "comm_parent";
+// These may come many times: see program_facts.h.
+inline constexpr std::string_view kRangeTotal = "range_total";
+inline constexpr std::string_view kMemoryPeak = "memory_peak";
+inline constexpr std::string_view kPause = "pause";
+inline constexpr std::string_view kStack = "stack";
+inline constexpr std::string_view kCodeFile = "code_file";
 // These are fields of Process, and facts only in the CSV.
 inline constexpr std::string_view kStart = "start_ns";
 inline constexpr std::string_view kHeartbeat = "heartbeat_ns";

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string_view>
 
+#include "model/marks.h"
 #include "model/process.h"
 #include "model/vocabulary.h"
 
@@ -43,6 +45,8 @@ struct Row {
   std::optional<double> algbw_gbs;
   std::optional<double> busbw_gbs;
   std::optional<std::int64_t> step;
+  // A key of Stacks::frames.
+  std::optional<std::int64_t> stack;
   // The texts live until the source gives its next row.
   std::string_view other_op;
   std::string_view info;
@@ -73,6 +77,10 @@ class RowSource {
   // Valid until the next call; null after the last.
   [[nodiscard]] virtual const Row* next() = 0;
   virtual void rewind() = 0;
+
+  // Each range, step and pause as it ends, and each reading of memory. Only journals have them.
+  using MarkVisitor = std::function<void(const Mark&)>;
+  virtual void for_each_mark(const MarkVisitor& /*visit*/) const {}
 };
 
 // A file that cannot be used. The message names it and the cause.
