@@ -56,6 +56,7 @@ if(NCCLTAP_LIBRARY_ONLY)
 endif()
 
 if(NCCLTAP_CLI)
+  include(cmake/ExportHeaders.cmake)
   foreach(folder importers analysis report cli)
     add_subdirectory(${folder})
   endforeach()
