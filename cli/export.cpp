@@ -1,5 +1,7 @@
+#include <array>
 #include <memory>
 #include <set>
+#include <string_view>
 
 #include "cli/errors.h"
 #include "cli/exit_files.h"
@@ -14,31 +16,15 @@
 namespace nccltap::cli {
 namespace {
 
+struct Format;
+
 struct ExportOptions {
-  std::string format;
+  const Format* format = nullptr;
   std::string output;
   std::string run;
   Selection selection;
   std::optional<std::size_t> most_calls;
 };
-
-void check(const ExportOptions& options) {
-  if (options.format.empty()) {
-    throw UsageError("--format is needed: csv, chrome or ranks");
-  }
-  if (options.output.empty()) {
-    throw UsageError("-o is needed: the file to write, or for ranks the folder");
-  }
-  if (options.most_calls && options.format != "chrome") {
-    throw UsageError("--max-calls is only for --format chrome");
-  }
-  if (options.format == "ranks" && options.selection.splits_ranks()) {
-    throw UsageError("--format ranks writes whole processes: only --rank and --run select");
-  }
-  if (options.format == "ranks" && options.output == "-") {
-    throw UsageError("--format ranks writes a folder, not standard output");
-  }
-}
 
 void refuse_to_replace_input(const Input& input, const std::string& output) {
   for (const Source& source : input.sources().processes) {
@@ -49,12 +35,40 @@ void refuse_to_replace_input(const Input& input, const std::string& output) {
   }
 }
 
+std::size_t choose_run(const Input& input, const ExportOptions& options) {
+  const std::size_t chosen = input.choose_run(options.run);
+  input.tell_other_runs(chosen);
+  return chosen;
+}
+
+// Calls `write(run, file)`.
+template <typename Write>
+void export_file(const Input& input, const ExportOptions& options, const Write& write) {
+  const std::size_t run = choose_run(input, options);
+  refuse_to_replace_input(input, options.output);
+  OutputFile file(options.output);
+  write(run, file);
+  file.commit();
+}
+
+void export_csv(const Input& input, const ExportOptions& options) {
+  export_file(input, options, [&](std::size_t run, OutputFile& file) {
+    write_merged_csv(input, run, options.selection, file);
+  });
+}
+
+void export_chrome(const Input& input, const ExportOptions& options) {
+  export_file(input, options, [&](std::size_t run, OutputFile& file) {
+    write_merged_trace(input, run, options.selection,
+                       options.most_calls.value_or(kDefaultTraceCalls), file);
+  });
+}
+
 void export_ranks(const Input& input, const ExportOptions& options) {
   const bool every_run = options.run == "all";
   std::set<const RowSource*> in_run;
   if (!every_run) {
-    const std::size_t chosen = input.choose_run(options.run);
-    input.tell_other_runs(chosen);
+    const std::size_t chosen = choose_run(input, options);
     in_run.insert(input.runs()[chosen].sources.begin(), input.runs()[chosen].sources.end());
   }
   std::vector<const Source*> wanted;
@@ -70,18 +84,56 @@ void export_ranks(const Input& input, const ExportOptions& options) {
   write_exit_files(wanted, options.output);
 }
 
-void export_merged(const Input& input, const ExportOptions& options) {
-  const std::size_t chosen = input.choose_run(options.run);
-  input.tell_other_runs(chosen);
-  refuse_to_replace_input(input, options.output);
-  OutputFile file(options.output);
-  if (options.format == "csv") {
-    write_merged_csv(input, chosen, options.selection, file);
-  } else {
-    write_merged_trace(input, chosen, options.selection,
-                       options.most_calls.value_or(kDefaultTraceCalls), file);
+enum class Output : std::uint8_t { file, folder };
+
+struct Format {
+  std::string_view name;
+  Output output;
+  void (*write)(const Input&, const ExportOptions&);
+};
+
+constexpr std::array kFormats{
+    Format{"csv", Output::file, export_csv},
+    Format{"chrome", Output::file, export_chrome},
+    Format{"ranks", Output::folder, export_ranks},
+};
+
+std::string format_names() {
+  std::string names;
+  for (const Format& format : kFormats) {
+    names.append(names.empty() ? "" : ", ").append(format.name);
   }
-  file.commit();
+  return names;
+}
+
+const Format& format_called(const std::string& name) {
+  for (const Format& format : kFormats) {
+    if (equal_ignoring_case(name, format.name)) {
+      return format;
+    }
+  }
+  throw UsageError("expected one of " + format_names() + ", not '" + name + "'");
+}
+
+void check(const ExportOptions& options) {
+  if (options.format == nullptr) {
+    throw UsageError("--format is needed: one of " + format_names());
+  }
+  const std::string name(options.format->name);
+  const bool writes_folder = options.format->output == Output::folder;
+  if (options.output.empty()) {
+    throw UsageError(writes_folder ? "-o is needed: the folder to write"
+                                   : "-o is needed: the file to write, or - for standard output");
+  }
+  if (writes_folder && options.output == "-") {
+    throw UsageError("--format " + name + " writes a folder, not standard output");
+  }
+  if (options.most_calls && name != "chrome") {
+    throw UsageError("--max-calls is only for --format chrome");
+  }
+  if (name == "ranks" && options.selection.splits_ranks()) {
+    throw UsageError("--format ranks writes whole processes: only --rank and --run select");
+  }
 }
 
 }  // namespace
@@ -93,10 +145,8 @@ void add_export(CommandLine& command_line) {
       "  nccltap export nccltap-out --format chrome --rank 0-7 --step 100-102 -o trace.json");
   const auto options = std::make_shared<ExportOptions>();
   command.operands("PATH", kPathHelp);
-  command.option("--format", "FORMAT", "csv or chrome (all ranks merged), or ranks",
-                 [options](const std::string& format) {
-                   options->format = one_of(format, {"csv", "chrome", "ranks"});
-                 });
+  command.option("--format", "FORMAT", "One of " + format_names(),
+                 [options](const std::string& name) { options->format = &format_called(name); });
   command.option("-o,--output", "OUT", "The file, or - for standard output; for ranks, a folder",
                  [options](const std::string& output) { options->output = output; });
   command.option("--run", "RUN", kRunHelp,
@@ -108,11 +158,7 @@ void add_export(CommandLine& command_line) {
     check(*options);
     const Input input = Input::open(paths);
     input.tell_unusable_files();
-    if (options->format == "ranks") {
-      export_ranks(input, *options);
-    } else {
-      export_merged(input, *options);
-    }
+    options->format->write(input, *options);
     return kDone;
   });
 }
