@@ -60,7 +60,7 @@ void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* c
     shielded([&] { plugin_->expect(entry, call, *comm); });
   }
   if (tracer_.nvtx.are_heard()) {
-    tracer_.nvtx.push(call.op, entry.id);
+    tracer_.nvtx.push(call.op, NvtxLabel::of_data(entry, comm));
   }
 }
 
@@ -97,10 +97,14 @@ void Caller::end_otherwise(Flight flight, nccl::Result result) noexcept {
       }
     });
   }
-  mailbox_.calls.publish_done();
   if (tracer_.nvtx.are_heard()) {
     tracer_.nvtx.pop();
+    if (entry.watch == Watch::grouped) {
+      groups_[flight.library->index].label.add_member(NvtxLabel::of_data(entry, flight.claim.comm),
+                                                      entry.group_distance == 0);
+    }
   }
+  mailbox_.calls.publish_done();
 }
 
 void Caller::end_grouped(const Flight& flight) {
@@ -167,7 +171,7 @@ void Caller::begin_group_end(const nccl::Library& library, Op op) noexcept {
   }
   const Ticks now = tracer_.clock.ticks();
   if (tracer_.nvtx.are_heard()) [[unlikely]] {
-    tracer_.nvtx.push(Op::group_end, group.members.front().id);
+    tracer_.nvtx.push(Op::group_end, group.label);
   }
   if (op != Op::group_end) {
     return;
@@ -267,9 +271,17 @@ void Caller::begin_setup(const nccl::Library& library, const SetupCall& call) no
     deferred_.take_next_call(tracer_.comms.find(call.comm), nullptr);
     setups_ = tracer_.setups.begin(library, call, thread_, ids_);
   });
+  if (tracer_.nvtx.are_heard()) {
+    for (const OpenSetup& setup : setups_) {
+      tracer_.nvtx.push(call.op, NvtxLabel::of_setup(setup.record.id, setup.comm));
+    }
+  }
 }
 
 void Caller::end_setup(nccl::Result result) noexcept {
+  for (std::size_t row = 0; tracer_.nvtx.are_heard() && row < setups_.size(); ++row) {
+    tracer_.nvtx.pop();
+  }
   shielded([&] {
     Group& group = groups_[library_->index];
     if (group.depth == 0 || nccl::failed(result)) {
@@ -322,6 +334,10 @@ void Caller::record_failure(const nccl::Library& library, Op op, nccl::Comm hand
             .end = now,
             .result = result,
             .watch = Watch::rejected};
+  if (tracer_.nvtx.are_heard()) {
+    tracer_.nvtx.push(op, NvtxLabel::of_setup(entry->id, comm));
+    tracer_.nvtx.pop();
+  }
   shielded([&] {
     tracer_.note_library(library);
     tracer_.ledger.add_failure(entry->id, last_error_of(library));

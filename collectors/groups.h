@@ -5,6 +5,7 @@
 
 #include "collectors/brackets.h"
 #include "collectors/comm_table.h"
+#include "collectors/nvtx_ranges.h"
 #include "collectors/setup_calls.h"
 
 namespace nccltap {
@@ -104,6 +105,8 @@ class Group {
   std::vector<Claim> dropped;
   std::vector<StreamLaunch> launches;
   std::vector<OpenSetup> setups;
+  // Kept only under a profiler.
+  NvtxLabel label;
 };
 
 }  // namespace nccltap
