@@ -117,6 +117,25 @@ struct OpenCall {
   // Records were lost while it was open, so silence proves nothing.
   bool saw_gap = false;
   bool settled = false;
+
+  // Makes it as new, but for `id` and `arguments`, which the next call overwrites anyway.
+  void reopen() {
+    std::destroy_at(&bracket);
+    // Not an assignment, which would also write the empty values.
+    std::uninitialized_default_construct_n(&bracket, 1);
+    leader = nullptr;
+    group = kNone;
+    portion = {};
+    if (failure || kernel) [[unlikely]] {
+      failure.reset();
+      kernel.reset();
+    }
+    launch_ops = 1;
+    gaps_before = 0;
+    kernel_awaited.reset();
+    saw_gap = false;
+    settled = false;
+  }
 };
 
 static_assert(sizeof(OpenCall) <= 256);

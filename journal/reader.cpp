@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
+#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -60,22 +61,35 @@ class Pass {
   }
 
   const Row* next() {
-    if (call_ == nullptr) {
-      call_ = next_call();
+    if (call_ == nullptr) [[likely]] {
+      const Row* const row = assembler_.next_row(parser_);
+      if (row != nullptr && row->id <= next_setup_id_) [[likely]] {
+        return row;
+      }
+      call_ = row;
     }
-    if (next_setup_ != survey_.setups.end() && (call_ == nullptr || next_setup_->first < call_->id))
-        [[unlikely]] {
-      fill_setup(setup_, setup_info_, next_setup_->second, survey_);
-      ++next_setup_;
-      return &setup_;
-    }
-    return std::exchange(call_, nullptr);
+    return next_at_edge();
   }
 
   // Fewer than the survey found, if the size cap has removed segments since.
   [[nodiscard]] std::int64_t calls_read() const { return calls_read_; }
 
  private:
+  // At the end of a block, or where a set-up call may be due.
+  [[gnu::noinline]] const Row* next_at_edge() {
+    if (call_ == nullptr) {
+      call_ = next_call();
+    }
+    const bool has_setup = next_setup_ != survey_.setups.end();
+    if (has_setup && (call_ == nullptr || next_setup_->first < call_->id)) {
+      fill_setup(setup_, setup_info_, next_setup_->second, survey_);
+      ++next_setup_;
+      return &setup_;
+    }
+    next_setup_id_ = has_setup ? next_setup_->first : std::numeric_limits<Field>::max();
+    return std::exchange(call_, nullptr);
+  }
+
   const Row* next_call() {
     while (true) {
       if (const Row* row = assembler_.next_row(parser_)) {
@@ -132,6 +146,8 @@ class Pass {
   RowAssembler assembler_;
   const Row* call_ = nullptr;
   std::map<Field, SetupCall>::const_iterator next_setup_;
+  // At most that one's id.
+  Field next_setup_id_ = std::numeric_limits<Field>::min();
   Row setup_;
   std::string setup_info_;
   std::int64_t calls_to_skip_;
@@ -175,6 +191,16 @@ struct Reader::State {
     survey->process.dropped = dropped_at_first + (survey->calls - calls);
   }
 
+  [[gnu::noinline]] void begin_pass() {
+    pass = std::make_unique<Pass>(segments, *survey, calls_to_skip);
+  }
+
+  [[gnu::noinline]] void end_pass() {
+    count_as_read(pass->calls_read());
+    pass.reset();
+    exhausted = true;
+  }
+
   WindowShare share;
   std::vector<Segment> segments;
   std::unique_ptr<Survey> survey;
@@ -199,13 +225,11 @@ const Row* Reader::next() {
     if (state.exhausted) {
       return nullptr;
     }
-    state.pass = std::make_unique<Pass>(state.segments, *state.survey, state.calls_to_skip);
+    state.begin_pass();
   }
   const Row* row = state.pass->next();
   if (row == nullptr) [[unlikely]] {
-    state.count_as_read(state.pass->calls_read());
-    state.pass.reset();
-    state.exhausted = true;
+    state.end_pass();
   }
   return row;
 }

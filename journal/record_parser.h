@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +16,9 @@ namespace nccltap::journal {
 class RecordParser {
  public:
   explicit RecordParser(std::string_view payload = {})
-      : next_(payload.data()), end_(payload.data() + payload.size()) {}
+      : next_(payload.data()),
+        end_(payload.data() + payload.size()),
+        words_end_(end_ - std::min(payload.size(), sizeof(std::uint32_t) - 1)) {}
 
   // Gives the next record to `visit`, if that takes its type. False when there is none left.
   template <typename Visitor>
@@ -23,17 +26,20 @@ class RecordParser {
     if (next_ == end_) {
       return false;
     }
-    const std::uint64_t head = number();
+    // A copy stays in a register, where the member would be stored and loaded for each field.
+    const char* next = next_;
+    const std::uint64_t head = number_at(next);
     const std::uint64_t changed = head >> kTypeBits;
     std::uint64_t type = head & ((1U << kTypeBits) - 1);
     const bool has_text = type == kFirstTypeWithText;
     if (has_text) {
-      type = number();
+      type = number_at(next);
     }
     const auto read_if_it_matches = [&](auto&... records) {
-      return (read(type, has_text, changed, records, visit) || ...);
+      return (read(type, has_text, changed, next, records, visit) || ...);
     };
     if (!std::apply(read_if_it_matches, previous_)) {
+      next_ = next;
       skip_numbers(changed);
       if (has_text) {
         text();
@@ -50,20 +56,27 @@ class RecordParser {
 
  private:
   template <typename Record, typename Visitor>
-  bool read(std::uint64_t type, bool has_text, std::uint64_t changed, Record& record,
-            Visitor& visit) {
+  bool read(std::uint64_t type, bool has_text, std::uint64_t changed, const char* next,
+            Record& record, Visitor& visit) {
     static constexpr auto kFields = Record::fields();
     constexpr bool kHasText = Record::kType >= kFirstTypeWithText;
     if (type != Record::kType || has_text != kHasText) {
       return false;
     }
     constexpr std::uint64_t kKnown = (std::uint64_t{1} << kFields.size()) - 1;
-    // A copy stays in a register, where the member would be stored and loaded for each field.
-    const char* next = next_;
-    for (std::uint64_t left = changed & kKnown; left != 0; left &= left - 1) {
-      const std::uint64_t zigzag = number_at(next);
-      Field& field = record.*kFields[std::countr_zero(left)];
-      field = wrapping_add(field, static_cast<Field>((zigzag >> 1) ^ (0 - (zigzag & 1))));
+    std::uint64_t left = changed & kKnown;
+    if constexpr (Record::kType <= Progress::kType) {
+      // Most records are of these types, and their two times nearly always change.
+      constexpr std::uint64_t kTimes = 0b11;
+      static_assert(kFields[0] == &Record::start && kFields[1] == &Record::duration);
+      if ((left & kTimes) == kTimes) [[likely]] {
+        add_step(record.start, next);
+        add_step(record.duration, next);
+        left &= ~kTimes;
+      }
+    }
+    for (; left != 0; left &= left - 1) {
+      add_step(record.*kFields[std::countr_zero(left)], next);
     }
     next_ = next;
     if (changed > kKnown) [[unlikely]] {
@@ -81,39 +94,45 @@ class RecordParser {
     return true;
   }
 
+  void add_step(Field& field, const char*& next) {
+    const std::uint64_t zigzag = number_at(next);
+    field = wrapping_add(field, static_cast<Field>((zigzag >> 1) ^ (0 - (zigzag & 1))));
+  }
+
   std::uint64_t number() { return number_at(next_); }
 
   // A word at a time: times differ in length at random, so a loop over bytes is mispredicted.
   std::uint64_t number_at(const char*& next) {
-    std::uint64_t word = ~std::uint64_t{0};
-    if (end_ - next >= static_cast<std::ptrdiff_t>(sizeof word)) [[likely]] {
+    if (next < words_end_) [[likely]] {
+      std::uint32_t word = 0;
       std::memcpy(&word, next, sizeof word);
+      if ((word & 0x80) == 0) {
+        ++next;
+        return word & 0x7f;
+      }
+      if (const std::uint32_t last_bytes = ~word & 0x8080'8080; last_bytes != 0) [[likely]] {
+        next += (static_cast<unsigned>(std::countr_zero(last_bytes)) / 8) + 1;
+        word &= (last_bytes ^ (last_bytes - 1)) & 0x7f7f'7f7f;
+        // Closes the holes between the groups of 7 and then 14 bits, by moving the lower ones up.
+        word += word & 0x007f'007f;
+        word += 3 * (word & 0xffff);
+        return word >> 3;
+      }
     }
-    if ((word & 0x80) == 0) {
-      ++next;
-      return word & 0x7f;
-    }
-    const std::uint64_t last_bytes = ~word & 0x8080'8080'8080'8080;
-    if (last_bytes == 0) [[unlikely]] {
-      next_ = next;
-      const std::uint64_t value = number_by_bytes();
-      next = next_;
-      return value;
-    }
-    next += (static_cast<std::size_t>(std::countr_zero(last_bytes)) / 8) + 1;
-    word &= last_bytes ^ (last_bytes - 1);
-    // Closes the holes between the groups of 7, then 14, then 28 bits.
-    word = (word & 0x007f'007f'007f'007f) | ((word & 0x7f00'7f00'7f00'7f00) >> 1);
-    word = (word & 0x0000'3fff'0000'3fff) | ((word & 0x3fff'0000'3fff'0000) >> 2);
-    return (word & 0x0000'0000'0fff'ffff) | ((word & 0x0fff'ffff'0000'0000) >> 4);
+    next_ = next;
+    const std::uint64_t value = number_by_bytes();
+    next = next_;
+    return value;
   }
 
   [[gnu::noinline]] std::uint64_t number_by_bytes() {
     std::uint64_t value = 0;
-    for (unsigned shift = 0; next_ != end_ && shift < 64; shift += 7) {
-      const auto byte = static_cast<std::uint8_t>(*next_++);
+    const char* next = next_;
+    for (unsigned shift = 0; next != end_ && shift < 64; shift += 7) {
+      const auto byte = static_cast<std::uint8_t>(*next++);
       value |= std::uint64_t{byte & 0x7fU} << shift;
       if (byte < 0x80) {
+        next_ = next;
         return value;
       }
     }
@@ -145,6 +164,8 @@ class RecordParser {
 
   const char* next_;
   const char* end_;
+  // A whole word can be loaded from any place before this.
+  const char* words_end_;
   bool cut_short_ = false;
   Predictions previous_;
 };

@@ -14,11 +14,6 @@ constexpr std::size_t kMostSpare = 128;
 // The plugin reports some operations just after their end, and others never.
 constexpr std::int64_t kKernelGrace = 2 * kSecond;
 
-template <typename Pointer>
-std::int64_t id_of(const Pointer& call) {
-  return call->id;
-}
-
 }  // namespace
 
 [[gnu::flatten]] const Row* RowAssembler::next_row(RecordParser& parser) {
@@ -35,35 +30,39 @@ std::int64_t id_of(const Pointer& call) {
 
 void RowAssembler::add(const Call& record) {
   const Field id = plausible(record.id);
-  if (id <= highest_id_ && search(id) != nullptr) [[unlikely]] {
+  const bool is_in_order = id > highest_id_;
+  if (is_in_order) [[likely]] {
+    highest_id_ = id;
+  } else if (search(id) != nullptr) {
     return;
   }
-  highest_id_ = std::max(highest_id_, id);
   CallPointer owner;
-  if (spare_.empty()) {
+  if (spare_.empty()) [[unlikely]] {
     owner = std::make_unique<OpenCall>();
   } else {
     owner = std::move(spare_.back());
     spare_.pop_back();
-    std::destroy_at(owner.get());
-    // Not construct_at, which would first fill it with zeros.
-    std::uninitialized_default_construct_n(owner.get(), 1);
+    owner->reopen();
   }
   OpenCall& call = *owner;
   call.id = id;
   set_arguments(call.arguments, record);
   call.portion.launch = call.id;
   call.gaps_before = gaps_;
-  if (record.plugin != 0) {
+  if (record.plugin != 0) [[unlikely]] {
     call.kernel_awaited = stage_from(wrapping_add(record.plugin, -1));
   }
   latest_call_ns_ = call.arguments.start_ns;
-  insert(std::move(owner));
+  window_.push_back(std::move(owner));
+  if (!is_in_order) [[unlikely]] {
+    window_.sort_in_last();
+  }
   apply_return(call, record);
 }
 
 void RowAssembler::set_arguments(Arguments& arguments, const Call& record) const {
   arguments.start_ns = survey_.unix_ns(record.start);
+  arguments.duration_ns = kNone;
   arguments.seq = plausible(record.seq);
   arguments.replay = record.replay;
   arguments.thread = record.thread;
@@ -101,7 +100,7 @@ void RowAssembler::apply_return(OpenCall& call, const Record& record) {
     return;
   }
   bracket.return_ns = call.arguments.start_ns + duration;
-  if (failure_id_ == call.id) {
+  if (failure_id_ == call.id) [[unlikely]] {
     call.failure = failure_;
   }
   settle_if_over(call);
@@ -169,9 +168,10 @@ void RowAssembler::add(const Launch& record) {
 
 void RowAssembler::add(const Progress& record) {
   OpenCall* call = find(record.id);
-  const std::optional<Stage> stage = stage_from(record.stage);
-  if (call != nullptr && !call->settled && stage && *stage > call->bracket.stage) {
-    call->bracket.advance(*stage, survey_.unix_ns(record.start), record.duration,
+  // One that this release lacks is no advance.
+  const Stage stage = stage_from(record.stage).value_or(Stage::queued);
+  if (call != nullptr && !call->settled && stage > call->bracket.stage) {
+    call->bracket.advance(stage, survey_.unix_ns(record.start), record.duration,
                           record.uncertainty);
     settle_if_over(*call);
   }
@@ -220,23 +220,39 @@ void RowAssembler::finish() {
   for (const auto& [id, call] : overtaken_) {
     settle(*call);
   }
-  for (const CallPointer& call : window_) {
-    settle(*call);
+  for (std::size_t index = 0; index < window_.size(); ++index) {
+    settle(window_[index]);
   }
 }
 
 const Row* RowAssembler::take() {
+  if (!overtaken_and_settled_.empty() || window_.size() > longest_window_) [[unlikely]] {
+    return take_unusual();
+  }
+  if (window_.empty() || !window_.front().settled) {
+    return nullptr;
+  }
+  if (window_.front().kernel_awaited || window_.front().bracket.watch == Watch::discarded) {
+    return take_unusual();
+  }
+  return give(window_.pop_front());
+}
+
+const Row* RowAssembler::take_unusual() {
   while (CallPointer call = next_complete()) {
-    if (call->bracket.watch == Watch::discarded) [[unlikely]] {
-      continue;
+    if (call->bracket.watch != Watch::discarded) {
+      return give(std::move(call));
     }
-    fill_call(row_, info_, *call, survey_, sizes_);
-    if (spare_.size() < kMostSpare) {
-      spare_.push_back(std::move(call));
-    }
-    return &row_;
   }
   return nullptr;
+}
+
+const Row* RowAssembler::give(CallPointer call) {
+  fill_call(row_, info_, *call, survey_, sizes_);
+  if (spare_.size() < kMostSpare) [[likely]] {
+    spare_.push_back(std::move(call));
+  }
+  return &row_;
 }
 
 RowAssembler::CallPointer RowAssembler::next_complete() {
@@ -246,16 +262,15 @@ RowAssembler::CallPointer RowAssembler::next_complete() {
     return std::move(node.mapped());
   }
   while (!window_.empty()) {
-    const OpenCall& oldest = *window_.front();
+    const OpenCall& oldest = window_.front();
     if ((!oldest.settled || awaits_kernel(oldest)) && window_.size() <= longest_window_) {
       break;
     }
-    CallPointer call = std::move(window_.front());
-    window_.pop_front();
+    CallPointer call = window_.pop_front();
     if (call->settled) {
       return call;
     }
-    const Field id = id_of(call);
+    const Field id = call->id;
     overtaken_.emplace(id, std::move(call));
   }
   return nullptr;
@@ -271,33 +286,16 @@ bool RowAssembler::awaits_kernel(const OpenCall& call) const {
 }
 
 OpenCall* RowAssembler::find(Field id) const {
-  return !window_.empty() && id_of(window_.front()) == id ? window_.front().get() : search(id);
+  return !window_.empty() && window_.front().id == id ? &window_.front() : search(id);
 }
 
 OpenCall* RowAssembler::search(Field id) const {
   id = plausible(id);
-  if (!window_.empty() && id >= id_of(window_.front()) && id <= id_of(window_.back())) {
-    // Ids mostly have no holes.
-    const auto guess = static_cast<std::size_t>(id - id_of(window_.front()));
-    if (guess < window_.size() && id_of(window_[guess]) == id) {
-      return window_[guess].get();
-    }
-    const auto place = std::ranges::lower_bound(window_, id, {}, id_of<CallPointer>);
-    if (id_of(*place) == id) {
-      return place->get();
-    }
+  if (OpenCall* call = window_.find(id)) {
+    return call;
   }
   const auto found = overtaken_.find(id);
   return found == overtaken_.end() ? nullptr : found->second.get();
-}
-
-void RowAssembler::insert(CallPointer call) {
-  if (window_.empty() || id_of(window_.back()) < id_of(call)) [[likely]] {
-    window_.push_back(std::move(call));
-    return;
-  }
-  const auto place = std::ranges::upper_bound(window_, id_of(call), {}, id_of<CallPointer>);
-  window_.insert(place, std::move(call));
 }
 
 void RowAssembler::settle_if_over(OpenCall& call) {
@@ -334,8 +332,14 @@ void RowAssembler::settle_group_if_over(std::map<Field, Group>::iterator place) 
 }
 
 void RowAssembler::note_settled(const OpenCall& call) {
-  if (!overtaken_.empty() && overtaken_.contains(call.id)) [[unlikely]] {
-    overtaken_and_settled_.push_back(call.id);
+  if (!overtaken_.empty()) [[unlikely]] {
+    note_if_overtaken(call.id);
+  }
+}
+
+void RowAssembler::note_if_overtaken(Field id) {
+  if (overtaken_.contains(id)) {
+    overtaken_and_settled_.push_back(id);
   }
 }
 

@@ -2,14 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <limits>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "journal/call_window.h"
 #include "journal/group_settler.h"
 #include "journal/open_call.h"
 #include "journal/record_parser.h"
@@ -36,7 +37,7 @@ class RowAssembler {
   [[nodiscard]] const Row* next_row(RecordParser& parser);
 
  private:
-  using CallPointer = std::unique_ptr<OpenCall>;
+  using CallPointer = CallWindow::CallPointer;
 
   struct Group {
     std::vector<OpenCall*> members;
@@ -60,7 +61,8 @@ class RowAssembler {
   [[nodiscard]] const Row* take();
   [[nodiscard]] OpenCall* find(Field id) const;
   [[nodiscard, gnu::noinline]] OpenCall* search(Field id) const;
-  void insert(CallPointer call);
+  [[nodiscard, gnu::noinline]] const Row* take_unusual();
+  [[nodiscard]] const Row* give(CallPointer call);
   template <typename Record>
   void apply_return(OpenCall& call, const Record& record);
   [[gnu::noinline]] void join_group(OpenCall& call, Field group_id, Field leader_id);
@@ -68,16 +70,17 @@ class RowAssembler {
   [[nodiscard]] Group& group_numbered(Field id);
   [[gnu::noinline]] void settle_group_if_over(std::map<Field, Group>::iterator place);
   void note_settled(const OpenCall& call);
+  [[gnu::noinline]] void note_if_overtaken(Field id);
   [[nodiscard]] bool awaits_kernel(const OpenCall& call) const;
   [[nodiscard]] CallPointer next_complete();
 
   const Survey& survey_;
   GroupSettler settler_;
-  std::deque<CallPointer> window_;
+  CallWindow window_;
   std::size_t longest_window_ = 0;
   // Calls that stayed open so long that the window moved on, and those of them now settled.
   std::map<Field, CallPointer> overtaken_;
-  std::deque<Field> overtaken_and_settled_;
+  std::list<Field> overtaken_and_settled_;
   std::map<Field, Group> groups_;
   std::map<Field, Group>::node_type spare_group_;
   std::vector<CallPointer> spare_;

@@ -146,7 +146,7 @@ void apply_arguments(Row& row, const Arguments& call, SizeCache& sizes) {
   if (has_buffer(row.op)) {
     row.count = call.count;
     row.dtype = call.dtype;
-    if (const std::int64_t bytes = sizes.bytes_of(call); bytes != kNone) {
+    if (const std::int64_t bytes = sizes.size_of(call).bytes; bytes != kNone) {
       row.bytes = bytes;
     }
   }
@@ -171,25 +171,9 @@ bool kernel_knows_better(const OpenCall& call, const Bracket& kernel, Status sta
   return kernel.stage == Stage::ended_timed || launch_is_open || status == Status::aborted;
 }
 
-Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey& survey) {
-  if (survey.may_have_lost_end_of(setup)) {
-    return Status::issued;
-  }
-  if (creates_communicator(row.op) && survey.abort_after(row.comm, row.host_start_ns.value_or(0))) {
-    return Status::aborted;
-  }
-  // With a result, NCCL has accepted it, and the job is not waiting for it.
-  return setup.record.result != 0 ? Status::issued : Status::calling;
-}
-
-}  // namespace
-
-[[gnu::flatten]] void fill_call(Row& row, std::string& info, const OpenCall& call,
-                                const Survey& survey, SizeCache& sizes) {
+[[gnu::noinline, gnu::flatten]] void apply_outcome(Row& row, std::string& info,
+                                                   const OpenCall& call, const Survey& survey) {
   const Bracket& bracket = call.bracket;
-  forget_previous_call(row);
-  row.id = call.id;
-  apply_arguments(row, call.arguments, sizes);
   apply_bracket(row, bracket, call.saw_gap, survey);
   if (bracket.watch == Watch::rejected) [[unlikely]] {
     row.seq.reset();
@@ -226,6 +210,66 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
     apportion_launch({&alone, 1});
   } else {
     apply_portion(row, call.portion);
+  }
+}
+
+// As nearly all calls do: it was timed to its end, and neither the plugin nor an abort has a say.
+bool ended_plainly(const OpenCall& call, const Survey& survey) {
+  const Bracket& bracket = call.bracket;
+  return (bracket.watch == Watch::timed || bracket.watch == Watch::polled) &&
+         bracket.stage == Stage::ended_timed && bracket.start_ns && bracket.duration_ns &&
+         bracket.end_ns && *bracket.end_ns <= survey.first_abort_ns() && !call.kernel &&
+         has_buffer(call.arguments.op);
+}
+
+// What apply_outcome comes to for such a call.
+void apply_plain_outcome(Row& row, const OpenCall& call, const SizeCache& sizes) {
+  const Bracket& bracket = call.bracket;
+  const std::int64_t duration = bracket.duration_ns.value_or(0);
+  row.status = Status::ok;
+  row.flags |= bracket.flags;
+  row.timing = bracket.watch == Watch::polled ? Timing::poll : Timing::events;
+  row.gpu_start_ns = std::max(bracket.start_ns.value_or(0), call.arguments.start_ns);
+  row.gpu_dur_ns = duration;
+  row.uncertainty_ns = bracket.uncertainty_ns;
+  copy_in_parts(row.launch_return_ns, bracket.return_ns);
+  row.launch = call.portion.launch;
+  row.launch_ops = call.launch_ops;
+  if (call.group != kNone) {
+    apply_portion(row, call.portion);
+    return;
+  }
+  row.gpu_share_ns = duration;
+  const SizeCache::Size& size = sizes.latest_of(call.arguments.op);
+  if (size.bytes > 0 && size.bus_factor >= 0 && duration > 0) {
+    const double algbw = static_cast<double>(size.bytes) / static_cast<double>(duration);
+    row.algbw_gbs = algbw;
+    row.busbw_gbs = algbw * size.bus_factor;
+  }
+}
+
+Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey& survey) {
+  if (survey.may_have_lost_end_of(setup)) {
+    return Status::issued;
+  }
+  if (creates_communicator(row.op) && survey.abort_after(row.comm, row.host_start_ns.value_or(0))) {
+    return Status::aborted;
+  }
+  // With a result, NCCL has accepted it, and the job is not waiting for it.
+  return setup.record.result != 0 ? Status::issued : Status::calling;
+}
+
+}  // namespace
+
+[[gnu::flatten]] void fill_call(Row& row, std::string& info, const OpenCall& call,
+                                const Survey& survey, SizeCache& sizes) {
+  forget_previous_call(row);
+  row.id = call.id;
+  apply_arguments(row, call.arguments, sizes);
+  if (ended_plainly(call, survey)) [[likely]] {
+    apply_plain_outcome(row, call, sizes);
+  } else {
+    apply_outcome(row, info, call, survey);
   }
 }
 

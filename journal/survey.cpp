@@ -101,8 +101,10 @@ class Survey::Collector {
     if (pulse_) {
       take_last_pulse(*pulse_);
     }
-    // Pulses are up to a second apart: the last calls show life since.
-    RecordParser(last_calls_).visit_all(LatestTime{latest_});
+    if (!process_.exited) {
+      // Pulses are up to a second apart: the last calls show life since.
+      RecordParser(last_calls_).visit_all(LatestTime{latest_});
+    }
     process_.heartbeat_ns = survey_.unix_ns(latest_);
 
     for (const auto& [id, call] : survey_.setups) {
@@ -110,6 +112,7 @@ class Survey::Collector {
       const Communicator* aborted = survey_.comm(setup.aborts);
       if (aborted != nullptr && !was_refused(setup)) {
         survey_.aborts_.emplace(aborted, survey_.unix_ns(setup.start));
+        survey_.first_abort_ns_ = std::min(survey_.first_abort_ns_, survey_.unix_ns(setup.start));
       }
       if (setup.op == static_cast<Field>(Op::comm_destroy) && setup.duration >= 0 &&
           setup.result == 0 && setup.comm != 0) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -22,7 +23,10 @@ namespace nccltap::journal {
 // Bounds what a damaged journal can make of a time or a length, so that sums cannot overflow.
 [[nodiscard]] constexpr Field plausible(Field time) {
   constexpr Field kLimit = Field{1} << 58;
-  return std::clamp(time, -kLimit, kLimit);
+  if (time >= 0 && time < kLimit) [[likely]] {
+    return time;
+  }
+  return time < 0 ? std::max(time, -kLimit) : kLimit;
 }
 
 [[nodiscard]] constexpr Field calls_in(const Tally& tally) {
@@ -59,6 +63,8 @@ class Survey {
   [[nodiscard]] std::string_view name(Field index) const;
   [[nodiscard]] std::int64_t unix_ns(Field time) const { return start_ns_ + plausible(time); }
   [[nodiscard]] bool has_aborts() const { return !aborts_.empty(); }
+  // The greatest time if there was none.
+  [[nodiscard]] std::int64_t first_abort_ns() const { return first_abort_ns_; }
   // When that communicator's work was first aborted after `since_ns`.
   [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
                                                         std::int64_t since_ns) const;
@@ -93,6 +99,7 @@ class Survey {
   std::vector<const Communicator*> first_comms_;
   std::map<Field, std::string> names_;
   std::set<std::pair<const Communicator*, std::int64_t>> aborts_;
+  std::int64_t first_abort_ns_ = std::numeric_limits<std::int64_t>::max();
   std::set<const Communicator*> destroyed_;
 };
 
