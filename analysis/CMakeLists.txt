@@ -9,6 +9,7 @@ nccltap_add_layer(analysis
     slow_groups.cpp split.cpp stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp
     stragglers.cpp suspects_by_slot.cpp suspects_by_step.cpp tables.cpp wait_origins.cpp
     waits.cpp wording.cpp
+    call_sites.cpp gaps.cpp program_tables.cpp whereabouts.cpp
   USES nccltap_model Threads::Threads)
 # As copy_in_parts in arithmetic.h explains, neighbouring fields must not be loaded as one.
 target_compile_options(nccltap_analysis PRIVATE -fno-tree-slp-vectorize)

@@ -6,10 +6,12 @@
 
 #include "analysis/delay_log.h"
 #include "analysis/errors.h"
+#include "analysis/gaps.h"
 #include "analysis/hangs.h"
 #include "analysis/lateness_map.h"
 #include "analysis/mismatches.h"
 #include "analysis/notes.h"
+#include "analysis/program_tables.h"
 #include "analysis/second_pass.h"
 #include "analysis/slot_log.h"
 #include "analysis/slow_groups.h"
@@ -21,6 +23,7 @@
 #include "analysis/suspects.h"
 #include "analysis/tables.h"
 #include "analysis/waits.h"
+#include "analysis/whereabouts.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -76,7 +79,7 @@ void append(std::vector<Item>& items, std::vector<Item> more) {
 void add_tables(const Study& study, Observers& seen, Result& result) {
   result.coverage = coverage_of(study);
   result.ranks = rank_summaries(study);
-  result.operations = study.scan.operations.statistics(study.layout, result.coverage.duration_ns);
+  result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
   result.communicators = communicator_summaries(study);
   seen.waits.fill(seen.stages, result);
   std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
@@ -86,6 +89,8 @@ void add_tables(const Study& study, Observers& seen, Result& result) {
   result.clocks = study.clocks.table(study.layout);
   result.lateness = seen.lateness.grid();
   result.settings = settings_of(study.layout);
+  add_program_tables(study, result);
+  add_pauses(study.layout, result);
 }
 
 void add_findings(const Study& study, const Observers& seen, const Options& options,
@@ -114,6 +119,7 @@ Result analyse(const Run& run, const Options& options) {
   Result result;
   add_tables(study, seen, result);
   add_findings(study, seen, options, result);
+  add_whereabouts(study, result);
   add_notes_and_verdict(study, seen.stages, result);
   return result;
 }

@@ -11,6 +11,16 @@ namespace {
 // Members beyond these are not listed one by one: a damaged file may claim any size.
 constexpr int kMostWithoutSeat = 1 << 16;
 
+// Calls that it made since that time may have no row.
+bool was_paused_since(const RankScan& rank, std::optional<std::int64_t> time_ns) {
+  return rank.paused_until_ns && rank.paused_until_ns >= time_ns;
+}
+
+// It may wait for another rank in an unseen replay, or in a call that it made while it was paused.
+bool may_wait_unseen(const RankScan& rank) {
+  return has_unseen_replays(rank) || was_paused_since(rank, rank.last_gpu_end_ns);
+}
+
 bool is_first_launch(const RankScan& rank, const KeptCall& call) {
   const auto first = std::ranges::find_if(
       rank.open_calls, [](const KeptCall& open) { return moves_data(open.kind); });
@@ -33,8 +43,9 @@ Presence presence_in(const Study& study, int rank, const KeptCall& call) {
 Presence presence_by_reach(const RankScan& rank, int seat, const Reach& reach,
                            const KeptCall& call) {
   if (reach.last_seq < call.seq) {
-    return rank.may_lack_its_last_calls || has_unseen_replays(rank) ? Presence::unsure
-                                                                    : Presence::never_called;
+    const bool may_lack_it = rank.may_lack_its_last_calls || has_unseen_replays(rank) ||
+                             was_paused_since(rank, reach.last_call_ns);
+    return may_lack_it ? Presence::unsure : Presence::never_called;
   }
   const bool behind_open_call = std::ranges::any_of(rank.open_calls, [&](const KeptCall& open) {
     return open.seat == seat && open.kind == call.kind && open.seq < call.seq &&
@@ -80,6 +91,8 @@ Attendee attendee_on(const Study& study, int seat, const KeptCall& call, Op op,
     const PeerScan traffic = found == scanned.peers.end() ? PeerScan{} : found->second;
     reach = op == Op::send ? traffic.sent : traffic.received;
   }
+  attendee.own = {
+      .rank = index, .seat = seat, .kind = call.kind, .seq = call.seq, .op = op, .peer = peer};
   attendee.presence =
       call.replay ? presence_in_replay(scanned, call) : presence_by_reach(rank, seat, reach, call);
   return attendee;
@@ -196,9 +209,7 @@ std::vector<Attendee> with_starts_settled(const Study& study, std::vector<Attend
     }
   }
   for (Attendee& attendee : attendees) {
-    // What it is queued behind may be a replay that waits for another rank.
-    if (attendee.presence == Presence::queued &&
-        has_unseen_replays(study.scan.ranks[attendee.rank])) {
+    if (attendee.presence == Presence::queued && may_wait_unseen(study.scan.ranks[attendee.rank])) {
       attendee.presence = Presence::unsure;
     }
   }
@@ -219,19 +230,7 @@ std::vector<Attendee> attendance_at_transfer(const Study& study, const KeptCall&
   return with_starts_settled(study, std::move(attendees));
 }
 
-}  // namespace
-
-bool start_is_unseen(const Study& study, int rank, const KeptCall& call) {
-  if (call.status == Status::unknown || (call.flags & flag::kUnsampled) != 0) {
-    return true;
-  }
-  // Files from elsewhere may lack that flag. Then only a rank that times everything surely watched.
-  const RankScan& scanned = study.scan.ranks[rank];
-  return call.timing == Timing::none && scanned.placed_launches < scanned.ended_launches &&
-         !study.layout.process_of(rank).find_fact(fact::kVersion);
-}
-
-std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
+std::vector<Attendee> attendance_on_record(const Study& study, const KeptCall& call) {
   if (call.kind == Kind::setup) {
     const bool is_placed = call.seat != kNobody || call.parent_seat != kNobody;
     return is_placed ? attendance_at_setup(study, call) : std::vector<Attendee>();
@@ -250,6 +249,33 @@ std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
   }
   add_seatless(study, group, false, attendees);
   return with_starts_settled(study, std::move(attendees));
+}
+
+}  // namespace
+
+bool start_is_unseen(const Study& study, int rank, const KeptCall& call) {
+  if (call.status == Status::unknown || (call.flags & flag::kUnsampled) != 0) {
+    return true;
+  }
+  // Files from elsewhere may lack that flag. Then only a rank that times everything surely watched.
+  const RankScan& scanned = study.scan.ranks[rank];
+  return call.timing == Timing::none && scanned.placed_launches < scanned.ended_launches &&
+         !study.layout.process_of(rank).find_fact(fact::kVersion);
+}
+
+std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
+  std::vector<Attendee> attendees = attendance_on_record(study, call);
+  for (Attendee& attendee : attendees) {
+    if (attendee.presence != Presence::never_called || attendee.rank == kNobody) {
+      continue;
+    }
+    // With nothing on record since a pause, it may be anywhere, and waiting for another rank.
+    const RankScan& rank = study.scan.ranks[attendee.rank];
+    if (was_paused_since(rank, rank.last_ns)) {
+      attendee.presence = Presence::unsure;
+    }
+  }
+  return attendees;
 }
 
 }  // namespace nccltap::analysis

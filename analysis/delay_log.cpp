@@ -109,6 +109,9 @@ void DelayLog::add(const Match& match) {
     return;
   }
   GroupProgress& progress = progress_[match.group];
+  if (std::ranges::any_of(match.members, &Entry::follows_gap)) [[unlikely]] {
+    abandon_period(match);
+  }
   progress.meetings += progress.started ? 1 : 0;
   // Without a common clock there is no lateness, and a first use is set-up.
   if (!all_timed(match) || !std::isfinite(study_.clocks.error_in(match.group))) {
@@ -227,6 +230,15 @@ void DelayLog::keep_pause(int seat, const Pause& pause) {
     pauses.resize(std::min(pauses.size(), kPausesKept - 1));
     pauses.push_back(pause);
     std::ranges::sort(pauses, std::greater{}, &Pause::length);
+  }
+}
+
+// The length of a gap would make any delay in the period look small.
+void DelayLog::abandon_period(const Match& match) {
+  progress_[match.group].started = false;
+  progress_[match.group].known_meetings = 0;
+  for (const Entry& member : match.members) {
+    open_[member.seat] = {};
   }
 }
 

@@ -114,6 +114,7 @@ class DelayLog {
   void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
                    bool own_is_known);
   void keep_pause(int seat, const Pause& pause);
+  void abandon_period(const Match& match);
   void end_period(const Match& match, double now);
   void halve_windows(int group);
 

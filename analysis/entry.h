@@ -55,6 +55,8 @@ struct Entry {
   bool is_meeting = false;
   // The rank's previous launch was a meeting here that no member can leave early.
   bool follows_meeting = false;
+  // The rank's record has a gap since its previous meeting here.
+  bool follows_gap = false;
   // It shares its launch with other operations.
   bool fused = false;
   bool first_use = false;

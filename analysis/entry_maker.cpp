@@ -26,9 +26,7 @@ int slots_of(const Study& study, int seat) {
 }
 
 EntryMaker::EntryMaker(Study& study, int source)
-    : study_(study),
-      source_(source),
-      lost_rows_(study.layout.sources[source]->process().dropped > 0) {
+    : study_(study), source_(source), gap_finder_(study.layout.sources[source]->process()) {
   for (const int rank : study.layout.ranks_of(source)) {
     RankState& state = states_.emplace_back();
     state.rank = rank;
@@ -47,9 +45,11 @@ EntryMaker::EntryMaker(Study& study, int source)
     if (each.exchange.rows() > 0 && (&each != &state || !each.exchange.continues_with(row))) {
       end_exchange(each, entries);
     }
-    each.breaks += lost_rows_ && row.id - 1 > last_id_ ? 1 : 0;
   }
-  last_id_ = std::max(last_id_, row.id);
+  if (gap_finder_.precedes(row)) [[unlikely]] {
+    note_gap();
+  }
+  context.gaps = gaps_;
 
   if (!was_launched(row)) {
     // Making a communicator blocks the host on its peers, and a graph hides what it replays.
@@ -70,6 +70,10 @@ EntryMaker::EntryMaker(Study& study, int source)
       context.completes_step = state.steps.step_is_whole(*rank.pattern);
       state.launch.warming_up =
           state.steps.step() < 1 && state.launches * kWarmUpAtMost <= rank.launches;
+    } else if (rank.marked_steps > 0) {
+      // A profile's first step is seldom the job's, which is numbered 0 or 1.
+      state.launch.warming_up = rank.least_step <= 1 && row.step <= rank.least_step &&
+                                state.launches * kWarmUpAtMost <= rank.launches;
     }
   }
   copy_in_parts(context.step, rank.marked_steps > 0 ? row.step : state.steps.step());
@@ -94,6 +98,18 @@ std::int64_t EntryMaker::settled_rows() const {
     }
   }
   return rows_;
+}
+
+// In a gap a rank may have waited for anyone.
+void EntryMaker::note_gap() {
+  ++gaps_;
+  for (RankState& state : states_) {
+    ++state.breaks;
+    state.met = kNobody;
+    for (SeatState& seat : state.seats) {
+      seat.follows_gap = true;
+    }
+  }
 }
 
 void EntryMaker::begin_launch(const Row& row, Place place, RankState& state) const {
@@ -204,6 +220,7 @@ void EntryMaker::make_meeting(Entry& entry, RankState& state) {
   }
   entry.is_meeting = true;
   entry.follows_meeting = state.met_before == entry.seat;
+  entry.follows_gap = std::exchange(seat.follows_gap, false);
   entry.own_is_known = entry.timed && seat.breaks == state.breaks;
   entry.own = state.own - seat.own;
   entry.doubt = static_cast<float>(state.doubt - seat.doubt);

@@ -7,6 +7,7 @@
 
 #include "analysis/entry.h"
 #include "analysis/exchange.h"
+#include "analysis/gaps.h"
 #include "analysis/own_clock.h"
 #include "analysis/row_times.h"
 #include "analysis/study.h"
@@ -22,6 +23,8 @@ struct RowContext {
   // Among its source's rows, from 0.
   std::int64_t number = 0;
   std::optional<std::int64_t> step;
+  // How many gaps its source has had so far.
+  int gaps = 0;
   bool begins_launch = false;
   // For the first row of a launch: its times, its slot, and whether it ends a whole step.
   const Entry* launch = nullptr;
@@ -46,6 +49,7 @@ class EntryMaker {
     int seat = 0;
     int slots = 1;
     int next_slot = 0;
+    bool follows_gap = false;
     std::int64_t launch = -1;
     std::int64_t breaks = -1;
     // Where its latest calls were counted. Sends and receives, which alternate, get one each.
@@ -78,6 +82,7 @@ class EntryMaker {
     Entry exchange_entry;
   };
 
+  void note_gap();
   void begin_launch(const Row& row, Place place, RankState& state) const;
   void time_launch(const Row& row, RankState& state) const;
   void add_entry(const Row& row, Place place, RankState& state, std::vector<Entry>& entries);
@@ -88,10 +93,10 @@ class EntryMaker {
 
   Study& study_;
   int source_;
-  bool lost_rows_;
+  GapFinder gap_finder_;
   std::vector<RankState> states_;
   std::int64_t rows_ = 0;
-  std::int64_t last_id_ = -1;
+  int gaps_ = 0;
 };
 
 }  // namespace nccltap::analysis

@@ -43,6 +43,38 @@ enum class Cause : std::uint8_t {
   nccl_error,
 };
 
+// One rank's own call in a finding's operation, by the numbers of the analysis's Layout.
+struct PartyCall {
+  int rank = 0;
+  // Of its row. Where that is not known, the rest finds it.
+  std::optional<std::int64_t> id;
+  int seat = 0;
+  Kind kind = Kind::coll;
+  std::optional<std::int64_t> seq;
+  // Of a transfer.
+  Op op = Op::other;
+  std::optional<int> peer;
+};
+
+enum class Moment : std::uint8_t {
+  // The call in the finding's operation.
+  call,
+  // The oldest unfinished call, or else the last one.
+  last_call,
+  // The end of the record. It has no stack.
+  end,
+};
+
+// Where in the program some ranks were.
+struct Whereabouts {
+  Moment moment = Moment::call;
+  std::vector<int> ranks;
+  // The path of the enclosing ranges. May be empty.
+  std::string range;
+  // A key of Result::stacks.
+  std::optional<std::int64_t> stack;
+};
+
 // Ranks that share a part in a finding: those that entered, one side of a mismatch, and so on.
 struct Party {
   // A few words, such as "entered" or "never called it".
@@ -52,6 +84,10 @@ struct Party {
   std::string detail;
   // For a mismatch: the first rank's preceding calls on the communicator, oldest first.
   std::vector<std::string> calls_before;
+  // Of a hang or a mismatch, where the job has ranges or stacks. At most 16: the commonest.
+  std::vector<Whereabouts> whereabouts;
+  // What those are looked up by.
+  std::vector<PartyCall> calls;
 };
 
 // The name's ending gives the unit: `_ns`, `_gbs`, `_share` (0 to 1), or else a plain number.
@@ -86,6 +122,7 @@ struct Finding {
 enum class NoteKind : std::uint8_t {
   missing_ranks,
   dropped,
+  paused,
   damage,
   graph_replays_unseen,
   untimed,
@@ -95,6 +132,7 @@ enum class NoteKind : std::uint8_t {
   unfinished,
   not_enough_evidence,
   settings_differ,
+  unnamed_frames,
   left_out,
 };
 
@@ -108,6 +146,7 @@ struct Note {
 [[nodiscard]] std::string_view name_of(FindingKind kind);
 [[nodiscard]] std::string_view name_of(Cause cause);
 [[nodiscard]] std::string_view name_of(NoteKind kind);
+[[nodiscard]] std::string_view name_of(Moment moment);
 // Keeps the model's overloads visible in this namespace.
 using nccltap::name_of;
 

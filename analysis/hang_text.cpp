@@ -37,6 +37,17 @@ std::string_view outcome_text(Status status) {
   }
 }
 
+void add_to_party(const Attendee& attendee, int global, Party& party) {
+  party.ranks.push_back(global);
+  const bool made_the_call =
+      attendee.presence != Presence::never_called && attendee.presence != Presence::unsure;
+  if (attendee.call != nullptr) {
+    party.calls.push_back({.rank = attendee.rank, .id = attendee.call->id});
+  } else if (attendee.own && made_the_call) {
+    party.calls.push_back(*attendee.own);
+  }
+}
+
 }  // namespace
 
 std::vector<int> globals_of(const Layout& layout, std::span<const int> ranks) {
@@ -68,16 +79,16 @@ Finding begin_hang(const Study& study, const Blockage& blockage) {
   if (blockage.group != kNobody) {
     finding.comm = layout.groups[blockage.group].id;
   }
-  std::map<Presence, std::vector<int>> by_presence;
+  std::map<Presence, Party> by_presence;
   for (const Attendee& attendee : blockage.attendees) {
     if (attendee.global) {
-      by_presence[attendee.presence].push_back(*attendee.global);
+      add_to_party(attendee, *attendee.global, by_presence[attendee.presence]);
     }
   }
-  for (auto& [presence, ranks] : by_presence) {
-    sort_unique(ranks);
-    finding.parties.push_back({.role = std::string(kRoles[static_cast<std::size_t>(presence)]),
-                               .ranks = std::move(ranks)});
+  for (auto& [presence, party] : by_presence) {
+    party.role = kRoles[static_cast<std::size_t>(presence)];
+    sort_unique(party.ranks);
+    finding.parties.push_back(std::move(party));
   }
 
   const std::vector<int> waiters = globals_of(layout, blockage.waiters);

@@ -313,7 +313,7 @@ class HangReporter {
       finding.cause = is_creation(blockage) ? Cause::stuck_in_init : Cause::unknown;
       finding.summary +=
           " There is not enough evidence to say whose fault it is: a member that "
-          "did not enter may have lost records, be inside a graph replay, or be "
+          "did not enter may have lost records, be paused, be inside a graph replay, or be "
           "unknown.";
     } else if (blockage.waiters.empty()) {
       finding.cause = Cause::queued_behind_gpu_work;

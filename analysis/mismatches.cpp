@@ -23,7 +23,18 @@ constexpr std::size_t kMostSidesTold = 4;
 struct Side {
   Arguments arguments;
   std::vector<int> ranks;
+  std::vector<PartyCall> calls;
 };
+
+PartyCall call_of(const Layout& layout, const Entry& member) {
+  const bool is_transfer = member.kind == EntryKind::transfer;
+  return {.rank = layout.seats[member.seat].rank,
+          .seat = member.seat,
+          .kind = is_transfer ? Kind::p2p : Kind::coll,
+          .seq = member.seq,
+          .op = member.arguments.op,
+          .peer = is_transfer ? layout.seats[member.peer_seat].comm_rank : std::nullopt};
+}
 
 template <typename Value>
 bool known_to_differ(const std::optional<Value>& one, const std::optional<Value>& other) {
@@ -165,6 +176,7 @@ Finding Mismatches::describe_collective(const Match& match, const GroupState& st
       side->arguments = member.arguments;
     }
     side->ranks.push_back(layout.global_of_seat(member.seat));
+    side->calls.push_back(call_of(layout, member));
   }
   std::ranges::stable_sort(sides, std::greater{},
                            [](const Side& side) { return side.ranks.size(); });
@@ -196,7 +208,8 @@ Finding Mismatches::describe_collective(const Match& match, const GroupState& st
       finding.parties.push_back({.role = at_fault ? "differs" : "called",
                                  .ranks = side.ranks,
                                  .detail = call_text(side.arguments),
-                                 .calls_before = calls_before});
+                                 .calls_before = calls_before,
+                                 .calls = side.calls});
     }
   }
   sort_unique(finding.ranks);
@@ -236,8 +249,10 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   for (const Entry& end : match.members) {
     const std::vector<int> rank{layout.global_of_seat(end.seat)};
     const bool at_fault = keeps_size(&end == &sender ? receiver : sender);
-    Party party{
-        .role = at_fault ? "differs" : "called", .ranks = rank, .detail = call_text(end.arguments)};
+    Party party{.role = at_fault ? "differs" : "called",
+                .ranks = rank,
+                .detail = call_text(end.arguments),
+                .calls = {call_of(layout, end)}};
     if (has_precedent) {
       party.calls_before.push_back('#' + std::to_string(before.seq) + ' ' +
                                    std::string(name_of(end.arguments.op)) + '(' +

@@ -144,12 +144,14 @@ std::vector<bool> find_comparable(const Study& study, const Stages& stages) {
   const Layout& layout = study.layout;
   std::vector<bool> comparable(layout.ranks.size());
   for (int group = 0; group < std::ssize(layout.groups); ++group) {
+    const bool has_gaps = a_member_has_gaps(study, layout.groups[group]);
     for (const Stages::Cohort& cohort : stages.cohorts_of(group)) {
       for (const int member : cohort) {
         const int seat = layout.groups[group].seats[member];
         const SeatScan& scanned = study.scan.seats[seat];
+        const RankScan& rank = study.scan.ranks[layout.seats[seat].rank];
         if (std::min(scanned.meetings, scanned.timed) >= kLeastMeetings &&
-            study.scan.ranks[layout.seats[seat].rank].placed_launches > 0 &&
+            rank.placed_launches > 0 && (rank.is_fully_timed() || !has_gaps) &&
             std::isfinite(study.clocks.error_in(group))) {
           comparable[layout.seats[seat].rank] = true;
         }
@@ -172,7 +174,7 @@ void note_incomparable(const Study& study, const Stages& stages,
   std::string text = "There is not enough evidence to call " + ranks_text(left_out) +
                      " slow or not: too few timed collectives with ranks that do the same work.";
   const auto in_pipeline = [&](int rank) { return stages.stage_of(rank) > 0 && is_left_out(rank); };
-  if (!ranks_where(layout, in_pipeline).empty()) {
+  if (result.coverage.paused_ranks.empty() && !ranks_where(layout, in_pipeline).empty()) {
     const auto busiest = std::ranges::min_element(study.scan.ranks, {}, &RankScan::gpu_total_ns);
     text += " Of the pipeline's stages, that of rank " +
             std::to_string(layout.ranks[busiest - study.scan.ranks.begin()].global) +

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/finding.h"
+#include "model/program_facts.h"
 #include "model/vocabulary.h"
 
 // What the analysis of one run gives. It owns all of its data, and its size follows the ranks and
@@ -32,6 +33,9 @@ struct Coverage {
   std::int64_t errors = 0;
   // Calls that have no row.
   std::int64_t dropped = 0;
+  // The ranks whose recording was paused, and the longest that one's was in all.
+  std::vector<int> paused_ranks;
+  std::int64_t paused_ns = 0;
   // From the first operation's start to the last one's end.
   std::optional<std::int64_t> start_ns;
   std::optional<std::int64_t> duration_ns;
@@ -209,6 +213,46 @@ struct Setting {
   std::vector<int> ranks;
 };
 
+// The ranges with one path, over all processes.
+struct RangeStats {
+  std::string path;
+  Category category = Category::none;
+  // Of those that were closed, by their time on the host.
+  int processes = 0;
+  std::int64_t calls = 0;
+  std::int64_t total_ns = 0;
+  std::optional<std::int64_t> mean_ns;
+  std::optional<std::int64_t> min_ns;
+  std::optional<std::int64_t> max_ns;
+  // The part of its recorded time that a process which has the range spends in it.
+  std::optional<double> share_of_run;
+  // The operations that were called from inside, inner ranges included.
+  std::int64_t ops = 0;
+  std::int64_t gpu_total_ns = 0;
+};
+
+// The GPU that had the most memory in use.
+struct MemoryPeak {
+  // "used", "reserved" or "allocated", as in MemoryUse.
+  std::string measure;
+  std::int64_t bytes = 0;
+  int rank = 0;
+  std::string host;
+  std::optional<int> device;
+  // The lowest peak of any GPU.
+  std::int64_t least_bytes = 0;
+};
+
+// The calls of one operation from one place in the program, over all ranks.
+struct CallSite {
+  std::string range;
+  // A key of Result::stacks.
+  std::optional<std::int64_t> stack;
+  std::string op;
+  std::int64_t calls = 0;
+  std::int64_t gpu_total_ns = 0;
+};
+
 struct Result {
   // A sentence or two to open with: how many findings, or what was checked and found in order.
   std::string verdict;
@@ -228,6 +272,13 @@ struct Result {
   LatenessGrid lateness;
   // By name. A name comes more than once where ranks differ.
   std::vector<Setting> settings;
+  // At most 5,000, the longest first.
+  std::vector<RangeStats> ranges;
+  std::vector<MemoryPeak> memory;
+  // In no order. None if no call has a range or a stack.
+  std::vector<CallSite> call_sites;
+  // Numbered for the whole run.
+  Stacks stacks;
 };
 
 }  // namespace nccltap::analysis

@@ -128,4 +128,14 @@ void note_times(const Row& row, const GpuSpan& span, RankScan& rank) {
   }
 }
 
+void note_step(std::int64_t step, std::optional<std::int64_t>& current, RankScan& rank) {
+  ++rank.marked_calls;
+  if (begins_marked_step(current, step)) {
+    current = step;
+    ++rank.marked_steps;
+    keep_least(rank.least_step, current);
+    keep_greatest(rank.greatest_step, current);
+  }
+}
+
 }  // namespace nccltap::analysis

@@ -14,4 +14,7 @@ void note_route(const Row& row, SeatScan& seat);
 // For the first row of each launch.
 void note_times(const Row& row, const GpuSpan& span, RankScan& rank);
 
+// For a launched row that names its step. `current` is the step that the rank is in.
+void note_step(std::int64_t step, std::optional<std::int64_t>& current, RankScan& rank);
+
 }  // namespace nccltap::analysis

@@ -9,6 +9,7 @@
 
 #include "analysis/arithmetic.h"
 #include "analysis/exchange.h"
+#include "analysis/gaps.h"
 #include "analysis/row_tallies.h"
 #include "analysis/row_times.h"
 
@@ -55,12 +56,15 @@ class SourceScanner {
     // A call that is lost still takes an id.
     const std::int64_t dropped = rows.process().dropped;
     const std::int64_t last_id = ids_.last;
+    const std::optional<std::int64_t> paused = paused_until(rows.process());
     const bool has_gaps =
-        dropped > 0 && last_id - ids_.first_call.value_or(0) >= ids_.since_first_call;
+        (dropped > 0 || paused) && last_id - ids_.first_call.value_or(0) >= ids_.since_first_call;
     for (RankState& state : states_) {
       RankScan& rank = scan_.ranks[state.rank];
-      rank.has_gaps = has_gaps;
-      rank.may_lack_its_last_calls = dropped > 0 && dropped > last_id + 1 - ids_.count;
+      // A replay during a pause takes no id.
+      rank.has_gaps = has_gaps || (rank.replayed > 0 && paused > rank.first_ns);
+      rank.may_lack_its_last_calls = dropped > 0 && (paused || dropped > last_id + 1 - ids_.count);
+      rank.paused_until_ns = paused;
       end_exchange(state);
       rank.pattern = state.patterns.pattern();
       rank.broke_pattern = state.patterns.broke_pattern();
@@ -76,6 +80,8 @@ class SourceScanner {
       table.merge(std::move(state.operations));
     }
   }
+
+  [[nodiscard]] const SiteTable& sites() const { return sites_; }
 
  private:
   struct RankState {
@@ -104,6 +110,10 @@ class SourceScanner {
       end_exchange(state);
     }
     remember(place.seat, row, rank);
+    if (row.stack || !row.range.empty()) [[unlikely]] {
+      rank.has_call_sites = true;
+      sites_.add(row, row.stack);
+    }
     if (moves_data(row.kind)) {
       add_operation(place, row, state);
     } else if (row.kind == Kind::setup) {
@@ -190,9 +200,7 @@ class SourceScanner {
       state.patterns.mark_unfinished();
     }
     if (row.step) {
-      ++rank.marked_calls;
-      rank.marked_steps += row.step > state.marked_step ? 1 : 0;
-      keep_greatest(state.marked_step, row.step);
+      note_step(*row.step, state.marked_step, rank);
     }
     if (place.seat == kNobody) {
       return;
@@ -272,6 +280,7 @@ class SourceScanner {
   Scan& scan_;
   std::vector<RankState> states_;
   RowIds ids_;
+  SiteTable sites_;
 };
 
 // In a communicator that spans hosts, the first and the last member on each host speak for its
@@ -335,9 +344,11 @@ Scan scan_run(const Layout& layout, int workers, const Progress& progress) {
   for_each_index(layout.sources.size(), workers, [&](std::size_t source, int worker) {
     SourceScanner scanner(layout, static_cast<int>(source), samples_clock, scan);
     scanner.read();
+    const Stacks stacks = stacks_of(layout.sources[source]->process());
     {
       const std::lock_guard lock(table_mutex);
       scanner.give_operations(scan.operations);
+      scan.sites.add(scanner.sites(), stacks);
     }
     ++done;
     if (worker == 0) {

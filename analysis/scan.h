@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/call_sites.h"
 #include "analysis/clock_samples.h"
 #include "analysis/layout.h"
 #include "analysis/operation_table.h"
@@ -72,6 +73,10 @@ struct RankScan {
   // The size cap removes only the oldest, which is neither.
   bool has_gaps = false;
   bool may_lack_its_last_calls = false;
+  // When its last pause ended. Calls in a pause leave gaps too.
+  std::optional<std::int64_t> paused_until_ns;
+  // Some row has a range or a stack.
+  bool has_call_sites = false;
 
   // Unfinished or aborted, in call order: the oldest, if there are very many.
   std::vector<KeptCall> open_calls;
@@ -83,6 +88,8 @@ struct RankScan {
   // The steps that its rows name, and their calls.
   std::int64_t marked_steps = 0;
   std::int64_t marked_calls = 0;
+  std::optional<std::int64_t> least_step;
+  std::optional<std::int64_t> greatest_step;
 
   // Launches of sends and receives, other than all-to-alls.
   std::int64_t transfer_launches = 0;
@@ -151,6 +158,7 @@ struct Scan {
   std::vector<RankScan> ranks;
   std::vector<SeatScan> seats;
   OperationTable operations;
+  RunSites sites;
 
   [[nodiscard]] std::int64_t rows() const;
 };

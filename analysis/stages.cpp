@@ -1,16 +1,51 @@
 #include "analysis/stages.h"
 
+#include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
+
+#include "analysis/disjoint_sets.h"
 
 namespace nccltap::analysis {
 namespace {
 
 // A few transfers, as when rank 0 collects results, make no pipeline.
+bool is_pipelined(const RankScan& rank) {
+  return rank.transfer_launches >= 4 && rank.transfer_launches * 500 >= rank.launches;
+}
+
 int upstream_of(const RankScan& rank) {
-  const bool is_pipelined =
-      rank.transfer_launches >= 4 && rank.transfer_launches * 500 >= rank.launches;
-  return is_pipelined ? rank.upstream : kNobody;
+  return is_pipelined(rank) ? rank.upstream : kNobody;
+}
+
+// A record that resumes in the middle of a step shows the wrong order of stages. It is still true
+// that two ranks of one pipeline are in different stages, so these groups compare nobody.
+std::vector<bool> groups_of_uncertain_stages(const Study& study) {
+  const Layout& layout = study.layout;
+  std::vector<bool> uncertain(layout.groups.size());
+  if (std::ranges::none_of(study.scan.ranks, [](const RankScan& rank) {
+        return rank.paused_until_ns && rank.transfer_launches > 0;
+      })) {
+    return uncertain;
+  }
+  DisjointSets pipelines(layout.ranks.size());
+  for (int seat = 0; seat < std::ssize(layout.seats); ++seat) {
+    const int rank = layout.seats[seat].rank;
+    for (const auto& [peer, traffic] : study.scan.seats[seat].peers) {
+      const int other = layout.seat_in(layout.group_of(seat), peer);
+      if (other != kNobody && is_pipelined(study.scan.ranks[rank])) {
+        pipelines.join(rank, layout.seats[other].rank);
+      }
+    }
+  }
+  for (int group = 0; group < std::ssize(layout.groups); ++group) {
+    std::set<int> seen;
+    uncertain[group] = std::ranges::any_of(layout.groups[group].seats, [&](int seat) {
+      return !seen.insert(pipelines.root_of(layout.seats[seat].rank)).second;
+    });
+  }
+  return uncertain;
 }
 
 // How many ranks come before it in its pipeline.
@@ -51,14 +86,16 @@ Stages::Stages(const Study& study)
       }
     }
   }
+  const std::vector<bool> uncertain = groups_of_uncertain_stages(study);
   for (const Group& group : layout.groups) {
+    const bool is_uncertain = uncertain[cohorts_.size()];
     std::map<int, Cohort> by_stage;
     for (const int seat : group.seats) {
       by_stage[stages_[layout.seats[seat].rank]].push_back(layout.seats[seat].member);
     }
     std::vector<Cohort>& cohorts = cohorts_.emplace_back();
     for (auto& [stage, cohort] : by_stage) {
-      if (cohort.size() > 1) {
+      if (cohort.size() > 1 && !is_uncertain) {
         cohorts.push_back(std::move(cohort));
       }
     }

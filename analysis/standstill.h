@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "analysis/finding.h"
 #include "analysis/study.h"
 
 // Where each rank stood when its record ended: in which operations it waited, and for whom.
@@ -23,7 +24,7 @@ enum class Presence : std::uint8_t {
   calling,
   queued,
   never_called,
-  // Lost calls or unseen replays leave it open.
+  // Lost calls, a pause or unseen replays leave it open.
   unsure,
   no_file,
 };
@@ -35,6 +36,8 @@ struct Attendee {
   Presence presence = Presence::unsure;
   // Its own unfinished call, if it has one.
   const KeptCall* call = nullptr;
+  // Otherwise, what its call would be.
+  std::optional<PartyCall> own;
 };
 
 // An operation that some member has not finished.

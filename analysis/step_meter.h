@@ -24,7 +24,8 @@ class IntervalUnion {
   double length_ = 0;
 };
 
-// Measures each rank's steps: from one step's first launch to the next one's.
+// Measures each rank's steps. One found from the pattern lasts from its first launch to the next
+// step's. A marked one ends with its last launch, so that what delays its calls counts for it.
 class StepMeter {
  public:
   explicit StepMeter(const Study& study);
@@ -35,7 +36,7 @@ class StepMeter {
 
  private:
   struct RankSteps {
-    // Whether it agrees with most ranks on the number of steps.
+    // Whether it marks its steps, or where no rank does, agrees with most on their number.
     bool counts = false;
     bool on_gpu = false;
     std::optional<std::int64_t> step;
@@ -44,12 +45,22 @@ class StepMeter {
     IntervalUnion busy;
     std::int64_t begun = 0;
     bool last_is_whole = false;
+    int gaps = 0;
+    // Of marked steps: the launches of this one and the one before, and the latest call.
+    std::int64_t launches = 0;
+    std::int64_t launches_before = 0;
+    double called = 0;
+    // The latest end of any launch, and of one in a step.
+    std::optional<double> latest_end;
+    std::optional<double> reached;
   };
 
   struct Sums {
     std::int64_t steps = 0;
     std::int64_t first_step = 0;
+    std::int64_t last_step = 0;
     double start = 0;
+    double first_start = 0;
     double length = 0;
     // Of the steps whose launches were all timed.
     double timed_length = 0;
@@ -63,12 +74,20 @@ class StepMeter {
     Histogram lengths;
   };
 
+  void add_to_pattern(const RowContext& context, RankSteps& rank, WorkerSums& sums) const;
+  void add_to_marked(const RowContext& context, RankSteps& rank, WorkerSums& sums) const;
+  void end_marked_step(const RankSteps& rank, bool may_be_cut_short, WorkerSums& sums) const;
+  [[nodiscard]] std::int64_t bin_of(const RankSteps& rank) const;
+  [[nodiscard]] Step step_of(const Sums& bin) const;
   void end_step(const RankSteps& rank, double now, WorkerSums& sums) const;
 
   const Study& study_;
   std::vector<RankSteps> ranks_;
   std::vector<WorkerSums> workers_;
   std::int64_t steps_per_bin_ = 1;
+  // The lowest number of any marked step. Those are binned by number: ranks may lack different
+  // ones.
+  std::optional<std::int64_t> least_step_;
 };
 
 }  // namespace nccltap::analysis

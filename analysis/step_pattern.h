@@ -69,6 +69,12 @@ class PatternFinder {
   bool searched_ = false;
 };
 
+// Numbers may start again, as in each epoch. But a launch of the step just before is merely late.
+[[nodiscard]] inline bool begins_marked_step(const std::optional<std::int64_t>& current,
+                                             std::int64_t step) {
+  return !current || step > *current || (step < *current && step + 1 < *current);
+}
+
 // Says which step each of a rank's launches is in.
 class StepCounter {
  public:

@@ -79,4 +79,12 @@ template <typename Predicate>
 [[nodiscard]] std::vector<Suspect> suspects_by_slot(const Study& study, const Stages& stages,
                                                     const DelayLog& delays, const SlotLog& slots);
 
+// A missing row shifts all later launches into other slots, so its peers cannot be compared by
+// them.
+[[nodiscard]] inline bool a_member_has_gaps(const Study& study, const Group& group) {
+  return std::ranges::any_of(group.seats, [&](int seat) {
+    return study.scan.ranks[study.layout.seats[seat].rank].has_gaps;
+  });
+}
+
 }  // namespace nccltap::analysis

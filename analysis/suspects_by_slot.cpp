@@ -97,11 +97,15 @@ class SlotSearch {
   }
 
   [[nodiscard]] std::vector<Suspect> search() const {
+    std::vector<bool> has_shifted_slots;
+    for (const Group& group : study_.layout.groups) {
+      has_shifted_slots.push_back(a_member_has_gaps(study_, group));
+    }
     std::vector<Suspect> suspects;
     for (int seat = 0; seat < std::ssize(estimates_); ++seat) {
       const int rank = study_.layout.seats[seat].rank;
-      // A lost row shifts all later launches into other slots.
-      if (study_.scan.ranks[rank].is_fully_timed() || study_.scan.ranks[rank].has_gaps) {
+      if (study_.scan.ranks[rank].is_fully_timed() ||
+          has_shifted_slots[study_.layout.seats[seat].group]) {
         continue;
       }
       if (const std::optional<Suspect> suspect = examine(seat)) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "analysis/arithmetic.h"
+#include "analysis/gaps.h"
 #include "model/bandwidth.h"
 #include "model/numbers.h"
 
@@ -73,6 +74,24 @@ Coverage coverage_of(const Study& study) {
   }
   add_processes(layout, coverage);
   return coverage;
+}
+
+std::optional<std::int64_t> recorded_duration_of(const Study& study) {
+  const std::optional<std::int64_t> start = study.clocks.start_ns();
+  if (!start) {
+    return std::nullopt;
+  }
+  const Layout& layout = study.layout;
+  const double duration = study.clocks.duration_ns();
+  double paused = 0;
+  for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
+    if (study.scan.ranks[rank].paused_until_ns) {
+      const std::int64_t from = *start - study.clocks.offset(layout.ranks[rank].host, *start);
+      const std::int64_t to = rounded(static_cast<double>(from) + duration);
+      paused += static_cast<double>(time_paused(layout.process_of(rank), from, to));
+    }
+  }
+  return rounded(duration - (paused / static_cast<double>(layout.ranks.size())));
 }
 
 std::vector<RankSummary> rank_summaries(const Study& study) {

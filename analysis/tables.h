@@ -9,6 +9,8 @@
 namespace nccltap::analysis {
 
 [[nodiscard]] Coverage coverage_of(const Study& study);
+// The run's duration, less the time for which the average rank was paused in it.
+[[nodiscard]] std::optional<std::int64_t> recorded_duration_of(const Study& study);
 // These two are in the layout's order.
 [[nodiscard]] std::vector<RankSummary> rank_summaries(const Study& study);
 [[nodiscard]] std::vector<CommunicatorSummary> communicator_summaries(const Study& study);

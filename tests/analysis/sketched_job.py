@@ -22,6 +22,7 @@ class SketchedJob:
         self.random = random.Random(1)
         self._rows = [[] for _ in self.world]
         self._seq = Counter()
+        self._pauses = [[] for _ in self.world]
         for comm in comms or [self.world]:
             self.init(comm)
 
@@ -87,6 +88,11 @@ class SketchedJob:
         for rank in set(self.world) - set(absent):
             self.call(comm or self.world, rank, start, status=status)
 
+    def pause(self, ranks, start, end=None):
+        """The calls that these ranks make in that time get no rows. By default it never ends."""
+        for rank in ranks:
+            self._pauses[rank].append((EPOCH + start, end and EPOCH + end))
+
     def report(self, heartbeat=None, *, stopped=(), exited=(), timing="events"):
         """`stopped` gives the ranks whose heartbeats end earlier. By default the job ended well."""
         if heartbeat is None:
@@ -103,10 +109,22 @@ class SketchedJob:
             }
             for name, value in facts.items():
                 self._add(rank, None, {"kind": "meta", "op": name, "info": value, "status": "ok"})
+            self._apply_pauses(rank, last)
             write_csv(self.folder / f"rank{rank}.csv", self._rows[rank])
         done = Job.cli("report", self.folder, "--json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
+
+    def _apply_pauses(self, rank, heartbeat):
+        pauses = [(start, end or heartbeat) for start, end in self._pauses[rank]]
+        for start, end in pauses:
+            self._add(rank, None, {"kind": "meta", "op": "pause", "info": f"{start} {end}"})
+        self._rows[rank] = [
+            row
+            for row in self._rows[rank]
+            if row["kind"] in ("setup", "meta")
+            or not any(start <= row["host_start_ns"] < end for start, end in pauses)
+        ]
 
     def _add(self, rank, comm, cells):
         host, device = divmod(rank, self.per_host)

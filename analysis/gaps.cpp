@@ -1,0 +1,83 @@
+#include "analysis/gaps.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "analysis/arithmetic.h"
+#include "analysis/row_times.h"
+#include "analysis/wording.h"
+#include "model/program_facts.h"
+
+namespace nccltap::analysis {
+
+GapFinder::GapFinder(const Process& process) {
+  // A call that races with either end of a pause may have its row on the wrong side of that end.
+  for (const Pause& pause : pauses_of(process)) {
+    pauses_ns_.push_back(std::midpoint(pause.start_ns, pause.end_ns));
+  }
+  std::ranges::sort(pauses_ns_);
+  may_have_gaps_ = process.dropped > 0 || !pauses_ns_.empty();
+}
+
+bool GapFinder::look_before(const Row& row) {
+  // A call without a row still takes an id.
+  bool found = row.id > last_id_ && row.id - 1 > last_id_;
+  last_id_ = std::max(last_id_, row.id);
+  for (; passed_ < pauses_ns_.size() && pauses_ns_[passed_] <= call_time_of(row); ++passed_) {
+    found = true;
+  }
+  return found;
+}
+
+std::optional<std::int64_t> paused_until(const Process& process) {
+  std::optional<std::int64_t> until;
+  for (const Pause& pause : pauses_of(process)) {
+    keep_greatest(until, std::optional(pause.end_ns));
+  }
+  return until;
+}
+
+std::int64_t time_paused(const Process& process, std::int64_t from_ns, std::int64_t to_ns) {
+  std::int64_t total = 0;
+  for (const Pause& pause : pauses_of(process)) {
+    const std::int64_t start = std::max(pause.start_ns, from_ns);
+    const std::int64_t end = std::min(pause.end_ns, to_ns);
+    add_to(total, end > start ? end - start : 0);
+  }
+  return total;
+}
+
+void add_pauses(const Layout& layout, Result& result) {
+  Coverage& coverage = result.coverage;
+  std::vector<int> to_the_end;
+  for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
+    const Process& process = layout.process_of(rank);
+    const std::optional<std::int64_t> until = paused_until(process);
+    if (!until) {
+      continue;
+    }
+    coverage.paused_ranks.push_back(layout.ranks[rank].global);
+    coverage.paused_ns = std::max(coverage.paused_ns, time_paused(process, 0, *until));
+    if (process.heartbeat_ns && until >= process.heartbeat_ns) {
+      to_the_end.push_back(layout.ranks[rank].global);
+    }
+  }
+  if (coverage.paused_ranks.empty()) {
+    return;
+  }
+  sort_unique(coverage.paused_ranks);
+  sort_unique(to_the_end);
+  std::string text = "Recording was paused on " + ranks_text(coverage.paused_ranks) +
+                     (coverage.paused_ranks.size() > 1 ? ", for up to " : ", for ") +
+                     duration_text(static_cast<double>(coverage.paused_ns)) +
+                     ". No figure or finding covers the calls of that time.";
+  if (!to_the_end.empty()) {
+    text += " The record of " + ranks_text(to_the_end) +
+            " ends in a pause, which would hide a hang there.";
+  }
+  result.notes.push_back({.kind = NoteKind::paused, .text = std::move(text)});
+}
+
+}  // namespace nccltap::analysis
