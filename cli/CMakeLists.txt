@@ -11,7 +11,10 @@ nccltap_add_layer(cli
     # Running a job.
     elf_file.cpp job.cpp liveness.cpp no_calls.cpp output_folder.cpp preload.cpp settings.cpp
     signal_witness.cpp
+    # Naming the frames of stacks.
+    elf_symbols.cpp source_lines.cpp symbolise.cpp
     # Exports.
+    folded_export.cpp
     exit_files.cpp merged_csv.cpp merged_trace.cpp nearest_rows.cpp selection.cpp
   USES nccltap_analysis nccltap_exporters nccltap_importers nccltap_journal nccltap_report)
 target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 namespace nccltap::cli {
@@ -37,6 +38,11 @@ std::optional<Header> read_header(std::ifstream& file, std::uint64_t offset) {
 }  // namespace
 
 ElfFile::ElfFile(std::filesystem::path path) : path_(std::move(path)) {
+  // Only a regular file has a size. Those of /proc, which can block, claim to be empty.
+  std::error_code has_no_size;
+  if (std::filesystem::file_size(path_, has_no_size) == 0 || has_no_size) {
+    return;
+  }
   std::ifstream file(path_, std::ios::binary);
   const auto elf = read_header<Elf64_Ehdr>(file, 0);
   if (!elf || std::memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -58,6 +64,15 @@ ElfFile::ElfFile(std::filesystem::path path) : path_(std::move(path)) {
       sections_[&names[section->sh_name]] = {section->sh_offset, section->sh_size};
     }
   }
+}
+
+std::string ElfFile::read(std::string_view name, std::uint64_t offset, std::uint64_t size) const {
+  const auto found = sections_.find(name);
+  if (found == sections_.end() || offset >= found->second.size) {
+    return "";
+  }
+  std::ifstream file(path_, std::ios::binary);
+  return read_at(file, found->second.offset + offset, std::min(size, found->second.size - offset));
 }
 
 bool ElfFile::section_contains(std::string_view name, std::string_view text) const {

@@ -5,6 +5,7 @@
 
 #include "cli/errors.h"
 #include "cli/exit_files.h"
+#include "cli/folded_export.h"
 #include "cli/input.h"
 #include "cli/merged_csv.h"
 #include "cli/merged_trace.h"
@@ -64,6 +65,12 @@ void export_chrome(const Input& input, const ExportOptions& options) {
   });
 }
 
+void export_folded(const Input& input, const ExportOptions& options) {
+  export_file(input, options, [&](std::size_t run, OutputFile& file) {
+    write_folded(input, run, options.selection, file);
+  });
+}
+
 void export_ranks(const Input& input, const ExportOptions& options) {
   const bool every_run = options.run == "all";
   std::set<const RowSource*> in_run;
@@ -96,6 +103,7 @@ constexpr std::array kFormats{
     Format{"csv", Output::file, export_csv},
     Format{"chrome", Output::file, export_chrome},
     Format{"ranks", Output::folder, export_ranks},
+    Format{"folded", Output::file, export_folded},
 };
 
 std::string format_names() {

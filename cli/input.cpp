@@ -12,6 +12,7 @@
 #include "cli/console.h"
 #include "cli/errors.h"
 #include "cli/no_calls.h"
+#include "cli/symbolise.h"
 #include "model/numbers.h"
 #include "report/overview.h"
 #include "report/text.h"
@@ -136,10 +137,12 @@ void Input::tell_unusable_files() const {
 report::Report Input::analyse(std::size_t run, analysis::Options options) const {
   ProgressBar progress("Analysing");
   options.progress = [&progress](double done) { progress.show(done); };
-  return {.result = analysis::analyse(runs_[run], options),
-          .runs = runs_,
-          .chosen = run,
-          .unusable_files = sources_.unusable};
+  report::Report report{.result = analysis::analyse(runs_[run], options),
+                        .runs = runs_,
+                        .chosen = run,
+                        .unusable_files = sources_.unusable};
+  symbolise(report);
+  return report;
 }
 
 }  // namespace nccltap::cli

@@ -38,21 +38,31 @@ std::string safe_in_script(std::string_view json) {
   return safe;
 }
 
+std::string frames_html(const std::vector<std::string>& frames) {
+  std::string html;
+  for (const std::string& frame : frames) {
+    html += fmt::format("<li>{}</li>", escaped(frame));
+  }
+  return html.empty() ? html : R"(<ol class="stack" start="0">)" + html + "</ol>";
+}
+
 std::string list_html(const std::vector<Labelled>& lines) {
   std::string html = "<dl>";
   for (const Labelled& line : lines) {
-    html += fmt::format("<dt>{}</dt><dd>{}</dd>\n", escaped(line.label), escaped(line.text));
+    html += fmt::format("<dt>{}</dt><dd>{}{}</dd>\n", escaped(line.label), escaped(line.text),
+                        frames_html(line.frames));
   }
   return html + "</dl>";
 }
 
-std::string findings_html(const analysis::Result& result) {
+std::string findings_html(const Report& report) {
+  const analysis::Result& result = report.result;
   std::string html;
   for (std::size_t index = 0; index < std::min(result.findings.size(), kMostFindings); ++index) {
     const analysis::Finding& finding = result.findings[index];
     html += fmt::format("<article class=\"finding {}\"><h3>{}</h3><p>{}</p>{}</article>\n",
                         name_of(finding.kind), heading_of(finding), escaped(finding.summary),
-                        list_html(details_of(finding, result)));
+                        list_html(details_of(finding, report)));
   }
   if (result.findings.size() > kMostFindings) {
     html += fmt::format("<p>And {} more, which <code>--json</code> lists.</p>\n",
@@ -130,11 +140,11 @@ std::string html_of(const Report& report) {
   return filled(page_html(), {{"title", escaped(title_of(report))},
                               {"state", report.result.findings.empty() ? "clear" : "found"},
                               {"verdict", escaped(report.result.verdict)},
-                              {"findings", findings_html(report.result)},
+                              {"findings", findings_html(report)},
                               {"coverage", coverage_html(report)},
                               {"tables", tables_html(report)},
                               {"version", std::string(version())},
-                              {"data", safe_in_script(chart_json_of(report.result))},
+                              {"data", safe_in_script(chart_json_of(report))},
                               {"style", std::string(page_css())},
                               {"script", std::string(page_js())}});
 }

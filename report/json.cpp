@@ -1,9 +1,12 @@
 #include "report/json.h"
 
+#include <fmt/core.h>
+
 #include <functional>
 #include <set>
 #include <utility>
 
+#include "report/flame.h"
 #include "report/json_document.h"
 #include "report/overview.h"
 
@@ -33,6 +36,8 @@ Json coverage_json(const analysis::Coverage& coverage) {
           {"captured", coverage.captured},
           {"dropped", coverage.dropped},
           {"issued", coverage.ops + coverage.dropped},
+          {"paused_ranks", coverage.paused_ranks},
+          {"paused_ns", coverage.paused_ns},
           {"replayed", coverage.replayed},
           {"unfinished", coverage.unfinished},
           {"with_wait", coverage.with_wait},
@@ -48,14 +53,39 @@ Json coverage_json(const analysis::Coverage& coverage) {
           {"least_lateness_ns", or_null(coverage.least_lateness_ns)}};
 }
 
-Json party_json(const analysis::Party& party) {
+Json frame_json(const NamedFrame& frame) {
+  return {{"function", or_null(frame.function)},
+          {"source", or_null(frame.source)},
+          {"inlined", frame.is_inlined},
+          {"file", or_null(frame.file)},
+          {"address", frame.file.empty() ? Json() : Json(fmt::format("{:#x}", frame.address))}};
+}
+
+Json whereabouts_json(const analysis::Whereabouts& place, const Report& report) {
+  const std::vector<NamedFrame> frames =
+      place.stack ? frames_of(*place.stack, report.result.stacks, report.symbols)
+                  : std::vector<NamedFrame>();
+  return {{"moment", name_of(place.moment)},
+          {"ranks", place.ranks},
+          {"range", or_null(place.range)},
+          {"stack", list_json(frames, frame_json)}};
+}
+
+// For one of the functions here that needs the report's stacks.
+template <typename ToJson>
+auto within(const Report& report, ToJson to_json) {
+  return [&report, to_json](const auto& item) { return to_json(item, report); };
+}
+
+Json party_json(const analysis::Party& party, const Report& report) {
   return {{"role", party.role},
           {"ranks", party.ranks},
           {"detail", or_null(party.detail)},
-          {"calls_before", party.calls_before}};
+          {"calls_before", party.calls_before},
+          {"whereabouts", list_json(party.whereabouts, within(report, whereabouts_json))}};
 }
 
-Json finding_json(const analysis::Finding& finding) {
+Json finding_json(const analysis::Finding& finding, const Report& report) {
   Json measures = Json::object();
   for (const analysis::Measure& measure : finding.measures) {
     measures[measure.name] = measure.value;
@@ -70,7 +100,7 @@ Json finding_json(const analysis::Finding& finding) {
           {"hosts", finding.hosts},
           {"op", or_null(finding.op)},
           {"time_ns", or_null(finding.time_ns)},
-          {"parties", list_json(finding.parties, party_json)},
+          {"parties", list_json(finding.parties, within(report, party_json))},
           {"measures", measures},
           {"cycle", finding.cycle}};
 }
@@ -228,6 +258,52 @@ Json setting_json(const analysis::Setting& setting) {
   return {{"name", setting.name}, {"value", or_null(setting.value)}, {"ranks", setting.ranks}};
 }
 
+Json category_json(Category category) {
+  return or_null(std::string(name_of(category)));
+}
+
+Json range_json(const analysis::RangeStats& range) {
+  return {{"range", range.path},
+          {"category", category_json(range.category)},
+          {"processes", range.processes},
+          {"calls", range.calls},
+          {"total_ns", range.calls > 0 ? Json(range.total_ns) : Json()},
+          {"mean_ns", or_null(range.mean_ns)},
+          {"min_ns", or_null(range.min_ns)},
+          {"max_ns", or_null(range.max_ns)},
+          {"share_of_run", or_null(range.share_of_run)},
+          {"ops", range.ops},
+          {"gpu_total_ns", range.gpu_total_ns}};
+}
+
+Json memory_json(const analysis::MemoryPeak& peak) {
+  return {{"measure", peak.measure},
+          {"peak_bytes", peak.bytes},
+          {"rank", peak.rank},
+          {"host", or_null(peak.host)},
+          {"device", or_null(peak.device)},
+          {"least_peak_bytes", peak.least_bytes}};
+}
+
+Json flame_box_json(const FlameBox& box) {
+  return {{"depth", box.depth},
+          {"kind", box.kind},
+          {"name", box.name},
+          {"gpu_total_ns", box.gpu_total_ns},
+          {"category", category_json(box.category)}};
+}
+
+Json category_colours_json(const analysis::Result& result) {
+  const auto colour = [](Category category) { return fmt::format("#{:06x}", colour_of(category)); };
+  Json colours{{"none", colour(Category::none)}};
+  for (const analysis::RangeStats& range : result.ranges) {
+    if (range.category != Category::none) {
+      colours[std::string(name_of(range.category))] = colour(range.category);
+    }
+  }
+  return colours;
+}
+
 Json compared_run_json(const Report& report) {
   return {{"run", report.chosen + 1},
           {"gpus", gpu_models(report.result)},
@@ -301,7 +377,7 @@ std::string json_of(const Report& report) {
   document.add("gpus", gpu_models(result));
   document.add("verdict", result.verdict);
   document.add("coverage", coverage_json(result.coverage));
-  document.add_list("findings", result.findings, finding_json);
+  document.add_list("findings", result.findings, within(report, finding_json));
   document.add_list("notes", result.notes, note_json);
   document.add("unusable_files", report.unusable_files);
   document.add("run", report.chosen + 1);
@@ -312,6 +388,9 @@ std::string json_of(const Report& report) {
   document.add_list("all_to_alls", result.all_to_alls, all_to_all_json);
   document.add_list("clocks", result.clocks, clock_json);
   document.add_list("settings", result.settings, setting_json);
+  document.add_list("ranges", result.ranges, range_json);
+  document.add_list("memory", result.memory, memory_json);
+  document.add_list("flame", flame_of(report), flame_box_json);
   document.add("steps", steps_json(result.steps));
   document.add("matrix", matrix_json(result.matrix));
   document.add("lateness", lateness_json(result.lateness));
@@ -326,21 +405,24 @@ std::string json_of(const analysis::Difference& difference, const Report& before
   document.add("before", compared_run_json(before));
   document.add("after", compared_run_json(after));
   document.add("summary", difference.summary);
-  document.add_list("new_findings", difference.new_findings, finding_json);
-  document.add_list("gone_findings", difference.gone_findings, finding_json);
+  document.add_list("new_findings", difference.new_findings, within(after, finding_json));
+  document.add_list("gone_findings", difference.gone_findings, within(before, finding_json));
   document.add_list("figures", difference.figures, change_json<analysis::FigureChange>);
   document.add_list("operations", difference.operations, operation_change_json);
   document.add_list("settings", difference.settings, change_json<analysis::SettingChange>);
   return std::move(document).finish();
 }
 
-std::string chart_json_of(const analysis::Result& result) {
+std::string chart_json_of(const Report& report) {
+  const analysis::Result& result = report.result;
   JsonDocument document;
   document.add("start_ns", or_null(result.coverage.start_ns));
   document.add("ranks", result.coverage.ranks_expected);
   document.add("late_ranks", blamed_for_lateness(result));
   document.add("least_lateness_ns", or_null(result.coverage.least_lateness_ns));
   document.add("lateness", lateness_json(result.lateness));
+  document.add_list("flame", flame_of(report), flame_box_json);
+  document.add("category_colours", category_colours_json(result));
   document.add("bandwidths", bandwidth_points_json(result));
   document.add("matrix", matrix_json(result.matrix));
   document.add("steps", steps_json(result.steps));

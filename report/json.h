@@ -14,6 +14,6 @@ namespace nccltap::report {
                                   const Report& after);
 
 // What the HTML page's charts draw. Its size is bounded.
-[[nodiscard]] std::string chart_json_of(const analysis::Result& result);
+[[nodiscard]] std::string chart_json_of(const Report& report);
 
 }  // namespace nccltap::report

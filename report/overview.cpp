@@ -86,6 +86,22 @@ std::string sequence_text(const std::vector<std::string>& calls) {
   return text;
 }
 
+Labelled whereabouts_of(const analysis::Whereabouts& place, const Report& report) {
+  constexpr std::array<const char*, 3> kLabels{"Called from", "Last call from", "Record ends in"};
+  Labelled line{kLabels[static_cast<std::size_t>(place.moment)], analysis::ranks_text(place.ranks)};
+  if (!place.range.empty()) {
+    line.text = "range " + place.range + ", on " + line.text;
+  } else {
+    line.text = "this stack, on " + line.text;
+  }
+  if (place.stack) {
+    for (const NamedFrame& frame : frames_of(*place.stack, report.result.stacks, report.symbols)) {
+      line.frames.push_back(frame.text());
+    }
+  }
+  return line;
+}
+
 }  // namespace
 
 std::vector<std::string> gpu_models(const analysis::Result& result) {
@@ -163,12 +179,16 @@ std::string heading_of(const analysis::Finding& finding) {
   return analysis::capitalised(heading);
 }
 
-std::vector<Labelled> details_of(const analysis::Finding& finding, const analysis::Result& result) {
+std::vector<Labelled> details_of(const analysis::Finding& finding, const Report& report) {
+  const analysis::Result& result = report.result;
   std::vector<Labelled> details;
   for (const analysis::Party& party : finding.parties) {
     details.push_back({analysis::capitalised(party.role), party_text(party)});
     if (!party.calls_before.empty()) {
       details.push_back({"Calls before", sequence_text(party.calls_before)});
+    }
+    for (const analysis::Whereabouts& place : party.whereabouts) {
+      details.push_back(whereabouts_of(place, report));
     }
   }
   if (!finding.cycle.empty()) {

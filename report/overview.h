@@ -14,6 +14,8 @@ namespace nccltap::report {
 struct Labelled {
   std::string label;
   std::string text;
+  // A stack to show under it, innermost first.
+  std::vector<std::string> frames;
 };
 
 // The GPU models of the run's ranks, each once.
@@ -33,7 +35,7 @@ struct Labelled {
 
 // The evidence under a finding's summary.
 [[nodiscard]] std::vector<Labelled> details_of(const analysis::Finding& finding,
-                                               const analysis::Result& result);
+                                               const Report& report);
 
 // Numbered from 1, as --run takes them. The newest and the chosen one are always among the rows.
 [[nodiscard]] Table runs_table(std::span<const analysis::Run> runs, std::size_t chosen,

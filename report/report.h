@@ -6,6 +6,7 @@
 
 #include "analysis/result.h"
 #include "analysis/runs.h"
+#include "report/frames.h"
 
 namespace nccltap::report {
 
@@ -17,6 +18,8 @@ struct Report {
   std::size_t chosen = 0;
   // Files that were recognised but could not be used, each with its cause.
   std::vector<std::string> unusable_files;
+  // Of the result's stacks.
+  Symbols symbols;
 
   [[nodiscard]] const analysis::Run& run() const { return runs.at(chosen); }
 };

@@ -57,7 +57,8 @@ void fit_to_page(const std::vector<Column>& columns, Widths& widths) {
 std::string laid_out(const Line& line, const std::vector<Column>& columns, const Widths& widths) {
   std::string text;
   for (std::size_t index = 0; index < line.size(); ++index) {
-    const std::string content = shortened(line[index], widths[index]);
+    const auto shorten = columns[index].keeps_its_end ? shortened_at_start : shortened;
+    const std::string content = shorten(line[index], widths[index]);
     const std::string padding(widths[index] - width_of(content), ' ');
     text += kGap;
     text += columns[index].align == Align::left ? content + padding : padding + content;

@@ -21,6 +21,8 @@ enum class Align : std::uint8_t { left, right };
 struct Column {
   std::string heading;
   Align align = Align::right;
+  // Where a text is too wide, its start gives way.
+  bool keeps_its_end = false;
 };
 
 struct Table {

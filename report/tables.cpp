@@ -11,6 +11,7 @@
 
 #include "analysis/wording.h"
 #include "report/overview.h"
+#include "report/program_tables.h"
 #include "report/traffic_table.h"
 
 namespace nccltap::report {
@@ -71,6 +72,8 @@ class TableMaker {
   [[nodiscard]] Table communicators() const;
   [[nodiscard]] Table steps() const;
   [[nodiscard]] Table traffic() const { return traffic_table(result_.matrix, most_rows_); }
+  [[nodiscard]] Table ranges() const { return ranges_table(result_, most_rows_); }
+  [[nodiscard]] Table memory() const { return memory_table(result_); }
   [[nodiscard]] Table clocks() const;
   [[nodiscard]] Table settings() const;
 
@@ -318,9 +321,10 @@ Table TableMaker::settings() const {
 std::vector<Table> tables_of(const Result& result, std::size_t most_rows) {
   const TableMaker maker(result, most_rows);
   std::vector<Table> tables;
-  for (const auto make : {&TableMaker::ranks, &TableMaker::times, &TableMaker::bandwidths,
-                          &TableMaker::all_to_alls, &TableMaker::communicators, &TableMaker::steps,
-                          &TableMaker::traffic, &TableMaker::clocks, &TableMaker::settings}) {
+  for (const auto make :
+       {&TableMaker::ranks, &TableMaker::times, &TableMaker::bandwidths, &TableMaker::all_to_alls,
+        &TableMaker::communicators, &TableMaker::steps, &TableMaker::ranges, &TableMaker::memory,
+        &TableMaker::traffic, &TableMaker::clocks, &TableMaker::settings}) {
     Table table = std::invoke(make, maker);
     if (!table.rows.empty()) {
       table.drop_empty_columns();

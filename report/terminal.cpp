@@ -85,6 +85,19 @@ std::string shortened(std::string_view text, std::size_t width) {
   return std::string(text.substr(0, end)) + "…";
 }
 
+std::string shortened_at_start(std::string_view text, std::size_t width) {
+  if (width_of(text) <= width) {
+    return std::string(text);
+  }
+  std::size_t start = text.size();
+  for (std::size_t kept = 0; kept + 1 < width; ++kept) {
+    do {
+      --start;
+    } while (continues_character(text[start]));
+  }
+  return "…" + std::string(text.substr(start));
+}
+
 std::string paragraph(std::string_view text, std::string_view lead) {
   const std::string safe = printable(text);
   const std::size_t indent = width_of(lead);

@@ -16,6 +16,7 @@ inline constexpr std::size_t kPageWidth = 110;
 // These take printable text, and count characters.
 [[nodiscard]] std::size_t width_of(std::string_view text);
 [[nodiscard]] std::string shortened(std::string_view text, std::size_t width);
+[[nodiscard]] std::string shortened_at_start(std::string_view text, std::size_t width);
 
 // Makes the text printable and breaks it between words. The first line begins with `lead`, and the
 // others with as many spaces. Ends in a newline.

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "model/program_facts.h"
+
+// The frames of a run's stacks, by name.
+namespace nccltap::report {
+
+struct SourceLine {
+  std::string function;
+  // "/src/train.cpp:12". Empty if unknown.
+  std::string source;
+};
+
+// What a program's file says of one return address.
+struct Symbol {
+  // Empty if no symbol covers it.
+  std::string function;
+  std::string source;
+  // The calls that were inlined there, innermost first.
+  std::vector<SourceLine> inlined;
+};
+
+// By Frame's file and address.
+using Symbols = std::map<std::pair<std::int64_t, std::uint64_t>, Symbol>;
+
+struct NamedFrame {
+  // These may be empty.
+  std::string function;
+  std::string source;
+  std::string file;
+  std::uint64_t address = 0;
+  bool is_inlined = false;
+
+  // Its function, or else "libfoo.so+0x1a2b".
+  [[nodiscard]] std::string name() const;
+  // "train at /src/train.cpp:12", or "train (libfoo.so)".
+  [[nodiscard]] std::string text() const;
+};
+
+// Innermost first.
+[[nodiscard]] std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
+                                                const Symbols& symbols);
+
+}  // namespace nccltap::report
