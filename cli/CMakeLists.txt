@@ -5,7 +5,7 @@ nccltap_add_layer(cli
   SOURCES
     arguments.cpp console.cpp values.cpp parallel.cpp
     # The subcommands.
-    diff.cpp export.cpp report.cpp run.cpp
+    diff.cpp export.cpp pause.cpp report.cpp run.cpp
     # From paths to runs.
     duplicates.cpp find_files.cpp input.cpp sources.cpp
     # Running a job.
@@ -14,8 +14,8 @@ nccltap_add_layer(cli
     # Naming the frames of stacks.
     elf_symbols.cpp source_lines.cpp symbolise.cpp
     # Exports.
-    folded_export.cpp
-    exit_files.cpp merged_csv.cpp merged_trace.cpp nearest_rows.cpp selection.cpp
+    exit_files.cpp folded_export.cpp merged_csv.cpp merged_trace.cpp nearest_rows.cpp selection.cpp
+    trace_marks.cpp
   USES nccltap_analysis nccltap_exporters nccltap_importers nccltap_journal nccltap_report)
 target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)
 

@@ -22,6 +22,7 @@ int run_subcommand(const Words& words) {
   add_report(command_line);
   add_export(command_line);
   add_diff(command_line);
+  add_pause_and_resume(command_line);
   add_doctor(command_line);
   return command_line.run(words);
 }

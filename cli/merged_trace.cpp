@@ -10,7 +10,9 @@
 
 #include "cli/console.h"
 #include "cli/nearest_rows.h"
+#include "cli/trace_marks.h"
 #include "exporters/chrome.h"
+#include "exporters/process_files.h"
 #include "model/numbers.h"
 #include "report/overview.h"
 #include "report/table.h"
@@ -77,6 +79,9 @@ std::int64_t origin_of(const analysis::Run& run, const Result& result) {
     if (const Row* first = source->next()) {
       consider(first->host_start_ns);
     }
+    if (earliest) {
+      earliest = earliest_time(*source, *earliest);
+    }
   }
   std::int64_t least_offset_ns = 0;
   for (const analysis::HostClock& clock : result.clocks) {
@@ -97,9 +102,10 @@ class TraceExport {
 
   void write_all();
   void write_at_most(std::size_t most_calls);
-  void finish();
+  void finish(std::size_t most_marks);
 
  private:
+  void write_row(const Process& process, const Row& row, std::int64_t shift_ns);
   bool counts_as_selected(const Process& process, const Row& row, const Annotation& annotation);
 
   const analysis::Run& run_;
@@ -107,6 +113,7 @@ class TraceExport {
   const Selection& selection_;
   RowFilter filter_;
   ChromeWriter writer_;
+  TraceMarks marks_;
   std::int64_t in_run_ = 0;
   std::int64_t selected_ = 0;
   // What the size limit left out.
@@ -121,10 +128,15 @@ bool TraceExport::counts_as_selected(const Process& process, const Row& row,
   return passes;
 }
 
+void TraceExport::write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
+  writer_.write_row(process, row, shift_ns);
+  marks_.note_row(process, row, shift_ns);
+}
+
 void TraceExport::write_all() {
   visit_rows(run_, [this](const Process& process, const Row& row, const Annotation& annotation) {
     if (counts_as_selected(process, row, annotation)) {
-      writer_.write_row(process, row, annotation.clock_offset_ns.value_or(0));
+      write_row(process, row, annotation.clock_offset_ns.value_or(0));
     }
   });
 }
@@ -145,7 +157,7 @@ void TraceExport::write_at_most(std::size_t most_calls) {
   const auto rows = std::move(nearest).take();
   Interval shown{std::numeric_limits<std::int64_t>::max(), 0};
   for (const auto& kept : rows) {
-    writer_.write_row(*kept->process, kept->row, kept->shift_ns);
+    write_row(*kept->process, kept->row, kept->shift_ns);
     shown.start_ns = std::min(shown.start_ns, kept->interval.start_ns);
     shown.end_ns = std::max(shown.end_ns, kept->interval.end_ns);
   }
@@ -164,9 +176,15 @@ void TraceExport::write_at_most(std::size_t most_calls) {
   cut_ += ". Choose others with --rank, --comm, --step, --from and --to, or raise --max-calls.";
 }
 
-void TraceExport::finish() {
+void TraceExport::finish(std::size_t most_marks) {
   if (selected_ == 0) {
     throw InputError("no call of the run is selected");
+  }
+  const bool is_excerpt = selection_.splits_ranks() || !cut_.empty();
+  if (const std::int64_t left_out = marks_.write(run_.sources, is_excerpt, most_marks, writer_);
+      left_out > 0) {
+    cut_ += fmt::format("{}It leaves out the last {} ranges and readings: raise --max-calls.",
+                        cut_.empty() ? "" : " ", report::grouped_digits(left_out));
   }
   std::string note = cut_;
   if (selected_ < in_run_) {
@@ -191,7 +209,7 @@ void write_merged_trace(const Input& input, std::size_t run, const Selection& se
   } else {
     trace.write_at_most(most_calls);
   }
-  trace.finish();
+  trace.finish(most_calls);
 }
 
 }  // namespace nccltap::cli

@@ -8,5 +8,6 @@ void add_run(CommandLine& command_line);
 void add_report(CommandLine& command_line);
 void add_export(CommandLine& command_line);
 void add_diff(CommandLine& command_line);
+void add_pause_and_resume(CommandLine& command_line);
 
 }  // namespace nccltap::cli

@@ -16,7 +16,7 @@ Caller::Caller(Tracer& tracer)
     : tracer_(tracer),
       mailbox_(tracer.mailboxes.add()),
       plugin_(tracer.plugin.get()),
-      has_listeners_(plugin_ != nullptr || tracer.nvtx.are_heard()),
+      has_listeners_(plugin_ != nullptr || tracer.nvtx.are_heard() || tracer.stacks != nullptr),
       ids_(tracer.row_counter),
       brackets_(tracer, mailbox_),
       deferred_(tracer, mailbox_, brackets_) {}
@@ -55,7 +55,26 @@ CommState* Caller::prepare_slowly(const nccl::Library& library, nccl::Comm handl
   return comm;
 }
 
+// A group is one launch, so all of it goes the way of its first member.
+bool Caller::is_paused_in(Group& group) const noexcept {
+  if (group.began_paused || !group.members.empty()) {
+    return group.began_paused;
+  }
+  const bool is_paused = tracer_.marks.is_paused();
+  group.began_paused = is_paused && group.depth > 0;
+  return is_paused;
+}
+
+Place Caller::place_here() const noexcept {
+  Place place = tracer_.marks.place_here();
+  if (tracer_.stacks != nullptr) {
+    shielded([&] { place.stack = tracer_.stacks->take_here(); });
+  }
+  return place;
+}
+
 void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
+  entry.place = place_here();
   if (plugin_ != nullptr && comm != nullptr && comm->is_ready()) {
     shielded([&] { plugin_->expect(entry, call, *comm); });
   }
@@ -76,6 +95,8 @@ void Caller::end_otherwise(Flight flight, nccl::Result result) noexcept {
       flight.claim.give_back();
     } else if (Group& group = groups_[flight.library->index]; group.depth > 0) {
       shielded([&] { group.dropped.push_back(flight.claim); });
+    } else {
+      flight.claim.keep();
     }
     return;
   }
@@ -236,6 +257,9 @@ void Caller::launch_group(Group& group, nccl::Result result, Ticks now) {
   for (const Group::Member& member : group.members) {
     member.claim.keep();
   }
+  for (const Claim& claim : group.dropped) {
+    claim.keep();
+  }
   if (!group.setups.empty()) [[unlikely]] {
     tracer_.setups.end(group.setups, result);
   }
@@ -269,7 +293,7 @@ void Caller::begin_setup(const nccl::Library& library, const SetupCall& call) no
   setups_.clear();
   shielded([&] {
     deferred_.take_next_call(tracer_.comms.find(call.comm), nullptr);
-    setups_ = tracer_.setups.begin(library, call, thread_, ids_);
+    setups_ = tracer_.setups.begin(library, call, thread_, place_here(), ids_);
   });
   if (tracer_.nvtx.are_heard()) {
     for (const OpenSetup& setup : setups_) {
@@ -328,6 +352,7 @@ void Caller::record_failure(const nccl::Library& library, Op op, nccl::Comm hand
   const Ticks now = tracer_.clock.ticks();
   *entry = {.id = ids_.take(now),
             .start = now,
+            .place = place_here(),
             .comm = comm != nullptr ? comm->index : 0,
             .thread = thread_,
             .op = op,

@@ -71,6 +71,8 @@ class alignas(kCacheLine) Caller {
  private:
   [[nodiscard]] CommState* prepare_slowly(const nccl::Library& library, nccl::Comm handle,
                                           nccl::Stream stream) noexcept;
+  [[nodiscard]] bool is_paused_in(Group& group) const noexcept;
+  [[nodiscard]] Place place_here() const noexcept;
   void announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept;
   void keep_for_replays(std::int64_t id) noexcept;
   inline void end_launched(const Flight& flight);
@@ -84,7 +86,7 @@ class alignas(kCacheLine) Caller {
   Tracer& tracer_;
   Mailbox& mailbox_;
   Plugin* plugin_;
-  // The plugin, or a profiler's NVTX.
+  // The plugin, a profiler's NVTX, or the taking of stacks.
   bool has_listeners_;
   RowIds ids_;
   std::int32_t thread_ = 0;

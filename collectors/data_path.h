@@ -61,6 +61,12 @@ namespace nccltap {
       flight.claim.sequence != nullptr ? flight.claim.sequence->take() : journal::kNone;
   // A dropped call takes an id too, so that the hole shows where records are missing.
   const std::int64_t id = ids_.take(start);
+  const bool has_marks = ProgramMarks::affect_calls();
+  const bool is_paused = has_marks && is_paused_in(groups_[flight.library->index]);
+  // The plugin must know every call: a graph captured now may be replayed after the pause.
+  if (is_paused && (plugin_ == nullptr || !plugin_->times_kernels())) [[unlikely]] {
+    return flight;
+  }
   flight.entry = queue.claim();
   if (flight.entry == nullptr) [[unlikely]] {
     Mailbox::count_one(mailbox_.calls_dropped);
@@ -78,12 +84,14 @@ namespace nccltap {
   entry.thread = thread_;
   entry.peer = call.peer;
   entry.dtype = call.dtype;
+  entry.place = {};
   entry.replay = 0;
+  entry.is_hidden = is_paused ? 1 : 0;
   entry.op = call.op;
   entry.plugin = 0;
   entry.redop = redop_of(call.redop);
   entry.first_flags = is_first ? flag::kFirstUse : 0;
-  if (has_listeners_) [[unlikely]] {
+  if (has_listeners_ || has_marks) [[unlikely]] {
     // A copy, so that the arguments can otherwise stay in registers.
     announce(entry, DataCall(call), comm);
   }

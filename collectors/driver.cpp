@@ -75,6 +75,7 @@ std::optional<Driver> load_driver(std::string& why_not) {
               {"cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxRelease"});
   loader.want(driver.device_name, {"cuDeviceGetName"});
   loader.want(driver.device_bus_id, {"cuDeviceGetPCIBusId"});
+  loader.want(driver.memory_info, {"cuMemGetInfo_v2"});
   loader.want(driver.version, {"cuDriverGetVersion"});
   loader.want(driver.error_name, {"cuGetErrorName"});
   // The job must not find our misses in its own dlerror().

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 
@@ -48,6 +49,7 @@ struct Driver {
   Result (*release_primary)(int) = nullptr;
   Result (*device_name)(char*, int, int) = nullptr;
   Result (*device_bus_id)(char*, int, int) = nullptr;
+  Result (*memory_info)(std::size_t*, std::size_t*) = nullptr;
   Result (*version)(int*) = nullptr;
   Result (*error_name)(Result, const char**) = nullptr;
 

@@ -12,6 +12,13 @@ namespace nccltap {
 
 class GpuContext;
 
+// Where in the program a call comes from, as in journal::Call.
+struct Place {
+  std::uint32_t step;
+  std::uint16_t range;
+  std::uint16_t stack;
+};
+
 // From a caller to the writer.
 struct CallEntry {
   std::int64_t id;
@@ -19,11 +26,14 @@ struct CallEntry {
   std::uint64_t count;
   std::int64_t seq;
   void* stream;
+  Place place;
   std::uint32_t comm;
   std::int32_t thread;
   std::int32_t peer;
   std::int32_t dtype;
-  std::uint32_t replay;
+  std::uint32_t replay : 31;
+  // Made during a pause, and followed only for the plugin's sake.
+  std::uint32_t is_hidden : 1;
   Op op;
   RedOp redop;
   std::uint8_t plugin;

@@ -146,6 +146,7 @@ std::vector<const CommState*> Group::comms_of(std::size_t launch) const {
 }
 
 void Group::clear() {
+  began_paused = false;
   members.clear();
   dropped.clear();
   launches.clear();

@@ -100,6 +100,7 @@ class Group {
 
   const nccl::Library* library = nullptr;
   int depth = 0;
+  bool began_paused = false;
   std::vector<Member> members;
   // Members that have no row.
   std::vector<Claim> dropped;

@@ -24,6 +24,7 @@ class HostClock {
 
   [[nodiscard]] Ticks ticks() const { return uses_counter_ ? read_counter() : now(); }
   [[nodiscard]] std::int64_t now() const { return read_clock(CLOCK_MONOTONIC) - origin_; }
+  [[nodiscard]] std::int64_t from_monotonic(std::int64_t time) const { return time - origin_; }
   [[nodiscard]] std::int64_t start_unix_ns() const { return start_unix_ns_; }
   [[nodiscard]] bool uses_counter() const { return uses_counter_; }
 

@@ -35,6 +35,13 @@ class JournalSink {
   [[nodiscard]] bool append(std::string_view blocks, std::int64_t now);
   void retry_now() { retry_at_ = std::min<std::int64_t>(retry_at_, 1); }
 
+  [[nodiscard]] bool is_flagged() const { return writer_ && writer_->is_flagged(); }
+  void set_flag(bool flagged) {
+    if (writer_) {
+      writer_->set_flag(flagged);
+    }
+  }
+
   [[nodiscard]] std::size_t largest_append() const;
   // The block that says whose journal this is.
   [[nodiscard]] const std::string& identity() const { return identity_; }

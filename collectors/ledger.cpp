@@ -57,6 +57,11 @@ void Ledger::add(const journal::Setup& setup) {
   }
 }
 
+void Ledger::add(const journal::Path& path) {
+  const std::lock_guard lock(mutex_);
+  facts_.add(path);
+}
+
 std::uint8_t Ledger::name(std::string_view text) {
   const std::lock_guard lock(mutex_);
   if (const auto known = names_.find(text); known != names_.end()) {

@@ -22,6 +22,7 @@ class Ledger {
   void note(const Fact& fact) { note(fact.name, fact.value, fact.device); }
   void add(const journal::Comm& comm);
   void add(const journal::Setup& setup);
+  void add(const journal::Path& path);
   // The same small number for the same text; 0 for none, or once there are too many.
   [[nodiscard]] std::uint8_t name(std::string_view text);
   void add_failure(std::int64_t id, std::string_view text);

@@ -8,7 +8,7 @@
 
 namespace nccltap {
 
-// 13 MB if all of it is ever needed: a sixth of a second at 500,000 calls a second.
+// 14 MB if all of it is ever needed: a sixth of a second at 500,000 calls a second.
 struct QueuePools {
   ChunkQueue<CallEntry>::ChunkPool calls{640};
   ChunkQueue<Notice>::ChunkPool notices{640};

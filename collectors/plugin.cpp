@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collectors/program_marks.h"
+
 namespace nccltap {
 namespace {
 
@@ -85,6 +87,7 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
                         .row = call->is_captured ? std::nullopt : std::optional(call->entry.id),
                         .communicator = &owner,
                         .announced = host_.ticks(),
+                        .step = ProgramMarks::of_process().place_here().step,
                         .not_before = call->is_captured ? host_.now() : call->called_at,
                         .algo = ledger_.name(task.algo),
                         .proto = ledger_.name(task.proto)};
@@ -167,6 +170,10 @@ std::optional<std::int64_t> Plugin::add_replay_row(const Run& run) {
     return std::nullopt;
   }
   ++call->replays;
+  const ProgramMarks& marks = ProgramMarks::of_process();
+  if (marks.is_paused()) {
+    return std::nullopt;
+  }
   CallEntry* entry = mailbox_.calls.claim();
   if (entry == nullptr) {
     Mailbox::count_one(mailbox_.calls_dropped);
@@ -176,6 +183,8 @@ std::optional<std::int64_t> Plugin::add_replay_row(const Run& run) {
   const std::int64_t id = rows_.take();
   entry->id = id;
   entry->replay = call->replays;
+  entry->is_hidden = 0;
+  entry->place.step = run.step;
   entry->start = run.announced;
   entry->end = run.announced;
   entry->watch = journal::Watch::replayed;

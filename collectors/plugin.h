@@ -82,6 +82,8 @@ class Plugin {
     std::optional<std::int64_t> row;
     Communicator* communicator = nullptr;
     Ticks announced = 0;
+    // As in Place, at that moment.
+    std::uint32_t step = 0;
     // Its kernel cannot have started before this.
     std::int64_t not_before = 0;
     bool has_all_tasks = false;

@@ -79,6 +79,8 @@ std::int64_t Recorder::do_round(bool is_last) {
   if (!sink_.was_opened() && !open_journal()) {
     return 0;
   }
+  // After the calls were looked at, so that each one's path is known.
+  ProgramMarks::Batch marks = take_marks();
   if (facts_.size() < kMostWaitingFacts) {
     ledger_.take_blocks(facts_);
   }
@@ -88,6 +90,8 @@ std::int64_t Recorder::do_round(bool is_last) {
     sink_.retry_now();
   }
 
+  // First, so that a reader who sees a hole in the calls has seen the pause.
+  write_marks(marks);
   write_returns();
   const std::int64_t calls = write_calls();
   write_notices(kAnyId);
@@ -100,7 +104,38 @@ std::int64_t Recorder::do_round(bool is_last) {
   calls_.seal();
   write_pulse(timer_is_stalled, is_last);
   hand_over();
-  return calls;
+  pause_flag_.reconcile(sink_, program_, now_);
+  return calls + std::ssize(marks.spans);
+}
+
+ProgramMarks::Batch Recorder::take_marks() {
+  ProgramMarks::Batch batch = program_.take();
+  for (const RangePaths::Path* path : batch.paths) {
+    ledger_.add(journal::Path{.index = path->index,
+                              .parent = path->parent,
+                              .category = field(path->category),
+                              .text = path->name});
+  }
+  if (std::exchange(marks_dropped_, batch.dropped) == 0 && batch.dropped > 0) {
+    log::fault("ranges are being dropped, since they come too fast or have too many names");
+  }
+  return batch;
+}
+
+void Recorder::write_marks(ProgramMarks::Batch& batch) {
+  for (auto& [span, metadata] : batch.spans) {
+    span.start = host_.from_monotonic(span.start);
+    span.text = metadata;
+    marks_.add(span);
+    if (bytes_.size() >= sink_.largest_append()) {
+      hand_over();
+    }
+  }
+  for (journal::Memory& reading : batch.readings) {
+    reading.time = host_.from_monotonic(reading.time);
+    marks_.add(reading);
+  }
+  marks_.seal();
 }
 
 void Recorder::add_new_sources() {
@@ -159,7 +194,9 @@ void Recorder::write_returns() {
     if (source->front_is_written && queue.front_is_done()) {
       journal::Return record{.id = queue.front()->id};
       fill_return(record, *queue.front());
-      calls_.add(record);
+      if (queue.front()->is_hidden == 0) {
+        calls_.add(record);
+      }
       queue.pop();
       source->front_is_written = false;
     }
@@ -213,11 +250,16 @@ void Recorder::write_call(const CallEntry& entry, bool has_returned) {
                        .id = entry.id,
                        .flags = entry.first_flags,
                        .replay = entry.replay,
-                       .plugin = entry.plugin};
+                       .plugin = entry.plugin,
+                       .range = entry.place.range,
+                       .step = entry.place.step,
+                       .stack = entry.place.stack};
   if (has_returned) {
     fill_return(record, entry);
   }
-  calls_.add(record);
+  if (entry.is_hidden == 0) [[likely]] {
+    calls_.add(record);
+  }
 }
 
 template <typename Record>
@@ -290,7 +332,8 @@ void Recorder::write_pulse(bool timer_is_stalled, bool is_last) {
                        .calls_written = calls_.calls_sealed(),
                        .calls_dropped = ledger_.calls_dropped(),
                        .timer_stalled = timer_is_stalled ? 1 : 0,
-                       .exited = is_last ? 1 : 0};
+                       .exited = is_last ? 1 : 0,
+                       .marks_dropped = marks_dropped_};
   for (const Source& source : sources_) {
     pulse.calls_dropped += source.mailbox->calls_dropped.load();
   }

@@ -12,6 +12,8 @@
 #include "collectors/journal_sink.h"
 #include "collectors/ledger.h"
 #include "collectors/mailboxes.h"
+#include "collectors/pause_flag.h"
+#include "collectors/program_marks.h"
 #include "collectors/threads.h"
 #include "journal/block_builder.h"
 
@@ -43,7 +45,7 @@ class Recorder {
   };
 
   void run();
-  // Returns how many calls it wrote.
+  // Returns how many calls and marks it wrote.
   std::int64_t do_round(bool is_last);
   void add_new_sources();
   [[nodiscard]] bool look_at_sources();
@@ -56,12 +58,16 @@ class Recorder {
   void write_notices(std::int64_t up_to_id);
   void write_notice(const Notice& notice);
   void write_failure(std::int64_t id);
+  [[nodiscard]] ProgramMarks::Batch take_marks();
+  void write_marks(ProgramMarks::Batch& batch);
   void write_pulse(bool timer_is_stalled, bool is_last);
   void hand_over();
 
   const HostClock& host_;
   Mailboxes& mailboxes_;
   Ledger& ledger_;
+  ProgramMarks& program_ = ProgramMarks::of_process();
+  PauseFlag pause_flag_;
   JournalSink sink_;
   TickScale scale_;
   Rounds rounds_;
@@ -74,6 +80,8 @@ class Recorder {
   std::string facts_;
   std::string bytes_;
   journal::BlockBuilder calls_{journal::BlockKind::calls, bytes_};
+  journal::BlockBuilder marks_{journal::BlockKind::marks, bytes_};
+  std::int64_t marks_dropped_ = 0;
   journal::BlockBuilder pulses_{journal::BlockKind::pulse, bytes_};
   std::optional<journal::Pulse> last_pulse_;
   bool repeat_identity_ = false;

@@ -79,7 +79,7 @@ std::string last_error_of(const nccl::Library& library) {
 SetupCalls::SetupCalls(Tracer& tracer) : tracer_(tracer), comm_ids_(tracer.clock, tracer.ledger) {}
 
 std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const SetupCall& call,
-                                         std::int32_t thread, RowIds& ids) {
+                                         std::int32_t thread, Place place, RowIds& ids) {
   tracer_.note_library(library);
   const bool aborts = call.op == Op::comm_abort || call.op == Op::comm_revoke ||
                       (call.op == Op::comm_shrink && (call.flags & nccl::kShrinkAbort) != 0);
@@ -97,7 +97,10 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
                     .start = start,
                     .duration = journal::kNone,
                     .op = static_cast<journal::Field>(call.op),
-                    .thread = thread};
+                    .thread = thread,
+                    .range = place.range,
+                    .step = place.step,
+                    .stack = place.stack};
     if (creates_communicator(call.op)) {
       begin_creation(setup, call, position, setups.front().record.id);
     } else {

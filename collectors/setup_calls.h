@@ -8,6 +8,7 @@
 
 #include "collectors/comm_ids.h"
 #include "collectors/comm_table.h"
+#include "collectors/entries.h"
 #include "collectors/nccl_abi.h"
 #include "collectors/promised_handles.h"
 #include "collectors/row_ids.h"
@@ -58,7 +59,7 @@ class SetupCalls {
 
   // Puts the call on record. One row for each communicator that it makes.
   [[nodiscard]] std::vector<OpenSetup> begin(const nccl::Library& library, const SetupCall& call,
-                                             std::int32_t thread, RowIds& ids);
+                                             std::int32_t thread, Place place, RowIds& ids);
   // When the call returns inside a group: its handles exist, though nothing else has happened.
   void take_handles(std::vector<OpenSetup>& setups);
   // When the call, or its outermost group, returns.

@@ -21,6 +21,9 @@ constexpr std::int64_t kPollAfterChange = 5 * kSecond;
 // One launch in this long would use up a quarter of the stock in a calm period.
 constexpr std::int64_t kBusyGap = 30 * kMicrosecond;
 
+// Asking for free memory enters the kernel under the driver's lock, so it is rare.
+constexpr std::int64_t kMemoryPeriod = 250 * kMillisecond;
+
 // NCCL has waited for its kernels by then, so the last events fire at once or never.
 constexpr std::int64_t kClosingTime = 200 * kMillisecond;
 constexpr std::int64_t kExitTime = kSecond;
@@ -41,6 +44,12 @@ Timer::Timer(Parts parts)
 bool Timer::is_stalled(std::int64_t now) const {
   const std::int64_t limit = is_working_ ? kStalledInRound : kStalledAsleep;
   return !has_stopped_ && now - last_heard_ > limit;
+}
+
+void Timer::catch_up() {
+  if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
+    rounds_.run_one(kPatience);
+  }
 }
 
 void Timer::prepare_for_abort() {
@@ -181,6 +190,10 @@ void Timer::serve(GpuContext& context, Watched& watched, std::int64_t now) {
       fail(context, launches, result);
     }
   }
+  if (parts_.memory_marks != nullptr && now >= watched.next_memory_sample) {
+    watched.next_memory_sample = now + kMemoryPeriod;
+    sample_memory(context);
+  }
 
   watched.closing_since =
       was_closing ? watched.closing_since.value_or(now) : std::optional<std::int64_t>();
@@ -195,7 +208,7 @@ void Timer::serve(GpuContext& context, Watched& watched, std::int64_t now) {
   }
 }
 
-gpu::Result Timer::poll(const GpuContext& context, WatchedContext& launches) {
+gpu::Result Timer::enter(const GpuContext& context) {
   gpu::Result result = parts_.driver.set_current(context.handle());
   if (result == gpu::kSuccess && !is_relaxed_) {
     // In the default mode, a query breaks any capture that another thread has under way.
@@ -203,7 +216,26 @@ gpu::Result Timer::poll(const GpuContext& context, WatchedContext& launches) {
     result = parts_.driver.exchange_capture_mode(&mode);
     is_relaxed_ = result == gpu::kSuccess;
   }
+  return result;
+}
+
+gpu::Result Timer::poll(const GpuContext& context, WatchedContext& launches) {
+  const gpu::Result result = enter(context);
   return result == gpu::kSuccess ? launches.poll() : result;
+}
+
+void Timer::sample_memory(const GpuContext& context) {
+  if (parts_.driver.memory_info == nullptr || parts_.memory_marks->is_paused() || stop_by_ != 0 ||
+      context.state() != State::open || !context.is_same_life() ||
+      enter(context) != gpu::kSuccess) {
+    return;
+  }
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (parts_.driver.memory_info(&free, &total) == gpu::kSuccess) {
+    parts_.memory_marks->add(
+        {.device = context.device(), .used = static_cast<std::int64_t>(total - free)});
+  }
 }
 
 void Timer::fail(GpuContext& context, WatchedContext& launches, gpu::Result result) {

@@ -11,6 +11,7 @@
 #include "collectors/host_clock.h"
 #include "collectors/ledger.h"
 #include "collectors/mailboxes.h"
+#include "collectors/program_marks.h"
 #include "collectors/sampling.h"
 #include "collectors/threads.h"
 #include "collectors/watched_context.h"
@@ -29,6 +30,8 @@ class Timer {
     Ledger& ledger;
     // Null unless it is to choose the sampling.
     std::atomic<unsigned>* sample_shift;
+    // Null unless it is to sample the GPUs' memory.
+    ProgramMarks* memory_marks;
     Timing timing;
     std::function<void()> each_round;
   };
@@ -36,6 +39,8 @@ class Timer {
   explicit Timer(Parts parts);
 
   void wake() { rounds_.wake(); }
+  // Waits for one fresh round.
+  void catch_up();
   // Notes which launches have ended by now, and which have not.
   void prepare_for_abort();
   // Finishes a closing context's launches, and returns once nothing of ours will touch it.
@@ -52,6 +57,7 @@ class Timer {
   struct Watched {
     WatchedContext launches;
     std::optional<std::int64_t> closing_since;
+    std::int64_t next_memory_sample = 0;
   };
 
   void run();
@@ -60,6 +66,8 @@ class Timer {
   [[nodiscard]] std::size_t collect_launches();
   Watched& watch(GpuContext& context);
   void serve(GpuContext& context, Watched& watched, std::int64_t now);
+  [[nodiscard]] gpu::Result enter(const GpuContext& context);
+  void sample_memory(const GpuContext& context);
   [[nodiscard]] gpu::Result poll(const GpuContext& context, WatchedContext& launches);
   void fail(GpuContext& context, WatchedContext& launches, gpu::Result result);
   void govern_sampling(std::int64_t now);

@@ -55,6 +55,7 @@ Tracer::Tracer(Config settings, const Host& host)
       clock(config.allow_cycle_counter),
       nvtx(config.nvtx),
       sample_shift(config.sample_shift),
+      stacks(config.level == Level::full ? std::make_unique<CallStacks>(ledger) : nullptr),
       setups(*this),
       plugin(host.offers_plugin
                  ? std::make_unique<Plugin>(config.timing == TimingMode::kernel, clock,
@@ -169,6 +170,13 @@ void Tracer::prepare_for_abort() {
   }
 }
 
+void Tracer::flush() {
+  if (Timer* timer = timer_) {
+    timer->catch_up();
+  }
+  recorder.flush(kSecond);
+}
+
 void Tracer::stop_timing() {
   is_exiting_ = true;
   if (Timer* timer = timer_) {
@@ -208,6 +216,7 @@ void Tracer::start_timing() {
       .contexts = *contexts_,
       .ledger = ledger,
       .sample_shift = samples && config.sample_automatically ? &sample_shift : nullptr,
+      .memory_marks = config.level >= Level::detailed ? &marks : nullptr,
       .timing = timing_};
   if (timing_ == Timing::kernel) {
     parts.each_round = [this] { plugin->sweep(); };

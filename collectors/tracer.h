@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "collectors/call_stacks.h"
 #include "collectors/comm_table.h"
 #include "collectors/config.h"
 #include "collectors/gpu_contexts.h"
@@ -16,6 +17,7 @@
 #include "collectors/mailboxes.h"
 #include "collectors/nvtx_ranges.h"
 #include "collectors/plugin.h"
+#include "collectors/program_marks.h"
 #include "collectors/recorder.h"
 #include "collectors/row_ids.h"
 #include "collectors/setup_calls.h"
@@ -52,6 +54,9 @@ class Tracer {
   // Notes which launches have ended by now.
   void prepare_for_abort();
 
+  // Waits, within a limit, until the journal holds what has happened.
+  void flush();
+
   // The first half of exit, while the driver still works.
   void stop_timing();
 
@@ -68,6 +73,9 @@ class Tracer {
   RowCounter row_counter;
   Mailboxes mailboxes;
   Ledger ledger;
+  ProgramMarks& marks = ProgramMarks::of_process();
+  // Null below level `full`.
+  const std::unique_ptr<CallStacks> stacks;
   CommTable comms;
   SetupCalls setups;
   const std::unique_ptr<Plugin> plugin;

@@ -9,6 +9,8 @@
 #include <tuple>
 #include <vector>
 
+#include "exporters/chrome_events.h"
+#include "exporters/chrome_marks.h"
 #include "exporters/digits.h"
 #include "exporters/lanes.h"
 #include "exporters/text.h"
@@ -19,9 +21,8 @@ namespace {
 
 using chrome::Lanes;
 using chrome::Span;
+using chrome::TrackId;
 
-// Tracks are numbered from above any process, since viewers take equal numbers for a main thread.
-constexpr std::int64_t kFirstMadeUpTid = std::int64_t{1} << 23;
 // A viewer hides a slice without length, and binds no flow to it.
 constexpr std::int64_t kShortestSlice = 1;
 
@@ -31,14 +32,14 @@ constexpr std::int64_t kFarthest = std::int64_t{1} << 61;
 constexpr std::size_t kMostRememberedLaunches = 64;
 
 struct Slice {
-  std::int64_t tid = 0;
+  TrackId track;
   Span span;
 };
 
 struct Track {
   std::string name;
   Lanes lanes;
-  std::vector<std::int64_t> tids;
+  std::vector<TrackId> ids;
   std::map<std::int64_t, Slice> shared_launches;
 };
 
@@ -133,9 +134,14 @@ class ChromeWriter::Trace {
         write_launch(process, rank, row, span_of(*row.gpu_start_ns, row.gpu_dur_ns));
     if (call && call->span.start <= launch.span.start) {
       ++flows_;
-      write_flow_end(R"({"ph":"s")", rank, *call);
-      write_flow_end(R"({"ph":"f","bp":"e")", rank, launch);
+      write_flow_end(R"({"ph":"s")", *call);
+      write_flow_end(R"({"ph":"f","bp":"e")", launch);
     }
+  }
+
+  void write_mark(const Process& process, const Mark& mark) {
+    const std::int64_t start = bounded_difference(mark.start_ns, origin_ns_);
+    marks_.write(rank_of(process, process.rank).pid, mark, {start, start + bounded(mark.dur_ns)});
   }
 
   void finish(std::string_view note) {
@@ -144,7 +150,7 @@ class ChromeWriter::Trace {
     file_.write(R"(,"origin_unix_ns":")");
     file_.write_number(origin_ns_);
     file_.write('"');
-    text_member("note", note);
+    events_.text("note", note);
     file_.write("}}\n");
   }
 
@@ -155,10 +161,10 @@ class ChromeWriter::Trace {
     if (is_new) {
       // Real pids repeat across hosts, and 0 is special to viewers.
       rank.pid = static_cast<std::int64_t>(ranks_.size());
-      write_metadata("process_name", rank, 0, "name",
-                     json_string(rank_title(process, global_rank)));
-      write_metadata("process_sort_index", rank, 0, "sort_index",
-                     std::to_string(global_rank.value_or(-1)));
+      events_.metadata("process_name", {.pid = rank.pid}, "name",
+                       json_string(rank_title(process, global_rank)));
+      events_.metadata("process_sort_index", {.pid = rank.pid}, "sort_index",
+                       std::to_string(global_rank.value_or(-1)));
     }
     return rank;
   }
@@ -170,7 +176,7 @@ class ChromeWriter::Trace {
       track.name = "Thread " + std::to_string(thread);
     }
     const Slice slice = place(rank, track, span, 0);
-    open_slice(rank, slice, "call", name_in_json(row));
+    open_slice(slice, "call", name_in_json(row));
     write_call_arguments(row);
     file_.write("}}");
     return slice;
@@ -192,7 +198,7 @@ class ChromeWriter::Trace {
       }
       track.shared_launches.emplace(row.launch.value_or(0), slice);
     }
-    open_slice(rank, slice, "gpu", is_shared ? group_name(row) : name_in_json(row));
+    open_slice(slice, "gpu", is_shared ? group_name(row) : name_in_json(row));
     write_launch_arguments(row, is_shared);
     file_.write("}}");
     return slice;
@@ -214,13 +220,11 @@ class ChromeWriter::Trace {
 
   Slice place(const Rank& rank, Track& track, Span span, std::int64_t slack) {
     const Lanes::Place found = track.lanes.place(span, slack);
-    if (found.lane == track.tids.size()) {
-      track.tids.push_back(next_tid_++);
+    if (found.lane == track.ids.size()) {
       const std::string suffix = found.lane == 0 ? "" : " (" + std::to_string(found.lane + 1) + ")";
-      write_metadata("thread_name", rank, track.tids.back(), "name",
-                     json_string(track.name + suffix));
+      track.ids.push_back(events_.add_track(rank.pid, track.name + suffix));
     }
-    return {.tid = track.tids[found.lane], .span = found.span};
+    return {.track = track.ids[found.lane], .span = found.span};
   }
 
   std::string_view name_in_json(const Row& row) {
@@ -241,39 +245,39 @@ class ChromeWriter::Trace {
   void write_call_arguments(const Row& row) {
     file_.write_number(row.id);
     write_operation(row);
-    number_member("count", row.count);
+    events_.number("count", row.count);
     if (row.dtype) {
-      word_member("dtype", name_of(*row.dtype));
+      events_.word("dtype", name_of(*row.dtype));
     }
     if (row.redop) {
-      word_member("redop", name_of(*row.redop));
+      events_.word("redop", name_of(*row.redop));
     }
-    number_member("root", row.root);
-    text_member("info", row.info);
-    text_member("range", row.range);
-    number_member("step", row.step);
+    events_.number("root", row.root);
+    events_.text("info", row.info);
+    events_.text("range", row.range);
+    events_.number("step", row.step);
     write_outcome(row);
   }
 
   void write_launch_arguments(const Row& row, bool is_shared) {
     file_.write_number(row.id);
     if (is_shared) {
-      number_member("launch_ops", row.launch_ops);
+      events_.number("launch_ops", row.launch_ops);
     } else {
       write_operation(row);
     }
-    number_member("replay", row.replay);
+    events_.number("replay", row.replay);
     // JSON has no word for infinity.
     if (row.busbw_gbs && std::isfinite(*row.busbw_gbs)) {
       std::array<char, digits::kRoom> text{};
-      open_member("busbw_gbs");
+      events_.key("busbw_gbs");
       file_.write({text.data(), digits::put_rounded(text.data(), *row.busbw_gbs)});
     }
-    number_member("uncertainty_ns", row.uncertainty_ns);
-    text_member("algo", row.algo);
-    text_member("proto", row.proto);
+    events_.number("uncertainty_ns", row.uncertainty_ns);
+    events_.text("algo", row.algo);
+    events_.text("proto", row.proto);
     if (!row.gpu_dur_ns && !is_unfinished(row.status)) {
-      word_member("duration", "unknown");
+      events_.word("duration", "unknown");
     }
     write_outcome(row);
   }
@@ -286,115 +290,40 @@ class ChromeWriter::Trace {
       }
       file_.write(comm_members_);
     }
-    number_member("seq", row.seq);
-    number_member("bytes", row.bytes);
-    number_member("peer", row.peer);
+    events_.number("seq", row.seq);
+    events_.number("bytes", row.bytes);
+    events_.number("peer", row.peer);
   }
 
   void write_outcome(const Row& row) {
-    word_member("status", name_of(row.status));
+    events_.word("status", name_of(row.status));
     if (row.flags != 0) {
-      word_member("flags", name_of_flags(row.flags));
+      events_.word("flags", name_of_flags(row.flags));
     }
-  }
-
-  void open_event(std::string_view opening, const Rank& rank, std::int64_t tid) {
-    file_.write(is_first_ ? "\n" : ",\n");
-    is_first_ = false;
-    file_.write(opening);
-    file_.write(R"(,"pid":)");
-    file_.write_number(rank.pid);
-    file_.write(R"(,"tid":)");
-    file_.write_number(tid);
   }
 
   // Leaves the arguments open, at the value of `id`.
-  void open_slice(const Rank& rank, const Slice& slice, std::string_view category,
-                  std::string_view name) {
-    open_event(R"({"ph":"X")", rank, slice.tid);
-    word_member("cat", category);
-    file_.write(R"(,"name":)");
-    file_.write(name);
-    time_member("ts", slice.span.start);
-    time_member("dur", slice.span.end - slice.span.start);
-    file_.write(R"(,"args":{"id":)");
+  void open_slice(const Slice& slice, std::string_view category, std::string_view name) {
+    events_.open_slice(slice.track, category, name, slice.span.start,
+                       slice.span.end - slice.span.start);
+    file_.write(R"("id":)");
   }
 
-  void write_flow_end(std::string_view opening, const Rank& rank, const Slice& slice) {
-    open_event(opening, rank, slice.tid);
+  void write_flow_end(std::string_view opening, const Slice& slice) {
+    events_.open(opening, slice.track);
     file_.write(R"(,"cat":"launch","name":"launch","id":)");
     file_.write_number(flows_);
-    time_member("ts", slice.span.start);
+    events_.time("ts", slice.span.start);
     file_.write('}');
   }
 
-  void write_metadata(std::string_view name, const Rank& rank, std::int64_t tid,
-                      std::string_view key, std::string_view json) {
-    open_event(R"({"ph":"M")", rank, tid);
-    word_member("name", name);
-    file_.write(R"(,"args":{")");
-    file_.write(key);
-    file_.write("\":");
-    file_.write(json);
-    file_.write("}}");
-  }
-
-  // Inlined, like those below, so that each key is copied with its length known.
-  [[gnu::always_inline]] void open_member(std::string_view key) {
-    file_.write(",\"");
-    file_.write(key);
-    file_.write("\":");
-  }
-
-  template <typename Number>
-  [[gnu::always_inline]] void number_member(std::string_view key,
-                                            const std::optional<Number>& value) {
-    if (value) {
-      open_member(key);
-      file_.write_number(*value);
-    }
-  }
-
-  [[gnu::always_inline]] void word_member(std::string_view key, std::string_view word) {
-    open_member(key);
-    file_.write('"');
-    file_.write(word);
-    file_.write('"');
-  }
-
-  void text_member(std::string_view key, std::string_view text) {
-    if (!text.empty()) {
-      open_member(key);
-      file_.write(json_string(text));
-    }
-  }
-
-  // Microseconds, to the nanosecond.
-  [[gnu::always_inline]] void time_member(std::string_view key, std::int64_t ns) {
-    open_member(key);
-    write_time(ns);
-  }
-
-  void write_time(std::int64_t ns) {
-    if (ns < 0) {
-      file_.write('-');
-      ns = -ns;
-    }
-    std::array<char, 2 * digits::kRoom> text{};
-    char* const point = digits::put(text.data(), ns / kMicrosecond);
-    // The added 1 keeps the fraction's leading zeros, and the point takes its place.
-    char* const end = digits::put(point, kMicrosecond + (ns % kMicrosecond));
-    *point = '.';
-    file_.write({text.data(), end});
-  }
-
   OutputFile& file_;
+  chrome::Events events_{file_};
+  chrome::MarkTracks marks_{events_};
   std::int64_t origin_ns_;
   std::map<const Process*, GpuNames> gpu_names_;
   std::map<std::tuple<const Process*, std::optional<int>>, Rank> ranks_;
-  std::int64_t next_tid_ = kFirstMadeUpTid;
   std::int64_t flows_ = 0;
-  bool is_first_ = true;
   std::string name_;
   const Communicator* described_comm_ = nullptr;
   std::string comm_members_;
@@ -407,6 +336,10 @@ ChromeWriter::~ChromeWriter() = default;
 
 void ChromeWriter::write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
   trace_->write_row(process, row, shift_ns);
+}
+
+void ChromeWriter::write_mark(const Process& process, const Mark& mark) {
+  trace_->write_mark(process, mark);
 }
 
 void ChromeWriter::finish(std::string_view note) {

@@ -22,6 +22,7 @@ class ChromeWriter {
   // Each process's rows come in its source's order; processes may alternate, and each must stay
   // at its address. `shift_ns` is added to the row's times.
   void write_row(const Process& process, const Row& row, std::int64_t shift_ns = 0);
+  void write_mark(const Process& process, const Mark& mark);
   // `note` says what was left out, if anything.
   void finish(std::string_view note = {});
 

@@ -14,7 +14,7 @@ constexpr std::string_view kHeader =
     "id,rank,world_size,host,pid,device,comm,comm_name,comm_rank,comm_size,kind,op,seq,replay,"
     "count,dtype,redop,root,peer,bytes,stream,thread,launch,launch_ops,host_start_ns,host_dur_ns,"
     "launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,algbw_gbs,busbw_gbs,"
-    "timing,status,info,flags,algo,proto,step,range";
+    "timing,status,info,flags,algo,proto,step,range,stack";
 constexpr std::string_view kMergedHeader = ",clock_offset_ns,wait_ns,transfer_ns,last_rank";
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr std::size_t kMostPlaces = 64 * 1024;
@@ -195,13 +195,14 @@ void CsvWriter::write_line(const Row& row, std::string_view place, const MergedC
   cells.number(row.step);
   file_.write(cells.take());
   text_cell(row.range);
+  cells.number(row.stack);
   if (layout_ == Layout::merged) {
     cells.number(merged.clock_offset_ns);
     cells.number(merged.wait_ns);
     cells.number(merged.transfer_ns);
     cells.number(merged.last_rank);
-    file_.write(cells.take());
   }
+  file_.write(cells.take());
   file_.write(kLineEnd);
 }
 

@@ -51,7 +51,7 @@ bool for_each_row(RowSource& source, const KeepGoing& keep_going, Action action)
 
 std::int64_t origin_of(RowSource& source) {
   if (const std::optional<std::int64_t> start = source.process().start_ns) {
-    return *start;
+    return earliest_time(source, *start);
   }
   std::optional<std::int64_t> earliest;
   for_each_row(source, {}, [&](const Row& row) {
@@ -63,7 +63,26 @@ std::int64_t origin_of(RowSource& source) {
   return earliest.value_or(0);
 }
 
+// Those that ended before `since_ns` go with calls that are left out.
+bool write_marks(const RowSource& source, std::int64_t since_ns, std::int64_t rows,
+                 const KeepGoing& keep_going, ChromeWriter& trace) {
+  bool is_whole = true;
+  source.for_each_mark([&](const Mark& mark) {
+    if (is_whole && mark.start_ns + mark.dur_ns >= since_ns) {
+      trace.write_mark(source.process(), mark);
+      is_whole = ++rows % kRowsBetweenChecks != 0 || !keep_going || keep_going(rows);
+    }
+  });
+  return is_whole;
+}
+
 }  // namespace
+
+std::int64_t earliest_time(const RowSource& source, std::int64_t otherwise_ns) {
+  source.for_each_mark(
+      [&](const Mark& mark) { otherwise_ns = std::min(otherwise_ns, mark.start_ns); });
+  return otherwise_ns;
+}
 
 std::string stem_of(const Process& process) {
   const std::string rank = process.rank ? std::to_string(*process.rank) : "X";
@@ -105,8 +124,18 @@ bool write_process_trace(RowSource& source, const std::filesystem::path& file,
   OutputFile output(file);
   ChromeWriter trace(output, origin_of(source));
   const Process& process = source.process();
+  constexpr std::int64_t kEver = std::numeric_limits<std::int64_t>::min();
+  std::int64_t rows = 0;
+  std::optional<std::int64_t> since_ns;
+  const bool has_all_rows = for_each_row(source, keep_going, [&](const Row& row) {
+    trace.write_row(process, row);
+    ++rows;
+    if (!since_ns && process.dropped > 0 && moves_data(row.kind)) {
+      since_ns = row.host_start_ns;
+    }
+  });
   const bool is_whole =
-      for_each_row(source, keep_going, [&](const Row& row) { trace.write_row(process, row); });
+      has_all_rows && write_marks(source, since_ns.value_or(kEver), rows, keep_going, trace);
   if (is_whole) {
     trace.finish(process.dropped == 0 ? ""
                                       : std::to_string(process.dropped) + " calls are left out");

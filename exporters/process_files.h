@@ -28,4 +28,7 @@ bool write_process_csv(RowSource& source, const std::filesystem::path& file,
 bool write_process_trace(RowSource& source, const std::filesystem::path& file,
                          const KeepGoing& keep_going = {});
 
+// A range can begin before the first NCCL call, and viewers drop what comes before time 0.
+[[nodiscard]] std::int64_t earliest_time(const RowSource& source, std::int64_t otherwise_ns);
+
 }  // namespace nccltap

@@ -54,6 +54,7 @@ enum class Column : std::uint8_t {
   proto,
   step,
   range,
+  stack,
 };
 
 inline constexpr auto kColumnNames = std::to_array<std::string_view>({"id",
@@ -96,8 +97,9 @@ inline constexpr auto kColumnNames = std::to_array<std::string_view>({"id",
                                                                       "algo",
                                                                       "proto",
                                                                       "step",
-                                                                      "range"});
-static_assert(kColumnNames.size() == static_cast<std::size_t>(Column::range) + 1);
+                                                                      "range",
+                                                                      "stack"});
+static_assert(kColumnNames.size() == static_cast<std::size_t>(Column::stack) + 1);
 
 [[nodiscard]] constexpr std::string_view name_of(Column column) {
   return kColumnNames[static_cast<std::size_t>(column)];

@@ -112,6 +112,7 @@ void CsvRecord::read_operation(Row& row) const {
   row.launch = integer(Column::launch, 0, kLargest);
   row.launch_ops = small_integer(Column::launch_ops);
   row.step = integer(Column::step, -kLargest, kLargest);
+  row.stack = integer(Column::stack, 0, kLargest);
   row.range = text(Column::range);
 }
 

@@ -20,8 +20,9 @@ inline constexpr std::size_t kFileHeaderSize = kSignature.size() + 4;
 
 enum class BlockKind : std::uint8_t {
   calls,  // Tally, Call, Return, Launch, Progress, Kernel, Failure, Gap.
-  facts,  // Identity, Note, Comm, Setup, Name. These outlive the size cap.
+  facts,  // Identity, Note, Comm, Setup, Name, Path. These outlive the size cap.
   pulse,
+  marks,  // Span, Memory.
 };
 
 struct BlockHeader {
@@ -41,7 +42,7 @@ inline constexpr unsigned kTypeBits = 3;
 
 // The previous record of each type.
 using Predictions = std::tuple<Call, Progress, Launch, Tally, Return, Kernel, Pulse, Failure,
-                               Identity, Note, Comm, Setup, Name, Gap>;
+                               Identity, Note, Comm, Setup, Name, Gap, Path, Span, Memory>;
 
 // CRC-32C of the header's first four bytes and the payload.
 [[nodiscard]] std::uint32_t block_checksum(const BlockHeader& header, std::string_view payload);

@@ -60,17 +60,33 @@ inline void Bracket::advance(Stage to, std::int64_t time_ns, Field duration, Fie
   }
 }
 
+// Where in the program a call came from, as its record has it.
+struct Origin {
+  std::uint32_t step = 0;
+  std::uint16_t range = 0;
+  std::uint16_t stack = 0;
+
+  template <typename Record>
+  [[nodiscard]] static Origin of(const Record& record) {
+    return {.step = static_cast<std::uint32_t>(record.step),
+            .range = static_cast<std::uint16_t>(record.range),
+            .stack = static_cast<std::uint16_t>(record.stack)};
+  }
+  [[nodiscard]] bool is_known() const { return (step | range | stack) != 0; }
+};
+
 // What a Call record says, in the row's own terms.
 struct Arguments {
   std::int64_t start_ns = 0;
   // kNone until it has returned.
   std::int64_t duration_ns = kNone;
   std::int64_t seq = kNone;
-  std::int64_t replay = 0;
-  std::int64_t thread = 0;
+  std::int32_t replay = 0;
+  std::int32_t thread = 0;
   std::uint64_t count = 0;
   std::uint64_t stream = 0;
   const Communicator* comm = nullptr;
+  Origin origin;
   DataType dtype{};
   int peer = 0;
   Op op = Op::other;

@@ -239,6 +239,21 @@ void Reader::rewind() {
   state_->exhausted = false;
 }
 
+void Reader::for_each_mark(const MarkVisitor& visit) const {
+  const Survey& survey = *state_->survey;
+  if (!survey.has_marks) {
+    return;
+  }
+  MarkAssembler marks(survey.paths, visit);
+  BlockCursor cursor(state_->segments);
+  while (const std::optional<Block> block = cursor.next()) {
+    if (block->kind == BlockKind::marks) {
+      marks.take(block->payload, survey.unix_ns(0));
+    }
+  }
+  marks.give_open(survey.process.heartbeat_ns.value_or(0));
+}
+
 std::int64_t Reader::call_count() const {
   return state_->survey->calls - state_->calls_to_skip;
 }

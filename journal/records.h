@@ -69,12 +69,16 @@ struct Call {
   Field result = 0;
   Field replay = 0;
   Field plugin = 0;  // The Stage up to which Kernel records may follow, plus 1; or 0.
+  Field range = 0;   // Path::index, or 0.
+  Field step = 0;    // Plus 1; or 0.
+  Field stack = 0;   // The number of a `stack` Note, or 0.
 
   static constexpr auto fields() {
     return std::array{&Call::start, &Call::duration, &Call::count,  &Call::op,     &Call::comm,
                       &Call::seq,   &Call::stream,   &Call::thread, &Call::dtype,  &Call::redop,
                       &Call::peer,  &Call::id,       &Call::group,  &Call::launch, &Call::watch,
-                      &Call::flags, &Call::result,   &Call::replay, &Call::plugin};
+                      &Call::flags, &Call::result,   &Call::replay, &Call::plugin, &Call::range,
+                      &Call::step,  &Call::stack};
   }
   void predict() {
     id = wrapping_add(id, 1);
@@ -172,10 +176,12 @@ struct Pulse {
   Field calls_dropped = 0;
   Field timer_stalled = 0;
   Field exited = 0;
+  Field marks_dropped = 0;
 
   static constexpr auto fields() {
     return std::array{&Pulse::time,          &Pulse::timer_silence, &Pulse::calls_written,
-                      &Pulse::calls_dropped, &Pulse::timer_stalled, &Pulse::exited};
+                      &Pulse::calls_dropped, &Pulse::timer_stalled, &Pulse::exited,
+                      &Pulse::marks_dropped};
   }
   void predict() {}
 };
@@ -250,11 +256,15 @@ struct Setup {
   Field result = 0;
   Field aborts = 0;  // The Comm::index whose unfinished work it ends, or 0.
   Field flags = 0;
+  Field range = 0;  // These three as in Call.
+  Field step = 0;
+  Field stack = 0;
   std::string_view text;
 
   static constexpr auto fields() {
-    return std::array{&Setup::id,     &Setup::start,  &Setup::duration, &Setup::op,   &Setup::comm,
-                      &Setup::thread, &Setup::result, &Setup::aborts,   &Setup::flags};
+    return std::array{&Setup::id,    &Setup::start,  &Setup::duration, &Setup::op,
+                      &Setup::comm,  &Setup::thread, &Setup::result,   &Setup::aborts,
+                      &Setup::flags, &Setup::range,  &Setup::step,     &Setup::stack};
   }
   void predict() {}
 };
@@ -275,6 +285,55 @@ struct Gap {
   std::string_view text;
 
   static constexpr auto fields() { return std::array{&Gap::time}; }
+  void predict() {}
+};
+
+// A range within others. The text is its own name.
+struct Path {
+  static constexpr unsigned kType = 14;
+  static constexpr Field kMost = 8192;
+  Field index = 0;   // From 1, and above its parent's.
+  Field parent = 0;  // Or 0.
+  Field category = 0;
+  std::string_view text;
+
+  static constexpr auto fields() {
+    return std::array{&Path::index, &Path::parent, &Path::category};
+  }
+  void predict() {}
+};
+
+// A range, step or pause. The text is a range's metadata.
+struct Span {
+  static constexpr unsigned kType = 15;
+  Field start = 0;
+  Field duration = 0;  // kNone while it is open. It then comes again when it ends.
+  Field number = 0;    // A range's Path::index, or a step's own.
+  Field type = 0;      // A Mark::Type.
+  Field thread = 0;    // Of a range.
+  std::string_view text;
+
+  static constexpr auto fields() {
+    return std::array{&Span::start, &Span::duration, &Span::number, &Span::type, &Span::thread};
+  }
+  void predict() { start = wrapping_add(start, duration); }
+};
+
+// As in MemoryUse, with kNone for what is unknown.
+struct Memory {
+  static constexpr unsigned kType = 16;
+  Field time = 0;
+  Field used = 0;
+  Field allocated = 0;
+  Field reserved = 0;
+  Field peak = 0;
+  Field device = 0;
+  std::string_view text;
+
+  static constexpr auto fields() {
+    return std::array{&Memory::time,     &Memory::used, &Memory::allocated,
+                      &Memory::reserved, &Memory::peak, &Memory::device};
+  }
   void predict() {}
 };
 

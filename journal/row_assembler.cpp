@@ -64,11 +64,12 @@ void RowAssembler::set_arguments(Arguments& arguments, const Call& record) const
   arguments.start_ns = survey_.unix_ns(record.start);
   arguments.duration_ns = kNone;
   arguments.seq = plausible(record.seq);
-  arguments.replay = record.replay;
-  arguments.thread = record.thread;
+  arguments.replay = static_cast<std::int32_t>(record.replay);
+  arguments.thread = static_cast<std::int32_t>(record.thread);
   arguments.count = static_cast<std::uint64_t>(record.count);
   arguments.stream = static_cast<std::uint64_t>(record.stream);
   arguments.comm = survey_.comm(record.comm);
+  arguments.origin = Origin::of(record);
   arguments.dtype = static_cast<DataType>(record.dtype);
   arguments.peer = static_cast<int>(record.peer);
   arguments.op = op_from(record.op);

@@ -23,7 +23,7 @@ void forget_previous_call(Row& row) {
   clear(row.timing, row.redop, row.dtype, row.root, row.peer, row.launch_ops, row.seq, row.replay,
         row.count, row.bytes, row.stream, row.launch, row.host_dur_ns, row.launch_return_ns,
         row.gpu_start_ns, row.gpu_dur_ns, row.gpu_share_ns, row.uncertainty_ns, row.algbw_gbs,
-        row.busbw_gbs, row.info, row.algo, row.proto);
+        row.busbw_gbs, row.info, row.algo, row.proto, row.step, row.stack, row.range);
 }
 
 [[gnu::noinline]] void describe_error(std::string& info, int result) {
@@ -152,6 +152,16 @@ void apply_arguments(Row& row, const Arguments& call, SizeCache& sizes) {
   }
 }
 
+[[gnu::noinline]] void apply_origin(Row& row, Origin origin, const Survey& survey) {
+  row.range = survey.paths.find(origin.range).path;
+  if (origin.step != 0) {
+    row.step = origin.step - 1;
+  }
+  if (origin.stack != 0) {
+    row.stack = origin.stack;
+  }
+}
+
 void apply_portion(Row& row, const Portion& portion) {
   if (portion.share_ns >= 0) {
     row.gpu_share_ns = portion.share_ns;
@@ -266,6 +276,9 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
   forget_previous_call(row);
   row.id = call.id;
   apply_arguments(row, call.arguments, sizes);
+  if (call.arguments.origin.is_known()) {
+    apply_origin(row, call.arguments.origin, survey);
+  }
   if (ended_plainly(call, survey)) [[likely]] {
     apply_plain_outcome(row, call, sizes);
   } else {
@@ -282,6 +295,7 @@ void fill_setup(Row& row, std::string& info, const SetupCall& setup, const Surve
          .flags = static_cast<Flags>(record.flags),
          .thread = record.thread,
          .host_start_ns = survey.unix_ns(record.start)};
+  apply_origin(row, Origin::of(record), survey);
   info = setup.text;
   if (record.duration >= 0) {
     row.host_dur_ns = plausible(record.duration);

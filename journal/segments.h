@@ -13,6 +13,10 @@ struct Segment {
   std::uint64_t size = 0;
 };
 
+// The newest segment has this permission while its process is paused, and others may change it.
+// The writer looks at its file before each write anyway, so this needs no polling.
+inline constexpr std::filesystem::perms kPauseFlag = std::filesystem::perms::sticky_bit;
+
 // `stem` includes the folder.
 [[nodiscard]] std::filesystem::path segment_path(const std::filesystem::path& stem,
                                                  std::uint64_t number);

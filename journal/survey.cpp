@@ -9,6 +9,7 @@
 namespace nccltap::journal {
 namespace {
 
+constexpr std::string_view kMarksDropped = "marks_dropped";
 constexpr Field kLatestStart = Field{1} << 62;
 constexpr Field kCallsBetweenCheckpoints = 32 * 1024;
 
@@ -45,6 +46,9 @@ class Survey::Collector {
       last_calls_ = block.payload;
     } else if (block.kind == BlockKind::facts || block.kind == BlockKind::pulse) {
       parser.visit_all(*this);
+    } else if (block.kind == BlockKind::marks) {
+      survey_.has_marks = true;
+      marks_.take(block.payload, survey_.start_ns_);
     }
   }
 
@@ -92,6 +96,8 @@ class Survey::Collector {
 
   void operator()(const Name& name) { survey_.names_[name.index] = name.text; }
 
+  void operator()(const Path& path) { survey_.paths.add(path); }
+
   void finish() {
     assign_global_ranks(launcher_, process_);
     for (Field index = 0; index <= std::ssize(process_.communicators); ++index) {
@@ -105,7 +111,10 @@ class Survey::Collector {
       // Pulses are up to a second apart: the last calls show life since.
       RecordParser(last_calls_).visit_all(LatestTime{latest_});
     }
-    process_.heartbeat_ns = survey_.unix_ns(latest_);
+    const std::int64_t end_ns = std::max(survey_.unix_ns(latest_), last_mark_ns_);
+    process_.heartbeat_ns = end_ns;
+    marks_.give_open(end_ns);
+    summary_.append_to(process_.facts);
 
     for (const auto& [id, call] : survey_.setups) {
       const Setup& setup = call.record;
@@ -157,7 +166,16 @@ class Survey::Collector {
     written_ = std::max(written_, as_count(tally.calls_before) + calls);
   }
 
+  void take_mark(const Mark& mark) {
+    summary_.add(mark);
+    last_mark_ns_ = std::max(last_mark_ns_, mark.start_ns + mark.dur_ns);
+  }
+
   void take_last_pulse(const Pulse& pulse) {
+    if (pulse.marks_dropped > 0) {
+      process_.facts.push_back(
+          {.name = std::string(kMarksDropped), .value = std::to_string(pulse.marks_dropped)});
+    }
     process_.dropped += as_count(pulse.calls_dropped);
     process_.exited = pulse.exited != 0;
     survey_.timer_stalled = pulse.timer_stalled != 0;
@@ -174,6 +192,9 @@ class Survey::Collector {
   std::string last_calls_;
   Field written_ = 0;
   Field latest_ = 0;
+  MarkAssembler marks_{survey_.paths, [this](const Mark& mark) { take_mark(mark); }};
+  MarkSummary summary_;
+  std::int64_t last_mark_ns_ = 0;
 };
 
 Survey::Survey(std::span<const Segment> segments) {

@@ -15,6 +15,7 @@
 
 #include "journal/block_cursor.h"
 #include "journal/format.h"
+#include "journal/mark_assembler.h"
 #include "journal/segments.h"
 #include "model/process.h"
 
@@ -80,6 +81,8 @@ class Survey {
 
   Process process;
   std::map<Field, SetupCall> setups;
+  PathTable paths;
+  bool has_marks = false;
   std::int64_t calls = 0;
   // Sparse, and in order: exit has no time to read all calls again for the sake of the newest.
   std::vector<Checkpoint> checkpoints;

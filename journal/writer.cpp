@@ -20,6 +20,7 @@ namespace fs = std::filesystem;
 
 // Few files for a shared file system, yet little lost when one goes.
 constexpr std::uint64_t kSegmentsInCap = 8;
+constexpr auto kFlag = static_cast<mode_t>(kPauseFlag);
 
 // Removes a file that a failure has left half made. It would otherwise block the next attempt.
 class HalfMade {
@@ -100,6 +101,18 @@ void Writer::start_segment(std::uint64_t number) {
   inode_ = status.st_ino;
   file_ = std::move(file);
   segments_.push_back({.path = path, .number = number, .size = opening.size()});
+  if (is_flagged_) {
+    set_flag(true);
+  }
+}
+
+void Writer::set_flag(bool flagged) {
+  struct stat status {};
+  if (::fstat(file_.get(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_) {
+    const mode_t others = status.st_mode & ALLPERMS & ~kFlag;
+    ::fchmod(file_.get(), flagged ? others | kFlag : others);
+    is_flagged_ = ::fstat(file_.get(), &status) == 0 && (status.st_mode & kFlag) != 0;
+  }
 }
 
 void Writer::remove_oldest_calls() {
@@ -141,6 +154,7 @@ void Writer::check_file_is_ours() {
   } else {
     // A write that failed may have left a part.
     segments_.back().size = static_cast<std::uint64_t>(status.st_size);
+    is_flagged_ = (status.st_mode & kFlag) != 0;
   }
 }
 

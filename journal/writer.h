@@ -24,6 +24,10 @@ class Writer {
   // Takes whole blocks.
   void append(std::string_view blocks);
 
+  // kPauseFlag, as it was at the last append or change.
+  [[nodiscard]] bool is_flagged() const { return is_flagged_; }
+  void set_flag(bool flagged);
+
   [[nodiscard]] const std::filesystem::path& stem() const { return stem_; }
   // The most that one append should hold for the cap to be kept closely.
   [[nodiscard]] std::uint64_t largest_append() const { return segment_limit_ / 2; }
@@ -41,6 +45,7 @@ class Writer {
   std::string preamble_;
   std::deque<Segment> segments_;
   bool first_is_stripped_ = false;
+  bool is_flagged_ = false;
   Descriptor file_;
   dev_t device_ = 0;
   ino_t inode_ = 0;

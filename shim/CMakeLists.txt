@@ -1,11 +1,12 @@
 # Apart from the library, so that tests and the command line can use them.
-nccltap_add_layer(settings SOURCES settings.cpp plugin_slot.cpp USES nccltap_collectors)
+nccltap_add_layer(settings SOURCES environment.cpp plugin_slot.cpp settings.cpp
+                           USES nccltap_collectors)
 
 add_library(nccltap_preload SHARED
   dlsym_choice.cpp dlsym_hook.cpp dlsym_stub.S exit_export.cpp lifecycle.cpp loaded_objects.cpp
-  profiler_abi.cpp routes.cpp wrappers.cpp)
+  nvtx_injection.cpp profiler_abi.cpp program_api.cpp routes.cpp wrappers.cpp)
 target_link_libraries(nccltap_preload PRIVATE nccltap_settings nccltap_exporters
-                                             nccltap_call_path_options)
+                                             nccltap_call_path_options nvidia::headers)
 set_target_properties(nccltap_preload PROPERTIES
   OUTPUT_NAME nccltap
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib

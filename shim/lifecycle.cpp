@@ -17,6 +17,7 @@
 #include "exporters/process_files.h"
 #include "shim/exit_export.h"
 #include "shim/loaded_objects.h"
+#include "shim/nvtx_injection.h"
 #include "shim/plugin_slot.h"
 #include "shim/settings.h"
 
@@ -112,6 +113,8 @@ void start() {
     }
     has_hooks = true;
   }
+  // The level may have been set since we were loaded.
+  claim_nvtx_injection();
   const Config& config = settings.config;
   const bool wants_plugin = config.timing == TimingMode::kernel || config.level >= Level::detailed;
   const auto stem_for = [folder = config.folder](const Process& process) {

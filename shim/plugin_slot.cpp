@@ -5,16 +5,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
-#include <deque>
 #include <filesystem>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "collectors/launcher.h"
 #include "collectors/log.h"
 #include "model/descriptor.h"
+#include "shim/environment.h"
 
 namespace nccltap::shim {
 namespace {
@@ -48,19 +46,6 @@ std::vector<fs::path> configuration_files() {
     files.push_back(fs::path(user.pw_dir) / ".nccl.conf");
   }
   return files;
-}
-
-// Not setenv, which may free the array that another thread's getenv is reading. Both are kept.
-void add_to_environment(const std::string& definition) {
-  static auto* const kept = new std::deque<std::pair<std::string, std::vector<char*>>>;
-  auto& [text, entries] = kept->emplace_back(definition, std::vector<char*>());
-  // First, and so ahead of an empty definition.
-  entries.push_back(text.data());
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    entries.push_back(*entry);
-  }
-  entries.push_back(nullptr);
-  std::atomic_ref(environ).store(entries.data(), std::memory_order_release);
 }
 
 bool is_same_file(const fs::path& one, const fs::path& other) {

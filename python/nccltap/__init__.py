@@ -10,12 +10,19 @@ if TYPE_CHECKING:
     from nccltap.frames import load as load
     from nccltap.program import Error as Error
     from nccltap.program import library_path as library_path
+    from nccltap.ranges import flush as flush
+    from nccltap.ranges import memory_snapshot as memory_snapshot
+    from nccltap.ranges import pause as pause
+    from nccltap.ranges import range as range
+    from nccltap.ranges import resume as resume
+    from nccltap.ranges import step as step
 
 _MODULE_OF = {
     "Error": "program",
     "library_path": "program",
     "load": "frames",
     "report": "findings",
+    **dict.fromkeys(("flush", "memory_snapshot", "pause", "range", "resume", "step"), "ranges"),
 }
 
 

@@ -15,6 +15,7 @@ GUARDED_TEXT = r"^'('*[-=+@\t\r])"
 _INTEGERS = {
     *("id", "rank", "world_size", "pid", "device", "comm_rank", "comm_size", "seq", "replay"),
     *("count", "root", "peer", "bytes", "thread", "launch", "launch_ops", "step", "last_rank"),
+    "stack",
 }
 
 

@@ -15,7 +15,7 @@ HEADER = (
     "id,rank,world_size,host,pid,device,comm,comm_name,comm_rank,comm_size,kind,op,seq,replay,"
     "count,dtype,redop,root,peer,bytes,stream,thread,launch,launch_ops,host_start_ns,host_dur_ns,"
     "launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,algbw_gbs,busbw_gbs,"
-    "timing,status,info,flags,algo,proto,step,range"
+    "timing,status,info,flags,algo,proto,step,range,stack"
 )
 
 COMPUTE_NS = 30 * MS

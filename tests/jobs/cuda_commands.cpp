@@ -44,6 +44,10 @@ Commands cuda_commands() {
       {"device", [](const Line& line) { report(line, cudaSetDevice(line.integer("number"))); }},
       {"say_device", say_device},
       {"reset", [](const Line& line) { report(line, cudaDeviceReset()); }},
+      {"allocate",
+       [](const Line& line) {
+         report(line, cudaMalloc(&named<void*>("allocated"), line.number("bytes")));
+       }},
       {"stream", make_stream},
       {"destroy_stream",
        [](const Line& line) { report(line, cudaStreamDestroy(stream_of(line))); }},

@@ -33,6 +33,7 @@ Place& place();
 
 using Commands = std::map<std::string, void (*)(const Line&)>;
 Commands cuda_commands();
+Commands mark_commands();
 Commands nccl_commands();
 Commands process_commands();
 

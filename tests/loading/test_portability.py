@@ -23,7 +23,7 @@ OTHER_CALLS = [
 EXPORTS = {
     *(f"nccl{name}{variant}" for name in COLLECTIVES for variant in ("", "Config")),
     *(f"nccl{name}" for name in OTHER_CALLS),
-    *("ncclProfiler_v4", "ncclProfiler_v5", "dlsym"),
+    *("ncclProfiler_v4", "ncclProfiler_v5", "nccltap_api_v1", "InitializeInjectionNvtx2", "dlsym"),
 }
 PARTS_OF_GLIBC = {
     *("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"),

@@ -42,7 +42,7 @@ def real_exports(which):
 
 def wrapped():
     ours = elf.exports(tracing.library())
-    return {name for name in ours if name.startswith("nccl") and "Profiler" not in name}
+    return {name for name in ours if fnmatchcase(name, "nccl[A-Z]*") and "Profiler" not in name}
 
 
 def passed_over(names):

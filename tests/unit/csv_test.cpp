@@ -58,6 +58,7 @@ TEST_CASE("each value is in its column, and what is unknown is empty") {
                   .algbw_gbs = 1.5,
                   .busbw_gbs = 1000.0 / 3,
                   .step = 28,
+                  .stack = 29,
                   .info = "why",
                   .algo = "RING",
                   .proto = "LL",
@@ -67,13 +68,13 @@ TEST_CASE("each value is in its column, and what is unknown is empty") {
         "id,rank,world_size,host,pid,device,comm,comm_name,comm_rank,comm_size,kind,op,seq,replay,"
         "count,dtype,redop,root,peer,bytes,stream,thread,launch,launch_ops,host_start_ns,"
         "host_dur_ns,launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,"
-        "algbw_gbs,busbw_gbs,timing,status,info,flags,algo,proto,step,range\r\n"
+        "algbw_gbs,busbw_gbs,timing,status,info,flags,algo,proto,step,range,stack\r\n"
         "10,3,8,node,77,5,c00000000000000ab,tp,1,4,coll,Reduce,14,15,18446744073709551615,bfloat16,"
         "max,-11,12,17,0x18,19,20,13,1800000000000000021,0,-9223372036854775808,24,100000000,26,27,"
-        "1.5,333.333,poll,running,why,first_use+imprecise,RING,LL,28,a/b\r\n"
-        "11,2,8,node,77,,,,,,coll,AllReduce,,,,,,,,,,,,,,,,,,,,,,,ok,,,,,,\r\n"
-        "12,2,8,node,77,,,,,,meta,exited,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,\r\n"
-        "13,2,8,node,77,,,,,,meta,dropped,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,\r\n");
+        "1.5,333.333,poll,running,why,first_use+imprecise,RING,LL,28,a/b,29\r\n"
+        "11,2,8,node,77,,,,,,coll,AllReduce,,,,,,,,,,,,,,,,,,,,,,,ok,,,,,,,\r\n"
+        "12,2,8,node,77,,,,,,meta,exited,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,\r\n"
+        "13,2,8,node,77,,,,,,meta,dropped,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,\r\n");
 }
 
 TEST_CASE("numbers of any length are written as printf writes them") {
@@ -136,7 +137,8 @@ TEST_CASE("a merged file has four more columns") {
   writer.write_meta_rows(first, 1);
   file.commit();
   const std::string text = read_file(folder / "a.csv");
-  CHECK_THAT(text, ContainsSubstring(",range,clock_offset_ns,wait_ns,transfer_ns,last_rank\r\n"));
+  CHECK_THAT(text,
+             ContainsSubstring(",range,stack,clock_offset_ns,wait_ns,transfer_ns,last_rank\r\n"));
   CHECK_THAT(text, ContainsSubstring(",-1,2,3,4\r\n"));
   const std::vector<CsvRow> rows = parse_strict_csv(text);
   CHECK(rows.at(1).at("rank") == "1");

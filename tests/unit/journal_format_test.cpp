@@ -62,8 +62,8 @@ TEST_CASE("any value survives the coding") {
 TEST_CASE("the types, fields, values and blocks of later releases are passed over") {
   const std::string tally = bytes_of({0x13, 4});
   const std::string later_type = bytes_of({0x1f, 99, 0x80, 1, 5, 3, 'a', 'b', 'c'});
-  // Changes fields 2 (count), 14 (watch) and 20, which is not defined.
-  const std::string later_field = bytes_of({0xa0, 0x80, 0x88, 0x04, 6, 100, 0xff, 0x7f});
+  // Changes fields 2 (count), 14 (watch) and 24, which is not defined.
+  const std::string later_field = bytes_of({0xa0, 0x80, 0x88, 0x40, 6, 100, 0xff, 0x7f});
   const std::string later_op = bytes_of({0x40, 0x90, 0x03});
   // It would be an Identity in a block of facts.
   const std::string foreign = bytes_of({0x07, 8, 1, 'x'});

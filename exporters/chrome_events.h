@@ -1,0 +1,126 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "exporters/digits.h"
+#include "exporters/output_file.h"
+#include "exporters/text.h"
+#include "model/numbers.h"
+
+namespace nccltap::chrome {
+
+// Where a viewer draws an event.
+struct TrackId {
+  std::int64_t pid = 0;
+  std::int64_t tid = 0;
+};
+
+// The JSON of a trace's events. Members are inlined, so that each key is copied with its length
+// known.
+class Events {
+ public:
+  explicit Events(OutputFile& file) : file_(file) {}
+
+  void write(std::string_view json) { file_.write(json); }
+
+  // `opening` is the brace and the first members. The caller closes it.
+  void open(std::string_view opening, TrackId track) {
+    file_.write(is_first_ ? "\n" : ",\n");
+    is_first_ = false;
+    file_.write(opening);
+    file_.write(R"(,"pid":)");
+    file_.write_number(track.pid);
+    file_.write(R"(,"tid":)");
+    file_.write_number(track.tid);
+  }
+
+  // Leaves the arguments open, before the first.
+  void open_slice(TrackId track, std::string_view category, std::string_view name_in_json,
+                  std::int64_t start, std::int64_t length) {
+    open(R"({"ph":"X")", track);
+    word("cat", category);
+    file_.write(R"(,"name":)");
+    file_.write(name_in_json);
+    time("ts", start);
+    time("dur", length);
+    file_.write(R"(,"args":{)");
+  }
+
+  void metadata(std::string_view name, TrackId track, std::string_view key, std::string_view json) {
+    open(R"({"ph":"M")", track);
+    word("name", name);
+    file_.write(R"(,"args":{")");
+    file_.write(key);
+    file_.write("\":");
+    file_.write(json);
+    file_.write("}}");
+  }
+
+  [[nodiscard]] TrackId add_track(std::int64_t pid, std::string_view title) {
+    const TrackId track{.pid = pid, .tid = next_tid_++};
+    metadata("thread_name", track, "name", json_string(title));
+    return track;
+  }
+
+  [[gnu::always_inline]] void key(std::string_view name) {
+    file_.write(",\"");
+    file_.write(name);
+    file_.write("\":");
+  }
+
+  template <typename Number>
+  [[gnu::always_inline]] void number(std::string_view name, const std::optional<Number>& value) {
+    if (value) {
+      key(name);
+      file_.write_number(*value);
+    }
+  }
+
+  // One of our own, which needs no escapes.
+  [[gnu::always_inline]] void word(std::string_view name, std::string_view value) {
+    key(name);
+    file_.write('"');
+    file_.write(value);
+    file_.write('"');
+  }
+
+  void text(std::string_view name, std::string_view value) {
+    if (!value.empty()) {
+      key(name);
+      file_.write(json_string(value));
+    }
+  }
+
+  // Microseconds, to the nanosecond.
+  [[gnu::always_inline]] void time(std::string_view name, std::int64_t ns) {
+    key(name);
+    write_time(ns);
+  }
+
+ private:
+  // From above any process, since viewers take equal numbers for a main thread.
+  static constexpr std::int64_t kFirstMadeUpTid = std::int64_t{1} << 23;
+
+  void write_time(std::int64_t ns) {
+    if (ns < 0) {
+      file_.write('-');
+      ns = -ns;
+    }
+    std::array<char, 2 * digits::kRoom> text{};
+    char* const point = digits::put(text.data(), ns / kMicrosecond);
+    // The added 1 keeps the fraction's leading zeros, and the point takes its place.
+    char* const end = digits::put(point, kMicrosecond + (ns % kMicrosecond));
+    *point = '.';
+    file_.write({text.data(), end});
+  }
+
+  OutputFile& file_;
+  std::int64_t next_tid_ = kFirstMadeUpTid;
+  bool is_first_ = true;
+};
+
+}  // namespace nccltap::chrome
