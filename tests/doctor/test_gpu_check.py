@@ -55,7 +55,8 @@ def test_the_examples_on_two_ranks(tmp_path):
     for example in ("ddp", "fsdp", "pipeline"):
         assert found.says(f"{example}.results", "pass"), found
         assert found.says(f"{example}.timed", "pass", "2 of 2 ranks")
-        assert found.says(f"{example}.report", "pass")
+        # A busy machine does make a rank late.
+        assert found[f"{example}.report"]["status"] in ("pass", "warn")
         assert found.says(f"{example}.overhead", "note", "on 2 x Simulated GPU")
     assert "of step time" in done.stdout
     with tarfile.open(tmp_path / "results/logs.tar.gz") as logs:
@@ -145,7 +146,8 @@ def traced(weights="a", step_ms=10, finding=None, **coverage):
         ([untraced(), untraced("b"), traced("c")], {"x.results": "not_checked"}),
         ([untraced(), traced(timed=79), traced()], {"x.timed": "fail"}),
         ([untraced(), traced(ranks_found=1)], {"x.timed": "fail"}),
-        ([untraced(), traced(finding="straggler")], {"x.report": "fail"}),
+        ([untraced(), traced(finding="straggler")], {"x.report": "warn"}),
+        ([untraced(), *[traced(finding="straggler")] * 2], {"x.report": "fail"}),
         ([untraced(), traced(finding="incident"), traced()], {"x.report": "warn"}),
         ([untraced(), traced(finding="error"), traced()], {"x.report": "fail"}),
     ],

@@ -80,6 +80,28 @@ def test_what_ranges_say(tmp_path):
         assert around.start <= mark.start <= around.end
 
 
+def test_a_profiler_gets_the_jobs_ranges_and_keeps_its_own(tmp_path):
+    job = Puppet(tmp_path, settings={"level": "detailed"})
+    (tmp_path / "script").write_text("""
+        init size=2
+        step number=4
+        range name=ours category=2 metadata=n=1 {
+          nvtx_range name=theirs {
+            AllReduce
+          }
+        }
+        step_end
+        sync
+    """)
+    puppet = [tools.build_dir() / "bin/puppet", tmp_path / "script"]
+    nsight.profile(tmp_path, nsight.variables_of(job), *puppet, options=nsight.ONLY_NVTX)
+    assert [(row.range, row.step) for row in job.calls] == [("ours", 4)]
+    named = "select text, color from NVTX_EVENTS where end is not null and text is not null"
+    colours = dict(nsight.query(tmp_path / "profile.sqlite", named))
+    assert set(colours) == {"Step 4", "ours: n=1", "theirs"}
+    assert colours["ours: n=1"] & 0xFFFFFF == 0x4E79A7
+
+
 def test_local_copies_and_handles(native_host, tmp_path):
     variables = {
         "LD_PRELOAD": f"{tracing.library()}:{native_host.built / 'tool-1.so'}",

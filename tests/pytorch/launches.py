@@ -71,7 +71,15 @@ LAUNCHES = {
     # PyTorch's own all_to_all fails on such a communicator, with no tracer.
     "nonblocking": Launch(2, BASIC_STEPS, env={"TORCH_NCCL_USE_COMM_NONBLOCKING": 1}),
     "newest": Launch(2, ALL_STEPS, torch="newest"),
-    "kernel_timing": Launch(2, ("collectives", "ring", "graph"), env={"NCCL_TAP_TIMING": "kernel"}),
+    "kernel_timing": Launch(
+        2,
+        ("collectives", "ring", "graph", "marked"),
+        env={
+            "NCCL_TAP_TIMING": "kernel",
+            "NCCL_TAP_LEVEL": "full",
+            "PYTHONPATH": tools.ROOT / "python",
+        },
+    ),
     "hang": Launch(2, ("hang",), status=1),
     "spawned": Launch(2, script=JOBS / "spawned.py", spawns_its_workers=True),
     "ddp_example": Launch(4, script=tools.ROOT / "examples/ddp.py"),

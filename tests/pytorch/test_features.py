@@ -119,6 +119,26 @@ def test_kernel_timing_times_each_member_of_a_group(launch):
             assert row.gpu_dur_ns == pytest.approx(op.end_ns - op.start_ns, abs=2 * US), row
 
 
+def test_ranges_steps_memory_and_stacks(launch):
+    job = launch("kernel_timing")
+    rows = [row for row, _ in job.during("marked", rank=0)]
+    # DDP reduces its gradients on the autograd thread.
+    assert {(row.thread == row.pid, row.range, row.step) for row in rows} == {
+        (True, "ours/pytorchs", 3),
+        (False, "", 3),
+    }
+    facts = [row for row in job.rows if row.kind == "meta" and row.rank == 0]
+    (peaks,) = (row.info.split() for row in facts if row.op == "memory_peak")
+    assert list(map(int, peaks[2:])) == job.steps(0)["marked"]["results"][-1]
+    assert int(peaks[0]) > 0
+
+    files = {row.info.split()[0]: row.info for row in facts if row.op == "code_file"}
+    stacks = {row.info.split()[0]: row.info.split()[1:] for row in facts if row.op == "stack"}
+    for row in rows:
+        caller = stacks[str(row.stack)][0].split("+")[0]
+        assert files[caller].endswith("libtorch_cuda.so")
+
+
 def test_forked_data_workers_leave_nothing(launch):
     job = launch("eager")
     assert len(rows_of(job, "data_workers", rank=0)) == 2

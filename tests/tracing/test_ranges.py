@@ -47,7 +47,8 @@ def events(job, category):
 
 
 def facts(rows, name):
-    return [row.info for row in rows if row.kind == "meta" and row.op == name]
+    # The CSV guards text that begins with a minus.
+    return [row.info.lstrip("'") for row in rows if row.kind == "meta" and row.op == name]
 
 
 def test_calls_carry_their_threads_range_and_the_processs_step(tmp_path):

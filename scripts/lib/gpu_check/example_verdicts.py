@@ -69,9 +69,10 @@ def _judge_report(name: str, traced: list[Run]) -> Check:
         return Check(name, "pass", "no findings")
     summaries = " ".join(dict.fromkeys(finding["summary"] for finding in findings))
     is_broken = any(finding["kind"] in ("hang", "mismatch", "error") for finding in findings)
-    if is_broken or all(run.report["findings"] for run in traced):
+    is_repeated = len(traced) > 1 and all(run.report["findings"] for run in traced)
+    if is_broken or is_repeated:
         return Check(name, "fail", summaries)
-    return Check(name, "warn", f"in some runs only: {summaries}")
+    return Check(name, "warn", f"not repeated: {summaries}")
 
 
 def _describe_overhead(name: str, untraced: list[Run], traced: list[Run], steps: int) -> Check:

@@ -4,6 +4,7 @@ Kernels compute nothing on the simulator, so values are made and compared on the
 """
 
 import ctypes
+import importlib
 import os
 import runpy
 import shutil
@@ -107,6 +108,15 @@ def fsdp():
 
 def pipeline():
     results.append(example("pipeline")["Stage"](DEVICE).step().item())
+
+
+def marked():
+    nccltap = importlib.import_module("nccltap")
+    with nccltap.step(3), nccltap.range("ours", "forward"), torch.cuda.nvtx.range("pytorchs"):
+        dist.all_reduce(blank())
+        ddp()
+        nccltap.memory_snapshot()
+    results.append([torch.cuda.memory_reserved(), torch.cuda.max_memory_allocated()])
 
 
 def busy_stream():
