@@ -71,6 +71,10 @@ class Symboliser {
       // Its name for the function itself may be that of the nearest symbol.
       symbol.source = std::move(lines.back().source);
       lines.pop_back();
+      // It also gives that name to an inlined function that has none for the linker.
+      if (!lines.empty() && lines.front().function == symbol.function) {
+        lines.front().function.clear();
+      }
       symbol.inlined = std::move(lines);
     }
   }

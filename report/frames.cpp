@@ -19,6 +19,9 @@ std::string NamedFrame::name() const {
 }
 
 std::string NamedFrame::text() const {
+  if (is_inlined && function.empty()) {
+    return source.empty() ? "inlined code" : "inlined code at " + source;
+  }
   if (!source.empty()) {
     return name() + " at " + source + (is_inlined ? " (inlined)" : "");
   }

@@ -88,6 +88,9 @@ class SketchedJob:
         for rank in set(self.world) - set(absent):
             self.call(comm or self.world, rank, start, status=status)
 
+    def fact(self, rank, name, value):
+        self._add(rank, None, {"kind": "meta", "op": name, "info": value, "status": "ok"})
+
     def pause(self, ranks, start, end=None):
         """The calls that these ranks make in that time get no rows. By default it never ends."""
         for rank in ranks:
@@ -108,7 +111,7 @@ class SketchedJob:
                 "exited": int(rank in exited),
             }
             for name, value in facts.items():
-                self._add(rank, None, {"kind": "meta", "op": name, "info": value, "status": "ok"})
+                self.fact(rank, name, value)
             self._apply_pauses(rank, last)
             write_csv(self.folder / f"rank{rank}.csv", self._rows[rank])
         done = Job.cli("report", self.folder, "--json")
@@ -118,7 +121,7 @@ class SketchedJob:
     def _apply_pauses(self, rank, heartbeat):
         pauses = [(start, end or heartbeat) for start, end in self._pauses[rank]]
         for start, end in pauses:
-            self._add(rank, None, {"kind": "meta", "op": "pause", "info": f"{start} {end}"})
+            self.fact(rank, "pause", f"{start} {end}")
         self._rows[rank] = [
             row
             for row in self._rows[rank]

@@ -8,7 +8,7 @@ from selenium.webdriver import ActionChains, Chrome
 from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.webelement import WebElement
 
-from tests.cli import made_up
+from tests.cli import made_up, ranged_job
 from tests.cli.made_up import Job
 from tests.cli.program import nccltap, report_json
 from tests.support import browser, tools
@@ -139,6 +139,28 @@ def test_names_stay_text(open_report: OpenReport, tmp_path: Path) -> None:
     assert name in page.driver.title
     for place in ["h1", ".finding", "#ranks", "#operations", "#settings", "#communicators"]:
         assert name in page.one(place).text
+
+
+def test_the_flame_graph_zooms(open_report: OpenReport, tmp_path: Path) -> None:
+    name = '<i id="x">&amp;'
+    ranged_job.sketch(tmp_path / "in", forward=name).report()
+    page = open_report(tmp_path / "in")
+
+    def widths(kind: str) -> dict[str, float]:
+        whole = page.one(".flame .all").rect["width"]
+        boxes = page.driver.find_elements(By.CSS_SELECTOR, f".flame .{kind}")
+        return {box.text: round(box.rect["width"] / whole, 2) for box in boxes}
+
+    assert page.count("#x") == 0
+    assert widths("range") == {"train": 0.8, "backward": 0.6, name: 0.2}
+    assert page.tooltip(".flame .range") == "train\nrange: 160 ms on the GPU, 80%"
+    page.driver.find_element(By.XPATH, "//*[@class='flame']//button[.='backward']").click()
+    assert widths("range") == {"train": 1, "backward": 1}
+    assert widths("frame") == {"app+0x10": 1, "app+0x20": 1}
+    page.one("#flame-chart input").click()
+    assert page.count(".flame .frame") == 0
+    assert len(widths("range")) == 3
+    assert name in page.one("#ranges").text
 
 
 def test_a_chart_without_data_says_why(open_report: OpenReport) -> None:
