@@ -10,6 +10,9 @@ nccltap_add_layer(analysis
     stragglers.cpp suspects_by_slot.cpp suspects_by_step.cpp tables.cpp wait_origins.cpp
     waits.cpp wording.cpp
     call_sites.cpp gaps.cpp program_tables.cpp whereabouts.cpp
+    # Profiles beside rows.
+    correlation.cpp correlation_notes.cpp exposure.cpp kernel_links.cpp launch_log.cpp
+    profile_clock.cpp profile_join.cpp profile_owner.cpp
   USES nccltap_model Threads::Threads)
 # As copy_in_parts in arithmetic.h explains, neighbouring fields must not be loaded as one.
 target_compile_options(nccltap_analysis PRIVATE -fno-tree-slp-vectorize)

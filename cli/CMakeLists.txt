@@ -20,7 +20,8 @@ nccltap_add_layer(cli
 target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)
 
 add_subdirectory(doctor)
+add_subdirectory(correlate)
 
 add_executable(nccltap_program main.cpp)
-target_link_libraries(nccltap_program PRIVATE nccltap_cli nccltap_doctor)
+target_link_libraries(nccltap_program PRIVATE nccltap_cli nccltap_correlate nccltap_doctor)
 set_target_properties(nccltap_program PROPERTIES OUTPUT_NAME nccltap)

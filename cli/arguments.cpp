@@ -89,7 +89,11 @@ void Subcommand::option(const std::string& names, const std::string& value_name,
     }
     return true;
   };
-  state_.app->add_option(names, CLI::callback_t(take_all), help)->type_name(value_name)->take_all();
+  CLI::Option* option = state_.app->add_option(names, CLI::callback_t(take_all), help);
+  option->type_name(value_name)->take_all();
+  if (value_name.ends_with("...")) {
+    option->allow_extra_args();
+  }
 }
 
 void Subcommand::operands(const std::string& name, const std::string& help) const {

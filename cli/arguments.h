@@ -23,7 +23,7 @@ class Subcommand {
   explicit Subcommand(State& state) : state_(state) {}
 
   void flag(const std::string& names, const std::string& help, bool& is_set) const;
-  // May be given several times.
+  // May be given several times. With a `value_name` like `FILE...`, it takes several words.
   void option(const std::string& names, const std::string& value_name, const std::string& help,
               Take take) const;
   void operands(const std::string& name, const std::string& help) const;

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/correlate/correlate.h"
 #include "cli/doctor/doctor.h"
 #include "cli/errors.h"
 #include "cli/subcommands.h"
@@ -23,6 +24,7 @@ int run_subcommand(const Words& words) {
   add_export(command_line);
   add_diff(command_line);
   add_pause_and_resume(command_line);
+  add_correlate(command_line);
   add_doctor(command_line);
   return command_line.run(words);
 }

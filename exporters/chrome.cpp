@@ -48,6 +48,7 @@ struct Rank {
   std::int64_t pid = 0;
   std::map<std::int64_t, Track> threads;
   std::map<std::tuple<std::optional<int>, std::uint64_t>, Track> streams;
+  std::map<std::tuple<int, std::int64_t>, Track> profiled_streams;
 };
 
 std::string rank_title(const Process& process, std::optional<int> rank) {
@@ -142,6 +143,21 @@ class ChromeWriter::Trace {
   void write_mark(const Process& process, const Mark& mark) {
     const std::int64_t start = bounded_difference(mark.start_ns, origin_ns_);
     marks_.write(rank_of(process, process.rank).pid, mark, {start, start + bounded(mark.dur_ns)});
+  }
+
+  void write_kernel(const Process& process, const KernelSlice& kernel) {
+    Rank& rank = rank_of(process, kernel.rank);
+    Track& track = rank.profiled_streams[{kernel.device, kernel.stream}];
+    if (track.name.empty()) {
+      track.name = "Profiled GPU " + std::to_string(kernel.device) + " stream " +
+                   std::to_string(kernel.stream);
+    }
+    const std::int64_t start = bounded_difference(kernel.start_ns, origin_ns_);
+    const std::int64_t length = std::max(bounded(kernel.duration_ns), kShortestSlice);
+    const Slice slice = place(rank, track, {start, start + length}, 0);
+    events_.open_slice(slice.track, "kernel", json_string(kernel.name), start, length);
+    file_.write(kernel.arguments);
+    file_.write("}}");
   }
 
   void finish(std::string_view note) {
@@ -340,6 +356,10 @@ void ChromeWriter::write_row(const Process& process, const Row& row, std::int64_
 
 void ChromeWriter::write_mark(const Process& process, const Mark& mark) {
   trace_->write_mark(process, mark);
+}
+
+void ChromeWriter::write_kernel(const Process& process, const KernelSlice& kernel) {
+  trace_->write_kernel(process, kernel);
 }
 
 void ChromeWriter::finish(std::string_view note) {

@@ -2,12 +2,26 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "exporters/output_file.h"
 #include "model/row.h"
 
 namespace nccltap {
+
+// A kernel that a profiler saw.
+struct KernelSlice {
+  std::optional<int> rank;
+  // As the profiler numbers them.
+  int device = 0;
+  std::int64_t stream = 0;
+  std::string_view name;
+  std::int64_t start_ns = 0;
+  std::int64_t duration_ns = 0;
+  // The members of a JSON object, without its braces.
+  std::string_view arguments;
+};
 
 // Chrome's JSON trace format: a process per rank, a track per calling thread and per stream, and
 // a flow from each call to its launch's slice on the GPU.
@@ -23,6 +37,8 @@ class ChromeWriter {
   // at its address. `shift_ns` is added to the row's times.
   void write_row(const Process& process, const Row& row, std::int64_t shift_ns = 0);
   void write_mark(const Process& process, const Mark& mark);
+  // On a track of the process's rank, beside its rows.
+  void write_kernel(const Process& process, const KernelSlice& kernel);
   // `note` says what was left out, if anything.
   void finish(std::string_view note = {});
 

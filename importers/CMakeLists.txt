@@ -1,3 +1,4 @@
+find_package(SQLite3 3.31 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 
@@ -10,6 +11,7 @@ nccltap_add_layer(importers
     flight_batches.cpp flight_dump.cpp flight_groups.cpp flight_import.cpp flight_matching.cpp
     kineto_alignment.cpp kineto_events.cpp kineto_hosts.cpp kineto_import.cpp kineto_matching.cpp
     kineto_trace.cpp
+    nsight_export.cpp profile_builder.cpp profile_import.cpp sqlite_file.cpp
   USES nccltap_model)
 target_link_libraries(nccltap_importers
-  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE SQLite::SQLite3 ZLIB::ZLIB nlohmann_json::nlohmann_json Threads::Threads)

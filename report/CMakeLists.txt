@@ -21,5 +21,6 @@ nccltap_add_layer(report
   SOURCES diff_text.cpp html.cpp json.cpp overview.cpp table.cpp tables.cpp terminal.cpp text.cpp
           flame.cpp frames.cpp program_tables.cpp
           traffic_table.cpp ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
+          correlation_json.cpp correlation_lines.cpp correlation_text.cpp
   USES nccltap_analysis nccltap_model)
 target_link_libraries(nccltap_report PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
