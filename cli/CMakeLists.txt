@@ -1,5 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(ZLIB REQUIRED)
 
 nccltap_add_layer(cli
   SOURCES
@@ -16,8 +17,12 @@ nccltap_add_layer(cli
     # Exports.
     exit_files.cpp folded_export.cpp merged_csv.cpp merged_trace.cpp nearest_rows.cpp selection.cpp
     trace_marks.cpp
+    chakra_export.cpp placed_rows.cpp
+    otlp/export.cpp otlp/http_client.cpp otlp/messages.cpp otlp/sender.cpp otlp/settings.cpp
   USES nccltap_analysis nccltap_exporters nccltap_importers nccltap_journal nccltap_report)
 target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)
+target_link_libraries(nccltap_cli PRIVATE
+  nccltap_protobuf_exporters nccltap_protozero nccltap_curl_headers ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_subdirectory(doctor)
 add_subdirectory(correlate)

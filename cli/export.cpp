@@ -1,8 +1,11 @@
+#include "cli/otlp/export.h"
+
 #include <array>
 #include <memory>
 #include <set>
 #include <string_view>
 
+#include "cli/chakra_export.h"
 #include "cli/errors.h"
 #include "cli/exit_files.h"
 #include "cli/folded_export.h"
@@ -25,6 +28,8 @@ struct ExportOptions {
   std::string run;
   Selection selection;
   std::optional<std::size_t> most_calls;
+  std::string endpoint;
+  std::optional<sending::Protocol> protocol;
 };
 
 void refuse_to_replace_input(const Input& input, const std::string& output) {
@@ -91,7 +96,24 @@ void export_ranks(const Input& input, const ExportOptions& options) {
   write_exit_files(wanted, options.output);
 }
 
-enum class Output : std::uint8_t { file, folder };
+template <chakra::Form (*form)()>
+void export_chakra(const Input& input, const ExportOptions& options) {
+  const PlacedRows rows(input, choose_run(input, options), options.selection);
+  write_chakra_files(rows, options.selection, form(), options.output);
+}
+
+void export_otlp(const Input& input, const ExportOptions& options) {
+  if (options.output.empty()) {
+    const sending::Endpoint endpoint = sending::endpoint_from(options.endpoint, options.protocol);
+    send_otlp(PlacedRows(input, choose_run(input, options), options.selection), endpoint);
+    return;
+  }
+  export_file(input, options, [&](std::size_t run, OutputFile& file) {
+    write_otlp(PlacedRows(input, run, options.selection), encoding_of_file(options.output), file);
+  });
+}
+
+enum class Output : std::uint8_t { file, folder, file_or_endpoint };
 
 struct Format {
   std::string_view name;
@@ -104,6 +126,9 @@ constexpr std::array kFormats{
     Format{"chrome", Output::file, export_chrome},
     Format{"ranks", Output::folder, export_ranks},
     Format{"folded", Output::file, export_folded},
+    Format{"chakra", Output::folder, export_chakra<chakra::trace_form>},
+    Format{"chakra-csv", Output::folder, export_chakra<chakra::csv_form>},
+    Format{"otlp", Output::file_or_endpoint, export_otlp},
 };
 
 std::string format_names() {
@@ -123,13 +148,29 @@ const Format& format_called(const std::string& name) {
   throw UsageError("expected one of " + format_names() + ", not '" + name + "'");
 }
 
+// A script's unset variable must not send the run to the default endpoint.
+std::string not_empty(const std::string& value) {
+  if (value.empty()) {
+    throw UsageError("expected a value, not an empty word");
+  }
+  return value;
+}
+
 void check(const ExportOptions& options) {
   if (options.format == nullptr) {
     throw UsageError("--format is needed: one of " + format_names());
   }
   const std::string name(options.format->name);
   const bool writes_folder = options.format->output == Output::folder;
-  if (options.output.empty()) {
+  const bool can_send = options.format->output == Output::file_or_endpoint;
+  const bool asks_to_send = !options.endpoint.empty() || options.protocol;
+  if (asks_to_send && !can_send) {
+    throw UsageError("--endpoint, --protocol and a URL after -o are only for --format otlp");
+  }
+  if (asks_to_send && !options.output.empty()) {
+    throw UsageError("-o writes a file, whereas --endpoint and --protocol are for sending");
+  }
+  if (options.output.empty() && !can_send) {
     throw UsageError(writes_folder ? "-o is needed: the folder to write"
                                    : "-o is needed: the file to write, or - for standard output");
   }
@@ -148,15 +189,24 @@ void check(const ExportOptions& options) {
 
 void add_export(CommandLine& command_line) {
   const Subcommand command = command_line.add(
-      "export", "Write a run as one CSV, one Chrome trace, or each process's own files",
+      "export", "Write a run for other tools, or send it to an OpenTelemetry collector",
       "  nccltap export nccltap-out --format csv -o all.csv\n"
-      "  nccltap export nccltap-out --format chrome --rank 0-7 --step 100-102 -o trace.json");
+      "  nccltap export nccltap-out --format chrome --rank 0-7 --step 100-102 -o trace.json\n"
+      "  nccltap export nccltap-out --format otlp --endpoint http://collector:4318");
   const auto options = std::make_shared<ExportOptions>();
   command.operands("PATH", kPathHelp);
   command.option("--format", "FORMAT", "One of " + format_names(),
                  [options](const std::string& name) { options->format = &format_called(name); });
-  command.option("-o,--output", "OUT", "The file, or - for standard output; for ranks, a folder",
-                 [options](const std::string& output) { options->output = output; });
+  command.option(
+      "-o,--output", "OUT", "The file, or - for standard output; for ranks and Chakra, a folder",
+      [options](const std::string& output) {
+        (sending::is_url(output) ? options->endpoint : options->output) = not_empty(output);
+      });
+  command.option("--endpoint", "URL", "Where otlp is sent, if not to OTEL_EXPORTER_OTLP_ENDPOINT",
+                 [options](const std::string& url) { options->endpoint = not_empty(url); });
+  command.option(
+      "--protocol", "NAME", "How it is sent: grpc, http/protobuf or http/json",
+      [options](const std::string& name) { options->protocol = sending::protocol_called(name); });
   command.option("--run", "RUN", kRunHelp,
                  [options](const std::string& run) { options->run = run; });
   add_selection_options(command, options->selection);

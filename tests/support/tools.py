@@ -72,6 +72,24 @@ def nsys() -> Path:
     return _cached("nsys", "nsys") / "nsys"
 
 
+def otel_tui() -> Path:
+    """A trace viewer that embeds the OpenTelemetry Collector's own OTLP receiver."""
+    return _cached("otel-tui", "exports") / "bin/otel-tui"
+
+
+def tmux() -> Path:
+    return _program("tmux", "exports")
+
+
+def openssl() -> Path:
+    return _program("openssl", "exports")
+
+
+def chakra_packages() -> Path:
+    """A folder for PYTHONPATH, with Chakra's tools."""
+    return _cached("chakra", "exports")
+
+
 def chromium() -> Path:
     return _program("chromium", "browser")
 
