@@ -8,6 +8,7 @@ nccltap_add_layer(analysis
     row_tallies.cpp runs.cpp scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp
     slow_groups.cpp split.cpp stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp
     stragglers.cpp suspects_by_slot.cpp suspects_by_step.cpp tables.cpp wait_origins.cpp
+    traffic_meter.cpp
     waits.cpp wording.cpp
     call_sites.cpp gaps.cpp program_tables.cpp whereabouts.cpp
     # Profiles beside rows.

@@ -26,7 +26,9 @@ target_link_libraries(nccltap_cli PRIVATE
 
 add_subdirectory(doctor)
 add_subdirectory(correlate)
+add_subdirectory(watch)
 
 add_executable(nccltap_program main.cpp)
-target_link_libraries(nccltap_program PRIVATE nccltap_cli nccltap_correlate nccltap_doctor)
+target_link_libraries(nccltap_program PRIVATE
+  nccltap_cli nccltap_correlate nccltap_doctor nccltap_watch)
 set_target_properties(nccltap_program PROPERTIES OUTPUT_NAME nccltap)

@@ -7,6 +7,7 @@
 #include "cli/doctor/doctor.h"
 #include "cli/errors.h"
 #include "cli/subcommands.h"
+#include "cli/watch/watch.h"
 
 namespace nccltap::cli {
 namespace {
@@ -25,6 +26,7 @@ int run_subcommand(const Words& words) {
   add_diff(command_line);
   add_pause_and_resume(command_line);
   add_correlate(command_line);
+  add_watch(command_line);
   add_doctor(command_line);
   return command_line.run(words);
 }

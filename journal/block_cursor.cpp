@@ -201,6 +201,10 @@ void BlockCursor::refill() {
   buffer_.resize(std::max(buffer_.size(), wanted));
   buffer_start_ = position_;
   buffer_used_ = 0;
+  if (const std::string_view bytes = segments_.front().bytes; !bytes.empty()) {
+    buffer_used_ = bytes.copy(buffer_.data(), wanted, position_);
+    return;
+  }
 
   const int file = ::open(segments_.front().path.c_str(), O_RDONLY | O_CLOEXEC);
   int error = file < 0 ? errno : 0;

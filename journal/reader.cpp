@@ -186,6 +186,10 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
 struct Reader::State {
   explicit State(const std::filesystem::path& segment)
       : survey(survey_until_steady(segment, segments)), dropped_at_first(survey->process.dropped) {}
+  explicit State(std::vector<Segment> given)
+      : segments(std::move(given)),
+        survey(std::make_unique<Survey>(segments)),
+        dropped_at_first(survey->process.dropped) {}
 
   void count_as_read(std::int64_t calls) const {
     survey->process.dropped = dropped_at_first + (survey->calls - calls);
@@ -212,6 +216,9 @@ struct Reader::State {
 };
 
 Reader::Reader(const std::filesystem::path& segment) : state_(std::make_unique<State>(segment)) {}
+
+Reader::Reader(std::vector<Segment> segments)
+    : state_(std::make_unique<State>(std::move(segments))) {}
 
 Reader::~Reader() = default;
 

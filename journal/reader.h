@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <vector>
 
+#include "journal/segments.h"
 #include "model/row.h"
 
 namespace nccltap::journal {
@@ -22,6 +24,8 @@ class Reader final : public RowSource {
   // Takes any one segment and finds the others. Reads around damage, and reports it in
   // Process::damage. Throws InputError if nothing is usable, or the format is newer.
   explicit Reader(const std::filesystem::path& segment);
+  // Of exactly these segments.
+  explicit Reader(std::vector<Segment> segments);
   ~Reader() override;
 
   [[nodiscard]] const Process& process() const override;

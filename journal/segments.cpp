@@ -89,6 +89,11 @@ fs::path first_segment_of(const fs::path& segment) {
   return name ? segment_path(segment.parent_path() / name->stem, 0) : segment;
 }
 
+std::uint64_t number_of_segment(const fs::path& segment) {
+  const std::optional<SegmentName> name = parse_our_name(segment);
+  return name ? name->number : 0;
+}
+
 std::vector<Segment> find_segments(const fs::path& segment) {
   const std::optional<SegmentName> own = parse_our_name(segment);
   std::vector<Segment> found;

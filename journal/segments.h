@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string_view>
 #include <vector>
 
 // A journal's files: STEM.tap, then STEM.1.tap, STEM.2.tap and so on.
@@ -11,6 +12,8 @@ struct Segment {
   std::filesystem::path path;
   std::uint64_t number = 0;
   std::uint64_t size = 0;
+  // Its content, if it is held in memory. The path then only names it.
+  std::string_view bytes;
 };
 
 // The newest segment has this permission while its process is paused, and others may change it.
@@ -20,6 +23,9 @@ inline constexpr std::filesystem::perms kPauseFlag = std::filesystem::perms::sti
 // `stem` includes the folder.
 [[nodiscard]] std::filesystem::path segment_path(const std::filesystem::path& stem,
                                                  std::uint64_t number);
+
+// 2 for STEM.2.tap, and 0 for STEM.tap.
+[[nodiscard]] std::uint64_t number_of_segment(const std::filesystem::path& segment);
 
 // Those that belong with this one, in order, as large as they are now.
 [[nodiscard]] std::vector<Segment> find_segments(const std::filesystem::path& segment);

@@ -22,5 +22,6 @@ nccltap_add_layer(report
           flame.cpp frames.cpp program_tables.cpp
           traffic_table.cpp ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
           correlation_json.cpp correlation_lines.cpp correlation_text.cpp
+          live_text.cpp prometheus.cpp
   USES nccltap_analysis nccltap_model)
 target_link_libraries(nccltap_report PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

@@ -107,6 +107,20 @@ unpack_wheels() {
     --no-deps --no-compile --only-binary :all: --target "$folder" "$@"
 }
 
+# unpack_debs FOLDER PACKAGE...
+# For servers, which installing would start.
+unpack_debs() {
+  local folder=$1 package
+  shift
+  apt_refresh
+  mkdir "$folder"
+  (cd "$folder" && apt-get -qq download "$@")
+  for package in "$folder"/*.deb; do
+    dpkg-deb --extract "$package" "$folder"
+    rm "$package"
+  done
+}
+
 # install_nccl oldest|newest
 install_nccl() {
   local -A versions=([oldest]=2.18.1 [newest]=2.32.7)

@@ -9,7 +9,7 @@ from tests.cli.made_up import Job
 from tests.cli.program import nccltap, refusal, report_json
 from tests.support import tools
 
-SUBCOMMANDS = ["run", "report", "export", "diff"]
+SUBCOMMANDS = ["run", "report", "export", "diff", "watch"]
 
 
 def test_version() -> None:

@@ -90,6 +90,14 @@ def chakra_packages() -> Path:
     return _cached("chakra", "exports")
 
 
+def strace() -> Path:
+    return _program("strace", "test")
+
+
+def prometheus(program: Literal["promtool", "prometheus-node-exporter"]) -> Path:
+    return _cached("prometheus", "prometheus") / "usr/bin" / program
+
+
 def chromium() -> Path:
     return _program("chromium", "browser")
 

@@ -1,0 +1,98 @@
+#include "cli/watch/outputs.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "cli/console.h"
+#include "exporters/output_file.h"
+#include "report/terminal.h"
+
+namespace nccltap::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr std::string_view kClearScreen = "\x1b[H\x1b[J";
+constexpr Duration kLogInterval = 30s;
+
+bool can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return ::isatty(STDOUT_FILENO) == 1 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+// The verdict is at the top, so the rest must not scroll it away.
+std::string_view fitted_to_screen(std::string_view text) {
+  winsize screen{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) != 0 || screen.ws_col == 0) {
+    return text;
+  }
+  std::size_t rows = 0;
+  std::size_t end = 0;
+  while (end < text.size()) {
+    const std::string_view line = text.substr(end, text.find('\n', end) - end);
+    rows += 1 + ((std::max<std::size_t>(report::width_of(line), 1) - 1) / screen.ws_col);
+    if (rows >= screen.ws_row) {
+      break;
+    }
+    end += line.size() + 1;
+  }
+  return text.substr(0, end);
+}
+
+}  // namespace
+
+Display::Display(std::optional<Duration> interval, bool may_redraw)
+    : redraws_(may_redraw && can_redraw()),
+      interval_(interval.value_or(redraws_ ? Duration() : kLogInterval)) {}
+
+void Display::offer(const report::LiveStatus& status) {
+  decltype(blame_) blame;
+  for (const analysis::Finding& finding : status.findings) {
+    blame.emplace_back(finding.cause, finding.ranks);
+  }
+  const bool has_changed = status.state != state_ || blame != blame_;
+  if (shown_at_ && Clock::now() - *shown_at_ < interval_ && !has_changed && !status.is_final) {
+    return;
+  }
+  const std::string text = report::text_of(status);
+  if (redraws_) {
+    print(std::string(kClearScreen).append(status.is_final ? text : fitted_to_screen(text)));
+  } else {
+    print(shown_at_ ? '\n' + text : text);
+  }
+  shown_at_ = Clock::now();
+  state_ = status.state;
+  blame_ = std::move(blame);
+}
+
+MetricsFile::MetricsFile(fs::path path) : path_(std::move(path)) {
+  // OutputFile writes through a link directly, where a scrape could find half of it.
+  std::error_code error;
+  if (fs::is_regular_file(path_, error)) {
+    path_ = fs::canonical(path_);
+  }
+  const OutputFile trial(path_);
+}
+
+void MetricsFile::write(const report::LiveStatus& status) {
+  try {
+    OutputFile file(path_);
+    file.write(report::prometheus_text_of(status));
+    file.commit();
+    is_failing_ = false;
+  } catch (const std::system_error& error) {
+    if (!std::exchange(is_failing_, true)) {
+      tell(std::string("the metrics cannot be written: ") + error.what());
+    }
+  }
+}
+
+}  // namespace nccltap::cli

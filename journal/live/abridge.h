@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "journal/live/row_choice.h"
+#include "journal/segments.h"
+
+namespace nccltap::journal {
+
+struct Abridged {
+  // A whole segment.
+  std::string bytes;
+  // Of the calls in it, sorted.
+  std::vector<std::int64_t> ids;
+  bool left_calls_out = false;
+};
+
+// Copies the records of the kept calls, and of the other members of their groups, out of a segment
+// of calls.
+[[nodiscard]] Abridged abridge(const Segment& calls, const KeptCalls& kept);
+
+}  // namespace nccltap::journal

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/finding.h"
+#include "analysis/traffic_meter.h"
+
+// A running job at one moment, for people and for Prometheus.
+namespace nccltap::report {
+
+enum class JobState : std::uint8_t {
+  waiting,  // There is no journal yet.
+  unknown,  // It is too early to tell whether its ranks are alive.
+  running,
+  idle,
+  stalled,  // It looks hung, but some rank's file may be behind.
+  hung,
+  silent,  // No rank is heard from, and not all have exited.
+  exited,
+};
+
+struct LateRank {
+  int rank = 0;
+  std::string host;
+  // How long after the median member it reaches its collectives.
+  std::optional<std::int64_t> lateness_ns;
+  std::int64_t times_last = 0;
+  // The part of the other ranks' time that they spend in waits which began with it.
+  double caused_wait_share = 0;
+};
+
+struct LiveStatus {
+  std::string folder;
+  std::int64_t time_ns = 0;
+  // This is the watch's last word.
+  bool is_final = false;
+  std::int64_t bytes_read = 0;
+  // What could not be read, a sentence each.
+  std::vector<std::string> problems;
+
+  JobState state = JobState::waiting;
+  // The run was over before the watch began.
+  bool is_past = false;
+  std::string program;
+  int ranks_alive = 0;
+  int ranks_exited = 0;
+  std::vector<int> silent_ranks;
+  std::vector<int> missing_ranks;
+  // The hang, and the mismatch that it follows from.
+  std::vector<analysis::Finding> findings;
+
+  analysis::TrafficTable totals;
+  analysis::TrafficTable per_second;
+  std::int64_t errors = 0;
+  std::int64_t calls_lost = 0;
+  std::int64_t longest_unfinished_ns = 0;
+  // The few that cause the most waiting, the worst first.
+  std::vector<LateRank> late_ranks;
+};
+
+[[nodiscard]] std::string text_of(const LiveStatus& status);
+
+// Prometheus' text format, as node-exporter's text file collector takes it.
+[[nodiscard]] std::string prometheus_text_of(const LiveStatus& status);
+
+}  // namespace nccltap::report
