@@ -2,7 +2,7 @@ nccltap_add_layer(analysis
   SOURCES
     analyse.cpp annotate.cpp arithmetic.cpp attendance.cpp call_text.cpp clock_fit.cpp
     clock_samples.cpp clocks.cpp delay_log.cpp diff.cpp echoes.cpp entry_maker.cpp errors.cpp
-    exchange.cpp
+    exchange.cpp neighbourhoods.cpp sorting.cpp
     finding.cpp hang_origins.cpp hang_text.cpp hangs.cpp histogram.cpp lateness_map.cpp
     layout.cpp matcher.cpp mismatches.cpp naming.cpp notes.cpp operation_table.cpp parallel.cpp
     row_tallies.cpp runs.cpp scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp

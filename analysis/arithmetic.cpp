@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/sorting.h"
+
 namespace nccltap::analysis {
 
 double mean_of(std::span<const double> values) {
@@ -18,7 +20,7 @@ double quantile_of(std::vector<double> values, double quantile) {
   }
   const double place = quantile * static_cast<double>(values.size() - 1);
   const auto lower = values.begin() + static_cast<std::ptrdiff_t>(place);
-  std::ranges::nth_element(values, lower);
+  select_number(values, static_cast<std::size_t>(place));
   const double upper =
       lower + 1 == values.end() ? *lower : *std::min_element(lower + 1, values.end());
   return *lower + ((upper - *lower) * (place - std::floor(place)));
@@ -29,7 +31,7 @@ double median_of(std::vector<double> values) {
 }
 
 double trimmed_mean_of(std::vector<double> values) {
-  std::ranges::sort(values);
+  sort_numbers(values);
   const std::size_t cut = (values.size() + 5) / 10;
   return mean_of(std::span(values).subspan(cut, values.size() - (2 * cut)));
 }
@@ -46,7 +48,7 @@ double spread_of(std::vector<double> values) {
 
 MedianOfOthers::MedianOfOthers(std::span<double> values) : even_(values.size() % 2 == 0) {
   const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
-  std::ranges::nth_element(values, middle);
+  select_number(values, values.size() / 2);
   middle_ = *middle;
   below_ = *std::max_element(values.begin(), middle);
   above_ = even_ ? middle_ : *std::min_element(middle + 1, values.end());

@@ -27,6 +27,9 @@ inline void add_to(std::int64_t& total, std::int64_t amount) {
   return static_cast<std::int64_t>(std::clamp(value + std::copysign(0.5, value), -kLimit, kLimit));
 }
 
+// Multiplying by this spreads a number over the upper bits, as a quick hash.
+inline constexpr std::uint64_t kScatter = 0x9e3779b97f4a7c15;
+
 // No clock gives this. Two values below it can be added or subtracted safely.
 inline constexpr std::int64_t kImplausible = 4'000'000'000'000'000'000;
 

@@ -8,6 +8,7 @@
 #include "analysis/arithmetic.h"
 #include "analysis/clock_fit.h"
 #include "analysis/disjoint_sets.h"
+#include "analysis/parallel.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -18,28 +19,27 @@ struct Link {
   ClockFit fit;
 };
 
-// Fits pairs of hosts from the samples of each communicator.
+// By pair of hosts.
+using BestFits = std::map<std::pair<int, int>, ClockFit>;
+
+void keep_best(BestFits& fits, std::pair<int, int> hosts, const ClockFit& fit) {
+  ClockFit& best = fits.try_emplace(hosts, fit).first->second;
+  best = fit.error < best.error ? fit : best;
+}
+
+// Fits pairs of hosts from the samples of one communicator.
 class LinkFinder {
  public:
-  LinkFinder(const Layout& layout, const Scan& scan, std::vector<FitSpan> spans)
-      : layout_(layout), scan_(scan), spans_(std::move(spans)) {}
+  LinkFinder(const Layout& layout, const Scan& scan, const std::vector<FitSpan>& spans)
+      : layout_(layout), scan_(scan), spans_(spans) {}
 
-  // The most exact first.
-  std::vector<Link> find() && {
-    for (const Group& group : layout_.groups) {
-      if (group.hosts.size() > 1) {
-        link_by_collectives(group, &ClockSamples::small_collectives, false);
-        link_by_collectives(group, &ClockSamples::large_collectives, true);
-        link_by_transfers(group);
-      }
+  BestFits find(const Group& group) && {
+    if (group.hosts.size() > 1) {
+      link_by_collectives(group, &ClockSamples::small_collectives, false);
+      link_by_collectives(group, &ClockSamples::large_collectives, true);
+      link_by_transfers(group);
     }
-    std::vector<Link> links;
-    links.reserve(best_.size());
-    for (const auto& [hosts, fit] : best_) {
-      links.push_back({.first = hosts.first, .second = hosts.second, .fit = fit});
-    }
-    std::ranges::stable_sort(links, {}, [](const Link& link) { return link.fit.error; });
-    return links;
+    return std::move(best_);
   }
 
  private:
@@ -47,8 +47,7 @@ class LinkFinder {
 
   void keep(int first, int second, const std::optional<ClockFit>& fit) {
     if (fit) {
-      ClockFit& best = best_.try_emplace({host_of(first), host_of(second)}, *fit).first->second;
-      best = fit->error < best.error ? *fit : best;
+      keep_best(best_, {host_of(first), host_of(second)}, *fit);
     }
   }
 
@@ -90,9 +89,31 @@ class LinkFinder {
 
   const Layout& layout_;
   const Scan& scan_;
-  std::vector<FitSpan> spans_;
-  std::map<std::pair<int, int>, ClockFit> best_;
+  const std::vector<FitSpan>& spans_;
+  BestFits best_;
 };
+
+// The most exact first.
+std::vector<Link> find_links(const Layout& layout, const Scan& scan,
+                             const std::vector<FitSpan>& spans, int workers) {
+  std::vector<BestFits> by_group(layout.groups.size());
+  for_each_index(by_group.size(), workers, [&](std::size_t group, int /*worker*/) {
+    by_group[group] = LinkFinder(layout, scan, spans).find(layout.groups[group]);
+  });
+  BestFits best;
+  for (const BestFits& fits : by_group) {
+    for (const auto& [hosts, fit] : fits) {
+      keep_best(best, hosts, fit);
+    }
+  }
+  std::vector<Link> links;
+  links.reserve(best.size());
+  for (const auto& [hosts, fit] : best) {
+    links.push_back({.first = hosts.first, .second = hosts.second, .fit = fit});
+  }
+  std::ranges::stable_sort(links, {}, [](const Link& link) { return link.fit.error; });
+  return links;
+}
 
 // A child's curve, from its parent's and the link's, which runs `forward` from parent to child or
 // the other way. Hosts may begin `lead` apart, so each knot is looked up at its own moment.
@@ -132,12 +153,12 @@ std::vector<FitSpan> spans_of(const Layout& layout, const Scan& scan) {
 
 }  // namespace
 
-Clocks::Clocks(const Layout& layout, const Scan& scan) : hosts_(layout.hosts.size()) {
+Clocks::Clocks(const Layout& layout, const Scan& scan, int workers) : hosts_(layout.hosts.size()) {
   if (layout.ranks.empty()) {
     return;
   }
   first_ = layout.ranks.front().host;
-  link_hosts(layout, scan);
+  link_hosts(layout, scan, workers);
   measure_run(layout, scan);
   for (const Group& group : layout.groups) {
     // No two members are further apart than the two that are furthest from the first.
@@ -150,10 +171,10 @@ Clocks::Clocks(const Layout& layout, const Scan& scan) : hosts_(layout.hosts.siz
   }
 }
 
-void Clocks::link_hosts(const Layout& layout, const Scan& scan) {
+void Clocks::link_hosts(const Layout& layout, const Scan& scan, int workers) {
   const std::vector<FitSpan> spans = spans_of(layout, scan);
   per_ns_ = 1 / spans.front().duration_ns;
-  const std::vector<Link> links = LinkFinder(layout, scan, spans).find();
+  const std::vector<Link> links = find_links(layout, scan, spans, workers);
   DisjointSets sets(hosts_.size());
   std::vector<std::vector<const Link*>> links_at(hosts_.size());
   for (const Link& link : links) {

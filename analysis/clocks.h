@@ -33,7 +33,7 @@ struct ClockCurve {
 // as doubles, which hold them exactly for months.
 class Clocks {
  public:
-  Clocks(const Layout& layout, const Scan& scan);
+  Clocks(const Layout& layout, const Scan& scan, int workers);
 
   // What to add to a time on that host. Whole, so that sums do not depend on their order.
   [[nodiscard]] std::int64_t offset(int host, std::int64_t own_ns) const {
@@ -75,7 +75,7 @@ class Clocks {
     int samples = 0;
   };
 
-  void link_hosts(const Layout& layout, const Scan& scan);
+  void link_hosts(const Layout& layout, const Scan& scan, int workers);
   void measure_run(const Layout& layout, const Scan& scan);
 
   std::vector<Host> hosts_;

@@ -20,10 +20,9 @@ constexpr double kHeaviestLateness = 50e6;
 template <typename Value>
 MedianOfOthers medians_of(const Match& match, const Stages::Cohort& cohort, const Value& value) {
   thread_local std::vector<double> values;
-  values.clear();
-  for (const int member : cohort) {
-    values.push_back(std::invoke(value, match.members[member]));
-  }
+  values.resize(cohort.size());
+  std::ranges::transform(cohort, values.begin(),
+                         [&](int member) { return std::invoke(value, match.members[member]); });
   return MedianOfOthers(values);
 }
 

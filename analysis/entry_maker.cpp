@@ -171,7 +171,7 @@ void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
   entry.bytes = static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
   entry.first_use = entry.first_use || (row.flags & flag::kFirstUse) != 0;
   if (entry.timed) {
-    entry.tally = tally_of(row, state_of(place.seat, state));
+    entry.tally = tally_of(row, study_.layout.seats[place.seat].group, state);
   }
   if (entry.fused && entry.timed && entry.end > entry.start) {
     const auto share = static_cast<double>(std::max<std::int64_t>(gpu_share_of(row), 0));
@@ -196,12 +196,14 @@ void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
   }
 }
 
-OperationTally* EntryMaker::tally_of(const Row& row, SeatState& seat) const {
-  RecentTally& recent = seat.tallies[static_cast<std::size_t>(row.op) % seat.tallies.size()];
-  if (!recent.is_for(row)) {
-    recent.remember(row, study_.scan.operations.find(study_.layout.seats[seat.seat].group, row));
+OperationTally* EntryMaker::tally_of(const Row& row, int group, RankState& state) const {
+  const std::int64_t bytes = or_unknown(row.bytes);
+  OperationTally* tally = state.tallies.find(group, row.op, bytes);
+  if (tally == nullptr) [[unlikely]] {
+    tally = study_.scan.operations.find(group, row);
+    state.tallies.remember(group, row.op, bytes, tally);
   }
-  return recent.tally;
+  return tally;
 }
 
 EntryMaker::SeatState& EntryMaker::state_of(int seat, RankState& state) {

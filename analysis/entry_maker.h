@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -52,8 +51,6 @@ class EntryMaker {
     bool follows_gap = false;
     std::int64_t launch = -1;
     std::int64_t breaks = -1;
-    // Where its latest calls were counted. Sends and receives, which alternate, get one each.
-    std::array<RecentTally, 2> tallies;
     double own = 0;
     double doubt = 0;
     double in_calls = 0;
@@ -80,13 +77,14 @@ class EntryMaker {
 
     Exchange exchange;
     Entry exchange_entry;
+    RecentTallies tallies;
   };
 
   void note_gap();
   void begin_launch(const Row& row, Place place, RankState& state) const;
   void time_launch(const Row& row, RankState& state) const;
   void add_entry(const Row& row, Place place, RankState& state, std::vector<Entry>& entries);
-  [[nodiscard]] OperationTally* tally_of(const Row& row, SeatState& seat) const;
+  [[nodiscard]] OperationTally* tally_of(const Row& row, int group, RankState& state) const;
   static SeatState& state_of(int seat, RankState& state);
   static void make_meeting(Entry& entry, RankState& state);
   static void end_exchange(RankState& state, std::vector<Entry>& entries);

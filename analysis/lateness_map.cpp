@@ -41,17 +41,6 @@ LatenessMap::LatenessMap(const Study& study)
       runs_(study.layout.seats.size()),
       cells_(study.layout.ranks.size() * columns_) {}
 
-void LatenessMap::add(int seat, double when, double lateness) {
-  const auto column = static_cast<int>(std::clamp(when / column_ns_, 0.0, columns_ - 1.0));
-  Run& run = runs_[seat];
-  if (column != run.column) {
-    flush(seat);
-    run.column = column;
-  }
-  ++run.count;
-  run.sum += lateness;
-}
-
 void LatenessMap::flush(int seat) {
   Run& run = runs_[seat];
   const auto rank = static_cast<std::size_t>(study_.layout.seats[seat].rank);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <vector>
@@ -15,7 +16,16 @@ class LatenessMap {
   explicit LatenessMap(const Study& study);
 
   // Different seats may come at once.
-  void add(int seat, double when, double lateness);
+  void add(int seat, double when, double lateness) {
+    const auto column = static_cast<int>(std::clamp(when / column_ns_, 0.0, columns_ - 1.0));
+    Run& run = runs_[seat];
+    if (column != run.column) {
+      flush(seat);
+      run.column = column;
+    }
+    ++run.count;
+    run.sum += lateness;
+  }
   [[nodiscard]] LatenessGrid grid();
 
  private:

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/hash.h"
+#include "analysis/arithmetic.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -11,7 +11,6 @@ namespace {
 // For all threads. There must be a limit, as one may keep completing what another begins.
 constexpr std::size_t kMostSpareEntries = 256 * 1024;
 constexpr std::size_t kRunOfBuckets = 16;
-constexpr std::uint64_t kScatter = 0x9e3779b97f4a7c15;
 
 }  // namespace
 
@@ -20,7 +19,7 @@ SpareMembers::SpareMembers(int threads) : most_entries_(kMostSpareEntries / thre
 std::vector<Entry> SpareMembers::take(std::size_t count) {
   std::vector<std::vector<Entry>>& spare = by_size_[count];
   if (spare.empty()) {
-    return std::vector<Entry>(count, Entry{.seat = kNobody});
+    return std::vector<Entry>(count);
   }
   std::vector<Entry> members = std::move(spare.back());
   spare.pop_back();
@@ -32,11 +31,15 @@ void SpareMembers::give_back(std::vector<Entry> members) {
   if (entries_ + members.size() > most_entries_) {
     return;
   }
-  for (Entry& entry : members) {
-    entry.seat = kNobody;
-  }
   entries_ += members.size();
   by_size_[members.size()].push_back(std::move(members));
+}
+
+[[gnu::flatten]] void Matcher::add(std::span<const Entry* const> entries, std::int64_t round,
+                                   SpareMembers& spare) {
+  for (const Entry* entry : entries) {
+    add(*entry, round, spare);
+  }
 }
 
 void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
@@ -46,7 +49,7 @@ void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
           .from = seat.group,
           .to = -1 - static_cast<int>(entry.kind)};
   std::size_t count = layout_.groups[seat.group].seats.size();
-  int member = seat.member;
+  auto member = static_cast<std::size_t>(seat.member);
   if (entry.kind == EntryKind::transfer) {
     const bool sends = entry.arguments.op == Op::send;
     key.from = sends ? entry.seat : entry.peer_seat;
@@ -60,23 +63,35 @@ void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   }
   int& link = link_to(key);
   if (link == kNobody) {
-    link = first_free_;
-    Pending& begun = pending_[link];
-    first_free_ = std::exchange(begun.next, kNobody);
-    begun.key = key;
-    begun.members = spare.take(count);
-    begun.present = 0;
-    begun.round = round;
-    held_ += count;
+    begin(link, key, count, round, spare);
   }
   Pending& pending = pending_[link];
-  if (pending.members[member].seat != kNobody) {
+  std::uint64_t& seated = pending.word_of(member);
+  const std::uint64_t bit = std::uint64_t{1} << (member % kWordBits);
+  if ((seated & bit) != 0) {
     return;
   }
+  seated |= bit;
   pending.members[member] = entry;
   if (++pending.present == count) {
     deliver(link, spare);
   }
+}
+
+void Matcher::begin(int& link, const Key& key, std::size_t count, std::int64_t round,
+                    SpareMembers& spare) {
+  link = first_free_;
+  Pending& begun = pending_[link];
+  first_free_ = std::exchange(begun.next, kNobody);
+  begun.key = key;
+  begun.members = spare.take(count);
+  begun.first_seated = 0;
+  if (count > kWordBits) {
+    begun.more_seated.assign((count - 1) / kWordBits, 0);
+  }
+  begun.present = 0;
+  begun.round = round;
+  held_ += count;
 }
 
 void Matcher::give_up_before(std::int64_t round, SpareMembers& spare) {
@@ -97,8 +112,9 @@ int& Matcher::link_to(const Key& key) {
                               static_cast<std::uint32_t>(key.to);
   // A member's entries come in order, and so fall in neighbouring buckets. Runs of those are
   // scattered, or numbers that are a power of two apart would all share one.
-  const std::uint64_t hash = hash_combine(route, static_cast<std::uint64_t>(key.replay)) +
-                             static_cast<std::uint64_t>(key.seq);
+  const std::uint64_t hash =
+      ((route + (static_cast<std::uint64_t>(key.replay) << 16)) * kScatter >> 32) +
+      static_cast<std::uint64_t>(key.seq);
   int* link = &buckets_[(hash + (hash / kRunOfBuckets * kScatter >> 32)) & (buckets_.size() - 1)];
   while (*link != kNobody && pending_[*link].key != key) {
     link = &pending_[*link].next;
@@ -128,8 +144,12 @@ void Matcher::deliver(int& link, SpareMembers& spare) {
   std::vector<Entry> members = std::exchange(pending.members, {});
   const bool whole = pending.present == members.size();
   if (!whole) {
-    std::ranges::stable_partition(members,
-                                  [](const Entry& entry) { return entry.seat != kNobody; });
+    std::size_t kept = 0;
+    for (std::size_t member = 0; member < members.size(); ++member) {
+      if (((pending.word_of(member) >> (member % kWordBits)) & 1) != 0) {
+        members[kept++] = members[member];
+      }
+    }
   }
   consumer_({.group = layout_.seats[members.front().seat].group,
              .members = std::span(members).first(pending.present),

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -17,7 +18,7 @@ class SpareMembers {
  public:
   explicit SpareMembers(int threads);
 
-  // With nobody in any seat.
+  // What they hold is left from earlier operations.
   [[nodiscard]] std::vector<Entry> take(std::size_t count);
   void give_back(std::vector<Entry> members);
 
@@ -35,8 +36,8 @@ class Matcher {
   Matcher(const Layout& layout, Consumer consumer)
       : layout_(layout), consumer_(std::move(consumer)) {}
 
-  // Gives the consumer the operation if this was its last member.
-  void add(const Entry& entry, std::int64_t round, SpareMembers& spare);
+  // Gives the consumer each operation whose last member is among these.
+  void add(std::span<const Entry* const> entries, std::int64_t round, SpareMembers& spare);
   // Gives it, as they are, the operations that were begun before that round.
   void give_up_before(std::int64_t round, SpareMembers& spare);
 
@@ -44,6 +45,8 @@ class Matcher {
   [[nodiscard]] std::size_t held() const { return held_; }
 
  private:
+  static constexpr std::size_t kWordBits = 64;
+
   struct Key {
     std::int64_t replay = 0;
     std::int64_t seq = 0;
@@ -57,16 +60,26 @@ class Matcher {
     Key key;
     // Empty while this place is free.
     std::vector<Entry> members;
+    // A bit for each member that has come. Asking the entries would wait for them to be fetched.
+    std::uint64_t first_seated = 0;
+    std::vector<std::uint64_t> more_seated;
     std::size_t present = 0;
     std::int64_t round = 0;
     // The next in its bucket, or the next free place.
     int next = kNobody;
+
+    [[nodiscard]] std::uint64_t& word_of(std::size_t member) {
+      return member < kWordBits ? first_seated : more_seated[(member / kWordBits) - 1];
+    }
   };
 
+  void add(const Entry& entry, std::int64_t round, SpareMembers& spare);
   // The link that leads to the operation, or the end of its bucket.
   [[nodiscard]] int& link_to(const Key& key);
-  void grow();
-  void deliver(int& link, SpareMembers& spare);
+  [[gnu::noinline]] void begin(int& link, const Key& key, std::size_t count, std::int64_t round,
+                               SpareMembers& spare);
+  [[gnu::noinline]] void grow();
+  [[gnu::noinline]] void deliver(int& link, SpareMembers& spare);
 
   const Layout& layout_;
   Consumer consumer_;

@@ -132,7 +132,7 @@ void Mismatches::add(const Match& match) {
   }
 }
 
-void Mismatches::add_collective(const Match& match, GroupState& state) const {
+[[gnu::flatten]] void Mismatches::add_collective(const Match& match, GroupState& state) const {
   const auto is_known = [](const Entry& member) { return member.arguments.count.has_value(); };
   const auto known = std::ranges::find_if(match.members, is_known);
   const Entry& model = known == match.members.end() ? match.members.front() : *known;
@@ -163,7 +163,8 @@ Finding Mismatches::begin_finding(const Match& match) const {
   return finding;
 }
 
-Finding Mismatches::describe_collective(const Match& match, const GroupState& state) const {
+[[gnu::noinline]] Finding Mismatches::describe_collective(const Match& match,
+                                                          const GroupState& state) const {
   const Layout& layout = study_.layout;
   std::vector<Side> sides;
   for (const Entry& member : match.members) {

@@ -117,40 +117,6 @@ OperationStats statistics_of(const Group* group, const OperationSizes& sizes,
 
 }  // namespace
 
-void OperationTally::add(const Row& row) {
-  ++calls;
-  const std::int64_t bytes = or_unknown(row.bytes);
-  if (bytes != kUnknown) {
-    least_bytes = std::min(least_bytes, bytes);
-    most_bytes = std::max(most_bytes, bytes);
-    add_to(total_bytes, was_launched(row) ? bytes : 0);
-  }
-  if (const std::int64_t on_host = or_unknown(row.host_dur_ns); on_host != kUnknown) {
-    ++host_calls;
-    add_to(host_total_ns, on_host);
-  }
-  const std::int64_t share = gpu_share_of(row);
-  // A polled call without a duration was short, not passed over, so it is not scaled up for.
-  const bool too_short = share == kUnknown && row.timing == Timing::poll && row.gpu_start_ns;
-  finished += row.status == Status::ok && !too_short ? 1 : 0;
-  if (share == kUnknown) {
-    return;
-  }
-  add_to(gpu_total_ns, share);
-  gpu_times.add(share);
-
-  // A shared launch has one bandwidth for all its rows, or none if it mixes operations.
-  const bool shared = row.launch_ops.value_or(1) > 1;
-  const bool moves_nothing = row.comm != nullptr && row.comm->size == 1 && !row.algbw_gbs;
-  if (shared && row.algbw_gbs) {
-    add_to(rated_bytes, rounded(*row.algbw_gbs * static_cast<double>(share)));
-    add_to(rated_ns, share);
-  } else if (!shared && bytes != kUnknown && !moves_nothing) {
-    add_to(rated_bytes, bytes);
-    add_to(rated_ns, share);
-  }
-}
-
 void OperationTally::merge(const OperationTally& other) {
   least_bytes = std::min(least_bytes, other.least_bytes);
   most_bytes = std::max(most_bytes, other.most_bytes);
@@ -180,21 +146,17 @@ bool OperationSizes::bound_sizes() {
   return true;
 }
 
-void OperationTable::add(int group, const Row& row) {
-  if (group == recent_group_ && recent_.is_for(row)) {
-    recent_.tally->add(row);
-    return;
-  }
+void OperationTable::look_up_and_add(int group, const Row& row) {
+  const RowFigures figures(row);
   std::vector<OperationSizes>& operations = by_group_[group];
   OperationSizes* sizes = find_sizes(operations, row.op, row.op == Op::other ? row.op_name() : "");
   if (sizes == nullptr) {
     operations.push_back({.kind = row.kind, .op = row.op, .name = std::string(row.op_name())});
     sizes = &operations.back();
   }
-  OperationTally& tally = sizes->by_size[sizes->key_of(or_unknown(row.bytes))];
-  tally.add(row);
-  recent_.remember(row, &tally);
-  recent_group_ = group;
+  OperationTally& tally = sizes->by_size[sizes->key_of(figures.bytes)];
+  tally.add(row, figures);
+  recent_.remember(group, row.op, figures.bytes, &tally);
   if (sizes->bound_sizes()) {
     recent_ = {};
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -7,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/arithmetic.h"
 #include "analysis/histogram.h"
 #include "analysis/layout.h"
 #include "analysis/result.h"
@@ -42,24 +44,76 @@ struct OperationTally {
   Histogram transfers;
   double transfer_error_ns = 0;
 
-  void add(const Row& row);
+  void add(const Row& row, const RowFigures& figures);
   void merge(const OperationTally& other);
 };
 
-// Saves looking up the tally of a call that is like an earlier one on its communicator.
-struct RecentTally {
-  OperationTally* tally = nullptr;
-  std::int64_t bytes = 0;
-  Op op = Op::other;
+inline void OperationTally::add(const Row& row, const RowFigures& figures) {
+  ++calls;
+  const std::int64_t bytes = figures.bytes;
+  if (bytes != kUnknown) {
+    least_bytes = std::min(least_bytes, bytes);
+    most_bytes = std::max(most_bytes, bytes);
+    add_to(total_bytes, figures.launched ? bytes : 0);
+  }
+  if (const std::int64_t on_host = or_unknown(row.host_dur_ns); on_host != kUnknown) {
+    ++host_calls;
+    add_to(host_total_ns, on_host);
+  }
+  const std::int64_t share = figures.share;
+  // A polled call without a duration was short, not passed over, so it is not scaled up for.
+  const bool too_short = share == kUnknown && row.timing == Timing::poll && row.gpu_start_ns;
+  finished += row.status == Status::ok && !too_short ? 1 : 0;
+  if (share == kUnknown) {
+    return;
+  }
+  add_to(gpu_total_ns, share);
+  gpu_times.add(share);
 
-  [[nodiscard]] bool is_for(const Row& row) const {
-    return row.op == op && op != Op::other && or_unknown(row.bytes) == bytes;
+  // A shared launch has one bandwidth for all its rows, or none if it mixes operations.
+  const bool shared = row.launch_ops.value_or(1) > 1;
+  const bool moves_nothing = row.comm != nullptr && row.comm->size == 1 && !row.algbw_gbs;
+  if (shared && row.algbw_gbs) {
+    add_to(rated_bytes, rounded(*row.algbw_gbs * static_cast<double>(share)));
+    add_to(rated_ns, share);
+  } else if (!shared && bytes != kUnknown && !moves_nothing) {
+    add_to(rated_bytes, bytes);
+    add_to(rated_ns, share);
   }
-  void remember(const Row& row, OperationTally* its_tally) {
-    tally = its_tally;
-    bytes = or_unknown(row.bytes);
-    op = row.op;
+}
+
+// Saves looking up the tally of a call that is like an earlier one of its rank.
+class RecentTallies {
+ public:
+  [[nodiscard]] OperationTally* find(int group, Op op, std::int64_t bytes) const {
+    const Recent& recent = recent_[place_of(group, op, bytes)];
+    return recent.bytes == bytes && recent.group == group && recent.op == op ? recent.tally
+                                                                             : nullptr;
   }
+  void remember(int group, Op op, std::int64_t bytes, OperationTally* tally) {
+    // Those differ by name.
+    if (op != Op::other) {
+      recent_[place_of(group, op, bytes)] = {
+          .tally = tally, .bytes = bytes, .group = group, .op = op};
+    }
+  }
+
+ private:
+  struct Recent {
+    OperationTally* tally = nullptr;
+    std::int64_t bytes = 0;
+    int group = kNobody;
+    Op op = Op::other;
+  };
+  static constexpr unsigned kPlaceBits = 6;
+
+  [[nodiscard]] static std::uint64_t place_of(int group, Op op, std::int64_t bytes) {
+    const std::uint64_t call =
+        (static_cast<std::uint64_t>(group) << 4) + static_cast<std::uint64_t>(op);
+    return ((call + static_cast<std::uint64_t>(bytes)) * kScatter) >> (64 - kPlaceBits);
+  }
+
+  std::array<Recent, 1U << kPlaceBits> recent_;
 };
 
 // The sizes of one operation on one communicator.
@@ -79,7 +133,13 @@ struct OperationSizes {
 class OperationTable {
  public:
   // `group` may be kNobody.
-  void add(int group, const Row& row);
+  void add(int group, const Row& row, const RowFigures& figures) {
+    if (OperationTally* tally = recent_.find(group, row.op, figures.bytes)) [[likely]] {
+      tally->add(row, figures);
+    } else {
+      look_up_and_add(group, row);
+    }
+  }
   void merge(OperationTable&& other);
 
   // The tally that add() counted this row in. It stays at its address once merging is over.
@@ -92,10 +152,10 @@ class OperationTable {
       const Layout& layout, std::optional<std::int64_t> run_duration_ns) const;
 
  private:
+  void look_up_and_add(int group, const Row& row);
+
   std::map<int, std::vector<OperationSizes>> by_group_;
-  // Of the latest add().
-  RecentTally recent_;
-  int recent_group_ = kNobody;
+  RecentTallies recent_;
 };
 
 }  // namespace nccltap::analysis

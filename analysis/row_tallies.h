@@ -1,5 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "analysis/arithmetic.h"
 #include "analysis/row_times.h"
 #include "analysis/scan.h"
 #include "model/row.h"
@@ -9,10 +14,71 @@ namespace nccltap::analysis {
 
 void note_failure(int seat, const Row& row, RankScan& rank);
 void note_setup(const Row& row, SeatScan& seat);
+
+inline void advance(Reach& reach, const Row& row, std::int64_t called) {
+  if (row.replay || (row.seq && row.seq < reach.last_seq)) {
+    return;
+  }
+  keep_greatest(reach.last_seq, row.seq);
+  set_unless_unknown(reach.last_call_ns, called);
+  reach.op = row.op;
+  reach.status = row.status;
+}
+
 // How far the rank has come, and where the bytes go. The row must have a communicator.
-void note_route(const Row& row, SeatScan& seat);
+inline void note_route(const Row& row, const RowFigures& figures, SeatScan& seat) {
+  const std::int64_t bytes = figures.launched ? std::max<std::int64_t>(figures.bytes, 0) : 0;
+  if (row.kind != Kind::coll && row.peer) {
+    PeerScan& peer = seat.peers[*row.peer];
+    if (row.kind == Kind::p2p) {
+      advance(row.op == Op::send ? peer.sent : peer.received, row, figures.called);
+    }
+    add_to(peer.bytes_sent, row.op == Op::send || row.op == Op::put_signal ? bytes : 0);
+    return;
+  }
+  if (row.kind == Kind::coll) {
+    advance(seat.collectives, row, figures.called);
+    if (row.replay && row.seq) {
+      std::int64_t& latest = seat.replays[*row.seq];
+      latest = std::max(latest, *row.replay);
+    }
+  }
+  const int size = std::max(row.comm->size.value_or(0), 0);
+  const bool is_root = row.root && row.root == row.comm->rank;
+  if (size > 0 && (row.op == Op::all_to_all || (row.op == Op::scatter && is_root))) {
+    add_to(seat.bytes_to_each, bytes / size);
+  } else if (size > 0 && row.op == Op::gather && row.root) {
+    add_to(seat.peers[*row.root].bytes_sent, bytes / size);
+  } else if (row.op != Op::scatter && row.op != Op::recv) {
+    add_to(seat.unrouted_bytes, bytes);
+  }
+}
+
 // For the first row of each launch.
-void note_times(const Row& row, const GpuSpan& span, RankScan& rank);
+inline void note_times(const Row& row, std::int64_t called, const GpuSpan& span, RankScan& rank) {
+  constexpr std::int64_t kUncertaintyStride = 7;
+  if (called != kUnknown) {
+    keep_least(rank.first_ns, std::optional(called));
+    keep_greatest(rank.last_ns, std::optional(called));
+  }
+  // With no peer there may be nothing to launch.
+  if (!span.known && row.comm != nullptr && row.comm->size == 1) {
+    return;
+  }
+  rank.ended_launches += row.status == Status::ok ? 1 : 0;
+  if (!span.known) {
+    return;
+  }
+  if (rank.placed_launches++ % kUncertaintyStride == 0) {
+    rank.uncertainties.add(span.uncertainty);
+  }
+  rank.polled_launches += row.timing == Timing::poll ? 1 : 0;
+  keep_greatest(rank.last_ns, std::optional(span.end));
+  keep_greatest(rank.last_gpu_end_ns, std::optional(span.end));
+  if ((row.flags & flag::kFirstUse) == 0) {
+    rank.longest_launch_ns = std::max(rank.longest_launch_ns, span.end - span.arrival);
+  }
+}
 
 // For a launched row that names its step. `current` is the step that the rank is in.
 void note_step(std::int64_t step, std::optional<std::int64_t>& current, RankScan& rank);

@@ -26,7 +26,10 @@ struct GpuSpan {
 inline constexpr std::int64_t kUnknown = -1;
 
 [[nodiscard]] inline std::int64_t or_unknown(const std::optional<std::int64_t>& value) {
-  return value && *value >= 0 && *value < kImplausible ? *value : kUnknown;
+  if (value && *value >= 0 && *value < kImplausible) [[likely]] {
+    return *value;
+  }
+  return kUnknown;
 }
 
 // Not `known` for a row that did not end, or was not timed.
@@ -80,6 +83,20 @@ inline void set_unless_unknown(std::optional<std::int64_t>& target, std::int64_t
 [[nodiscard]] inline bool was_launched(const Row& row) {
   return moves_data(row.kind) && row.status != Status::error && row.status != Status::captured;
 }
+
+// What many tallies ask of a row, checked once. Each number may be kUnknown.
+struct RowFigures {
+  explicit RowFigures(const Row& row)
+      : called(call_time_of(row)),
+        bytes(or_unknown(row.bytes)),
+        share(gpu_share_of(row)),
+        launched(was_launched(row)) {}
+
+  std::int64_t called;
+  std::int64_t bytes;
+  std::int64_t share;
+  bool launched;
+};
 
 // Tells the first row of each launch from the others, which repeat its times.
 class LaunchEdges {

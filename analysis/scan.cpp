@@ -39,7 +39,7 @@ struct RowIds {
 // Reads one process.
 class SourceScanner {
  public:
-  SourceScanner(const Layout& layout, int source, const std::vector<bool>& samples_clock,
+  SourceScanner(const Layout& layout, int source, const std::vector<char>& samples_clock,
                 Scan& scan)
       : layout_(layout), source_(source), samples_clock_(samples_clock), scan_(scan) {
     for (const int rank : layout.ranks_of(source)) {
@@ -49,10 +49,7 @@ class SourceScanner {
 
   void read() {
     RowSource& rows = *layout_.sources[source_];
-    rows.rewind();
-    while (const Row* row = rows.next()) {
-      add(*row);
-    }
+    add_all(rows);
     // A call that is lost still takes an id.
     const std::int64_t dropped = rows.process().dropped;
     const std::int64_t last_id = ids_.last;
@@ -66,6 +63,9 @@ class SourceScanner {
       rank.may_lack_its_last_calls = dropped > 0 && (paused || dropped > last_id + 1 - ids_.count);
       rank.paused_until_ns = paused;
       end_exchange(state);
+      if (rank.last_call && rank.last_call->op != Op::other) {
+        rank.last_call->name = name_of(rank.last_call->op);
+      }
       rank.pattern = state.patterns.pattern();
       rank.broke_pattern = state.patterns.broke_pattern();
       std::ranges::stable_sort(rank.open_calls, {}, &KeptCall::id);
@@ -98,6 +98,13 @@ class SourceScanner {
     bool sends = false;
   };
 
+  [[gnu::flatten]] void add_all(RowSource& rows) {
+    rows.rewind();
+    while (const Row* row = rows.next()) {
+      add(*row);
+    }
+  }
+
   void add(const Row& row) {
     const Place place = layout_.place_of(source_, row);
     RankState& state = states_.size() == 1
@@ -106,7 +113,7 @@ class SourceScanner {
     RankScan& rank = scan_.ranks[place.rank];
     ++rank.rows;
     ids_.add(row);
-    if (!state.exchange.continues_with(row)) {
+    if (state.exchange.rows() > 0 && !state.exchange.continues_with(row)) {
       end_exchange(state);
     }
     remember(place.seat, row, rank);
@@ -128,7 +135,7 @@ class SourceScanner {
   }
 
   // All ranks of the parent must call it, so that is where its absentees are.
-  void note_split(Place place, const Row& row) {
+  [[gnu::noinline]] void note_split(Place place, const Row& row) {
     constexpr std::string_view kLabel = "parent=";
     const std::size_t label = row.info.find(kLabel);
     if (label == std::string_view::npos) {
@@ -152,46 +159,51 @@ class SourceScanner {
       note_failure(seat, row, rank);
     }
     const bool open = is_unfinished(row.status) || row.status == Status::aborted;
-    if (open && rank.open_calls.size() < kMostOpenCalls) {
+    if (open && rank.open_calls.size() < kMostOpenCalls) [[unlikely]] {
       rank.open_calls.emplace_back().assign(seat, row);
     }
-    if (!rank.last_call) {
-      rank.last_call.emplace().assign(seat, row);
-    } else if (row.id >= rank.last_call->id) {
-      rank.last_call->assign(seat, row);
+    if (!rank.last_call) [[unlikely]] {
+      rank.last_call.emplace().id = row.id;
+    }
+    if (row.id >= rank.last_call->id) {
+      rank.last_call->identify(seat, row);
     }
   }
 
   void add_operation(Place place, const Row& row, RankState& state) {
     RankScan& rank = scan_.ranks[place.rank];
-    const std::int64_t share = gpu_share_of(row);
+    const RowFigures figures(row);
+    const std::int64_t share = figures.share;
     ++rank.ops;
     const bool timed = share != kUnknown || (row.status == Status::ok && row.gpu_start_ns);
     rank.timed += timed ? 1 : 0;
-    rank.captured += row.status == Status::captured ? 1 : 0;
     rank.replayed += row.replay ? 1 : 0;
-    rank.unfinished += is_unfinished(row.status) ? 1 : 0;
+    if (row.status != Status::ok) [[unlikely]] {
+      rank.captured += row.status == Status::captured ? 1 : 0;
+      rank.unfinished += is_unfinished(row.status) ? 1 : 0;
+    }
     add_to(rank.gpu_total_ns, std::max<std::int64_t>(share, 0));
-    state.operations.add(place.seat == kNobody ? kNobody : layout_.seats[place.seat].group, row);
+    state.operations.add(place.seat == kNobody ? kNobody : layout_.seats[place.seat].group, row,
+                         figures);
     if (place.seat != kNobody && row.status != Status::error) {
       SeatScan& seat = scan_.seats[place.seat];
       ++seat.ops;
       seat.timed += timed ? 1 : 0;
       add_to(seat.gpu_total_ns, std::max<std::int64_t>(share, 0));
-      note_route(row, seat);
+      note_route(row, figures, seat);
     }
-    if (was_launched(row)) {
-      add_launched(place, row, state);
+    if (figures.launched) {
+      add_launched(place, row, figures.called, state);
     }
   }
 
-  void add_launched(Place place, const Row& row, RankState& state) {
+  void add_launched(Place place, const Row& row, std::int64_t called, RankState& state) {
     RankScan& rank = scan_.ranks[place.rank];
     const GpuSpan span = gpu_span_of(row);
     const bool begins = state.edges.begins_launch(row);
     if (begins) {
       ++rank.launches;
-      note_times(row, span, rank);
+      note_times(row, called, span, rank);
       state.patterns.add_launch(place.seat, row);
     } else {
       state.patterns.add_to_last_launch();
@@ -213,7 +225,7 @@ class SourceScanner {
       ++seat.placed_launches;
       add_to(seat.held_ns, span.end - span.arrival);
     }
-    if (span.known && samples_clock_[place.seat]) {
+    if (span.known && samples_clock_[place.seat] != 0) {
       seat.clock_samples.offer(row, span, row.comm->rank.value_or(kNobody));
     }
     if (row.kind == Kind::p2p) {
@@ -221,7 +233,7 @@ class SourceScanner {
     }
   }
 
-  void add_transfer(int seat, const Row& row, RankState& state) {
+  [[gnu::noinline]] void add_transfer(int seat, const Row& row, RankState& state) {
     state.sends = state.sends || row.op == Op::send;
     if (!state.placed_in_pipeline && row.op == Op::recv && row.peer) {
       const int peer = layout_.seat_in(layout_.group_of(seat), *row.peer);
@@ -249,7 +261,7 @@ class SourceScanner {
     }
   }
 
-  void end_exchange(RankState& state) {
+  [[gnu::noinline]] void end_exchange(RankState& state) {
     Exchange& exchange = state.exchange;
     if (exchange.rows() == 0) {
       return;
@@ -276,7 +288,7 @@ class SourceScanner {
 
   const Layout& layout_;
   int source_;
-  const std::vector<bool>& samples_clock_;
+  const std::vector<char>& samples_clock_;
   Scan& scan_;
   std::vector<RankState> states_;
   RowIds ids_;
@@ -285,8 +297,8 @@ class SourceScanner {
 
 // In a communicator that spans hosts, the first and the last member on each host speak for its
 // clock: in a pipeline they are the ones that talk to other hosts.
-std::vector<bool> choose_clock_seats(const Layout& layout) {
-  std::vector<bool> chosen(layout.seats.size());
+std::vector<char> choose_clock_seats(const Layout& layout) {
+  std::vector<char> chosen(layout.seats.size());
   for (const Group& group : layout.groups) {
     if (group.hosts.size() < 2) {
       continue;
@@ -297,8 +309,8 @@ std::vector<bool> choose_clock_seats(const Layout& layout) {
       ends_on.try_emplace(host, seat, seat).first->second.second = seat;
     }
     for (const auto& [host, ends] : ends_on) {
-      chosen[ends.first] = true;
-      chosen[ends.second] = true;
+      chosen[ends.first] = 1;
+      chosen[ends.second] = 1;
     }
   }
   return chosen;
@@ -306,24 +318,29 @@ std::vector<bool> choose_clock_seats(const Layout& layout) {
 
 }  // namespace
 
-void KeptCall::assign(int its_seat, const Row& row) {
-  if (op != row.op || op == Op::other) {
-    name = row.op_name();
-  }
+[[gnu::noinline]] void KeptCall::assign(int its_seat, const Row& row) {
+  identify(its_seat, row);
+  name = row.op_name();
+  timing = row.timing;
+  flags = row.flags;
+  copy_in_parts(launch, row.launch);
+  set_unless_unknown(called_ns, call_time_of(row));
+  set_unless_unknown(started_ns, or_unknown(row.gpu_start_ns));
+}
+
+void KeptCall::identify(int its_seat, const Row& row) {
   id = row.id;
   seat = its_seat;
   kind = row.kind;
   op = row.op;
   status = row.status;
-  timing = row.timing;
-  flags = row.flags;
   copy_in_parts(seq, row.seq);
   copy_in_parts(replay, row.replay);
-  copy_in_parts(launch, row.launch);
   copy_in_parts(peer, row.peer);
   copy_in_parts(bytes, row.bytes);
-  set_unless_unknown(called_ns, call_time_of(row));
-  set_unless_unknown(started_ns, or_unknown(row.gpu_start_ns));
+  if (op == Op::other) [[unlikely]] {
+    name = row.op_name();
+  }
 }
 
 std::int64_t Scan::rows() const {
@@ -338,7 +355,7 @@ Scan scan_run(const Layout& layout, int workers, const Progress& progress) {
   Scan scan;
   scan.ranks.resize(layout.ranks.size());
   scan.seats.resize(layout.seats.size());
-  const std::vector<bool> samples_clock = choose_clock_seats(layout);
+  const std::vector<char> samples_clock = choose_clock_seats(layout);
   std::mutex table_mutex;
   std::atomic<int> done = 0;
   for_each_index(layout.sources.size(), workers, [&](std::size_t source, int worker) {

@@ -38,6 +38,8 @@ struct KeptCall {
   int parent_seat = kNobody;
 
   void assign(int its_seat, const Row& row);
+  // Only what tells the user which call it is, and no name that `op` gives.
+  void identify(int its_seat, const Row& row);
 };
 
 // The calls of one rank that failed with one result.
@@ -80,6 +82,7 @@ struct RankScan {
 
   // Unfinished or aborted, in call order: the oldest, if there are very many.
   std::vector<KeptCall> open_calls;
+  // Without its launch, flags and times.
   std::optional<KeptCall> last_call;
   std::vector<Failures> failures;
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/matcher.h"
+#include "analysis/neighbourhoods.h"
 #include "analysis/parallel.h"
 #include "analysis/row_times.h"
 
@@ -24,9 +25,9 @@ constexpr std::size_t kHeldForEachSource = 384;
 constexpr std::size_t kLeastHeld = 400'000;
 constexpr int kRowsOfGrace = 192;
 constexpr int kMostRoundsOfGrace = 4;
-// Neighbouring ranks share their busiest communicators. If one thread reads them in a row, their
-// operations are complete before they leave its cache.
-constexpr std::size_t kMostNeighbours = 32;
+// Neighbours take turns of about this many rows, so that all they hold fits in a core's cache.
+const std::size_t kMostNeighbours = atoi(getenv("NB"));
+const std::size_t kRowsOfTurn = atoi(getenv("TURN"));
 constexpr std::size_t kLeastTasksOfWorker = 4;
 
 struct Cursor {
@@ -38,6 +39,7 @@ struct Cursor {
   // Of that row, or of the last one that had a time.
   double time = 0;
   std::int64_t rows = 0;
+  std::int64_t rows_before_round = 0;
   bool begun = false;
 };
 
@@ -56,11 +58,17 @@ struct alignas(64) Desk {
   SpareMembers spare;
 };
 
+std::size_t most_neighbours(const Study& study) {
+  const std::size_t tasks = study.workers * kLeastTasksOfWorker;
+  return std::clamp<std::size_t>(study.layout.sources.size() / tasks, 1, kMostNeighbours);
+}
+
 class SecondPass {
  public:
   SecondPass(Study& study, int batch_rows, PassObserver& observer)
       : study_(study),
         observer_(observer),
+        neighbourhoods_(study, most_neighbours(study)),
         round_rows_(std::max(study.layout.sources.size() * batch_rows, kLeastRoundRows)),
         rounds_of_grace_(std::clamp(kRowsOfGrace / batch_rows, 2, kMostRoundsOfGrace)),
         desks_(study.workers, Desk{.spare = SpareMembers(study.workers)}) {
@@ -77,7 +85,9 @@ class SecondPass {
           study.layout, [&observer, shard](const Match& match) { observer.matched(shard, match); });
     }
     for (std::size_t group = 0; group < study.layout.groups.size(); ++group) {
-      shard_of_group_.push_back(static_cast<int>(group % shards_.size()));
+      const int home = neighbourhoods_.home_of(study.layout.groups[group]);
+      const std::size_t shard = home == kNobody ? group : home;
+      shard_of_group_.push_back(static_cast<int>(shard % shards_.size()));
     }
     for (Desk& desk : desks_) {
       desk.by_shard.resize(shards_.size());
@@ -91,10 +101,11 @@ class SecondPass {
     double earliest = 0;
     double rows_read = 0;
     while (earliest != kNever) {
-      run_round(earliest + stretch);
+      run_round(earliest, stretch);
       earliest = kNever;
       double rows = 0;
-      for (const Cursor& cursor : cursors_) {
+      for (Cursor& cursor : cursors_) {
+        cursor.rows_before_round = cursor.rows;
         earliest = cursor.row != nullptr ? std::min(earliest, cursor.time) : earliest;
         rows += static_cast<double>(cursor.rows);
       }
@@ -108,18 +119,20 @@ class SecondPass {
   }
 
  private:
-  void run_round(double horizon) {
-    const std::size_t sources = cursors_.size();
-    const std::size_t neighbours = std::clamp<std::size_t>(
-        sources / (desks_.size() * kLeastTasksOfWorker), 1, kMostNeighbours);
-    const auto read_neighbours = [&](std::size_t task, int worker) {
-      const std::size_t end = std::min((task + 1) * neighbours, sources);
-      for (std::size_t source = task * neighbours; source < end; ++source) {
-        read_batch(static_cast<int>(source), worker, horizon);
-        match_batch(desks_[worker]);
+  void run_round(double from, double stretch) {
+    const std::size_t rows = round_rows_ / cursors_.size();
+    const std::size_t turns = std::max<std::size_t>(rows / kRowsOfTurn, 1);
+    for_each_index(neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
+      for (std::size_t turn = 1; turn <= turns; ++turn) {
+        const double part = static_cast<double>(turn) / static_cast<double>(turns);
+        // The limit paces sources that have no times, and bounds a burst.
+        const auto limit = static_cast<std::int64_t>(2 * rows * turn / turns);
+        for (const int source : neighbourhoods_.sources_in(index)) {
+          read_batch(source, worker, from + (stretch * part), limit);
+          match_batch(desks_[worker]);
+        }
       }
-    };
-    for_each_index((sources + neighbours - 1) / neighbours, study_.workers, read_neighbours);
+    });
     if (is_crowded()) {
       give_up_before(round_ - rounds_of_grace_);
     }
@@ -141,18 +154,16 @@ class SecondPass {
     });
   }
 
-  void read_batch(int source, int worker, double horizon) {
+  [[gnu::flatten]] void read_batch(int source, int worker, double horizon, std::int64_t limit) {
     Cursor& cursor = cursors_[source];
     if (!cursor.begun) {
       cursor.begun = true;
       study_.layout.sources[source]->rewind();
       fetch(source);
     }
-    // The limit paces sources that have no times, and bounds a burst.
-    const std::size_t limit = 2 * round_rows_ / cursors_.size();
+    const std::int64_t most_rows = cursor.rows_before_round + limit;
     std::vector<Entry>& entries = desks_[worker].entries;
-    for (std::size_t taken = 0; cursor.row != nullptr && cursor.time <= horizon && taken < limit;
-         ++taken) {
+    while (cursor.row != nullptr && cursor.time <= horizon && cursor.rows < most_rows) {
       observer_.row_read(source, worker, *cursor.row, cursor.maker.add(*cursor.row, entries));
       ++cursor.rows;
       fetch(source);
@@ -187,9 +198,7 @@ class SecondPass {
     for (const int index : desk.shards_in_use) {
       Shard& shard = shards_[index];
       const std::lock_guard lock(shard.mutex);
-      for (const Entry* entry : desk.by_shard[index]) {
-        shard.matcher.add(*entry, round_, desk.spare);
-      }
+      shard.matcher.add(desk.by_shard[index], round_, desk.spare);
       desk.by_shard[index].clear();
     }
     desk.shards_in_use.clear();
@@ -198,6 +207,7 @@ class SecondPass {
 
   Study& study_;
   PassObserver& observer_;
+  Neighbourhoods neighbourhoods_;
   std::size_t round_rows_;
   int rounds_of_grace_;
   std::vector<Cursor> cursors_;
@@ -221,7 +231,7 @@ void run_second_pass(Study& study, const Options& options, int batch_rows, PassO
   for (SeatScan& seat : study.scan.seats) {
     seat.clock_samples = {};
   }
-  SecondPass(study, batch_rows, observer).run(Progress(options, Study::kFirstPass, 1));
+  SecondPass(study, atoi(getenv("BATCH")), observer).run(Progress(options, Study::kFirstPass, 1));
 }
 
 }  // namespace nccltap::analysis

@@ -55,14 +55,10 @@ std::optional<Split> Split::of(const Study& study, const Match& match) {
   return split.error_ <= longest / 2 ? std::optional(split) : std::nullopt;
 }
 
-double Split::wait_of(const Entry& member) const {
-  double until = last().arrival;
-  // A root or a sender may finish before the last rank arrives, and then did not wait for it.
-  if (until > member.end && !member.needs_everyone()) {
-    until = member.arrival;
-    for (const Entry& other : members_) {
-      until = other.arrival <= member.end ? std::max(until, other.arrival) : until;
-    }
+double Split::early_wait_of(const Entry& member) const {
+  double until = member.arrival;
+  for (const Entry& other : members_) {
+    until = other.arrival <= member.end ? std::max(until, other.arrival) : until;
   }
   return std::min(until, member.end) - member.arrival;
 }

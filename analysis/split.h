@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -16,7 +17,12 @@ class Split {
   // are too inexact to tell.
   [[nodiscard]] static std::optional<Split> of(const Study& study, const Match& match);
 
-  [[nodiscard]] double wait_of(const Entry& member) const;
+  [[nodiscard]] double wait_of(const Entry& member) const {
+    if (last().arrival > member.end && !member.needs_everyone()) {
+      return early_wait_of(member);
+    }
+    return std::min(last().arrival, member.end) - member.arrival;
+  }
   // The member that arrived last, and whether that is beyond the error.
   [[nodiscard]] const Entry& last() const { return members_[last_]; }
   [[nodiscard]] bool last_is_certain() const { return certain_; }
@@ -24,6 +30,9 @@ class Split {
   [[nodiscard]] double error() const { return error_; }
 
  private:
+  // A root or a sender may finish before the last rank arrives, and then did not wait for it.
+  [[nodiscard]] double early_wait_of(const Entry& member) const;
+
   std::span<const Entry> members_;
   std::size_t last_ = 0;
   double error_ = 0;

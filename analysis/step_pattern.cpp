@@ -4,15 +4,11 @@
 #include <cstddef>
 #include <set>
 
-#include "model/hash.h"
-
 namespace nccltap::analysis {
 namespace {
 
 using Keys = std::span<const std::uint32_t>;
 
-// The launches searched, and so three times the longest step that can be found.
-constexpr std::size_t kWindow = 1 << 15;
 constexpr std::size_t kLeastRepeats = 3;
 
 struct Repetition {
@@ -83,30 +79,13 @@ Repetition find_repetition(Keys keys) {
 
 }  // namespace
 
-Signature Signature::of(int seat, const Row& row) {
-  const auto call =
-      (static_cast<std::uint64_t>(row.peer.value_or(-1)) << 8) | static_cast<std::uint64_t>(row.op);
-  const std::uint64_t shape = hash_combine(static_cast<std::uint64_t>(seat) << 40, call);
-  const bool sized = row.kind == Kind::coll && row.op != Op::all_to_all;
-  const std::uint64_t size = sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0;
-  return {.shape = static_cast<std::uint32_t>(shape),
-          .exact = static_cast<std::uint32_t>(hash_combine(shape, size))};
-}
-
-void PatternFinder::add_launch(int seat, const Row& row) {
-  if (launches_.size() == kWindow) {
-    search();
-    if (first_unfinished_) {
-      launches_.pop_back();
-    } else {
-      launches_.erase(launches_.begin(), launches_.begin() + (kWindow / 2));
-    }
+void PatternFinder::make_room() {
+  search();
+  if (first_unfinished_) {
+    launches_.pop_back();
+  } else {
+    launches_.erase(launches_.begin(), launches_.begin() + (kWindow / 2));
   }
-  Launch& launch = launches_.emplace_back();
-  launch.signature = Signature::of(seat, row);
-  launch.seat = seat;
-  launch.bytes = static_cast<float>(row.bytes.value_or(0));
-  launch.p2p = row.kind == Kind::p2p;
 }
 
 void PatternFinder::mark_unfinished() {
@@ -191,15 +170,6 @@ void PatternFinder::search() {
     pattern_ = std::move(pattern);
     return;
   }
-}
-
-void StepCounter::advance(const StepPattern& pattern, Signature signature) {
-  const bool due = step_ ? step_is_whole(pattern) : launches_ >= pattern.first;
-  if (due && pattern.key_of(signature) == pattern.marker) {
-    step_ = step_ ? *step_ + 1 : 0;
-    step_began_ = launches_;
-  }
-  ++launches_;
 }
 
 }  // namespace nccltap::analysis

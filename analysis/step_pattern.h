@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "analysis/arithmetic.h"
 #include "model/row.h"
 
 namespace nccltap::analysis {
@@ -17,7 +19,18 @@ struct Signature {
   // Those, and a collective's size.
   std::uint32_t exact = 0;
 
-  [[nodiscard]] static Signature of(int seat, const Row& row);
+  [[nodiscard]] static Signature of(int seat, const Row& row) {
+    // Odd, and unrelated to kScatter.
+    constexpr std::uint64_t kScatterAgain = 0xbf58476d1ce4e5b9;
+    const auto peer = static_cast<std::uint32_t>(row.peer.value_or(-1));
+    const std::uint64_t call = (static_cast<std::uint64_t>(seat) << 40) ^
+                               (std::uint64_t{peer} << 8) ^ static_cast<std::uint64_t>(row.op);
+    const bool sized = row.kind == Kind::coll && row.op != Op::all_to_all;
+    const std::uint64_t size = sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0;
+    return {
+        .shape = static_cast<std::uint32_t>((call * kScatter) >> 32),
+        .exact = static_cast<std::uint32_t>(((call * kScatter) + (size * kScatterAgain)) >> 32)};
+  }
 };
 
 // How one rank's launches repeat.
@@ -40,7 +53,16 @@ struct StepPattern {
 // Finds the pattern in a rank's first launches, and remembers its last ones.
 class PatternFinder {
  public:
-  void add_launch(int seat, const Row& row);
+  void add_launch(int seat, const Row& row) {
+    if (launches_.size() == kWindow) [[unlikely]] {
+      make_room();
+    }
+    Launch& launch = launches_.emplace_back();
+    launch.signature = Signature::of(seat, row);
+    launch.seat = seat;
+    launch.bytes = static_cast<float>(row.bytes.value_or(0));
+    launch.p2p = row.kind == Kind::p2p;
+  }
   void add_to_last_launch() { ++launches_.back().calls; }
   // The latest launch never ended.
   void mark_unfinished();
@@ -59,6 +81,10 @@ class PatternFinder {
     bool p2p = false;
   };
 
+  // The launches searched, and so three times the longest step that can be found.
+  static constexpr std::size_t kWindow = 1 << 15;
+
+  void make_room();
   void search();
   [[nodiscard]] std::size_t without_bookkeeping(std::span<const std::uint32_t> step,
                                                 std::size_t first) const;
@@ -79,7 +105,14 @@ class PatternFinder {
 class StepCounter {
  public:
   // Called for each launch in turn.
-  void advance(const StepPattern& pattern, Signature signature);
+  void advance(const StepPattern& pattern, Signature signature) {
+    const bool due = step_ ? step_is_whole(pattern) : launches_ >= pattern.first;
+    if (due && pattern.key_of(signature) == pattern.marker) {
+      step_ = step_ ? *step_ + 1 : 0;
+      step_began_ = launches_;
+    }
+    ++launches_;
+  }
   // Nothing before the first step.
   [[nodiscard]] const std::optional<std::int64_t>& step() const { return step_; }
   // Whether the latest step has had all of its launches.

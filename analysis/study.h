@@ -17,7 +17,7 @@ struct Study {
       : workers(worker_count(options)),
         layout(run),
         scan(scan_run(layout, workers, Progress(options, 0, kFirstPass))),
-        clocks(layout, scan) {}
+        clocks(layout, scan, workers) {}
 
   int workers;
   Layout layout;

@@ -25,6 +25,9 @@ class OriginTracer {
       awaited_in_[layout_.seats[seat].group] += awaited[seat];
     }
     compare_with_like(stages);
+    for (int rank = 0; rank < std::ssize(layout_.ranks); ++rank) {
+      plan_handovers(rank);
+    }
   }
 
   [[nodiscard]] std::vector<double> trace() const {
@@ -43,6 +46,16 @@ class OriginTracer {
   }
 
  private:
+  // Where the part of a rank's waiting goes that one of its seats accounts for.
+  struct Handover {
+    int rank = 0;
+    double held_up = 0;
+    // To those awaited in this group; or, if it is kNobody, in equal parts to these of senders_.
+    int group = kNobody;
+    std::size_t first_sender = 0;
+    std::size_t senders = 0;
+  };
+
   // How long the seat's operations took, scaled up from those that were timed.
   [[nodiscard]] double time_in(std::size_t seat) const {
     const SeatScan& scanned = study_.scan.seats[seat];
@@ -74,22 +87,50 @@ class OriginTracer {
     }
   }
 
+  void plan_handovers(int rank) {
+    double& whole = wholes_.emplace_back(own_delay_[rank]);
+    for (const int seat : layout_.ranks[rank].seats) {
+      whole += held_up_[seat];
+      Handover handover{.rank = rank, .held_up = held_up_[seat], .first_sender = senders_.size()};
+      if (awaited_in_[layout_.seats[seat].group] > 0 && study_.scan.seats[seat].meetings > 1) {
+        handover.group = layout_.seats[seat].group;
+      } else {
+        add_senders_to(seat);
+        handover.senders = senders_.size() - handover.first_sender;
+      }
+      handovers_.push_back(handover);
+    }
+  }
+
+  void add_senders_to(int seat) {
+    const std::size_t before = senders_.size();
+    for (const auto& [peer, unused] : study_.scan.seats[seat].peers) {
+      if (const int sender = layout_.seat_in(layout_.group_of(seat), peer); sender != kNobody) {
+        senders_.push_back(layout_.seats[sender].rank);
+      }
+    }
+    if (senders_.size() == before) {
+      senders_.push_back(layout_.seats[seat].rank);
+    }
+  }
+
   [[nodiscard]] std::vector<double> hand_over(const std::vector<double>& moving,
                                               std::vector<double>& kept) const {
     std::vector<double> next(moving.size());
     std::vector<double> into_group(layout_.groups.size());
     for (std::size_t rank = 0; rank < moving.size(); ++rank) {
-      double whole = own_delay_[rank];
-      for (const int seat : layout_.ranks[rank].seats) {
-        whole += held_up_[seat];
-      }
+      const double whole = wholes_[rank];
       kept[rank] += whole > 0 ? moving[rank] * own_delay_[rank] / whole : moving[rank];
-      for (const int seat : layout_.ranks[rank].seats) {
-        const double amount = whole > 0 ? moving[rank] * held_up_[seat] / whole : 0;
-        if (awaited_in_[layout_.seats[seat].group] > 0 && study_.scan.seats[seat].meetings > 1) {
-          into_group[layout_.seats[seat].group] += amount;
-        } else if (amount > 0) {
-          hand_to_senders(seat, amount, next);
+    }
+    for (const Handover& handover : handovers_) {
+      const double whole = wholes_[handover.rank];
+      const double amount = whole > 0 ? moving[handover.rank] * handover.held_up / whole : 0;
+      if (handover.group != kNobody) {
+        into_group[handover.group] += amount;
+      } else if (amount > 0) {
+        for (const int sender :
+             std::span(senders_).subspan(handover.first_sender, handover.senders)) {
+          next[sender] += amount / static_cast<double>(handover.senders);
         }
       }
     }
@@ -101,21 +142,6 @@ class OriginTracer {
     return next;
   }
 
-  void hand_to_senders(int seat, double amount, std::vector<double>& next) const {
-    std::vector<int> senders;
-    for (const auto& [peer, unused] : study_.scan.seats[seat].peers) {
-      if (const int sender = layout_.seat_in(layout_.group_of(seat), peer); sender != kNobody) {
-        senders.push_back(sender);
-      }
-    }
-    if (senders.empty()) {
-      senders.push_back(seat);
-    }
-    for (const int sender : senders) {
-      next[layout_.seats[sender].rank] += amount / static_cast<double>(senders.size());
-    }
-  }
-
   const Study& study_;
   const Layout& layout_;
   std::span<const double> awaited_;
@@ -124,6 +150,11 @@ class OriginTracer {
   std::vector<double> held_up_;
   // For each rank, how much less time it spent in NCCL than is usual in its stage.
   std::vector<double> own_delay_;
+  // For each rank, that and all its seats' held_up_.
+  std::vector<double> wholes_;
+  // By rank.
+  std::vector<Handover> handovers_;
+  std::vector<int> senders_;
 };
 
 }  // namespace

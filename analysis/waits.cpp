@@ -20,7 +20,8 @@ void sample_transfer(const Match& match, const Split& split) {
   }
   if (last.needs_everyone()) {
     // The shortest is the last rank's, and needs no clock.
-    const Entry& shortest = *std::ranges::min_element(match.members, {}, &Entry::length);
+    const Entry& shortest = *std::ranges::min_element(
+        match.members, {}, [](const Entry& member) { return member.length(); });
     last.tally->transfers.add(rounded(shortest.length()));
     last.tally->transfer_error_ns += shortest.polled ? 2 * shortest.uncertainty : 0;
   } else if (last.arguments.op == Op::send) {
@@ -33,7 +34,7 @@ void sample_transfer(const Match& match, const Split& split) {
 
 }  // namespace
 
-void Waits::add(const Match& match, const Split& split) {
+[[gnu::flatten]] void Waits::add(const Match& match, const Split& split) {
   double waits = 0;
   for (const Entry& member : match.members) {
     if (!member.has_duration) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "analysis/study.h"
+
+namespace nccltap::analysis {
+
+// Divides the sources into small sets that hold their busiest communicators whole. If one thread
+// reads such a set, those operations are complete before they leave its cache.
+class Neighbourhoods {
+ public:
+  Neighbourhoods(const Study& study, std::size_t most_sources);
+
+  [[nodiscard]] std::size_t count() const { return sources_.size(); }
+  [[nodiscard]] const std::vector<int>& sources_in(std::size_t index) const {
+    return sources_[index];
+  }
+  // The one that holds all of the group's members, or kNobody.
+  [[nodiscard]] int home_of(const Group& group) const;
+
+ private:
+  const Layout& layout_;
+  std::vector<std::vector<int>> sources_;
+  // By source.
+  std::vector<int> homes_;
+};
+
+}  // namespace nccltap::analysis
