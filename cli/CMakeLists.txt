@@ -6,7 +6,7 @@ nccltap_add_layer(cli
   SOURCES
     arguments.cpp console.cpp values.cpp parallel.cpp
     # The subcommands.
-    diff.cpp export.cpp pause.cpp report.cpp run.cpp
+    diff.cpp export.cpp path.cpp pause.cpp python_subcommands.cpp report.cpp run.cpp
     # From paths to runs.
     duplicates.cpp find_files.cpp input.cpp sources.cpp
     # Running a job.

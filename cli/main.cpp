@@ -28,6 +28,8 @@ int run_subcommand(const Words& words) {
   add_correlate(command_line);
   add_watch(command_line);
   add_doctor(command_line);
+  add_path(command_line);
+  add_python_subcommands(command_line);
   return command_line.run(words);
 }
 

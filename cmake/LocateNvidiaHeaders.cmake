@@ -1,4 +1,4 @@
-# Looks for NVIDIA's headers on the system, then in the cache that scripts/setup fills, and sets
+# Looks for NVIDIA's headers on the system, in scripts/setup's cache and among pip's, and sets
 #   nccltap_cuda_include   the folder of cuda.h, cuda_runtime_api.h, crt/ and nvtx3/
 #   nccltap_nccl_include   the folder of nccl.h
 # Each is empty where no usable copy exists. Run with `cmake -P`, it prints "cuda" and "nccl" for
@@ -64,6 +64,11 @@ function(nccltap_locate_nvidia_headers)
   if(EXISTS "${cache}/nccl-newest/.complete")
     list(APPEND nccl_folders "${cache}/nccl-newest/nvidia/nccl/include")
   endif()
+
+  # Under pip, the packages of the build's requirements are on this path.
+  foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
+    list(APPEND cuda_folders "${prefix}/nvidia/cu13/include")
+  endforeach()
 
   nccltap_first_recent_header(cuda cuda.h CUDA_VERSION 12000 ${cuda_folders})
   nccltap_first_recent_header(nccl nccl.h NCCL_VERSION_CODE 22700 ${nccl_folders})

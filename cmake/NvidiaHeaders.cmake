@@ -1,5 +1,5 @@
 # Defines nvidia::headers: cuda.h, cuda_runtime_api.h, nvtx3/ and nccl.h as system headers, with no
-# library to link. Under NCCLTAP_LIBRARY_ONLY it leaves out nccl.h, which only tests and examples use.
+# library to link. Only tests and examples use nccl.h, so a build without them may lack it.
 include_guard(GLOBAL)
 include("${CMAKE_CURRENT_LIST_DIR}/LocateNvidiaHeaders.cmake")
 
@@ -9,7 +9,7 @@ if(NOT nccltap_cuda_include)
     "  scripts/setup build\n"
     "which downloads the headers from NVIDIA's own packages.")
 endif()
-if(NOT nccltap_nccl_include AND NOT NCCLTAP_LIBRARY_ONLY)
+if(NOT nccltap_nccl_include AND NCCLTAP_TESTS AND NOT NCCLTAP_LIBRARY_ONLY)
   message(FATAL_ERROR
     "No nccl.h of version 2.27 or later was found. Run\n"
     "  scripts/setup build\n"
@@ -21,7 +21,7 @@ add_library(nvidia::headers INTERFACE IMPORTED GLOBAL)
 message(STATUS "CUDA and NVTX headers: ${nccltap_cuda_include}")
 target_include_directories(nvidia::headers INTERFACE "${nccltap_cuda_include}")
 
-if(NOT NCCLTAP_LIBRARY_ONLY)
+if(nccltap_nccl_include AND NOT NCCLTAP_LIBRARY_ONLY)
   message(STATUS "NCCL header: ${nccltap_nccl_include}/nccl.h")
   if(NOT nccltap_nccl_include STREQUAL nccltap_cuda_include)
     # A folder of its own, searched first: the toolkit may hold an older nccl.h, and the folder of

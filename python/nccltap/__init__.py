@@ -2,14 +2,18 @@
 
 import importlib
 
+__version__ = "0.1.0"
+
 # Training jobs import this package, so each name's module is loaded only when it is used.
 # Importing `typing` for this constant would take longer than all the rest.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from nccltap.findings import report as report
     from nccltap.frames import load as load
+    from nccltap.parquet import to_parquet as to_parquet
     from nccltap.program import Error as Error
     from nccltap.program import library_path as library_path
+    from nccltap.queries import sql as sql
     from nccltap.ranges import flush as flush
     from nccltap.ranges import memory_snapshot as memory_snapshot
     from nccltap.ranges import pause as pause
@@ -23,6 +27,8 @@ _MODULE_OF = {
     "load": "frames",
     "report": "findings",
     **dict.fromkeys(("flush", "memory_snapshot", "pause", "range", "resume", "step"), "ranges"),
+    "sql": "queries",
+    "to_parquet": "parquet",
 }
 
 

@@ -143,3 +143,8 @@ conda_environment() {
   fi
   rm -rf "$downloads"
 }
+
+# unpack_packages FOLDER DEBIAN_PACKAGE...
+unpack_packages() {
+  "$root/scripts/lib/unpack-packages" "$@"
+}

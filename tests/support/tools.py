@@ -98,6 +98,17 @@ def prometheus(program: Literal["promtool", "prometheus-node-exporter"]) -> Path
     return _cached("prometheus", "prometheus") / "usr/bin" / program
 
 
+def spark_python() -> Path:
+    """A Python that has PySpark."""
+    _program("java", "spark")
+    return _cached("spark", "spark") / "bin/python"
+
+
+def oldest_python() -> Path:
+    """Python 3.8, with nothing but pip."""
+    return _cached("python-oldest", "python") / "bin/python"
+
+
 def chromium() -> Path:
     return _program("chromium", "browser")
 

@@ -1,0 +1,58 @@
+# Sees to it that the command line's libraries can be found, or names all that are missing at once.
+# Those that scripts/lib/unpack-packages put in `nccltap_unpacked` are compiled into the program.
+
+set(nccltap_unpacked "${PROJECT_BINARY_DIR}/unpacked")
+list(PREPEND CMAKE_PREFIX_PATH "${nccltap_unpacked}")
+
+function(nccltap_require_libraries)
+  set(libraries
+    # A header            Debian's package      Fedora's
+    "fmt/core.h           libfmt-dev            fmt-devel"
+    "nlohmann/json.hpp    nlohmann-json3-dev    json-devel"
+    "CLI/App.hpp          libcli11-dev          cli11-devel"
+    "protozero/types.hpp  libprotozero-dev      protozero-devel"
+    "curl/curl.h          libcurl4-openssl-dev  libcurl-devel"
+    "sqlite3.h            libsqlite3-dev        sqlite-devel"
+    "zlib.h               zlib1g-dev            zlib-devel")
+
+  foreach(library IN LISTS libraries)
+    separate_arguments(library)
+    list(POP_FRONT library header debian fedora)
+    unset(folder)
+    find_path(folder ${header} NO_CACHE)
+    if(NOT folder)
+      list(APPEND debian_packages ${debian})
+      list(APPEND fedora_packages ${fedora})
+    endif()
+  endforeach()
+  if(NOT debian_packages)
+    return()
+  endif()
+
+  if(NCCLTAP_UNPACK_MISSING)
+    execute_process(
+      COMMAND "${PROJECT_SOURCE_DIR}/scripts/lib/unpack-packages" "${nccltap_unpacked}"
+              ${debian_packages}
+      RESULT_VARIABLE status)
+    if(status EQUAL 0)
+      return()
+    endif()
+  endif()
+  list(JOIN debian_packages " " debian_packages)
+  list(JOIN fedora_packages " " fedora_packages)
+  message(FATAL_ERROR
+    "Libraries are missing. On Debian or Ubuntu, run\n"
+    "  apt-get install ${debian_packages}\n"
+    "and on Fedora, or on Red Hat and its kin with EPEL,\n"
+    "  dnf install ${fedora_packages}\n")
+endfunction()
+
+nccltap_require_libraries()
+
+if(EXISTS "${nccltap_unpacked}/include/fmt")
+  set(fmt_DIR "${CMAKE_CURRENT_LIST_DIR}/fmt-headers")
+endif()
+if(EXISTS "${nccltap_unpacked}/lib/libsqlite3.a")
+  # An archive does not name what it needs, and before glibc 2.34 these are libraries of their own.
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -ldl -lpthread")
+endif()
