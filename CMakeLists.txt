@@ -26,6 +26,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 find_package(Threads REQUIRED)
 
+# Most of a file's compile time goes to the headers and templates that it shares with its siblings.
+option(CMAKE_UNITY_BUILD "Compile each target's files in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC takes a file in a batch for a header.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+
 if(NCCLTAP_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
@@ -49,9 +57,6 @@ function(nccltap_add_layer name)
   set_target_properties(nccltap_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                    VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
-
-include(cmake/StandardHeaders.cmake)
-cmake_language(DEFER CALL nccltap_precompile_standard_headers ${PROJECT_SOURCE_DIR})
 
 include(cmake/NvidiaHeaders.cmake)
 foreach(folder model journal exporters collectors shim)

@@ -16,7 +16,7 @@ namespace nccltap::analysis {
 namespace {
 
 // Whole rows wait here, so batches are small.
-constexpr int kBatchRows = 16;
+constexpr int kAnnotatedBatchRows = 16;
 // Beyond this many waiting rows, a source's oldest go out without their wait and transfer: the
 // operation that holds them up has lost a member.
 constexpr std::size_t kMostRowsHeld = 600'000;
@@ -179,7 +179,7 @@ class Annotator final : public PassObserver {
 void annotate(const Run& run, const Options& options, const RowVisitor& visit) {
   Study study(run, options);
   Annotator annotator(study, visit);
-  run_second_pass(study, options, kBatchRows, annotator);
+  run_second_pass(study, options, kAnnotatedBatchRows, annotator);
   annotator.release(0);
 }
 

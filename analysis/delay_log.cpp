@@ -202,7 +202,7 @@ void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
       excess = entry.own - owns.without(entry.own) - doubt;
     }
     const double inherited = std::max(lateness - std::max(excess, 0.0), 0.0);
-    if (Pause& longest = seats_[entry.seat].longest_inherited; inherited > longest.length) {
+    if (LateArrival& longest = seats_[entry.seat].longest_inherited; inherited > longest.length) {
       longest = {.length = inherited, .when = entry.arrival - inherited};
     }
     const bool hidden = lateness < excess / 2;
@@ -222,13 +222,13 @@ void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
   }
 }
 
-void DelayLog::keep_pause(int seat, const Pause& pause) {
-  std::vector<Pause>& pauses = seats_[seat].pauses;
+void DelayLog::keep_pause(int seat, const LateArrival& pause) {
+  std::vector<LateArrival>& pauses = seats_[seat].pauses;
   ++seats_[seat].pause_counts[SeatDelays::class_of(pause.length)];
   if (pauses.size() < kPausesKept || pause.length > pauses.back().length) {
     pauses.resize(std::min(pauses.size(), kPausesKept - 1));
     pauses.push_back(pause);
-    std::ranges::sort(pauses, std::greater{}, &Pause::length);
+    std::ranges::sort(pauses, std::greater{}, &LateArrival::length);
   }
 }
 

@@ -35,7 +35,7 @@ struct Stretch {
 };
 
 // One meeting to which a member came late by its own doing.
-struct Pause {
+struct LateArrival {
   double length = 0;
   // When it should have arrived, and the others' own time before that.
   double when = 0;
@@ -54,10 +54,10 @@ struct SeatDelays {
 
   std::vector<Window> windows;
   // The longest few.
-  std::vector<Pause> pauses;
+  std::vector<LateArrival> pauses;
   std::array<std::uint32_t, kPauseClasses> pause_counts{};
   // The longest lateness that was not its own doing.
-  Pause longest_inherited;
+  LateArrival longest_inherited;
   // The weight of evidence for cpu_late, gpu_busy and inside_call.
   std::array<double, 3> causes{};
   // Within periods: the squares of the lateness's steps from meeting to meeting, and of its
@@ -113,7 +113,7 @@ class DelayLog {
                    double lateness);
   void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
                    bool own_is_known);
-  void keep_pause(int seat, const Pause& pause);
+  void keep_pause(int seat, const LateArrival& pause);
   void abandon_period(const Match& match);
   void end_period(const Match& match, double now);
   void halve_windows(int group);

@@ -10,7 +10,7 @@ constexpr auto kFindingKinds = std::to_array<std::string_view>(
     {"mismatch", "hang", "error", "straggler", "slow_group", "incident"});
 static_assert(kFindingKinds.size() == static_cast<std::size_t>(FindingKind::incident) + 1);
 
-constexpr auto kCauses = std::to_array<std::string_view>({"unknown",
+constexpr auto kCauseNames = std::to_array<std::string_view>({"unknown",
                                                           "never_called",
                                                           "queued_behind_gpu_work",
                                                           "stuck_in_call",
@@ -31,7 +31,7 @@ constexpr auto kCauses = std::to_array<std::string_view>({"unknown",
                                                           "inside_call",
                                                           "slow_transfer",
                                                           "nccl_error"});
-static_assert(kCauses.size() == static_cast<std::size_t>(Cause::nccl_error) + 1);
+static_assert(kCauseNames.size() == static_cast<std::size_t>(Cause::nccl_error) + 1);
 
 constexpr auto kNoteKinds = std::to_array<std::string_view>(
     {"missing_ranks", "dropped", "paused", "damage", "graph_replays_unseen", "untimed", "sampled",
@@ -49,7 +49,7 @@ std::string_view name_of(FindingKind kind) {
 }
 
 std::string_view name_of(Cause cause) {
-  return kCauses[static_cast<std::size_t>(cause)];
+  return kCauseNames[static_cast<std::size_t>(cause)];
 }
 
 std::string_view name_of(NoteKind kind) {

@@ -22,11 +22,6 @@ constexpr std::size_t kMostRanksPlaced = 8;
 constexpr std::size_t kMostDeadlocks = 4;
 constexpr std::size_t kMostHopsTold = 6;
 
-bool has(const Blockage& blockage, Presence presence) {
-  return std::ranges::find(blockage.attendees, presence, &Attendee::presence) !=
-         blockage.attendees.end();
-}
-
 bool is_creation(const Blockage& blockage) {
   return creates_communicator(blockage.call->op);
 }

@@ -9,7 +9,7 @@
 namespace nccltap::analysis {
 namespace {
 
-constexpr int kMostRows = 256;
+constexpr int kMostGridRows = 256;
 constexpr std::int64_t kMostColumns = 128;
 
 // No more than a rank has steps or timed meetings, so that few cells stay empty.
@@ -60,7 +60,7 @@ LatenessGrid LatenessMap::grid() {
   }
   const int ranks = std::max(layout.ranks_expected, layout.ranks.back().global + 1);
   LatenessGrid grid{.columns = columns_,
-                    .ranks_per_row = (ranks + kMostRows - 1) / kMostRows,
+                    .ranks_per_row = (ranks + kMostGridRows - 1) / kMostGridRows,
                     .start_ns = study_.clocks.unix_ns(0),
                     .column_ns = rounded(column_ns_)};
   grid.rows = (ranks + grid.ranks_per_row - 1) / grid.ranks_per_row;

@@ -14,7 +14,7 @@ namespace {
 using Sample = ProfileClock::Sample;
 
 // Quartz clocks keep within half of this of each other.
-constexpr double kMostDrift = 200e-6;
+constexpr double kMostProfileDrift = 200e-6;
 constexpr std::ptrdiff_t kLeastSamplesInKnot = 5;
 constexpr std::int64_t kLeastKnotSpan = 200 * kMillisecond;
 
@@ -99,7 +99,7 @@ class RhythmSearch {
     const std::size_t last = std::min(index + 2, recorded_.size() - 1);
     const auto span = static_cast<double>(recorded_[last].time_ns - recorded_[first].time_ns);
     const double allowed = static_cast<double>(kProfileTolerance + recorded_[index].slack_ns) +
-                           (kMostDrift * static_cast<double>(std::abs(since_last_hit_ns)));
+                           (kMostProfileDrift * static_cast<double>(std::abs(since_last_hit_ns)));
     return std::min(allowed, span / static_cast<double>(last - first) / 2);
   }
 
@@ -167,7 +167,7 @@ std::int64_t ProfileClock::offset_at(std::int64_t time_ns) const {
       static_cast<double>(std::max<std::int64_t>(after->time_ns - before.time_ns, 1));
   // Anything steeper is a step of a clock, or no clock at all.
   const double drift = std::clamp(static_cast<double>(after->offset_ns - before.offset_ns) / length,
-                                  -kMostDrift, kMostDrift);
+                                  -kMostProfileDrift, kMostProfileDrift);
   const Sample& nearer = time_ns - before.time_ns < after->time_ns - time_ns ? before : *after;
   return nearer.offset_ns + rounded(drift * static_cast<double>(time_ns - nearer.time_ns));
 }

@@ -26,8 +26,8 @@ constexpr std::size_t kLeastHeld = 400'000;
 constexpr int kRowsOfGrace = 192;
 constexpr int kMostRoundsOfGrace = 4;
 // Neighbours take turns of about this many rows, so that all they hold fits in a core's cache.
-const std::size_t kMostNeighbours = atoi(getenv("NB"));
-const std::size_t kRowsOfTurn = atoi(getenv("TURN"));
+constexpr std::size_t kMostNeighbours = 32;
+constexpr std::size_t kRowsOfTurn = 64;
 constexpr std::size_t kLeastTasksOfWorker = 4;
 
 struct Cursor {
@@ -231,7 +231,7 @@ void run_second_pass(Study& study, const Options& options, int batch_rows, PassO
   for (SeatScan& seat : study.scan.seats) {
     seat.clock_samples = {};
   }
-  SecondPass(study, atoi(getenv("BATCH")), observer).run(Progress(options, Study::kFirstPass, 1));
+  SecondPass(study, batch_rows, observer).run(Progress(options, Study::kFirstPass, 1));
 }
 
 }  // namespace nccltap::analysis

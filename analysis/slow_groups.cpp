@@ -16,17 +16,17 @@
 namespace nccltap::analysis {
 namespace {
 
-constexpr std::int64_t kLeastSamples = 3;
+constexpr std::int64_t kLeastTransfers = 3;
 constexpr double kLeastRatio = 1.25;
 // Three of its four transfers must be this much slower than its siblings' median.
 constexpr double kLeastSteadyRatio = 1.15;
 constexpr double kLeastExcess = 20e3;
 constexpr double kLeastShareOfRun = 0.005;
 constexpr std::size_t kMostSiblingsAsked = 32;
-constexpr std::size_t kMostFindings = 8;
+constexpr std::size_t kMostSlowGroups = 8;
 
 // One communicator's transfers of one operation and size.
-struct Sample {
+struct TransferSample {
   int group = 0;
   const OperationSizes* sizes = nullptr;
   const OperationTally* tally = nullptr;
@@ -37,7 +37,7 @@ struct Sample {
 
 struct Slowness {
   // Its slow operation that costs the most, with its siblings' median there.
-  Sample worst;
+  TransferSample worst;
   double usual = 0;
   double worst_cost = 0;
   int siblings = 0;
@@ -52,15 +52,15 @@ bool share_a_rank(const Layout& layout, const Group& one, int other) {
   });
 }
 
-void compare_with_siblings(const Layout& layout, const Sample& sample,
-                           std::span<const Sample> alike, std::map<int, Slowness>& slow) {
+void compare_with_siblings(const Layout& layout, const TransferSample& sample,
+                           std::span<const TransferSample> alike, std::map<int, Slowness>& slow) {
   const Group& group = layout.groups[sample.group];
   std::vector<double> medians;
   std::vector<double> errors;
   // An even spread of them, since neighbours may share the fault.
   const std::size_t stride = (alike.size() / kMostSiblingsAsked) | 1;
   for (std::size_t index = 0; index < alike.size(); index += stride) {
-    const Sample& other = alike[index];
+    const TransferSample& other = alike[index];
     // A group that crosses more hosts is slower by nature.
     if (layout.groups[other.group].hosts.size() >= group.hosts.size() &&
         !share_a_rank(layout, group, other.group)) {
@@ -112,7 +112,7 @@ std::vector<Party> unusual_settings(std::span<const Setting> settings,
 
 Finding describe(const Study& study, const Slowness& slowness, std::span<const Setting> settings) {
   const Layout& layout = study.layout;
-  const Sample& worst = slowness.worst;
+  const TransferSample& worst = slowness.worst;
   const Group& group = layout.groups[worst.group];
   Finding finding{.kind = FindingKind::slow_group,
                   .cause = Cause::slow_transfer,
@@ -156,13 +156,13 @@ Finding describe(const Study& study, const Slowness& slowness, std::span<const S
 
 std::vector<Finding> find_slow_groups(const Study& study, std::span<const Setting> settings) {
   const Layout& layout = study.layout;
-  std::map<std::tuple<std::size_t, Op, std::int64_t>, std::vector<Sample>> alike;
+  std::map<std::tuple<std::size_t, Op, std::int64_t>, std::vector<TransferSample>> alike;
   for (const auto& [group, operations] : study.scan.operations.by_group()) {
     for (const OperationSizes& sizes : operations) {
       for (const auto& [bytes, tally] : sizes.by_size) {
         const std::int64_t samples = tally.transfers.count();
         // Calls in a bucket, or of unknown size, need not be alike.
-        if (samples >= kLeastSamples && bytes > 0 && !sizes.bucketed) {
+        if (samples >= kLeastTransfers && bytes > 0 && !sizes.bucketed) {
           alike[{layout.groups[group].seats.size(), sizes.op, bytes}].push_back(
               {group, &sizes, &tally, static_cast<double>(tally.transfers.quantile(0.5)),
                tally.transfer_error_ns / static_cast<double>(samples)});
@@ -172,7 +172,7 @@ std::vector<Finding> find_slow_groups(const Study& study, std::span<const Settin
   }
   std::map<int, Slowness> by_group;
   for (const auto& [key, samples] : alike) {
-    for (const Sample& sample : samples) {
+    for (const TransferSample& sample : samples) {
       compare_with_siblings(layout, sample, samples, by_group);
     }
   }
@@ -185,7 +185,7 @@ std::vector<Finding> find_slow_groups(const Study& study, std::span<const Settin
   }
   std::ranges::stable_sort(slow, std::greater{}, &Slowness::cost);
   std::vector<Finding> findings;
-  for (const Slowness* slowness : std::span(slow).first(std::min(slow.size(), kMostFindings))) {
+  for (const Slowness* slowness : std::span(slow).first(std::min(slow.size(), kMostSlowGroups))) {
     findings.push_back(describe(study, *slowness, settings));
   }
   if (slow.size() > 1) {

@@ -19,11 +19,6 @@ constexpr std::int64_t kEndingTogether = 2'000'000'000;
 // Heartbeats are written about this late.
 constexpr double kHeartbeatLag = 0.5e9;
 
-bool has(const Blockage& blockage, Presence presence) {
-  return std::ranges::find(blockage.attendees, presence, &Attendee::presence) !=
-         blockage.attendees.end();
-}
-
 // When it began to wait there. A launch cannot have before the GPU finished its previous one.
 std::optional<std::int64_t> start_of_wait(const RankScan& rank, const KeptCall& call) {
   std::optional<std::int64_t> since = call.called_ns;

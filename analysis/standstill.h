@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -58,6 +59,11 @@ struct Blockage {
   // A member has finished it, which none can before all have arrived: it waits for nobody.
   bool overtaken = false;
 };
+
+[[nodiscard]] inline bool has(const Blockage& blockage, Presence presence) {
+  return std::ranges::find(blockage.attendees, presence, &Attendee::presence) !=
+         blockage.attendees.end();
+}
 
 [[nodiscard]] inline bool ends_communicator(const KeptCall& call) {
   return call.kind == Kind::setup && !creates_communicator(call.op);

@@ -22,7 +22,7 @@ double expected_steps(const RankScan& rank) {
          static_cast<double>(rank.pattern->launches);
 }
 
-std::optional<double> share_of(double busy, double length) {
+std::optional<double> busy_share_of(double busy, double length) {
   return length > 0 ? std::optional(busy / length) : std::nullopt;
 }
 
@@ -194,7 +194,7 @@ Step StepMeter::step_of(const Sums& bin) const {
           .steps = least_step_ ? bin.last_step - bin.first_step + 1 : steps_per_bin_,
           .start_ns = study_.clocks.unix_ns(least_step_ ? bin.first_start : middle - before_middle),
           .duration_ns = rounded(length),
-          .communicating_share = share_of(bin.busy, bin.timed_length)};
+          .communicating_share = busy_share_of(bin.busy, bin.timed_length)};
 }
 
 void StepMeter::end_step(const RankSteps& rank, double now, WorkerSums& sums) const {
@@ -247,7 +247,7 @@ std::optional<Steps> StepMeter::steps() const {
     steps.series.push_back(step_of(bin));
   }
   steps.mean_ns = rounded(total.length / static_cast<double>(total.steps));
-  steps.communicating_share = share_of(total.busy, total.timed_length);
+  steps.communicating_share = busy_share_of(total.busy, total.timed_length);
   return steps;
 }
 

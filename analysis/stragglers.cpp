@@ -108,7 +108,7 @@ Finding describe_stragglers(const Study& study, std::span<const Suspect> suspect
 }
 
 struct SeenPause {
-  Pause pause;
+  LateArrival pause;
   int seat = 0;
 };
 
@@ -123,21 +123,21 @@ std::uint32_t rivals_of(const Layout& layout, const DelayLog& delays, int seat, 
   return rivals;
 }
 
-bool is_long(const Pause& pause, double step) {
+bool is_long(const LateArrival& pause, double step) {
   return pause.length >= kLeastIncidentIfQuiet &&
          pause.length >= kLeastShareOfStep * std::max(step, pause.usual_own);
 }
 
 bool was_felt(const Layout& layout, const Stages& stages, const DelayLog& delays, int seat,
-              const Pause& pause) {
+              const LateArrival& pause) {
   return !pause.hidden || held_up_a_receiver(layout, stages, seat, [&](int theirs) {
-    const Pause& inherited = delays.of_seat(theirs).longest_inherited;
+    const LateArrival& inherited = delays.of_seat(theirs).longest_inherited;
     return inherited.length >= pause.length / 2 &&
            std::abs(inherited.when - pause.when) < 2 * pause.length;
   });
 }
 
-bool stands_out(const Layout& layout, const DelayLog& delays, int seat, const Pause& pause) {
+bool stands_out(const Layout& layout, const DelayLog& delays, int seat, const LateArrival& pause) {
   if (pause.length < kLeastIncident && pause.cause != Cause::gpu_busy) {
     return rivals_of(layout, delays, seat, pause.length / 8) == 0;
   }
@@ -266,7 +266,7 @@ void add_incidents(const Study& study, const Stages& stages, const DelayLog& del
   for (const Rank& rank : layout.ranks) {
     std::vector<SeenPause> pauses;
     for (const int seat : rank.seats) {
-      for (const Pause& pause : delays.of_seat(seat).pauses) {
+      for (const LateArrival& pause : delays.of_seat(seat).pauses) {
         if (!is_long(pause, step) || stragglers.contains(rank.global) ||
             !was_felt(layout, stages, delays, seat, pause)) {
           continue;

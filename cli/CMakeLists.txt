@@ -15,9 +15,8 @@ nccltap_add_layer(cli
     # Naming the frames of stacks.
     elf_symbols.cpp source_lines.cpp symbolise.cpp
     # Exports.
-    exit_files.cpp folded_export.cpp merged_csv.cpp merged_trace.cpp nearest_rows.cpp selection.cpp
-    trace_marks.cpp
-    chakra_export.cpp placed_rows.cpp
+    chakra_export.cpp exit_files.cpp folded_export.cpp merged_csv.cpp merged_trace.cpp
+    nearest_rows.cpp placed_rows.cpp selection.cpp trace_marks.cpp
     otlp/export.cpp otlp/http_client.cpp otlp/messages.cpp otlp/sender.cpp otlp/settings.cpp
   USES nccltap_analysis nccltap_exporters nccltap_importers nccltap_journal nccltap_report)
 target_link_libraries(nccltap_cli PRIVATE CLI11::CLI11 fmt::fmt Threads::Threads)

@@ -16,7 +16,7 @@
 namespace nccltap::cli {
 namespace {
 
-constexpr std::uint64_t kChunkBytes = 32'768 * sizeof(Elf64_Sym);
+constexpr std::uint64_t kSymbolChunkBytes = 32'768 * sizeof(Elf64_Sym);
 constexpr std::uint64_t kLongestSymbol = 4096;
 constexpr std::uint64_t kLongestNote = 256;
 constexpr std::size_t kLongestName = 400;
@@ -37,8 +37,8 @@ bool is_better(const Elf64_Sym& one, const Elf64_Sym& other) {
 std::vector<std::optional<Elf64_Sym>> symbols_at(const ElfFile& file, std::string_view table,
                                                  std::span<const std::uint64_t> addresses) {
   std::vector<std::optional<Elf64_Sym>> found(addresses.size());
-  for (std::uint64_t done = 0;; done += kChunkBytes) {
-    const std::string chunk = file.read(table, done, kChunkBytes);
+  for (std::uint64_t done = 0;; done += kSymbolChunkBytes) {
+    const std::string chunk = file.read(table, done, kSymbolChunkBytes);
     for (std::size_t at = 0; at + sizeof(Elf64_Sym) <= chunk.size(); at += sizeof(Elf64_Sym)) {
       Elf64_Sym symbol{};
       std::memcpy(&symbol, &chunk[at], sizeof symbol);
@@ -51,7 +51,7 @@ std::vector<std::optional<Elf64_Sym>> symbols_at(const ElfFile& file, std::strin
         best = !best || is_better(symbol, *best) ? symbol : *best;
       }
     }
-    if (chunk.size() < kChunkBytes) {
+    if (chunk.size() < kSymbolChunkBytes) {
       return found;
     }
   }

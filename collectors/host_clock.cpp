@@ -13,7 +13,7 @@ namespace nccltap {
 namespace {
 
 // The thread can be descheduled between two readings, so the tightest of a few counts.
-constexpr int kAttempts = 3;
+constexpr int kReadingAttempts = 3;
 
 // The kernel stops using the counter once it sees cores disagree, or the rate change.
 bool kernel_trusts_counter() {
@@ -45,7 +45,7 @@ bool clock_is_libcs() {
 HostClock::HostClock(bool allow_cycle_counter)
     : uses_counter_(allow_cycle_counter && kernel_trusts_counter() && clock_is_libcs()) {
   std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kReadingAttempts; ++attempt) {
     const std::int64_t before = read_clock(CLOCK_MONOTONIC);
     const std::int64_t unix_ns = read_clock(CLOCK_REALTIME);
     const std::int64_t width = read_clock(CLOCK_MONOTONIC) - before;
@@ -66,7 +66,7 @@ TickScale::TickScale(const HostClock& clock) : clock_(&clock) {
 TickScale::Reading TickScale::read() const {
   Reading best;
   Ticks tightest = std::numeric_limits<Ticks>::max();
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kReadingAttempts; ++attempt) {
     const Ticks before = clock_->ticks();
     const std::int64_t time = clock_->now();
     const Ticks width = clock_->ticks() - before;

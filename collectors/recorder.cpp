@@ -15,7 +15,7 @@ using journal::Field;
 using journal::Watch;
 
 // With the timer's period, this keeps the journal within 100 ms of the job.
-constexpr std::int64_t kCalmPeriod = 40 * kMillisecond;
+constexpr std::int64_t kCalmWritePeriod = 40 * kMillisecond;
 constexpr std::int64_t kBusyPeriod = 4 * kMillisecond;
 constexpr std::int64_t kBusyCallsPerMillisecond = 50;
 constexpr std::int64_t kPulsePeriod = kSecond;
@@ -64,7 +64,7 @@ void Recorder::run() {
     }
     rounds_.end();
     const bool is_busy = calls * kMillisecond > kBusyCallsPerMillisecond * (now_ - before);
-    rounds_.sleep(is_busy || is_last ? kBusyPeriod : kCalmPeriod);
+    rounds_.sleep(is_busy || is_last ? kBusyPeriod : kCalmWritePeriod);
   }
 }
 

@@ -12,7 +12,6 @@ namespace nccltap::importers {
 namespace {
 
 using Problem = SpelledInteger::Problem;
-constexpr std::size_t kNone = std::string_view::npos;
 
 char other_mark(char mark) {
   return mark == '.' ? ',' : '.';
@@ -86,7 +85,7 @@ SpelledInteger to_integer(Decimal number) {
     ++number.exponent;
   }
   SpelledInteger integer{.negative = number.negative, .was_float = number.is_float};
-  if (number.digits.find_first_not_of('0') == kNone) {
+  if (number.digits.find_first_not_of('0') == std::string_view::npos) {
     return integer;
   }
   if (number.exponent < 0) {
@@ -111,7 +110,7 @@ SpelledInteger to_integer(Decimal number) {
 std::optional<char> decimal_mark_shown_by(std::string_view number) {
   const std::size_t first = number.find_first_of(".,");
   const std::size_t last = number.find_last_of(".,");
-  if (first == kNone) {
+  if (first == std::string_view::npos) {
     return std::nullopt;
   }
   if (first != last) {
@@ -129,7 +128,7 @@ SpelledInteger parse_spelled_integer(std::string_view text, std::optional<char> 
     decimal_mark = shown;
   }
   const std::size_t mark = text.find_first_of(".,");
-  if (!decimal_mark && mark != kNone) {
+  if (!decimal_mark && mark != std::string_view::npos) {
     if (text.ends_with("000")) {
       return {.problem = Problem::ambiguous};
     }

@@ -11,7 +11,6 @@
 namespace nccltap::importers {
 namespace {
 
-constexpr std::size_t kNone = std::string_view::npos;
 
 // The top bit of each of eight bytes that equals `wanted`.
 std::uint64_t bytes_equal_to(const char* eight, char wanted) {
@@ -88,12 +87,12 @@ void CsvReader::refill() {
 
 std::size_t CsvReader::split(std::string_view text) {
   const std::size_t newline = text.find(dialect_.newline);
-  if (newline == kNone && !at_end_) {
+  if (newline == std::string_view::npos && !at_end_) {
     return 0;
   }
   cell_count_ = 0;
   const std::string_view line = text.substr(0, newline);
-  if (line.find('"') != kNone) {
+  if (line.find('"') != std::string_view::npos) {
     return split_quoted(text);
   }
   split_plain(without_return(line));
@@ -127,12 +126,12 @@ std::size_t CsvReader::split_quoted(std::string_view text) {
   unquoted_.reserve(text.size());
   for (std::size_t at = 0;;) {
     const std::size_t start = text.find_first_not_of(' ', at);
-    const bool is_quoted = start != kNone && text[start] == '"';
+    const bool is_quoted = start != std::string_view::npos && text[start] == '"';
     const std::size_t content = unquoted_.size();
     if (is_quoted) {
       at = unquote(text, start);
     }
-    if (at == kNone && at_end_) {
+    if (at == std::string_view::npos && at_end_) {
       refuse("a quote is never closed: the file may have been cut short");
     }
     std::size_t end = std::min(at, text.size());
@@ -160,8 +159,8 @@ std::size_t CsvReader::split_quoted(std::string_view text) {
 std::size_t CsvReader::unquote(std::string_view text, std::size_t opening) {
   for (std::size_t at = opening + 1;;) {
     const std::size_t quote = text.find('"', at);
-    if (quote == kNone) {
-      return kNone;
+    if (quote == std::string_view::npos) {
+      return std::string_view::npos;
     }
     unquoted_ += text.substr(at, quote - at);
     if (!text.substr(quote + 1).starts_with('"')) {

@@ -12,7 +12,6 @@
 namespace nccltap::importers {
 namespace {
 
-constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
 
 // What pandas, R, SQL and spreadsheets write for an empty cell.
 bool is_missing_text(std::string_view text) {
@@ -109,10 +108,10 @@ void CsvRecord::read_operation(Row& row) const {
   row.kind = parse_kind(word(Column::kind)).value_or(kind_of(row.op));
   row.seq = integer(Column::seq, 0, limit::kCounter);
   row.replay = integer(Column::replay, 0, limit::kCounter);
-  row.launch = integer(Column::launch, 0, kLargest);
+  row.launch = integer(Column::launch, 0, kLargestInteger);
   row.launch_ops = small_integer(Column::launch_ops);
-  row.step = integer(Column::step, -kLargest, kLargest);
-  row.stack = integer(Column::stack, 0, kLargest);
+  row.step = integer(Column::step, -kLargestInteger, kLargestInteger);
+  row.stack = integer(Column::stack, 0, kLargestInteger);
   row.range = text(Column::range);
 }
 
@@ -124,9 +123,9 @@ void CsvRecord::read_arguments(Row& row) const {
   row.count = unsigned_integer(Column::count);
   row.root = small_integer(Column::root);
   row.peer = small_integer(Column::peer);
-  row.bytes = integer(Column::bytes, 0, kLargest);
+  row.bytes = integer(Column::bytes, 0, kLargestInteger);
   row.stream = stream();
-  row.thread = integer(Column::thread, -kLargest, kLargest);
+  row.thread = integer(Column::thread, -kLargestInteger, kLargestInteger);
 }
 
 void CsvRecord::read_times(Row& row) const {
@@ -179,7 +178,7 @@ std::optional<int> CsvRecord::comm_size() const {
 }
 
 std::optional<std::int64_t> CsvRecord::id() const {
-  const std::optional<std::int64_t> id = integer(Column::id, 0, kLargest - 1);
+  const std::optional<std::int64_t> id = integer(Column::id, 0, kLargestInteger - 1);
   if (!id && layout_.position_of(Column::id) != CsvLayout::kAbsent) {
     refuse(Column::id, "is empty");
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -12,6 +13,8 @@
 #include "model/row.h"
 
 namespace nccltap::importers {
+
+inline constexpr std::int64_t kLargestInteger = std::numeric_limits<std::int64_t>::max();
 
 // What the reader's current record means. A cell that makes no sense is an InputError; a word that
 // a later version may have added is not.

@@ -10,7 +10,6 @@
 namespace nccltap::importers {
 namespace {
 
-constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
 
 // Values with the id of the row that first gave them, which restores their order in a file that
 // was sorted by another column.
@@ -92,7 +91,7 @@ class ProcessBuilder {
     if (!first_row_) {
       first_row_.emplace(id, rank);
       process.host = record.text(Column::host);
-      process.pid = record.integer(Column::pid, 0, kLargest);
+      process.pid = record.integer(Column::pid, 0, kLargestInteger);
     } else if (first_row_->first == id && first_row_->second != rank) {
       mixes_processes_ = true;
     }
@@ -234,7 +233,7 @@ CsvReader CsvFile::open() const {
 }
 
 std::size_t ProcessIndex::number_of(const CsvRecord& record) {
-  const std::optional<std::int64_t> pid = record.integer(Column::pid, 0, kLargest);
+  const std::optional<std::int64_t> pid = record.integer(Column::pid, 0, kLargestInteger);
   const std::optional<int> rank = by_rank_ || !pid ? record.rank(Column::rank) : std::nullopt;
   if (!pid && !rank) {
     record.refuse(Column::rank, "tells no process, and the row has no pid either");

@@ -18,10 +18,10 @@ nccltap_read_page_files(page_js format.js plot.js tables.js charts.js flame.js)
 configure_file(page_files.cpp.in page_files.cpp @ONLY)
 
 nccltap_add_layer(report
-  SOURCES diff_text.cpp html.cpp json.cpp overview.cpp table.cpp tables.cpp terminal.cpp text.cpp
-          flame.cpp frames.cpp program_tables.cpp
-          traffic_table.cpp ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
-          correlation_json.cpp correlation_lines.cpp correlation_text.cpp
-          live_text.cpp prometheus.cpp
+  SOURCES
+    correlation_json.cpp correlation_lines.cpp correlation_text.cpp diff_text.cpp flame.cpp
+    frames.cpp html.cpp json.cpp live_text.cpp overview.cpp program_tables.cpp prometheus.cpp
+    table.cpp tables.cpp terminal.cpp text.cpp traffic_table.cpp
+    ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
   USES nccltap_analysis nccltap_model)
 target_link_libraries(nccltap_report PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

@@ -22,7 +22,7 @@ Cell cell_of(std::optional<Number> number, Format format) {
   return number ? Cell{format(*number), static_cast<double>(*number)} : Cell{};
 }
 
-std::vector<Line> lines_of(const Table& table) {
+std::vector<Line> text_lines(const Table& table) {
   std::vector<Line> lines(1);
   for (const Column& column : table.columns) {
     lines.front().push_back(column.heading);
@@ -123,7 +123,7 @@ std::string grouped_digits(std::int64_t number) {
 }
 
 std::string text_of(const Table& table) {
-  const std::vector<Line> lines = lines_of(table);
+  const std::vector<Line> lines = text_lines(table);
   Widths widths(table.columns.size());
   for (const Line& line : lines) {
     for (std::size_t index = 0; index < line.size(); ++index) {

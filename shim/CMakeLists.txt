@@ -22,5 +22,4 @@ if(NOT NCCLTAP_SANITIZE AND NOT NCCLTAP_FUZZ)
 endif()
 
 # The sanitizers call dlsym before they can run instrumented code.
-set_source_files_properties(dlsym_choice.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all
-                                                        SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(dlsym_choice.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -9,16 +10,27 @@ from pathlib import Path
 # precompiled headers, many of which clang does not know.
 JOINED_OPTIONS = ("-D", "-U", "-I", "-std=", "-pthread")
 INCLUDE_OPTIONS = ("-I", "-isystem")
+INCLUDED_FILE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 class CompileCommands:
     def __init__(self, root: Path, build: Path) -> None:
         self._root = root
         entries = json.loads((build / "compile_commands.json").read_text())
-        self._options = {
-            Path(entry["file"]).resolve(): _parsing_options(shlex.split(entry["command"]))
-            for entry in entries
-        }
+        self._options: dict[Path, list[str]] = {}
+        self._units: dict[Path, Path] = {}
+        for entry in entries:
+            unit = Path(entry["file"]).resolve()
+            for file in _sources_in(unit):
+                self._options[file] = _parsing_options(shlex.split(entry["command"]))
+                self._units[file] = unit
+
+    def in_batches(self, files: list[Path]) -> list[list[Path]]:
+        """The files, grouped as the build compiles them together, the largest group first."""
+        batches: dict[Path, list[Path]] = {}
+        for file in files:
+            batches.setdefault(self._units.get(file, file), []).append(file)
+        return sorted(batches.values(), key=len, reverse=True)
 
     def options_for(self, file: Path) -> list[str]:
         return self._options.get(file) or self._guess(file)
@@ -35,6 +47,12 @@ class CompileCommands:
         )
         language = ["-xc"] if file.suffix == ".c" else ["-xc++", "-std=c++20"]
         return [*language, *definitions, f"-I{self._root}", *includes]
+
+
+def _sources_in(unit: Path) -> list[Path]:
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name).resolve() for name in INCLUDED_FILE.findall(unit.read_text())]
 
 
 def _parsing_options(command: list[str]) -> list[str]:

@@ -60,15 +60,17 @@ class CleanFiles:
 
 
 class Checker:
-    def __init__(self, program: str, build: Path, cache: Path) -> None:
+    def __init__(self, program: str, commands: CompileCommands, clean: CleanFiles) -> None:
         self._program = program
         self._version = subprocess.check_output([program, "--version"], text=True)
-        self._commands = CompileCommands(ROOT, build)
-        self._clean = CleanFiles(cache, build)
+        self._commands = commands
+        self._clean = clean
 
-    def check(self, file: Path) -> str:
-        """What clang-tidy has to say about the file: nothing, where it is clean."""
+    def check(self, batch: list[Path]) -> str:
+        """What clang-tidy has to say about the files, parsed as one: nothing, where all is clean."""
+        *others, file = batch
         command = [self._program, "--quiet", str(file), "--", *self._commands.options_for(file)]
+        command += [f"-include{other}" for other in others]
         # GCC's build reports compiler warnings; clang's differ, and fire on a header by itself.
         command.append("-w")
         identity = " ".join([self._version, *command])
@@ -114,13 +116,14 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    checker = Checker(arguments.clang_tidy, arguments.build, arguments.cache)
-    files = [file.resolve() for file in arguments.files]
+    commands = CompileCommands(ROOT, arguments.build)
+    checker = Checker(arguments.clang_tidy, commands, CleanFiles(arguments.cache, arguments.build))
+    batches = commands.in_batches([file.resolve() for file in arguments.files])
 
     # A finding in a header comes back from every source that includes it.
     printed: set[str] = set()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for output in pool.map(checker.check, files):
+        for output in pool.map(checker.check, batches):
             for finding in FINDING_START.split(output):
                 if finding and finding not in printed:
                     printed.add(finding)

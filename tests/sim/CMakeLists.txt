@@ -91,6 +91,10 @@ gpusim_add_stand_in(gpusim_nccl NAME nccl MAJOR 2 EXPORTS nccl/exports.map SOURC
 # Instrumented, this arithmetic would take far longer than the operations that it is part of.
 set_source_files_properties(nccl/reduce.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
+# These declare NVIDIA's functions without their parameters, and so must not meet its headers.
+set_source_files_properties(driver/unsupported.cpp runtime/unsupported.cpp nccl/unsupported.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_library(gpusim_cublas SHARED runtime/cublas.cpp)
 
 add_library(gpusim_loader SHARED loader/host_clock.cpp loader/host_name.cpp loader/loader.cpp)

@@ -25,12 +25,12 @@ constexpr std::size_t kBytesPerChannel = 1 << 10;
 constexpr std::uint8_t kWarps = 16;
 
 // NCCL has no name for uint8.
-constexpr std::array kTypeNames{"ncclInt8",    "Unknown",      "ncclInt32",      "ncclUint32",
+constexpr std::array kProfiledTypeNames{"ncclInt8",    "Unknown",      "ncclInt32",      "ncclUint32",
                                 "ncclInt64",   "ncclUint64",   "ncclFloat16",    "ncclFloat32",
                                 "ncclFloat64", "ncclBfloat16", "ncclFloat8e4m3", "ncclFloat8e5m2"};
 
 const char* plugin_name_of(DataType type) {
-  return kTypeNames.at(static_cast<std::size_t>(type));
+  return kProfiledTypeNames.at(static_cast<std::size_t>(type));
 }
 
 bool wants(const Task& task, int events) {
