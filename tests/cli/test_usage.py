@@ -9,7 +9,14 @@ from tests.cli.made_up import Job
 from tests.cli.program import nccltap, refusal, report_json
 from tests.support import tools
 
-SUBCOMMANDS = ["run", "report", "export", "diff", "watch"]
+# Each with the page that explains its flags.
+SUBCOMMANDS = {
+    **dict.fromkeys(["run", "report", "export", "diff", "watch"], "command-line"),
+    **dict.fromkeys(["pause", "resume"], "command-line"),
+    "correlate": "nsight",
+    "doctor": "doctor",
+    "path": "install",
+}
 
 
 def test_version() -> None:
@@ -20,11 +27,12 @@ def test_version() -> None:
 def test_help_has_an_example_and_the_manual_has_each_flag(subcommand: str) -> None:
     assert f"\n  {subcommand} " in nccltap("--help").stdout
     text = nccltap(subcommand, "--help").stdout
-    assert f"Example:\n  nccltap {subcommand} " in text
+    assert f"nccltap {subcommand}" in text.split("Example:")[1]
 
-    manual = (tools.ROOT / "docs/command-line.md").read_text()
+    manual = (tools.ROOT / f"docs/{SUBCOMMANDS[subcommand]}.md").read_text()
     flags = set(re.findall(r"--[a-z][a-z-]+", text.split("Example:")[0]))
-    assert len(flags) > 3
+    flags.remove("--help")
+    assert flags
     assert flags <= set(re.findall(r"--[a-z][a-z-]+", manual))
 
 

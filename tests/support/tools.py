@@ -109,6 +109,19 @@ def oldest_python() -> Path:
     return _cached("python-oldest", "python") / "bin/python"
 
 
+def hta_python() -> Path:
+    """A Python that has HolisticTraceAnalysis."""
+    return _cached("hta", "nsys") / "bin/python"
+
+
+def jq() -> Path:
+    return _program("jq", "test")
+
+
+def mpirun() -> Path:
+    return _program("mpirun.openmpi", "mpi")
+
+
 def chromium() -> Path:
     return _program("chromium", "browser")
 
@@ -126,6 +139,12 @@ def release_library() -> Path:
     """The library that scripts/build-release made, in $NCCLTAP_RELEASE_BUILD or ./build-release."""
     folder = _folder_from("NCCLTAP_RELEASE_BUILD", ROOT / "build-release")
     return _require(folder / "lib/libnccltap.so", "scripts/build-release")
+
+
+def wheel() -> Path:
+    folder = _require(release_library().parents[1] / "dist", "scripts/build-wheel")
+    (found,) = folder.glob("*.whl")
+    return found
 
 
 def release_compiler(language: Literal["gcc", "g++"] = "g++") -> Path:
