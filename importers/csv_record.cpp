@@ -83,10 +83,14 @@ bool CsvRecord::is_header() const {
 void CsvRecord::require_known_width() const {
   if (cells_.size() > layout_.width &&
       !std::ranges::all_of(cells_.subspan(layout_.width), is_blank)) {
-    reader_.refuse("the row has " + std::to_string(cells_.size()) + " cells and the header " +
-                   std::to_string(layout_.width) +
-                   ": a separator or a decimal comma may be outside quotes");
+    refuse_as_too_wide();
   }
+}
+
+void CsvRecord::refuse_as_too_wide() const {
+  reader_.refuse("the row has " + std::to_string(cells_.size()) + " cells and the header " +
+                 std::to_string(layout_.width) +
+                 ": a separator or a decimal comma may be outside quotes");
 }
 
 void CsvRecord::read_call(Row& row) const {
@@ -156,6 +160,9 @@ std::optional<Status> CsvRecord::known_status() const {
     refuse(Column::status, "is empty");
   }
   const std::optional<Status> status = parse_status(name);
+  if (!status && cells_.size() > layout_.width) {
+    refuse_as_too_wide();
+  }
   return status ? status : parse_status(folded(name));
 }
 
@@ -291,6 +298,10 @@ std::string_view CsvRecord::text(Column column) const {
 }
 
 void CsvRecord::refuse(Column column, std::string_view problem) const {
+  // The cells have moved, though the one that was pushed out is empty.
+  if (cells_.size() > layout_.width) {
+    refuse_as_too_wide();
+  }
   const std::string value = cell(column).empty() ? " " : " " + excerpt(cell(column)) + " ";
   reader_.refuse(std::string(name_of(column)) + value + std::string(problem));
 }

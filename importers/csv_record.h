@@ -72,6 +72,7 @@ class CsvRecord {
   }
   [[nodiscard]] bool is_header() const;
   void require_known_width() const;
+  [[noreturn]] void refuse_as_too_wide() const;
   void read_operation(Row& row) const;
   void read_arguments(Row& row) const;
   void read_times(Row& row) const;

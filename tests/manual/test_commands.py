@@ -28,7 +28,7 @@ NOT_RUN_HERE = re.compile(
 TRAINING = """
 processes count=8 {
   device number=rank
-  init
+  init id=first
   repeat times=210 {
     step
     kernel us=50

@@ -70,7 +70,11 @@ TEST_CASE("a journal that comes in pieces of any size gives each row once, and k
     CAPTURE(seed);
     const RandomJob job = make_random_job(seed, 150, Ending::killed);
     // Before the abort, which would change rows that were over.
-    const std::string bytes = job.journal.substr(0, job.journal.size() * 9 / 10);
+    std::string bytes = job.journal.substr(0, job.journal.size() * 9 / 10);
+    // Half a block is a loss to the reader, but only late to the follower.
+    while (!read_journal(bytes).process.damage.empty()) {
+      bytes.pop_back();
+    }
     const TempFolder folder;
     Follower follower(folder / "job.tap", 4);
     const std::size_t piece = 5 + (seed * 23);
@@ -85,6 +89,7 @@ TEST_CASE("a journal that comes in pieces of any size gives each row once, and k
     CHECK(kept.process.dropped == 0);
     for (const auto& [id, saved] : whole.rows) {
       const bool is_open = is_unfinished(saved.row.status);
+      CAPTURE(saved.describe());
       REQUIRE(follower.times_counted[id] == (is_open ? 0 : 1));
       if (is_open) {
         REQUIRE(kept.rows.at(id).describe() == saved.describe());

@@ -22,7 +22,7 @@ Ints result_of(Call call) {
 // `middle` is whatever the function takes between the type and the communicator.
 template <typename... Middle>
 Ints collective(const char* name, std::size_t count, Middle... middle) {
-  const std::string with_config = std::string(name) + "Config";
+  const std::string with_config = std::string(name).append("Config");
   Ints plain = result_of([&](const void* input, void* output, ncclComm_t comm) {
     call_by_name(name, input, output, count, ncclInt32, middle..., comm, cudaStream_t{});
   });
