@@ -116,8 +116,10 @@ std::optional<std::size_t> KernelLinks::call_around(const ThreadSpan& launch, co
     const std::int64_t outside_ns =
         std::abs(launch.start_ns - std::clamp(launch.start_ns, window.start_ns, window.end_ns));
     const bool has_a_kernel = taken_[log_.calls[call].first_launch];
-    if ((knows_thread && log_.calls[call].thread != launch.thread) ||
-        outside_ns > (has_a_kernel ? 0 : tolerance_ns)) {
+    // A non-blocking communicator launches after its call, and so may be nearer to the next.
+    const bool is_of_another = knows_thread ? log_.calls[call].thread != launch.thread
+                                            : window.start_ns > launch.start_ns;
+    if (is_of_another || outside_ns > (has_a_kernel ? 0 : tolerance_ns)) {
       continue;
     }
     const std::pair miss(outside_ns, std::abs(window.end_ns - launch.end_ns));

@@ -72,10 +72,13 @@ void note_lost_data(const Study& study, Result& result) {
 void note_timing(const Study& study, Result& result) {
   const Coverage& coverage = result.coverage;
   if (coverage.captured > 0 && coverage.replayed == 0) {
+    const char* const advice =
+        coverage.timing == name_of(Timing::kernel)
+            ? "Either they were never replayed, or NCCL does not report their kernels."
+            : "Run with NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, to see each replay.";
     note(result, NoteKind::graph_replays_unseen,
          "CUDA graphs captured " + count_text(coverage.captured, "call") +
-             ", and their replays were not seen: no figure or finding covers them. Run with "
-             "NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, to see each replay.");
+             ", and their replays were not seen: no figure or finding covers them. " + advice);
   }
   std::int64_t ended = 0;
   std::int64_t placed = 0;

@@ -76,7 +76,8 @@ Place Caller::place_here() const noexcept {
 void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
   entry.place = place_here();
   if (plugin_ != nullptr && comm != nullptr && comm->is_ready()) {
-    shielded([&] { plugin_->expect(entry, call, *comm); });
+    const bool is_grouped = groups_[comm->library->index].depth > 0;
+    shielded([&] { plugin_->expect(entry, call, *comm, is_grouped); });
   }
   if (tracer_.nvtx.are_heard()) {
     tracer_.nvtx.push(call.op, NvtxLabel::of_data(entry, comm));

@@ -28,15 +28,28 @@ bool goes_unreported(const DataCall& call, const CommState& comm) {
   return kind == Kind::rma || (kind == Kind::coll && (comm.size == 1 || call.count == 0));
 }
 
+int nccl_version_of(const CommState& comm) {
+  int version = 0;
+  if (comm.library->get_version != nullptr) {
+    comm.library->get_version(&version);
+  }
+  return version;
+}
+
 }  // namespace
 
-void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& comm) {
+void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& comm, bool is_grouped) {
   if (!is_loaded_ || goes_unreported(call, comm)) {
     return;
   }
   entry.plugin = static_cast<std::uint8_t>(times_kernels_ ? Stage::ended_timed : Stage::queued) + 1;
+  const int version = nccl_version_of(comm);
   const std::lock_guard lock(mutex_);
-  expected_.add(entry, key_of(call, comm), host_.now());
+  expected_.add(
+      {.entry = entry, .key = key_of(call, comm), .called_at = host_.now(), .nccl_version = version});
+  if (times_kernels_) {
+    trust_.note_call(entry.comm, call, is_grouped, version, last_run_ + 1);
+  }
 }
 
 void Plugin::keep_for_replays(std::int64_t id) {
@@ -74,16 +87,21 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
   task.key.rank = owner.rank;
   task.key.ranks = owner.ranks;
   ExpectedCall* call =
-      task.call_id ? expected_.find(*task.call_id) : expected_.match(task.key, task.count);
+      task.call_id ? expected_.find(*task.call_id) : expected_.match(task.key, task.count, owner.index);
   if (call == nullptr) {
     return 0;
+  }
+  if (!call->is_captured) {
+    owner.index = call->entry.comm;
   }
   if (call->tasks_seen++ == 0) {
     if (runs_.size() == kMostRuns) {
       runs_.erase(runs_.begin());
     }
     call->run = ++last_run_;
-    runs_[call->run] = {.call_id = call->entry.id,
+    runs_[call->run] = {.handle = call->run,
+                        .call_id = call->entry.id,
+                        .comm = call->entry.comm,
                         .row = call->is_captured ? std::nullopt : std::optional(call->entry.id),
                         .communicator = &owner,
                         .announced = host_.ticks(),
@@ -94,6 +112,11 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
   }
   const Handle handle = call->run;
   const auto found = runs_.find(handle);
+  // A transfer to itself is a copy, which has no channel events.
+  const bool is_to_itself = kind_of(task.key.op) == Kind::p2p && task.key.peer == owner.rank;
+  if (is_to_itself && times_kernels_) {
+    trust_.note_transfer_to_itself(call->entry.comm, call->nccl_version, handle);
+  }
   const bool is_first = call->tasks_seen == 1;
   const bool is_last = call->tasks_seen >= call->tasks;
   if (is_last) {
@@ -107,13 +130,12 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
   }
   Run& run = found->second;
   run.has_all_tasks = is_last;
-  // A transfer to itself is a copy, which has no channel events.
-  const bool is_to_itself = kind_of(task.key.op) == Kind::p2p && task.key.peer == owner.rank;
   run.channels += is_to_itself ? 0 : task.channels;
-  if (is_first) {
+  const bool is_left_to_events = run.row && !trust_.is_trusted(run.comm, handle);
+  if (is_first || is_left_to_events) {
     post(run, Stage::queued);
   }
-  if (is_last && (!times_kernels_ || (run.channels == 0 && is_to_itself))) {
+  if (is_last && (!times_kernels_ || is_left_to_events || (run.channels == 0 && is_to_itself))) {
     runs_.erase(found);
   }
   return times_kernels_ ? handle : 0;
@@ -129,7 +151,7 @@ Plugin::Run* Plugin::hear_from(Handle run, std::int64_t gpu_time, std::int64_t n
   return &found->second;
 }
 
-void Plugin::start_channel(Handle run_handle, std::int64_t gpu_time) {
+void Plugin::start_channel(Handle run_handle, int channel, std::int64_t gpu_time) {
   const std::int64_t now = host_.now();
   const std::lock_guard lock(mutex_);
   Run* const found = hear_from(run_handle, gpu_time, now);
@@ -138,12 +160,14 @@ void Plugin::start_channel(Handle run_handle, std::int64_t gpu_time) {
   }
   Run& run = *found;
   run.first_start = std::min(run.first_start, gpu_time);
-  if (++run.started == 1) {
+  const bool is_first = ++run.started == 1;
+  if (is_first && !run.row) {
+    run.row = add_replay_row(run);
+  }
+  trust_.note_start(run.comm, run_handle, run.replay, channel, gpu_time);
+  if (is_first) {
     run.communicator->fit.observe_kernel(gpu_time, run.not_before, now);
     run.communicator->latest_start = std::max(run.communicator->latest_start, gpu_time);
-    if (!run.row) {
-      run.row = add_replay_row(run);
-    }
     post(run, Stage::running_timed);
   }
 }
@@ -164,12 +188,12 @@ void Plugin::stop_channel(Handle run_handle, std::int64_t gpu_time) {
   }
 }
 
-std::optional<std::int64_t> Plugin::add_replay_row(const Run& run) {
+std::optional<std::int64_t> Plugin::add_replay_row(Run& run) {
   ExpectedCall* call = expected_.find(run.call_id);
   if (call == nullptr) {
     return std::nullopt;
   }
-  ++call->replays;
+  run.replay = ++call->replays;
   const ProgramMarks& marks = ProgramMarks::of_process();
   if (marks.is_paused()) {
     return std::nullopt;
@@ -197,12 +221,15 @@ void Plugin::post(const Run& run, Stage stage) {
   if (!run.row) {
     return;
   }
+  if (!trust_.is_trusted(run.comm, run.handle)) {
+    stage = Stage::abandoned;
+  }
   Notice notice{.id = *run.row,
                 .type = Notice::Type::kernel,
                 .stage = stage,
                 .algo = run.algo,
                 .proto = run.proto};
-  if (stage != Stage::queued) {
+  if (stage == Stage::running_timed || stage == Stage::ended_timed) {
     const Estimate start = run.communicator->fit.place(run.first_start);
     notice.time = start.time;
     notice.uncertainty = start.error;

@@ -16,6 +16,7 @@
 #include "collectors/ledger.h"
 #include "collectors/mailboxes.h"
 #include "collectors/plugin_matching.h"
+#include "collectors/plugin_trust.h"
 #include "collectors/row_ids.h"
 #include "collectors/threads.h"
 
@@ -51,7 +52,7 @@ class Plugin {
   [[nodiscard]] bool is_loaded() const { return is_loaded_; }
 
   // From our wrappers. `expect` notes in the entry what will follow.
-  void expect(CallEntry& entry, const DataCall& call, const CommState& comm);
+  void expect(CallEntry& entry, const DataCall& call, const CommState& comm, bool is_grouped);
   void keep_for_replays(std::int64_t id);
   void forget(std::int64_t id);
 
@@ -59,7 +60,7 @@ class Plugin {
   [[nodiscard]] Handle open_communicator(int rank, int ranks);
   void count_task(std::int64_t call_id);
   [[nodiscard]] Handle start_task(Handle communicator, Task task);
-  void start_channel(Handle run, std::int64_t gpu_time);
+  void start_channel(Handle run, int channel, std::int64_t gpu_time);
   void stop_channel(Handle run, std::int64_t gpu_time);
 
   // Ends the runs that had fewer channels than NCCL announced.
@@ -71,13 +72,18 @@ class Plugin {
   struct Communicator {
     int rank = 0;
     int ranks = 0;
+    // CommState::index, once an eager call has shown it.
+    std::uint32_t index = 0;
     GpuTimerFit fit;
     std::int64_t latest_start = 0;
   };
 
   // One execution of a call.
   struct Run {
+    Handle handle = 0;
     std::int64_t call_id = 0;
+    std::uint32_t comm = 0;
+    std::uint32_t replay = 0;
     // A replay gets its row when it starts: NCCL also reports a capture, which never does.
     std::optional<std::int64_t> row;
     Communicator* communicator = nullptr;
@@ -97,7 +103,7 @@ class Plugin {
     std::uint8_t proto = 0;
   };
 
-  [[nodiscard]] std::optional<std::int64_t> add_replay_row(const Run& run);
+  [[nodiscard]] std::optional<std::int64_t> add_replay_row(Run& run);
   [[nodiscard]] Run* hear_from(Handle run, std::int64_t gpu_time, std::int64_t now);
   void post(const Run& run, journal::Stage stage);
   template <typename Predicate>
@@ -114,6 +120,7 @@ class Plugin {
   std::mutex mutex_;
   std::deque<Communicator> communicators_;
   ExpectedCalls expected_;
+  PluginTrust trust_;
   std::map<Handle, Run> runs_;
   Handle last_run_ = 0;
 };

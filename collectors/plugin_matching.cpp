@@ -21,12 +21,12 @@ bool has_count(const CallEntry& entry, std::size_t count) {
 
 }  // namespace
 
-void ExpectedCalls::add(const CallEntry& entry, const TaskKey& key, std::int64_t now) {
+void ExpectedCalls::add(const ExpectedCall& call) {
   if (eager_.size() == kMostEager) {
     remove(eager_.begin()->first);
   }
-  eager_.emplace(entry.id, ExpectedCall{.entry = entry, .key = key, .called_at = now});
-  by_key_[key].eager.push_back(entry.id);
+  eager_.emplace(call.entry.id, call);
+  by_key_[call.key].eager.push_back(call.entry.id);
 }
 
 void ExpectedCalls::mark_captured(std::int64_t id) {
@@ -73,7 +73,7 @@ ExpectedCall* ExpectedCalls::find(std::int64_t id) {
   return nullptr;
 }
 
-ExpectedCall* ExpectedCalls::match(const TaskKey& key, std::size_t count) {
+ExpectedCall* ExpectedCalls::match(const TaskKey& key, std::size_t count, std::uint32_t comm) {
   const auto place = by_key_.find(key);
   if (place == by_key_.end()) {
     return nullptr;
@@ -84,17 +84,22 @@ ExpectedCall* ExpectedCalls::match(const TaskKey& key, std::size_t count) {
       return call;
     }
   }
-  ExpectedCall* replayed = next_replayed(candidates, count);
+  ExpectedCall* replayed = next_replayed(candidates, count, comm);
+  if (replayed == nullptr && comm != 0) {
+    // The eager call that showed the communicator may itself have been mistaken for another's.
+    replayed = next_replayed(candidates, count, 0);
+  }
   return replayed != nullptr || candidates.eager.empty() ? replayed
                                                          : find(candidates.eager.front());
 }
 
 // Graphs for different batch sizes share buffers, and differ in their counts.
-ExpectedCall* ExpectedCalls::next_replayed(Candidates& candidates, std::size_t count) {
+ExpectedCall* ExpectedCalls::next_replayed(Candidates& candidates, std::size_t count, std::uint32_t comm) {
   const std::size_t size = candidates.captured.size();
   for (std::size_t step = 0; step < size; ++step) {
     const std::size_t position = (candidates.next_captured + step) % size;
-    if (ExpectedCall* call = find(candidates.captured[position]); has_count(call->entry, count)) {
+    ExpectedCall* call = find(candidates.captured[position]);
+    if (has_count(call->entry, count) && (comm == 0 || call->entry.comm == comm)) {
       candidates.next_captured = position + 1;
       return call;
     }

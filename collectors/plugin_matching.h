@@ -27,6 +27,7 @@ struct ExpectedCall {
   CallEntry entry{};
   TaskKey key;
   std::int64_t called_at = 0;
+  int nccl_version = 0;
   bool is_captured = false;
   // AlltoAll, Gather and Scatter become several transfers.
   int tasks = 0;
@@ -40,12 +41,13 @@ struct ExpectedCall {
 // by function and buffers, in order (v4).
 class ExpectedCalls {
  public:
-  void add(const CallEntry& entry, const TaskKey& key, std::int64_t now);
+  void add(const ExpectedCall& call);
   void mark_captured(std::int64_t id);
   void remove(std::int64_t id);
 
   [[nodiscard]] ExpectedCall* find(std::int64_t id);
-  [[nodiscard]] ExpectedCall* match(const TaskKey& key, std::size_t count);
+  // `comm` is as in CallEntry, or 0 if unknown.
+  [[nodiscard]] ExpectedCall* match(const TaskKey& key, std::size_t count, std::uint32_t comm);
 
  private:
   struct Candidates {
@@ -55,7 +57,7 @@ class ExpectedCalls {
     std::size_t next_captured = 0;
   };
 
-  [[nodiscard]] ExpectedCall* next_replayed(Candidates& candidates, std::size_t count);
+  [[nodiscard]] ExpectedCall* next_replayed(Candidates& candidates, std::size_t count, std::uint32_t comm);
 
   std::map<std::int64_t, ExpectedCall> eager_;
   std::map<std::int64_t, ExpectedCall> captured_;

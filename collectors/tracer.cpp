@@ -255,7 +255,7 @@ Timing Tracer::choose_timing() {
   } else if (has_one_queue) {
     log::warn(
         "CUDA_DEVICE_MAX_CONNECTIONS=1: timed events would stop compute from overlapping "
-        "communication, so timing is by poll, to about 1 ms. NCCL_TAP_TIMING=kernel is exact.");
+        "communication, so timing is by poll, to about 1 ms. NCCL_TAP_TIMING=kernel is finer.");
   }
   return timing;
 }

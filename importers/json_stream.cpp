@@ -17,7 +17,8 @@ namespace {
 using Json = nlohmann::json;
 
 // Feeds the parser. PyTorch copies Python's function names into a trace unchecked, so inside
-// strings it replaces control characters, stray backslashes and broken UTF-8.
+// strings it replaces control characters, stray backslashes and broken UTF-8. Some builds leave
+// out the value of an empty description, which becomes 0.
 class RepairedText final : public std::streambuf {
  public:
   RepairedText(ByteStream& bytes, const std::filesystem::path& file) : bytes_(bytes), file_(file) {}
@@ -58,6 +59,8 @@ class RepairedText final : public std::streambuf {
         in_string_ = !in_string_;
       } else if (in_string_ && (byte == '\\' || byte < ' ' || byte >= 0x80)) {
         length = valid_length(std::string_view(chunk_).substr(at));
+      } else if (byte == ':' && !in_string_ && chunk_.compare(at, 3, ": ,") == 0) {
+        chunk_[at + 1] = '0';
       }
       if (length == 0) {
         chunk_[at] = '?';

@@ -44,6 +44,13 @@ struct OurRange {
   bool has_id = false;
 };
 
+// Correlation ids, domains and threads are all numbered within their process.
+using InProcess = std::pair<std::int64_t, std::int64_t>;
+
+InProcess domain_of(const SqliteRow& nvtx_event) {
+  return {nvtx_event.integer(2).value_or(0) >> kIdBits, nvtx_event.integer(3).value_or(0)};
+}
+
 class ExportReader {
  public:
   explicit ExportReader(const std::filesystem::path& file) : file_(file), database_(file) {
@@ -173,9 +180,20 @@ class ExportReader {
 
   void read_domains() {
     read_strings(kNvtx, database_.column_or_null(kNvtx, "textId"));
+    std::set<InProcess> named;
     database_.for_each_row(nvtx_query("", {kDomainName}), [&](const SqliteRow& row) {
+      named.insert(domain_of(row));
       if (nvtx_name(row) == "nccltap") {
-        our_domains_.emplace(row.integer(2).value_or(0) >> kIdBits, row.integer(3).value_or(0));
+        our_domains_.insert(domain_of(row));
+      }
+    });
+    // An export of a time window lacks the names. Only we mark a call with its row's number.
+    const std::string number = ", " + database_.column_or_null(kNvtx, "uint64Value");
+    database_.for_each_row(nvtx_query(number, {kMark}), [&](const SqliteRow& row) {
+      const InProcess domain = domain_of(row);
+      if (domain.second != 0 && !named.contains(domain) && row.integer(6) &&
+          parse_op(nvtx_name(row))) {
+        our_domains_.insert(domain);
       }
     });
   }
@@ -191,7 +209,7 @@ class ExportReader {
     database_.for_each_row(query, [&](const SqliteRow& row) {
       const Event event = event_of(row);
       const bool is_mark = row.integer(6) == kMark;
-      if (our_domains_.contains({event.process, row.integer(3).value_or(0)})) {
+      if (our_domains_.contains(domain_of(row))) {
         take_ours(event, is_mark, row);
       } else if (!is_mark) {
         builders_[event.process].add_annotation(nvtx_name(row), event.span);
@@ -230,9 +248,6 @@ class ExportReader {
       }
     }
   }
-
-  // Correlation ids, domains and threads are all numbered within their process.
-  using InProcess = std::pair<std::int64_t, std::int64_t>;
 
   std::filesystem::path file_;
   SqliteFile database_;

@@ -128,7 +128,7 @@ void ProfileBuilder::add_annotation(std::string_view name, const ThreadSpan& spa
 
 void ProfileBuilder::add_collective(std::string_view pytorchs_name, const ThreadSpan& span) {
   if (pytorchs_name != "wait") {
-    calls_.push_back({span, op_named_by_pytorch(pytorchs_name)});
+    collectives_.push_back({span, op_named_by_pytorch(pytorchs_name)});
   }
 }
 
@@ -153,6 +153,10 @@ void ProfileBuilder::place(PendingKernel& pending) {
   if (Call* call = find_enclosing(calls_, span.thread, span.start_ns)) {
     call->has_launched = true;
     pending.call = call;
+  }
+  const Call* collective = find_enclosing(collectives_, span.thread, span.start_ns);
+  if (collective != nullptr && kernel.op.empty()) {
+    kernel.op = collective->op;
   }
   const ProfiledRange* range = find_enclosing(profile_.ranges, span.thread, span.start_ns);
   if (range != nullptr && launches_kernels(range->op)) {
@@ -184,6 +188,7 @@ void ProfileBuilder::name_groups() {
 
 Profile ProfileBuilder::finish(std::int64_t base_ns) && {
   std::ranges::stable_sort(calls_, {}, kPlace);
+  std::ranges::stable_sort(collectives_, {}, kPlace);
   std::ranges::stable_sort(steps_, {}, kPlace);
   std::ranges::stable_sort(profile_.ranges, {}, kPlace);
   for (PendingKernel& pending : kernels_) {

@@ -64,6 +64,8 @@ class ProfileBuilder {
   std::vector<PendingKernel> kernels_;
   std::unordered_map<std::int64_t, Launch> launches_;
   std::vector<Call> calls_;
+  // PyTorch's, each of which may be many of NCCL's calls.
+  std::vector<Call> collectives_;
   std::vector<Step> steps_;
 };
 

@@ -174,7 +174,8 @@ void apply_portion(Row& row, const Portion& portion) {
 
 // The plugin watched its start. But where the events saw an end and it saw none, they are right.
 bool kernel_knows_better(const OpenCall& call, const Bracket& kernel, Status status) {
-  if (call.kernel_awaited != Stage::ended_timed || status == Status::error) {
+  if (call.kernel_awaited != Stage::ended_timed || status == Status::error ||
+      kernel.stage == Stage::abandoned) {
     return false;
   }
   const bool launch_is_open = is_unfinished(status) && status != Status::calling;

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -33,19 +35,24 @@ bool sets_variable(const fs::path& file) {
   return text.find('\n' + std::string(kVariable) + '=') != std::string::npos;
 }
 
-// NCCL reads these into the environment at its first init, which comes after this.
-std::vector<fs::path> configuration_files() {
-  std::vector<fs::path> files{"/etc/nccl.conf"};
+// Not getpwuid, which may open a socket and wait for a directory server.
+fs::path home_folder() {
+  const std::unique_ptr<FILE, int (*)(FILE*)> users(std::fopen("/etc/passwd", "re"), std::fclose);
   passwd user{};
   passwd* found = nullptr;
   std::vector<char> texts(16 * 1024);
-  if (const std::string_view named = variable("NCCL_CONF_FILE"); !named.empty()) {
-    files.emplace_back(named);
-  } else if (getpwuid_r(getuid(), &user, texts.data(), texts.size(), &found) == 0 &&
-             found != nullptr) {
-    files.push_back(fs::path(user.pw_dir) / ".nccl.conf");
+  while (users && fgetpwent_r(users.get(), &user, texts.data(), texts.size(), &found) == 0) {
+    if (user.pw_uid == getuid()) {
+      return user.pw_dir;
+    }
   }
-  return files;
+  return variable("HOME");
+}
+
+// NCCL reads these into the environment at its first init, which comes after this.
+std::vector<fs::path> configuration_files() {
+  const std::string_view named = variable("NCCL_CONF_FILE");
+  return {"/etc/nccl.conf", named.empty() ? home_folder() / ".nccl.conf" : fs::path(named)};
 }
 
 bool is_same_file(const fs::path& one, const fs::path& other) {

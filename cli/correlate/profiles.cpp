@@ -1,6 +1,7 @@
 #include "cli/correlate/profiles.h"
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <system_error>
@@ -82,16 +83,26 @@ void read_files(std::vector<ProfileFile>& files, bool keep_compute_kernels) {
       }
     });
   });
-  std::set<fs::path> exported;
-  for (const ProfileFile& file : files) {
+  std::map<fs::path, ProfileFile*> exports;
+  for (ProfileFile& file : files) {
     if (file.format == ProfileFormat::nsight_export && !file.processes.empty()) {
-      exported.insert(fs::path(file.path).replace_extension());
+      exports.emplace(fs::path(file.path).replace_extension(), &file);
     }
   }
   for (ProfileFile& file : files) {
-    if (file.format == ProfileFormat::nsight_report &&
-        !exported.contains(fs::path(file.path).replace_extension())) {
-      attempt(file, [&] { take(read_through_nsys(file.path), keep_compute_kernels, file); });
+    if (file.format != ProfileFormat::nsight_report) {
+      continue;
+    }
+    const auto beside = exports.find(fs::path(file.path).replace_extension());
+    ProfileFile* const exported = beside != exports.end() ? beside->second : nullptr;
+    if (exported != nullptr &&
+        fs::last_write_time(exported->path) >= fs::last_write_time(file.path)) {
+      continue;
+    }
+    attempt(file, [&] { take(read_through_nsys(file.path), keep_compute_kernels, file); });
+    // It is of an earlier profile under the same name.
+    if (exported != nullptr && !file.processes.empty()) {
+      exported->processes.clear();
     }
   }
 }

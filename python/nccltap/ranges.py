@@ -43,6 +43,13 @@ def _find_api() -> _Api | None:
 _api = _find_api()
 
 
+def _live_api() -> _Api | None:
+    """None also while torch.compile traces the caller, which cannot follow a call into C."""
+    compiler = sys.modules.get("torch.compiler")
+    is_compiling = getattr(compiler, "is_compiling", None)
+    return None if is_compiling is not None and is_compiling() else _api
+
+
 def _encode(text: object) -> bytes:
     return str(text).encode(errors="replace")
 
@@ -67,17 +74,18 @@ class range:
             valid = ", ".join(filter(None, _CATEGORIES))
             raise ValueError(f"{category!r} is no category: use {valid}")
         # Showing a tensor waits for the GPU, which an untraced job should not pay for.
-        if _api is not None:
+        self._arguments: tuple[bytes, int, bytes] | None = None
+        if _live_api() is not None:
             text = _describe(metadata, more)
             self._arguments = (_encode(name), _CATEGORIES.index(category), _encode(text))
 
     def __enter__(self) -> None:
-        if _api is not None:
-            _api.range_push(*self._arguments)
+        if self._arguments is not None and (api := _live_api()) is not None:
+            api.range_push(*self._arguments)
 
     def __exit__(self, *_exception: object) -> None:
-        if _api is not None:
-            _api.range_pop()
+        if self._arguments is not None and (api := _live_api()) is not None:
+            api.range_pop()
 
     def __call__(self, function: _Function) -> _Function:
         yields = (
@@ -92,6 +100,8 @@ class range:
 
         @functools.wraps(function)
         def in_range(*arguments: object, **keywords: object) -> object:
+            if _live_api() is None:
+                return function(*arguments, **keywords)
             with self:
                 return function(*arguments, **keywords)
 
@@ -114,32 +124,32 @@ class step:
     def __init__(self, number: int | None = None) -> None:
         if number is not None and not 0 <= operator.index(number) <= _LAST_STEP:
             raise ValueError(f"a step's number is from 0 to {_LAST_STEP}, not {number}")
-        if _api is not None:
-            _api.step_begin(_UNKNOWN if number is None else operator.index(number))
+        if (api := _live_api()) is not None:
+            api.step_begin(_UNKNOWN if number is None else operator.index(number))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_exception: object) -> None:
-        if _api is not None:
-            _api.step_end()
+        if (api := _live_api()) is not None:
+            api.step_end()
 
 
 def pause() -> None:
     """Until `resume`, this process's calls are numbered but not recorded."""
-    if _api is not None:
-        _api.set_paused(1)
+    if (api := _live_api()) is not None:
+        api.set_paused(1)
 
 
 def resume() -> None:
-    if _api is not None:
-        _api.set_paused(0)
+    if (api := _live_api()) is not None:
+        api.set_paused(0)
 
 
 def flush() -> None:
     """Waits, for at most two seconds, until the journal holds all that has happened."""
-    if _api is not None:
-        _api.flush()
+    if (api := _live_api()) is not None:
+        api.flush()
 
 
 def memory_snapshot(
@@ -150,7 +160,7 @@ def memory_snapshot(
     device: int | None = None,
 ) -> None:
     """Records bytes of GPU memory. Without any, those of PyTorch's allocator, if it is in use."""
-    if _api is None:
+    if (api := _live_api()) is None:
         return
     values = (allocated, reserved, peak)
     # Never imports PyTorch, nor starts CUDA.
@@ -166,4 +176,4 @@ def memory_snapshot(
             )
     if values != (None, None, None):
         numbers = (_UNKNOWN if value is None else int(value) for value in (device, *values))
-        _api.memory_snapshot(*numbers)
+        api.memory_snapshot(*numbers)

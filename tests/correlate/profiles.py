@@ -48,6 +48,7 @@ class Profile:
     pid: int
     offset_ns: int = 0
     kernels: list = field(default_factory=list)
+    launching_thread: int | None = None
 
     @property
     def of_nccl(self):
@@ -80,7 +81,8 @@ class Profile:
             kernels.append((*span, self.rank % 2, kernel.stream, number, self.pid << 24, name))
             if kernel.launch_ns:
                 start = kernel.launch_ns - self.origin_ns
-                launches.append((start, start + 4 * US, self._global_tid, number, 2))
+                thread = self.pid << 24 | (self.launching_thread or self.pid)
+                launches.append((start, start + 4 * US, thread, number, 2))
         return {
             "StringIds": list(enumerate(_STRINGS)),
             "TARGET_INFO_SESSION_START_TIME": [(self.origin_ns + self.offset_ns,)],

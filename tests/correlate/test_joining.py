@@ -1,5 +1,10 @@
 """Each kernel finds its own operation, or none, and never another."""
 
+import os
+import sqlite3
+from contextlib import closing
+from itertools import pairwise
+
 import pytest
 
 from tests.cli.made_up import MS, SECOND, US, Job, read_csv
@@ -62,6 +67,47 @@ def test_by_time_whatever_the_profilers_clock_says(run, tmp_path, tool, offset_n
     check_joined(result, profile)
     assert result["matched_by"]["time"] == 20
     assert result["profiles"][0]["profile_offset_ns"] == pytest.approx(-offset_ns, abs=5 * US)
+
+
+def test_an_export_of_a_time_window_has_no_name_for_our_domain(run, tmp_path):
+    profile = profile_of(JOB, 1, STEPS)
+    file = profile.write_nsight(tmp_path / "a.sqlite")
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("delete from NVTX_EVENTS where eventType = 75")
+    assert correlate(run, "--with", file)["matched_by"]["payload"] == 20
+
+
+def test_a_launch_on_nccls_own_thread_belongs_to_the_call_before_it(run, tmp_path):
+    profile = profile_of(JOB, JOB.straggler, STEPS)
+    profile.launching_thread = 4242
+    for kernel, following in pairwise(profile.of_nccl):
+        kernel.launch_ns = kernel.row["launch_return_ns"] + US
+        if kernel.row["seq"] % 2 == 0:
+            kernel.launch_ns = following.row["host_start_ns"] - 5 * US
+    check_joined(correlate(run, "--with", profile.write_nsight(tmp_path / "a.sqlite")), profile)
+
+
+def test_a_description_without_a_value(run, tmp_path):
+    profile = profile_of(JOB, 1, STEPS)
+    file = profile.write_kineto(tmp_path / "a.json")
+    file.write_text(file.read_text().replace('"device"', '"Process Group Description": , "device"'))
+    check_joined(correlate(run, "--with", file), profile)
+
+
+def test_an_export_stands_for_its_report_only_if_it_is_as_new(tmp_path):
+    folder = tmp_path / "profiles"
+    export = profile_of(JOB, 0, STEPS).write_nsight(folder / "a.sqlite")
+    newer = profile_of(JOB, 0, range(3)).write_nsight(tmp_path / "newer.sqlite")
+    report = folder / "a.nsys-rep"
+    report.write_text("NVIDIA Tegra Profiler Report 2026@1")
+    nsys = tmp_path / "nsys"
+    nsys.write_text(f'#!/bin/bash\n/bin/cp {newer} "${{@: -2:1}}"\n')
+    nsys.chmod(0o755)
+
+    for older, kernels in ((report, 20), (export, 6)):
+        os.utime(older, (kernels, kernels))
+        done = nccltap("correlate", "--json", "--with", folder, env={"PATH": str(tmp_path)})
+        assert strict_json(done.stdout)["nccl_kernels"] == kernels
 
 
 def test_kernels_that_were_launched_before_the_profile_began(run, tmp_path):

@@ -23,6 +23,7 @@ def test_nsight_export_of_two_processes():
     assert (result["nccl_kernels"], result["nccl_kernel_ns"]) == (66, 25_401_752)
     assert (result["matched"], result["kernels_in_a_range"], result["unmatched"]) == (64, 64, 2)
     assert len(result["profiles"]) == 2
+    assert Counter(line["op"] for line in result["operations"]) == {"AlltoAll": 64, None: 2}
 
 
 def test_eight_ranks_tell_who_came_last():
@@ -60,9 +61,9 @@ def test_exposure_agrees_with_holistic_trace_analysis(name, tmp_path):
         for file in (tools.shared_data() / "kineto").glob(name):
             (tmp_path / file.stem).write_bytes(gzip.decompress(file.read_bytes()))
     command = [tools.hta_python(), Path(__file__).with_name("hta_overlap.py"), tmp_path]
-    theirs = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    printed = subprocess.check_output(command, text=True, env={"HTA_DISABLE_NS_ROUNDING": "1"})
+    theirs = json.loads(printed.splitlines()[-1])
 
     profiles = correlate(tmp_path)["profiles"]
     ours = [100 * it["hidden_ns"] / (it["hidden_ns"] + it["exposed_ns"]) for it in profiles]
-    # It rounds each kernel to whole microseconds.
-    assert ours == pytest.approx(theirs, abs=0.3)
+    assert ours == pytest.approx(theirs, abs=0.01)

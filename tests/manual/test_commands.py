@@ -26,18 +26,16 @@ NOT_RUN_HERE = re.compile(
     r"\b(srun|scancel|ray|vllm|deepspeed|pip|git|cd)\b|scripts/(demo|test|gpu-check)|tests/sim/run"
 )
 TRAINING = """
-processes count=8 {
-  device number=rank
-  init id=first
-  repeat times=210 {
-    step
-    kernel us=50
-    AllReduce count=100000
-    step_end
-  }
-  sync
-  destroy
+device number=RANK
+init id=first size=8 rank=RANK
+repeat times=210 {
+  step
+  kernel us=50
+  AllReduce count=100000
+  step_end
 }
+sync
+destroy
 """
 
 pytestmark = pytest.mark.slow
@@ -56,12 +54,14 @@ class Desk:
         self.folder = folder
         self.programs = folder / "bin"
         self.programs.mkdir()
-        (folder / "training").write_text(TRAINING)
+        for rank in range(8):
+            (folder / f"rank{rank}").write_text(TRAINING.replace("RANK", str(rank)))
         (folder / "scripts").symlink_to(tools.ROOT / "scripts")
         build = tools.build_dir()
         simulated = f"{sys.executable} {tools.ROOT}/tests/sim/run --build {build}"
         self.add("nccltap", f'exec {sys.executable} -m nccltap "$@"')
-        self.add("torchrun", f"exec {simulated} --gpus 8 -- {build}/bin/puppet {folder}/training")
+        workers = f"xargs -P 8 -I % env RANK=% WORLD_SIZE=8 {build}/bin/puppet rank%"
+        self.add("torchrun", f"seq 0 7 | {simulated} --gpus 8 -- {workers}")
         self.add("job", f"exec {simulated} -- {build}/bin/nccl-example")
         self.add("flamegraph.pl", "exec grep AllReduce")
         (folder / "job").symlink_to(self.programs / "job")
@@ -132,7 +132,8 @@ def desk(tmp_path, tmp_path_factory):
     ],
 )
 def test_a_page_of_plain_commands(desk, page, printed):
-    assert printed in desk.follow(page, {"--linger forever": "--once"})
+    # The job is over, and the watch would wait for the next one.
+    assert printed in desk.follow(page, {"nccltap watch": "nccltap watch --once"})
 
 
 def test_the_reports_page(desk):
@@ -147,7 +148,7 @@ def test_launching(desk):
     desk.add("mpirun", f'exec {tools.mpirun()} --allow-run-as-root --oversubscribe "$@"')
     shutil.rmtree(desk.folder / "traces")
     desk.follow("docs/launching.md", offline=True)
-    assert len(list(desk.folder.glob("traces/*/*.tap"))) == 8 + 2
+    assert len(list(desk.folder.glob("traces/*/*.tap"))) == 8 + 2 * 4
 
 
 def test_integrations(desk):

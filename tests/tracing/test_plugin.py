@@ -77,6 +77,90 @@ def test_each_replay_is_a_row(tmp_path, version):
     job.check_no_harm()
 
 
+TO_ITSELF = "group {\nSend peer=0 buffers=a\nRecv peer=0 buffers=b\n}"
+TWO_ROOTS = "group {\nBroadcast root=0\nBroadcast root=1\n}"
+
+
+@pytest.mark.parametrize(
+    ("version", "trigger", "env", "loses_count"),
+    [
+        (22707, TO_ITSELF, {}, True),
+        (23007, "AlltoAll", {}, True),
+        (23207, TO_ITSELF, {}, False),
+        (23007, "Broadcast", {}, False),
+        (23007, TWO_ROOTS, {}, True),
+        (23203, "Broadcast", {}, True),
+        (23203, "Broadcast", {"NCCL_ALLGATHERV_ENABLE": 0}, False),
+    ],
+)
+def test_no_row_gets_another_operations_time(tmp_path, version, trigger, env, loses_count):
+    job = Puppet(tmp_path, settings=KERNEL, nccl_version=version, env=env).play(f"""
+        init size=2
+        init comm=other size=2
+        AllReduce count=20000000
+        {trigger}
+        repeat times=3 {{
+          AllReduce count=10
+          AllReduce count=40000000
+        }}
+        AllReduce comm=other
+        sync
+    """)
+    before, *later, other = [pair for pair in job.paired() if pair[0].op == "AllReduce"]
+    check_times([before, other])
+    assert len(job.warnings) == loses_count
+    if loses_count:
+        assert [(row.status, row.gpu_dur_ns) for row, _ in later] == [("ok", None)] * 6
+    else:
+        check_times(later)
+
+
+@pytest.mark.parametrize("version", [22707, 23007, 23207])
+def test_replays_after_an_eager_call(tmp_path, version):
+    job = Puppet(tmp_path, settings=KERNEL, nccl_version=version).play("""
+        stream name=s
+        init size=2
+        begin_capture stream=s
+        AllReduce stream=s count=40000000
+        end_capture stream=s graph=g
+        replay graph=g stream=s
+        sync
+        Reduce stream=s
+        sync
+        repeat times=3 {
+          replay graph=g stream=s
+          sync
+        }
+    """)
+    rows = [row for row in job.calls if row.replay]
+    first, *later = zip(rows, [op for op in job.log.ops if op.replay], strict=True)
+    check_times([first])
+    if version < 23100:
+        assert [(row.status, row.gpu_dur_ns) for row, _ in later] == [("issued", None)] * 3
+        assert "wrong times" in job.warnings[0]
+    else:
+        check_times(later)
+
+
+def test_a_hang_shows_where_nccl_has_lost_count(tmp_path):
+    job = Puppet(tmp_path, settings=KERNEL, nccl_version=22809)
+    script = "init size=2\nAlltoAll\nsync\nset name=HANG value=on\nAllReduce\npause"
+    with job.playing(script):
+        job.await_statuses(["ok", "queued"])
+
+
+def test_v4_gives_a_replay_to_its_own_communicator(tmp_path):
+    def capture(name):
+        call = f"AllReduce comm={name} stream=s"
+        begin = f"init comm={name} size=2\n{call}\nsync\nbegin_capture stream=s"
+        return f"{begin}\n{call}\nend_capture stream=s graph={name}\n"
+
+    replays = "repeat times=4 {\nreplay graph=b stream=s\nsync\n}"
+    job = Puppet(tmp_path, settings=KERNEL, nccl_version=22707)
+    job.play(f"stream name=s\n{capture('a')}{capture('b')}{replays}")
+    assert [row.comm for row in job.calls if row.replay] == [job.setups[1].comm] * 4
+
+
 def test_an_operation_made_of_transfers_is_one_row(tmp_path):
     job = Puppet(tmp_path, settings=KERNEL).play("init size=4\nAlltoAll count=100000\nGather\nsync")
     for row, true in job.paired():

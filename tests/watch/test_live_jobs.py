@@ -73,7 +73,7 @@ def test_check_ends_with_the_verdict_of_the_report(tmp_path, lines, cause):
     with watching(job.out, "--check", *STALL, scratch=tmp_path) as watch, job.running():
         assert watch.status() == 1
         assert watch.metrics.blame == reported_blame(job) == {3: cause}
-    assert "Hang. The job hangs in AllReduce #5" in watch.said
+    assert f"Hang. The job hangs in AllReduce #{2 * MESH.steps} " in watch.said
 
 
 def test_a_hang_that_ends_is_taken_back(tmp_path):
@@ -200,7 +200,7 @@ def test_a_job_that_goes_on_after_an_abort_hangs_no_more(tmp_path):
 
 
 def test_only_what_is_new_is_read_while_segments_come_and_go(tmp_path):
-    rounds, calls = 8, 12_000
+    rounds, calls = 16, 12_000
     script = f"init size=2\nrepeat times={rounds} {{\nAllReduce times={calls}\nsync\npause\n}}\n"
     job = Puppet(tmp_path, settings={"max_mb": 1, "export": "none"})
     sizes = {}

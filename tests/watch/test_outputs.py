@@ -27,9 +27,9 @@ def promtool(*words, **options):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def write_job(folder, ranks):
+def write_job(folder, ranks, calls=200):
     """Returns its slow rank."""
-    write = [tools.build_dir() / "bin/write-job", folder, str(ranks), "200"]
+    write = [tools.build_dir() / "bin/write-job", folder, str(ranks), str(calls)]
     return subprocess.run(write, check=True, capture_output=True, text=True).stdout.strip()
 
 
@@ -105,7 +105,8 @@ def test_series_and_open_files_do_not_grow_with_the_ranks(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
 
     write_job(tmp_path / "small", 64)
-    slow_rank = write_job(tmp_path / "large", 512)
+    # Long enough for the uneven first step to have left the newest calls.
+    slow_rank = write_job(tmp_path / "large", 512, calls=1200)
     small, large = once(tmp_path / "small"), once(tmp_path / "large", preexec_fn=few_files)
     assert large.sum("ranks") == large.sum("ranks", state="exited") == 512
     assert len(large.samples) < len(small.samples) + 25 < 120

@@ -116,6 +116,14 @@ def marked():
         dist.all_reduce(blank())
         ddp()
         nccltap.memory_snapshot()
+
+    @nccltap.range("decorated")
+    def double(value):
+        with nccltap.range("inner"):
+            return 2 * value
+
+    compiled = torch.compile(lambda value: double(value) + 1, backend="eager", fullgraph=True)
+    assert compiled(torch.ones(())) == 3
     results.append([torch.cuda.memory_reserved(), torch.cuda.max_memory_allocated()])
 
 

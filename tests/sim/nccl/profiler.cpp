@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <set>
 #include <tuple>
 
 #include "core/capture.h"
@@ -102,20 +103,27 @@ const char* name_of(const Transfer& transfer) {
   return transfer.sends ? "Send" : "Recv";
 }
 
-// Through 2.30, the kernels for symmetric windows do not record their times.
-bool reports_channels(const Task& task, const Communicator& comm) {
+// From 2.29 a Broadcast waits in a queue of its own, which before 2.32.7 does not keep the mask.
+bool loses_its_mask(const Task& task) {
+  const char* has_queue = std::getenv("NCCL_ALLGATHERV_ENABLE");
+  return task.function == Function::broadcast && reports_at_least(29) &&
+         settings().nccl_version < 23207 && (!has_queue || std::string_view(has_queue) != "0");
+}
+
+// The kernels for symmetric windows record their times from 2.31, and even then not in graphs.
+bool reports_channels(const Task& task, const Communicator& comm, bool is_captured) {
   const bool has_symmetric_kernel =
       task.function >= Function::all_gather && task.function <= Function::all_reduce;
   const bool is_symmetric = has_symmetric_kernel && comm.in_symmetric_window(task.input) &&
                             comm.in_symmetric_window(task.output);
-  return wants(task, kKernelChannel) && (!is_symmetric || reports_at_least(31));
+  return wants(task, kKernelChannel) && (!is_symmetric || (reports_at_least(31) && !is_captured));
 }
 
 // Within a node, only channel events give the proxy work. A copy to self never does.
-bool has_proxy_work(const Plan& plan) {
+bool has_proxy_work(const Plan& plan, bool is_captured) {
   return std::ranges::any_of(plan.tasks, [&](const Task& task) {
     const bool to_self = task.is_transfer() && task.root == plan.comm->rank;
-    return reports_channels(task, *plan.comm) && !to_self;
+    return reports_channels(task, *plan.comm, is_captured) && !to_self;
   });
 }
 
@@ -166,8 +174,7 @@ void Profiler::report_call(Task& task, const Communicator& comm, GroupEvent& gro
     plugin_->stop(transfer.p2p_api);
   }
 
-  // In 2.29 and 2.30, a Broadcast waits in a queue of its own, which does not keep the mask.
-  if (task.function == Function::broadcast && reports_at_least(29) && !reports_at_least(31))
+  if (loses_its_mask(task))
     profiled = {};
 }
 
@@ -178,6 +185,7 @@ void Profiler::launch(Stream& stream, const PlanPtr& plan) {
     descriptor.launch_stream = plan->tasks.back().stream;
     event = plugin_->start(descriptor);
   }
+  last_launch_was_captured_ = stream.capture != nullptr;
   const bool uses_callback = needs_host_callback(*plan, stream);
   LaunchPtr launch;
   if (uses_callback)
@@ -188,7 +196,7 @@ void Profiler::launch(Stream& stream, const PlanPtr& plan) {
     launch = enqueue_plan(stream, plan, 0);
   plugin_->stop(event);
   if (!uses_callback)
-    report_operations(*plan, launch);
+    report_operations(*plan, launch, last_launch_was_captured_);
 }
 
 bool Profiler::finish() {
@@ -202,18 +210,19 @@ bool Profiler::needs_host_callback(const Plan& plan, const Stream& stream) const
   const char* launch_blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
   const bool launches_block =
       launch_blocking != nullptr && std::string_view(launch_blocking) == "1";
-  return has_proxy_work(plan) &&
+  return has_proxy_work(plan, stream.capture != nullptr) &&
          (stream.capture || launches_block || !has_passed(host_stream_->tail()));
 }
 
 // The callback waits only for the graph's start and for earlier callbacks, not for earlier kernels.
 void Profiler::submit_after_host_callback(Stream& stream, const PlanPtr& plan) {
-  submit(stream, NodeKind::host_then_work, [plan](Stream& lane, Replay& replay) {
+  const bool is_captured = stream.capture != nullptr;
+  submit(stream, NodeKind::host_then_work, [plan, is_captured](Stream& lane, Replay& replay) {
     Communicator& comm = *plan->comm;
     const LaunchPtr launch = begin_launch(plan, replay.number);
-    Command callback = host_function([launch] {
+    Command callback = host_function([launch, is_captured] {
       const Locked locked;
-      launch->plan->comm->profiler->report_operations(*launch->plan, launch);
+      launch->plan->comm->profiler->report_operations(*launch->plan, launch, is_captured);
     });
     callback.after.push_back(replay.start);
     const MarkPtr reported = comm.profiler->host_stream_->push(std::move(callback));
@@ -241,11 +250,23 @@ EventDescriptor Profiler::describe_collective(const Task& task, void* group, boo
   return descriptor;
 }
 
-void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch) {
+// Through 2.30 the host counts them, unless several roots' become one piece of work.
+void Profiler::count_unreported_broadcasts(const Plan& plan) {
+  std::set<int> roots;
+  for (const Task& task : plan.tasks) {
+    if (loses_its_mask(task))
+      roots.insert(task.root);
+  }
+  if (roots.size() >= (reports_at_least(31) ? 1 : 2))
+    counter_.count_on_gpu({});
+}
+
+void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch, bool is_captured) {
   struct Started {
     void* event;
     std::size_t task;
     bool has_channels;
+    bool sends_to_itself = false;
   };
   const Communicator& comm = *plan.comm;
   void* group = first_wanting(plan, kBringsGroup) ? plugin_->start({.type = kGroup}) : nullptr;
@@ -260,7 +281,7 @@ void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch) {
     EventDescriptor descriptor = describe_collective(task, group, launch != nullptr);
     descriptor.rank = comm.rank;
     if (wants(task, kBringsColl))
-      started.push_back({plugin_->start(descriptor), index, reports_channels(task, comm)});
+      started.push_back({plugin_->start(descriptor), index, reports_channels(task, comm, is_captured)});
   }
   for (const auto& [order, index, transfer] : schedule_transfers(plan)) {
     const Task& task = plan.tasks[index];
@@ -274,13 +295,24 @@ void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch) {
                       group};
     const bool has_channels = wants(task, kKernelChannel) && transfer->peer != comm.rank;
     if (wants(task, kBringsP2p))
-      started.push_back({plugin_->start(descriptor), index, has_channels});
+      started.push_back({plugin_->start(descriptor), index, has_channels, transfer->sends && transfer->peer == comm.rank});
   }
 
+  // Through 2.30 the host counts neither copies to self, nor replays after an eager launch.
+  const bool counts_all = reports_at_least(31);
+  const bool counts_these = counts_all || !is_captured || last_launch_was_captured_;
+  if (launch)
+    count_unreported_broadcasts(plan);
   // The proxy may report a channel before its operation's event has been stopped.
-  for (const auto& [event, index, has_channels] : started) {
-    if (launch && has_channels)
-      proxy_.watch(launch, launch->steps[index], event, channels_for(plan.tasks[index]));
+  for (const auto& [event, index, has_channels, sends_to_itself] : started) {
+    if (launch && (has_channels || (sends_to_itself && !counts_all)))
+      counter_.count_on_gpu({launch, &launch->steps[index]});
+    if (!launch || !has_channels)
+      continue;
+    if (counts_these)
+      counter_.count_on_host();
+    if (const WorkCounter::Work& read = counter_.entry(); read.launch)
+      proxy_.watch(read.launch, *read.step, event, channels_for(plan.tasks[index]));
   }
   for (const Started& operation : started)
     plugin_->stop(operation.event);

@@ -8,6 +8,7 @@
 #include "nccl/kernel.h"
 #include "nccl/plugin.h"
 #include "nccl/proxy.h"
+#include "nccl/work_counter.h"
 
 namespace gpusim::nccl {
 
@@ -41,11 +42,15 @@ class Profiler : public std::enable_shared_from_this<Profiler> {
   bool needs_host_callback(const Plan& plan, const Stream& stream) const;
   static void submit_after_host_callback(Stream& stream, const PlanPtr& plan);
   // `launch` is null while the plan is only being captured.
-  void report_operations(const Plan& plan, const LaunchPtr& launch);
+  void report_operations(const Plan& plan, const LaunchPtr& launch, bool is_captured);
+  void count_unreported_broadcasts(const Plan& plan);
   EventDescriptor describe_collective(const Task& task, void* group, bool counts);
 
   std::unique_ptr<Plugin> plugin_;
   Proxy proxy_;
+  WorkCounter counter_;
+  // NCCL's planner.persistent: whether the latest launch was a capture.
+  bool last_launch_was_captured_ = false;
   std::shared_ptr<Timeline> host_stream_ = std::make_shared<Timeline>(nullptr);
   std::map<Function, std::uint64_t> sequence_numbers_;
 };
