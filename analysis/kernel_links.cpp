@@ -117,8 +117,8 @@ std::optional<std::size_t> KernelLinks::call_around(const ThreadSpan& launch, co
         std::abs(launch.start_ns - std::clamp(launch.start_ns, window.start_ns, window.end_ns));
     const bool has_a_kernel = taken_[log_.calls[call].first_launch];
     // A non-blocking communicator launches after its call, and so may be nearer to the next.
-    const bool is_of_another = knows_thread ? log_.calls[call].thread != launch.thread
-                                            : window.start_ns > launch.start_ns;
+    const bool is_of_another =
+        knows_thread ? log_.calls[call].thread != launch.thread : window.start_ns > launch.start_ns;
     if (is_of_another || outside_ns > (has_a_kernel ? 0 : tolerance_ns)) {
       continue;
     }

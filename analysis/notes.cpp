@@ -75,7 +75,8 @@ void note_timing(const Study& study, Result& result) {
     const char* const advice =
         coverage.timing == name_of(Timing::kernel)
             ? "Either they were never replayed, or NCCL does not report their kernels."
-            : "Run with NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, to see each replay.";
+            : "Run with NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, to see each "
+              "replay.";
     note(result, NoteKind::graph_replays_unseen,
          "CUDA graphs captured " + count_text(coverage.captured, "call") +
              ", and their replays were not seen: no figure or finding covers them. " + advice);

@@ -117,6 +117,14 @@ int rank_on(const Layout& layout, int source, std::optional<int> device) {
   return found == ranks.end() ? ranks.front() : *found;
 }
 
+void raise_peak(std::optional<MemoryPeak>& peak, MemoryPeak reading) {
+  const std::int64_t least = peak ? std::min(peak->least_bytes, reading.bytes) : reading.bytes;
+  if (!peak || reading.bytes > peak->bytes) {
+    peak = std::move(reading);
+  }
+  peak->least_bytes = least;
+}
+
 std::vector<MemoryPeak> memory_peaks_in(const Layout& layout) {
   constexpr std::array<std::string_view, 3> kMeasures{"used", "reserved", "allocated"};
   std::array<std::optional<MemoryPeak>, kMeasures.size()> peaks;
@@ -127,20 +135,13 @@ std::vector<MemoryPeak> memory_peaks_in(const Layout& layout) {
       // The allocator's own peak also covers the time between snapshots.
       const std::array values{use.used, use.reserved, std::max(use.allocated, use.peak)};
       for (std::size_t index = 0; index < values.size(); ++index) {
-        const std::optional<std::int64_t>& bytes = values[index];
-        std::optional<MemoryPeak>& peak = peaks[index];
-        if (!bytes) {
-          continue;
+        if (const std::optional<std::int64_t>& bytes = values[index]) {
+          raise_peak(peaks[index], {.measure = std::string(kMeasures[index]),
+                                    .bytes = *bytes,
+                                    .rank = rank.global,
+                                    .host = process.host,
+                                    .device = use.device ? use.device : rank.device});
         }
-        const std::int64_t least = peak ? std::min(peak->least_bytes, *bytes) : *bytes;
-        if (!peak || *bytes > peak->bytes) {
-          peak = MemoryPeak{.measure = std::string(kMeasures[index]),
-                            .bytes = *bytes,
-                            .rank = rank.global,
-                            .host = process.host,
-                            .device = use.device ? use.device : rank.device};
-        }
-        peak->least_bytes = least;
       }
     }
   }

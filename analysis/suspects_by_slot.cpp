@@ -98,6 +98,7 @@ class SlotSearch {
 
   [[nodiscard]] std::vector<Suspect> search() const {
     std::vector<bool> has_shifted_slots;
+    has_shifted_slots.reserve(study_.layout.groups.size());
     for (const Group& group : study_.layout.groups) {
       has_shifted_slots.push_back(a_member_has_gaps(study_, group));
     }

@@ -11,10 +11,11 @@ void add_pointer(CommandLine& command_line, const std::string& name, const std::
   const Subcommand command = command_line.add(name, description + " (Python package)", example);
   command.operands_are_a_command();
   command.action([name](const Words&) -> int {
-    throw std::runtime_error(name +
-                             " is in the Python package. Install that with pip, and use its nccltap "
-                             "command or python3 -m nccltap " +
-                             name);
+    throw std::runtime_error(
+        name +
+        " is in the Python package. Install that with pip, and use its nccltap "
+        "command or python3 -m nccltap " +
+        name);
   });
 }
 

@@ -38,15 +38,18 @@ int nccl_version_of(const CommState& comm) {
 
 }  // namespace
 
-void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& comm, bool is_grouped) {
+void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& comm,
+                    bool is_grouped) {
   if (!is_loaded_ || goes_unreported(call, comm)) {
     return;
   }
   entry.plugin = static_cast<std::uint8_t>(times_kernels_ ? Stage::ended_timed : Stage::queued) + 1;
   const int version = nccl_version_of(comm);
   const std::lock_guard lock(mutex_);
-  expected_.add(
-      {.entry = entry, .key = key_of(call, comm), .called_at = host_.now(), .nccl_version = version});
+  expected_.add({.entry = entry,
+                 .key = key_of(call, comm),
+                 .called_at = host_.now(),
+                 .nccl_version = version});
   if (times_kernels_) {
     trust_.note_call(entry.comm, call, is_grouped, version, last_run_ + 1);
   }
@@ -78,6 +81,23 @@ void Plugin::count_task(std::int64_t call_id) {
   }
 }
 
+void Plugin::begin_run(ExpectedCall& call, Communicator& owner, const Task& task) {
+  if (runs_.size() == kMostRuns) {
+    runs_.erase(runs_.begin());
+  }
+  call.run = ++last_run_;
+  runs_[call.run] = {.handle = call.run,
+                     .call_id = call.entry.id,
+                     .comm = call.entry.comm,
+                     .row = call.is_captured ? std::nullopt : std::optional(call.entry.id),
+                     .communicator = &owner,
+                     .announced = host_.ticks(),
+                     .step = ProgramMarks::of_process().place_here().step,
+                     .not_before = call.is_captured ? host_.now() : call.called_at,
+                     .algo = ledger_.name(task.algo),
+                     .proto = ledger_.name(task.proto)};
+}
+
 Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
   const std::lock_guard lock(mutex_);
   if (communicator == 0 || communicator > communicators_.size()) {
@@ -86,8 +106,8 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
   Communicator& owner = communicators_[communicator - 1];
   task.key.rank = owner.rank;
   task.key.ranks = owner.ranks;
-  ExpectedCall* call =
-      task.call_id ? expected_.find(*task.call_id) : expected_.match(task.key, task.count, owner.index);
+  ExpectedCall* call = task.call_id ? expected_.find(*task.call_id)
+                                    : expected_.match(task.key, task.count, owner.index);
   if (call == nullptr) {
     return 0;
   }
@@ -95,20 +115,7 @@ Plugin::Handle Plugin::start_task(Handle communicator, Task task) {
     owner.index = call->entry.comm;
   }
   if (call->tasks_seen++ == 0) {
-    if (runs_.size() == kMostRuns) {
-      runs_.erase(runs_.begin());
-    }
-    call->run = ++last_run_;
-    runs_[call->run] = {.handle = call->run,
-                        .call_id = call->entry.id,
-                        .comm = call->entry.comm,
-                        .row = call->is_captured ? std::nullopt : std::optional(call->entry.id),
-                        .communicator = &owner,
-                        .announced = host_.ticks(),
-                        .step = ProgramMarks::of_process().place_here().step,
-                        .not_before = call->is_captured ? host_.now() : call->called_at,
-                        .algo = ledger_.name(task.algo),
-                        .proto = ledger_.name(task.proto)};
+    begin_run(*call, owner, task);
   }
   const Handle handle = call->run;
   const auto found = runs_.find(handle);

@@ -103,6 +103,7 @@ class Plugin {
     std::uint8_t proto = 0;
   };
 
+  void begin_run(ExpectedCall& call, Communicator& owner, const Task& task);
   [[nodiscard]] std::optional<std::int64_t> add_replay_row(Run& run);
   [[nodiscard]] Run* hear_from(Handle run, std::int64_t gpu_time, std::int64_t now);
   void post(const Run& run, journal::Stage stage);

@@ -94,7 +94,8 @@ ExpectedCall* ExpectedCalls::match(const TaskKey& key, std::size_t count, std::u
 }
 
 // Graphs for different batch sizes share buffers, and differ in their counts.
-ExpectedCall* ExpectedCalls::next_replayed(Candidates& candidates, std::size_t count, std::uint32_t comm) {
+ExpectedCall* ExpectedCalls::next_replayed(Candidates& candidates, std::size_t count,
+                                           std::uint32_t comm) {
   const std::size_t size = candidates.captured.size();
   for (std::size_t step = 0; step < size; ++step) {
     const std::size_t position = (candidates.next_captured + step) % size;

@@ -57,7 +57,8 @@ class ExpectedCalls {
     std::size_t next_captured = 0;
   };
 
-  [[nodiscard]] ExpectedCall* next_replayed(Candidates& candidates, std::size_t count, std::uint32_t comm);
+  [[nodiscard]] ExpectedCall* next_replayed(Candidates& candidates, std::size_t count,
+                                            std::uint32_t comm);
 
   std::map<std::int64_t, ExpectedCall> eager_;
   std::map<std::int64_t, ExpectedCall> captured_;

@@ -13,7 +13,8 @@ namespace nccltap {
 // Some versions lose count, and from then on report other operations' times for that communicator.
 class PluginTrust {
  public:
-  // Communicators go by CommState::index. Runs are numbered in the order in which NCCL announces them.
+  // Communicators go by CommState::index. Runs are numbered in the order in which NCCL announces
+  // them.
   using Run = std::uint64_t;
 
   [[nodiscard]] bool is_trusted(std::uint32_t comm, Run run) const;

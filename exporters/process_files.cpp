@@ -70,7 +70,8 @@ bool write_marks(const RowSource& source, std::int64_t since_ns, std::int64_t ro
   source.for_each_mark([&](const Mark& mark) {
     if (is_whole && mark.start_ns + mark.dur_ns >= since_ns) {
       trace.write_mark(source.process(), mark);
-      is_whole = ++rows % kRowsBetweenChecks != 0 || !keep_going || keep_going(rows);
+      ++rows;
+      is_whole = rows % kRowsBetweenChecks != 0 || !keep_going || keep_going(rows);
     }
   });
   return is_whole;

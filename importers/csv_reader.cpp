@@ -11,7 +11,6 @@
 namespace nccltap::importers {
 namespace {
 
-
 // The top bit of each of eight bytes that equals `wanted`.
 std::uint64_t bytes_equal_to(const char* eight, char wanted) {
   static_assert(std::endian::native == std::endian::little);

@@ -12,7 +12,6 @@
 namespace nccltap::importers {
 namespace {
 
-
 // What pandas, R, SQL and spreadsheets write for an empty cell.
 bool is_missing_text(std::string_view text) {
   return text == "NA" || text == "nan" || text == "NaN" || text == "<NA>" || text == "NULL" ||

@@ -10,7 +10,6 @@
 namespace nccltap::importers {
 namespace {
 
-
 // Values with the id of the row that first gave them, which restores their order in a file that
 // was sorted by another column.
 template <typename Value>

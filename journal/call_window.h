@@ -66,7 +66,7 @@ class CallWindow {
 
   [[gnu::noinline]] void grow() {
     constexpr std::size_t kLeastPlaces = 8;
-    std::rotate(ring_.begin(), ring_.begin() + static_cast<std::ptrdiff_t>(first_), ring_.end());
+    std::ranges::rotate(ring_, ring_.begin() + static_cast<std::ptrdiff_t>(first_));
     first_ = 0;
     ring_.resize(std::max(2 * ring_.size(), kLeastPlaces));
     last_place_ = ring_.size() - 1;

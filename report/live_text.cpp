@@ -127,9 +127,9 @@ Table rates_table(const LiveStatus& status) {
 }
 
 Table lateness_table(const LiveStatus& status) {
-  Table table{.title = "The ranks most waited for, in the newest calls",
-              .columns = {
-                  {"Rank"}, {"Host", Align::left}, {"Late by"}, {"Times last"}, {"Others' time"}}};
+  Table table{
+      .title = "The ranks most waited for, in the newest calls",
+      .columns = {{"Rank"}, {"Host", Align::left}, {"Late by"}, {"Times last"}, {"Others' time"}}};
   for (const LateRank& late : status.late_ranks) {
     table.rows.push_back({index_cell(late.rank), text_cell(late.host),
                           duration_cell(late.lateness_ns), count_cell(late.times_last),
@@ -141,9 +141,9 @@ Table lateness_table(const LiveStatus& status) {
 }  // namespace
 
 std::string text_of(const LiveStatus& status) {
-  std::string text = paragraph(time_of_day(status.time_ns) + ", " +
-                               (status.program.empty() ? "" : status.program + " in ") +
-                               status.folder);
+  std::string text =
+      paragraph(time_of_day(status.time_ns) + ", " +
+                (status.program.empty() ? "" : status.program + " in ") + status.folder);
   text += paragraph(state_text(status));
   if (status.state != JobState::waiting) {
     text += paragraph(ranks_text(status), "  Ranks  ");

@@ -87,7 +87,8 @@ Plugin::Handle start(Plugin& plugin, void* context, const Descriptor<Type>& even
   const Plugin::Handle parent = to_handle(event.parent);
   const std::uint64_t type = event.type;
   if (type == kKernelChannel) {
-    plugin.start_channel(parent, event.kernel_channel.channel, static_cast<std::int64_t>(event.kernel_channel.gpu_time));
+    plugin.start_channel(parent, event.kernel_channel.channel,
+                         static_cast<std::int64_t>(event.kernel_channel.gpu_time));
     return parent;
   }
   if (type == kGroup) {

@@ -34,9 +34,9 @@ struct Curl {
   }
 
   void* library;
+  // NOLINTBEGIN(bugprone-macro-parentheses)
 #define NCCLTAP_CURL_FUNCTION(name) \
   std::add_pointer_t<decltype(curl_##name)> name = find<decltype(curl_##name)>("curl_" #name)
-  // NOLINTBEGIN(bugprone-macro-parentheses)
   NCCLTAP_CURL_FUNCTION(version_info);
   NCCLTAP_CURL_FUNCTION(easy_init);
   NCCLTAP_CURL_FUNCTION(easy_cleanup);
@@ -198,6 +198,7 @@ Response HttpClient::post(std::string_view body, const std::vector<std::string>&
   Response response;
   state.set(CURLOPT_HTTPHEADER, lines.get());
   state.set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): its size is set above.
   state.set(CURLOPT_POSTFIELDS, body.data());
   state.set(CURLOPT_TIMEOUT_MS, std::max<long>(timeout.count(), 1));
   state.set(CURLOPT_WRITEDATA, &response);

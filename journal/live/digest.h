@@ -20,8 +20,8 @@
 
 namespace nccltap::journal {
 
-// A short journal in memory that stands in for a long one: all facts, the last pulse and pauses, the
-// newest calls, and the older ones that RowChoice picks. The ordinary Reader makes its rows.
+// A short journal in memory that stands in for a long one: all facts, the last pulse and pauses,
+// the newest calls, and the older ones that RowChoice picks. The ordinary Reader makes its rows.
 class Digest final : public BlockSink, public RowSource {
  public:
   using RowVisitor = std::function<void(const Row&)>;

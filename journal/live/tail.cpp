@@ -204,8 +204,8 @@ std::string Tail::read_bytes(const Descriptor& file, const Segment& segment, std
   std::string bytes(length, '\0');
   std::size_t used = 0;
   while (used < bytes.size()) {
-    const ssize_t got = ::pread(file.get(), &bytes[used], bytes.size() - used,
-                                static_cast<off_t>(offset + used));
+    const ssize_t got =
+        ::pread(file.get(), &bytes[used], bytes.size() - used, static_cast<off_t>(offset + used));
     if (got == 0) {
       break;
     }

@@ -32,7 +32,8 @@ class BlockSink {
 using Extent = std::pair<std::uint64_t, std::uint64_t>;
 
 // Follows a journal's segments as they grow, and gives each block once it is whole. It keeps no
-// file open and no buffer between calls. Throws std::system_error, or InputError for a newer format.
+// file open and no buffer between calls. Throws std::system_error, or InputError for a newer
+// format.
 class Tail {
  public:
   // Notes how large the segments of a folder's listing are now. This is quick, so that thousands

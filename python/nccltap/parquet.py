@@ -122,7 +122,8 @@ def _write(batches: Iterable[Any], schema: Any, file: Path) -> None:
     unfinished = file.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with unfinished.open("wb") as sink:
-            with parquet.ParquetWriter(sink, schema, compression="zstd") as writer:
+            writer = parquet.ParquetWriter(sink, schema, compression="zstd")
+            with writer:
                 for table in _gathered(batches):
                     writer.write_table(table)
         unfinished.replace(file)

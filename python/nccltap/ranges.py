@@ -110,7 +110,7 @@ class range:
 
 def _describe(metadata: str | Mapping[str, object] | None, more: Mapping[str, object]) -> str:
     if isinstance(metadata, Mapping):
-        metadata, more = None, {**metadata, **more}
+        return _describe(None, {**metadata, **more})
     parts = [f"{key}={value}" for key, value in more.items()]
     return ", ".join(parts if metadata is None else [str(metadata), *parts])
 

@@ -67,7 +67,7 @@ class Checker:
         self._clean = clean
 
     def check(self, batch: list[Path]) -> str:
-        """What clang-tidy has to say about the files, parsed as one: nothing, where all is clean."""
+        """What clang-tidy has to say about the files, parsed as one: nothing, if they are clean."""
         *others, file = batch
         command = [self._program, "--quiet", str(file), "--", *self._commands.options_for(file)]
         command += [f"-include{other}" for other in others]

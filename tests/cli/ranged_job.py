@@ -27,5 +27,7 @@ def sketch(folder, forward="forward", ranks=4):
             job.now[rank] += 100 * MS
         job.fact(rank, "range_total", f"1 {1000 * MS} {1000 * MS} {1000 * MS} - train")
         job.fact(rank, "range_total", f"10 {50 * MS} {MS} {9 * MS} forward train/{forward}")
-        job.fact(rank, "range_total", f"10 {200 * MS} {own * MS} {own * 30 * MS} backward train/backward")
+        job.fact(
+            rank, "range_total", f"10 {200 * MS} {own * MS} {own * 30 * MS} backward train/backward"
+        )
     return job

@@ -40,7 +40,9 @@ def test_ranges_are_merged_over_ranks(tmp_path):
     }
     assert (train["category"], train["ops"], train["gpu_total_ns"]) == (None, 80, 160 * MS)
     assert forward["gpu_total_ns"] == 40 * MS
-    assert "train/backward backward 40 800 ms 10% 1 ms 20 ms 120 ms 120 ms" in report_words(tmp_path)
+    assert "train/backward backward 40 800 ms 10% 1 ms 20 ms 120 ms 120 ms" in report_words(
+        tmp_path
+    )
 
 
 def test_memory_peaks_name_their_rank(tmp_path):

@@ -46,7 +46,9 @@ def test_each_party_of_a_hang_is_placed(tmp_path):
         ("never called it", "last_call", [3], "load"),
         ("waiting, here or elsewhere", "last_call", [4], "log"),
     ]
-    assert "Never called it: rank 3 - Last call from: range load, on rank 3" in report_words(tmp_path)
+    assert "Never called it: rank 3 - Last call from: range load, on rank 3" in report_words(
+        tmp_path
+    )
 
 
 def test_a_hang_without_gpu_times_is_placed(tmp_path):

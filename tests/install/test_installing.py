@@ -105,4 +105,6 @@ def test_cmake_install_with_the_header_and_the_package(tmp_path):
     output_of(tmp_path, "cmake", "-G", "Ninja", "-B", "build", f"-Dnccltap_DIR={package}")
     output_of(tmp_path, "cmake", "--build", "build")
     assert output_of(tmp_path, "build/job") == "alone"
-    assert output_of(tmp_path, "build/job", LD_PRELOAD=str(prefix / "lib/libnccltap.so")) == "traced"
+    assert (
+        output_of(tmp_path, "build/job", LD_PRELOAD=str(prefix / "lib/libnccltap.so")) == "traced"
+    )

@@ -107,5 +107,7 @@ class MixedJob(SketchedJob):
         host = rank // PER_HOST
         for name in TIMES:
             if cells.get(name):
-                cells[name] += host * self.skew_ns + round(host * self.drift * (cells[name] - EPOCH))
+                cells[name] += host * self.skew_ns + round(
+                    host * self.drift * (cells[name] - EPOCH)
+                )
         super()._add(rank, comm, cells)

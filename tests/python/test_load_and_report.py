@@ -19,7 +19,9 @@ TEXT_COLUMNS = {
 
 
 def test_importing_it_loads_nothing_else():
-    script = "import sys, importlib; old = {*sys.modules}; import nccltap; print({*sys.modules} - old)"
+    script = (
+        "import sys, importlib; old = {*sys.modules}; import nccltap; print({*sys.modules} - old)"
+    )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed == "{'nccltap'}\n"
 
@@ -53,7 +55,9 @@ def test_selections(tmp_path):
     Job(steps=10, pairs=True).write(tmp_path)
     assert set(nccltap.load(tmp_path, ranks=0)["rank"]) == {0}
     assert set(nccltap.load(tmp_path, ranks="2-")["rank"]) == {2, 3}
-    calls = nccltap.load(tmp_path, ranks=range(2), steps=[3, 4], comm="pair").query("kind != 'meta'")
+    calls = nccltap.load(tmp_path, ranks=range(2), steps=[3, 4], comm="pair").query(
+        "kind != 'meta'"
+    )
     assert calls[["rank", "op", "seq"]].to_numpy().tolist() == [
         *([0, "Send", 3], [0, "Send", 4], [1, "Recv", 3], [1, "Recv", 4])
     ]

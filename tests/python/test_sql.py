@@ -61,7 +61,9 @@ def check_against(report, rows, *, within_ns, last_is_plain=True):
 
     sizes = [row for row in rows if row["source"] != "rank"]
     assert sum(row["number"] for row in sizes) == report["coverage"]["with_wait"] > 0
-    by_name = {(it["comm"], it["op"], it["bytes"]): it for it in sizes if it["source"] != "all_to_all"}
+    by_name = {
+        (it["comm"], it["op"], it["bytes"]): it for it in sizes if it["source"] != "all_to_all"
+    }
     for operation in report["operations"]:
         ours = by_name.pop((operation["comm"], operation["op"], operation["bytes"]), {"number": 0})
         assert ours["number"] == operation["with_wait"]

@@ -177,7 +177,9 @@ def test_a_restart_is_followed_and_the_hang_before_the_watch_is_not_acted_on(tmp
             (tmp_path / "id").unlink()
             Ranks(tmp_path, 2, lambda _, calls=calls: [f"AllReduce times={calls}", "sync"]).finish()
             watch.until(
-                lambda now, calls=calls: (now.state, now.sum("calls_total")) == ("exited", 2 * calls)
+                lambda now, calls=calls: (
+                    (now.state, now.sum("calls_total")) == ("exited", 2 * calls)
+                )
             )
         shutil.rmtree(first.out)
         watch.until_state("waiting")

@@ -26,9 +26,10 @@ constexpr std::size_t kBytesPerChannel = 1 << 10;
 constexpr std::uint8_t kWarps = 16;
 
 // NCCL has no name for uint8.
-constexpr std::array kProfiledTypeNames{"ncclInt8",    "Unknown",      "ncclInt32",      "ncclUint32",
-                                "ncclInt64",   "ncclUint64",   "ncclFloat16",    "ncclFloat32",
-                                "ncclFloat64", "ncclBfloat16", "ncclFloat8e4m3", "ncclFloat8e5m2"};
+constexpr std::array kProfiledTypeNames{"ncclInt8",     "Unknown",        "ncclInt32",
+                                        "ncclUint32",   "ncclInt64",      "ncclUint64",
+                                        "ncclFloat16",  "ncclFloat32",    "ncclFloat64",
+                                        "ncclBfloat16", "ncclFloat8e4m3", "ncclFloat8e5m2"};
 
 const char* plugin_name_of(DataType type) {
   return kProfiledTypeNames.at(static_cast<std::size_t>(type));
@@ -107,7 +108,8 @@ const char* name_of(const Transfer& transfer) {
 bool loses_its_mask(const Task& task) {
   const char* has_queue = std::getenv("NCCL_ALLGATHERV_ENABLE");
   return task.function == Function::broadcast && reports_at_least(29) &&
-         settings().nccl_version < 23207 && (!has_queue || std::string_view(has_queue) != "0");
+         settings().nccl_version < 23207 &&
+         (has_queue == nullptr || std::string_view(has_queue) != "0");
 }
 
 // The kernels for symmetric windows record their times from 2.31, and even then not in graphs.
@@ -261,13 +263,25 @@ void Profiler::count_unreported_broadcasts(const Plan& plan) {
     counter_.count_on_gpu({});
 }
 
+void Profiler::hand_to_proxy(const std::vector<Started>& started, const LaunchPtr& launch,
+                             bool is_captured) {
+  // Through 2.30 the host counts neither copies to self, nor replays after an eager launch.
+  const bool counts_all = reports_at_least(31);
+  const bool counts_these = counts_all || !is_captured || last_launch_was_captured_;
+  count_unreported_broadcasts(*launch->plan);
+  for (const auto& [event, index, has_channels, sends_to_itself] : started) {
+    if (has_channels || (sends_to_itself && !counts_all))
+      counter_.count_on_gpu({launch, &launch->steps[index]});
+    if (!has_channels)
+      continue;
+    if (counts_these)
+      counter_.count_on_host();
+    if (const WorkCounter::Work& read = counter_.entry(); read.launch)
+      proxy_.watch(read.launch, *read.step, event, channels_for(launch->plan->tasks[index]));
+  }
+}
+
 void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch, bool is_captured) {
-  struct Started {
-    void* event;
-    std::size_t task;
-    bool has_channels;
-    bool sends_to_itself = false;
-  };
   const Communicator& comm = *plan.comm;
   void* group = first_wanting(plan, kBringsGroup) ? plugin_->start({.type = kGroup}) : nullptr;
   if (!group && !reports_at_least(28))
@@ -281,7 +295,8 @@ void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch, bool
     EventDescriptor descriptor = describe_collective(task, group, launch != nullptr);
     descriptor.rank = comm.rank;
     if (wants(task, kBringsColl))
-      started.push_back({plugin_->start(descriptor), index, reports_channels(task, comm, is_captured)});
+      started.push_back(
+          {plugin_->start(descriptor), index, reports_channels(task, comm, is_captured)});
   }
   for (const auto& [order, index, transfer] : schedule_transfers(plan)) {
     const Task& task = plan.tasks[index];
@@ -295,25 +310,13 @@ void Profiler::report_operations(const Plan& plan, const LaunchPtr& launch, bool
                       group};
     const bool has_channels = wants(task, kKernelChannel) && transfer->peer != comm.rank;
     if (wants(task, kBringsP2p))
-      started.push_back({plugin_->start(descriptor), index, has_channels, transfer->sends && transfer->peer == comm.rank});
+      started.push_back({plugin_->start(descriptor), index, has_channels,
+                         transfer->sends && transfer->peer == comm.rank});
   }
 
-  // Through 2.30 the host counts neither copies to self, nor replays after an eager launch.
-  const bool counts_all = reports_at_least(31);
-  const bool counts_these = counts_all || !is_captured || last_launch_was_captured_;
-  if (launch)
-    count_unreported_broadcasts(plan);
   // The proxy may report a channel before its operation's event has been stopped.
-  for (const auto& [event, index, has_channels, sends_to_itself] : started) {
-    if (launch && (has_channels || (sends_to_itself && !counts_all)))
-      counter_.count_on_gpu({launch, &launch->steps[index]});
-    if (!launch || !has_channels)
-      continue;
-    if (counts_these)
-      counter_.count_on_host();
-    if (const WorkCounter::Work& read = counter_.entry(); read.launch)
-      proxy_.watch(read.launch, *read.step, event, channels_for(plan.tasks[index]));
-  }
+  if (launch)
+    hand_to_proxy(started, launch, is_captured);
   for (const Started& operation : started)
     plugin_->stop(operation.event);
   plugin_->stop(group);

@@ -39,10 +39,19 @@ class Profiler : public std::enable_shared_from_this<Profiler> {
   bool finish();
 
  private:
+  struct Started {
+    void* event;
+    std::size_t task;
+    bool has_channels;
+    bool sends_to_itself = false;
+  };
+
   bool needs_host_callback(const Plan& plan, const Stream& stream) const;
   static void submit_after_host_callback(Stream& stream, const PlanPtr& plan);
   // `launch` is null while the plan is only being captured.
   void report_operations(const Plan& plan, const LaunchPtr& launch, bool is_captured);
+  void hand_to_proxy(const std::vector<Started>& started, const LaunchPtr& launch,
+                     bool is_captured);
   void count_unreported_broadcasts(const Plan& plan);
   EventDescriptor describe_collective(const Task& task, void* group, bool counts);
 
