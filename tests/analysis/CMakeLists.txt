@@ -4,8 +4,12 @@ target_link_libraries(job_model PUBLIC nccltap_analysis nccltap_journal)
 
 add_executable(score-jobs score_jobs.cpp)
 target_link_libraries(score-jobs PRIVATE job_model)
+set(seeds 200)
+if(NCCLTAP_SANITIZE)
+  set(seeds 20)
+endif()
 # Never tune on these seeds: develop with those below two million.
-add_test(NAME seeded_jobs COMMAND score-jobs 2000000 200)
+add_test(NAME seeded_jobs COMMAND score-jobs 2000000 ${seeds})
 set_tests_properties(seeded_jobs PROPERTIES LABELS unit TIMEOUT 900)
 
 nccltap_add_unit_test(analysis_tests

@@ -7,6 +7,8 @@
 #include <clocale>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <locale>
 #include <thread>
 
@@ -48,6 +50,32 @@ void threads(const Line& line) {
   }
 }
 
+bool other_threads_sleep() {
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string status;
+    std::getline(std::ifstream(thread.path() / "stat"), status);
+    if (thread.path().filename() != std::to_string(gettid()) &&
+        status.find(") S ") == std::string::npos) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Older sanitizers do not release their allocator's locks in a child, and a thread that is just
+// starting holds one.
+pid_t fork_at_a_quiet_moment() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  constexpr bool kIsSanitized = true;
+#else
+  constexpr bool kIsSanitized = false;
+#endif
+  while (kIsSanitized && !other_threads_sleep()) {
+    std::this_thread::yield();
+  }
+  return fork();
+}
+
 void wait_for(const Line& line, pid_t child) {
   int status = 0;
   waitpid(child, &status, 0);
@@ -58,7 +86,7 @@ void processes(const Line& line) {
   const int count = line.integer("count", 1);
   std::vector<pid_t> children;
   for (int rank = 0; rank < count; ++rank) {
-    children.push_back(fork());
+    children.push_back(fork_at_a_quiet_moment());
     if (children.back() == 0) {
       place() = {.rank = rank, .ranks = count};
       run(line.body);

@@ -205,6 +205,8 @@ bool Profiler::finish() {
   if (!has_passed(host_stream_->tail()) || !proxy_.finish())
     return false;
   plugin_->detach();
+  // Its launches hold the communicator, which holds us.
+  counter_ = {};
   return true;
 }
 
