@@ -162,6 +162,10 @@ void Caller::end_rejected(const Flight& flight, nccl::Result result) {
   entry.watch = Watch::rejected;
   entry.flags = 0;
   flight.claim.give_back();
+  // A non-blocking launch that fails quickly returns its error, and gives it again when asked.
+  if (flight.claim.comm != nullptr) {
+    flight.claim.comm->reported_error = result;
+  }
   if (flight.bracket != nullptr) {
     brackets_.cancel(*flight.bracket);
   }
@@ -331,7 +335,7 @@ void Caller::take_async_state(const nccl::Library& library, nccl::Comm handle,
       is_accounted_for = true;
     }
     // A watchdog goes on asking, and gets the same error each time.
-    if (nccl::failed(state) && !comm->has_reported_error.exchange(true) && !is_accounted_for) {
+    if (nccl::failed(state) && comm->reported_error.exchange(state) != state && !is_accounted_for) {
       record_failure(library, Op::comm_get_async_error, handle, state);
     }
   });

@@ -65,7 +65,8 @@ struct alignas(kCacheLine) CommState {
   std::string name;
   // Its ranks may know it by different ids: see CommAliases.
   bool has_grown = false;
-  std::atomic<bool> has_reported_error{false};
+  // The latest failure that has a row.
+  std::atomic<nccl::Result> reported_error{nccl::kSuccess};
   // Only for sampling: one-sided calls match nothing on other ranks.
   Sequence one_sided;
   std::atomic<Sequence*> transfer_table{nullptr};

@@ -148,6 +148,7 @@ def test_a_sticky_error(tmp_path):
         init size=2
         gate name=g
         AllReduce times=2
+        flush
         set name=STICKY_ERROR value=on
         sync
         AllReduce

@@ -2,6 +2,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <atomic>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
@@ -134,7 +135,8 @@ bool join_and_publish(const Communicator& parent, const CommPtr& child, Handle**
   check_not_aborted(parent);
   if (!join(*child))
     return false;
-  *out = open_handle(child);
+  // The job may be polling this variable.
+  std::atomic_ref(*out).store(open_handle(child));
   return true;
 }
 
