@@ -76,6 +76,9 @@ std::int64_t Recorder::do_round(bool is_last) {
       timer_is_stalled ? timer->take_sightings() : std::vector<Notice>();
   const bool lost_notices = look_at_sources();
   now_ = scale_.update();
+  if (timer != nullptr && !(active_.empty() && with_notices_.empty())) {
+    timer->note_calls(now_);
+  }
   if (!sink_.was_opened() && !open_journal()) {
     return 0;
   }

@@ -14,6 +14,9 @@ using State = GpuContext::State;
 
 // Timed events keep their own time, so asking seldom costs no precision.
 constexpr std::int64_t kCalmPeriod = 30 * kMillisecond;
+// When the job has been away from NCCL for a while. The writer sees its return, and wakes us.
+constexpr std::int64_t kIdlePeriod = 120 * kMillisecond;
+constexpr std::int64_t kIdleAfter = kSecond;
 // For polling, and for handing events back to busy callers.
 constexpr std::int64_t kAlertPeriod = kMillisecond;
 constexpr std::int64_t kAlertAfterLoad = 50 * kMillisecond;
@@ -38,12 +41,19 @@ constexpr std::int64_t kStalledAsleep = kSecond;
 Timer::Timer(Parts parts)
     : parts_(std::move(parts)), scale_(parts_.host), mailbox_(parts_.mailboxes.add()) {
   last_heard_ = parts_.host.now();
+  calls_seen_at_ = last_heard_.load();
   start_background_thread("nccltap-timer", [this] { run(); });
 }
 
 bool Timer::is_stalled(std::int64_t now) const {
   const std::int64_t limit = is_working_ ? kStalledInRound : kStalledAsleep;
   return !has_stopped_ && now - last_heard_ > limit;
+}
+
+void Timer::note_calls(std::int64_t now) {
+  if (now - calls_seen_at_.exchange(now) > kIdleAfter / 2) {
+    wake();
+  }
 }
 
 void Timer::catch_up() {
@@ -143,7 +153,11 @@ std::int64_t Timer::do_round() {
     }
     aborts_prepared_ = aborts;
   }
-  return now < alert_until_ ? kAlertPeriod : kCalmPeriod;
+  if (now < alert_until_) {
+    return kAlertPeriod;
+  }
+  const bool is_idle = !is_polling && !has_launches_ && now - calls_seen_at_ > kIdleAfter;
+  return is_idle ? kIdlePeriod : kCalmPeriod;
 }
 
 std::size_t Timer::collect_launches() {

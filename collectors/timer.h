@@ -49,6 +49,7 @@ class Timer {
   void stop();
 
   // For the writer.
+  void note_calls(std::int64_t now);
   [[nodiscard]] std::int64_t last_heard() const { return last_heard_.load(); }
   [[nodiscard]] bool is_stalled(std::int64_t now) const;
   [[nodiscard]] std::vector<Notice> take_sightings() { return sightings_.take(); }
@@ -86,6 +87,7 @@ class Timer {
   std::int64_t alert_until_ = 0;
 
   std::atomic<std::int64_t> last_heard_{0};
+  std::atomic<std::int64_t> calls_seen_at_{0};
   std::atomic<bool> is_working_{false};
   std::atomic<std::int64_t> stop_by_{0};
   std::atomic<bool> has_stopped_{false};

@@ -112,7 +112,9 @@ def journal_lag(folder: Path) -> Iterator[Figure]:
     missing = 0
     for trial in range(20):
         # Each trial meets the background threads at another point of their periods.
-        script = f"init size=2\nsleep us={200_000 + 3_700 * trial}\nAllReduce times=10\nsync\n"
+        # Every other one also finds the timer idle.
+        pause_us = 200_000 + 3_700 * trial + 1_200_000 * (trial % 2)
+        script = f"init size=2\nsleep us={pause_us}\nAllReduce times=10\nsync\n"
         job = Puppet(folder / str(trial), log="")
         job.play(script + "sleep us=100000\nraise signal=9", status=-9)
         missing += 10 - sum(row.gpu_dur_ns is not None for row in job.journal_rows())
