@@ -216,13 +216,16 @@ std::string verdict_of(const Study& study, const Result& result, std::size_t com
     return "No mismatch, error or absent rank in " + scope +
            ". There is not enough evidence to say whether the job is stuck, or a rank is slow.";
   }
+  std::string opening = "No hang, mismatch or error in " + scope + '.';
+  if (coverage.unfinished > 0) {
+    opening += " But " + count_text(coverage.unfinished, "operation") +
+               " had not ended: if the job seemed stuck, try a shorter --stall.";
+  }
   if (comparable == 0) {
-    return "No hang, mismatch or error in " + scope +
-           ". There is not enough evidence to say whether a rank is slow.";
+    return opening + " There is not enough evidence to say whether a rank is slow.";
   }
   const std::string who = comparable < result.ranks.size() ? " that could be compared" : "";
-  return "No hang, mismatch or error in " + scope + ". No rank" + who + " is shown to cost " +
-         percent_text(chronic::kLeastShare) +
+  return opening + " No rank" + who + " is shown to cost " + percent_text(chronic::kLeastShare) +
          " of the time or more, and no group to be slower than its like.";
 }
 

@@ -114,6 +114,7 @@ def test_a_healthy_job_has_no_hang_while_it_runs_or_once_it_is_killed(tmp_path):
         assert lasting_findings(job.report()) == []
     report = job.report()
     assert report["coverage"]["unfinished"] > 0
+    assert "had not ended: if the job seemed stuck, try a shorter --stall" in report["verdict"]
     assert lasting_findings(report) == []
 
 
