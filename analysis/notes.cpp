@@ -83,9 +83,17 @@ void note_timing(const Study& study, Result& result) {
   }
   std::int64_t ended = 0;
   std::int64_t placed = 0;
+  std::int64_t unwatched_replays = 0;
   for (const RankScan& rank : study.scan.ranks) {
+    unwatched_replays += rank.unwatched_replays;
     ended += rank.ended_launches;
     placed += rank.placed_launches;
+  }
+  if (unwatched_replays > 0) {
+    note(result, NoteKind::graph_replays_unseen,
+         "The ends of " + count_text(unwatched_replays, "replayed call") +
+             " are not known, so a hang in one cannot be seen. NCCL before 2.32.7 can lose track "
+             "of them.");
   }
   if (placed == 0 && coverage.ops > coverage.captured) {
     note(result, NoteKind::untimed,
@@ -220,6 +228,9 @@ std::string verdict_of(const Study& study, const Result& result, std::size_t com
   if (coverage.unfinished > 0) {
     opening += " But " + count_text(coverage.unfinished, "operation") +
                " had not ended: if the job seemed stuck, try a shorter --stall.";
+  }
+  if (std::ranges::any_of(study.scan.ranks, &RankScan::unwatched_replays)) {
+    opening += " A hang in a CUDA graph's replay could not have been seen.";
   }
   if (comparable == 0) {
     return opening + " There is not enough evidence to say whether a rank is slow.";

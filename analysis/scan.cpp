@@ -180,6 +180,7 @@ class SourceScanner {
     rank.replayed += row.replay ? 1 : 0;
     if (row.status != Status::ok) [[unlikely]] {
       rank.captured += row.status == Status::captured ? 1 : 0;
+      rank.unwatched_replays += row.replay && row.status == Status::issued ? 1 : 0;
       rank.unfinished += is_unfinished(row.status) ? 1 : 0;
     }
     add_to(rank.gpu_total_ns, std::max<std::int64_t>(share, 0));

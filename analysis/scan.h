@@ -58,6 +58,8 @@ struct RankScan {
   std::int64_t timed = 0;
   std::int64_t captured = 0;
   std::int64_t replayed = 0;
+  // Those whose ends were not seen.
+  std::int64_t unwatched_replays = 0;
   std::int64_t unfinished = 0;
   std::int64_t setup_calls = 0;
   std::int64_t gpu_total_ns = 0;

@@ -77,8 +77,12 @@ Placement PlacedRows::placement_of(analysis::Place place, const Row& row,
     placement.peer_rank = row.peer ? layout_.global_in(group, *row.peer) : std::nullopt;
   }
   if (const std::optional<Interval> own = own_interval_of(layout_.process_of(place.rank), row)) {
-    placement.start_ns = own->start_ns + annotation.clock_offset_ns.value_or(0);
-    placement.duration_ns = own->end_ns - own->start_ns;
+    // The analysis knows where a call's late return was not a late arrival.
+    const bool is_split = annotation.wait_ns && annotation.transfer_ns;
+    placement.duration_ns =
+        is_split ? *annotation.wait_ns + *annotation.transfer_ns : own->end_ns - own->start_ns;
+    placement.start_ns =
+        own->end_ns - placement.duration_ns + annotation.clock_offset_ns.value_or(0);
   }
   return placement;
 }

@@ -76,8 +76,9 @@ Place Caller::place_here() const noexcept {
 void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
   entry.place = place_here();
   if (plugin_ != nullptr && comm != nullptr && comm->is_ready()) {
-    const bool is_grouped = groups_[comm->library->index].depth > 0;
-    shielded([&] { plugin_->expect(entry, call, *comm, is_grouped); });
+    const Group& group = groups_[comm->library->index];
+    const std::int64_t first_id = group.members.empty() ? entry.id : group.members.front().id;
+    shielded([&] { plugin_->expect(entry, call, *comm, first_id); });
   }
   if (tracer_.nvtx.are_heard()) {
     tracer_.nvtx.push(call.op, NvtxLabel::of_data(entry, comm));

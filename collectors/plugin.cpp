@@ -39,7 +39,7 @@ int nccl_version_of(const CommState& comm) {
 }  // namespace
 
 void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& comm,
-                    bool is_grouped) {
+                    std::int64_t group) {
   if (!is_loaded_ || goes_unreported(call, comm)) {
     return;
   }
@@ -51,7 +51,7 @@ void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& com
                  .called_at = host_.now(),
                  .nccl_version = version});
   if (times_kernels_) {
-    trust_.note_call(entry.comm, call, is_grouped, version, last_run_ + 1);
+    trust_.note_call(entry.comm, call, group, version, last_run_ + 1);
   }
 }
 

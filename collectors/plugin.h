@@ -52,7 +52,7 @@ class Plugin {
   [[nodiscard]] bool is_loaded() const { return is_loaded_; }
 
   // From our wrappers. `expect` notes in the entry what will follow.
-  void expect(CallEntry& entry, const DataCall& call, const CommState& comm, bool is_grouped);
+  void expect(CallEntry& entry, const DataCall& call, const CommState& comm, std::int64_t group);
   void keep_for_replays(std::int64_t id);
   void forget(std::int64_t id);
 

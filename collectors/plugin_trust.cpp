@@ -21,19 +21,16 @@ bool PluginTrust::is_trusted(std::uint32_t comm, Run run) const {
   return first == first_untrusted_.end() || run < first->second;
 }
 
-void PluginTrust::note_call(std::uint32_t comm, const DataCall& call, bool is_grouped,
+void PluginTrust::note_call(std::uint32_t comm, const DataCall& call, std::int64_t group,
                             int nccl_version, Run next_run) {
   if (call.op != Op::broadcast || nccl_version < kQueuesBroadcasts ||
       nccl_version >= kCountsBroadcasts || variable("NCCL_ALLGATHERV_ENABLE") == "0") {
     return;
   }
   // Earlier versions lose count only where they join Broadcasts from several roots into one.
-  bool may_be_joined = false;
-  if (is_grouped) {
-    int& root = last_grouped_root_.try_emplace(comm, call.peer).first->second;
-    may_be_joined = std::exchange(root, call.peer) != call.peer;
-  }
-  if (may_be_joined || nccl_version >= kCountsByTask) {
+  const Broadcast last = std::exchange(last_broadcasts_[comm], {group, call.peer});
+  const bool is_joined = last.group == group && last.root != call.peer;
+  if (is_joined || nccl_version >= kCountsByTask) {
     distrust(comm, next_run, "a Broadcast, unless NCCL_ALLGATHERV_ENABLE=0 is set on all ranks");
   }
 }
@@ -57,7 +54,8 @@ void PluginTrust::note_start(std::uint32_t comm, Run run, std::uint32_t replay, 
 void PluginTrust::distrust(std::uint32_t comm, Run run, std::string_view cause) {
   if (first_untrusted_.try_emplace(comm, run).second && first_untrusted_.size() == 1) {
     log::warn("this NCCL's profiler interface gives wrong times after " + std::string(cause) +
-              ". That communicator's later rows have no GPU time: use NCCL 2.32.7 or later, or "
+              ". That communicator's later rows have no GPU time, and a hang in a replay is not "
+              "seen: use NCCL 2.32.7 or later, or "
               "NCCL_TAP_TIMING=events");
   }
 }

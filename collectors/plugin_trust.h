@@ -19,7 +19,8 @@ class PluginTrust {
 
   [[nodiscard]] bool is_trusted(std::uint32_t comm, Run run) const;
 
-  void note_call(std::uint32_t comm, const DataCall& call, bool is_grouped, int nccl_version,
+  // `group` is the id of its group's first call, or else its own.
+  void note_call(std::uint32_t comm, const DataCall& call, std::int64_t group, int nccl_version,
                  Run next_run);
   void note_transfer_to_itself(std::uint32_t comm, int nccl_version, Run run);
   // `replay` is 0 for an eager call.
@@ -29,6 +30,11 @@ class PluginTrust {
  private:
   static constexpr std::size_t kChannels = 64;
 
+  struct Broadcast {
+    std::int64_t group = -1;
+    int root = 0;
+  };
+
   struct Start {
     std::int64_t gpu_time = 0;
     std::uint32_t replay = 0;
@@ -37,7 +43,7 @@ class PluginTrust {
   void distrust(std::uint32_t comm, Run run, std::string_view cause);
 
   std::map<std::uint32_t, Run> first_untrusted_;
-  std::map<std::uint32_t, int> last_grouped_root_;
+  std::map<std::uint32_t, Broadcast> last_broadcasts_;
   std::map<std::uint32_t, std::array<Start, kChannels>> last_starts_;
 };
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
-from tests.cli.made_up import GPU, LARGE_BYTES, MS, SECOND, US, Job
+from tests.cli.made_up import GPU, LARGE_BYTES, MS, SECOND, US, Job, write_csv
 from tests.cli.program import refusal
 from tests.exports.collectors import export, request_from_json, spans_in
 from tests.support import tools
@@ -73,6 +73,19 @@ def test_the_late_rank_starts_late_on_the_aligned_clock(run, spans_of):
         "nccl.version": "2.27.3",
         "nccl.gpu": GPU,
     }
+
+
+def test_a_call_that_returns_after_its_kernel_has_ended_does_not_start_late(tmp_path, spans_of):
+    job = Job(steps=20, straggler=3, ranks_per_host=4)
+    for rank, rows in enumerate(job.rows()):
+        for row in rows:
+            if rank == 1 and row.get("seq") == 10:
+                row["launch_return_ns"] = row["gpu_start_ns"] + row["gpu_dur_ns"] + MS
+                row["gpu_dur_ns"] += MS
+        write_csv(job.file_of(tmp_path / "run", rank), rows)
+    spans = [span for span in spans_of(tmp_path / "run") if span["seq"] == 10]
+    latest = max(spans, key=lambda span: span.start_ns)
+    assert (latest["rank"], latest["arrived_last"]) == (3, True)
 
 
 def test_a_hang_is_a_trace_of_errors_without_the_absent_rank(tmp_path, spans_of):

@@ -89,6 +89,7 @@ TWO_ROOTS = "group {\nBroadcast root=0\nBroadcast root=1\n}"
         (23207, TO_ITSELF, {}, False),
         (23007, "Broadcast", {}, False),
         (23007, TWO_ROOTS, {}, True),
+        (23007, "group {\nBroadcast root=0\n}\ngroup {\nBroadcast root=1\n}", {}, False),
         (23203, "Broadcast", {}, True),
         (23203, "Broadcast", {"NCCL_ALLGATHERV_ENABLE": 0}, False),
     ],
@@ -138,6 +139,7 @@ def test_replays_after_an_eager_call(tmp_path, version):
     if version < 23100:
         assert [(row.status, row.gpu_dur_ns) for row, _ in later] == [("issued", None)] * 3
         assert "wrong times" in job.warnings[0]
+        assert "replay could not have been seen" in job.report()["verdict"]
     else:
         check_times(later)
 
