@@ -66,10 +66,11 @@ class Rounds {
     wake();
     return done_.wait_until(limit_ns, condition);
   }
-  bool run_one(std::int64_t limit_ns) {
-    const std::uint64_t before = begun_.load();
-    return wake_and_wait(limit_ns, [&] { return ended_.load() > before; });
+  // A condition: that a round has ended which began after this call.
+  [[nodiscard]] auto fresh_round() const {
+    return [this, before = begun_.load()] { return ended_.load() > before; };
   }
+  bool run_one(std::int64_t limit_ns) { return wake_and_wait(limit_ns, fresh_round()); }
 
  private:
   Bell wake_;

@@ -30,7 +30,7 @@ constexpr std::int64_t kMemoryPeriod = 250 * kMillisecond;
 // NCCL has waited for its kernels by then, so the last events fire at once or never.
 constexpr std::int64_t kClosingTime = 200 * kMillisecond;
 constexpr std::int64_t kExitTime = kSecond;
-// How long a job's thread gives a timer that seems well.
+// How long a job's thread gives the timer.
 constexpr std::int64_t kPatience = 500 * kMillisecond;
 
 constexpr std::int64_t kStalledInRound = 60 * kMillisecond;
@@ -56,34 +56,38 @@ void Timer::note_calls(std::int64_t now) {
   }
 }
 
-void Timer::catch_up() {
-  if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
-    rounds_.run_one(kPatience);
+// Silence alone proves nothing: the whole process may have been suspended. So a timer counts as
+// stuck only once it has kept somebody waiting in vain, and has not been heard since.
+template <typename Condition>
+bool Timer::await(std::int64_t limit_ns, Condition condition) {
+  const bool may_answer = !has_stopped_ && last_heard_ != stuck_since_;
+  if (rounds_.wake_and_wait(may_answer ? limit_ns : 0, condition)) {
+    return true;
   }
+  if (const std::int64_t heard = last_heard_; parts_.host.now() - heard > kPatience / 2) {
+    stuck_since_ = heard;
+  }
+  return false;
+}
+
+void Timer::catch_up() {
+  await(kPatience, rounds_.fresh_round());
 }
 
 void Timer::prepare_for_abort() {
   const std::uint64_t request = ++aborts_announced_;
-  if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
-    rounds_.wake_and_wait(kPatience, [&] { return aborts_prepared_ >= request; });
-  }
+  await(kPatience, [&] { return aborts_prepared_ >= request; });
 }
 
 void Timer::park(GpuContext& context) {
-  if (!has_stopped_ && parts_.host.now() - last_heard_ < kPatience) {
-    rounds_.wake_and_wait(kPatience + kClosingTime,
-                          [&] { return context.state() != State::closing; });
-  }
+  await(kPatience + kClosingTime, [&] { return context.state() != State::closing; });
   // The timer looks at this before each call, should it ever come back.
   context.change_state(State::closing, State::parked);
 }
 
 void Timer::stop() {
-  const std::int64_t now = parts_.host.now();
-  stop_by_ = now + kExitTime;
-  const bool seems_well = now - last_heard_ < kPatience;
-  if (!rounds_.wake_and_wait(seems_well ? kExitTime + kPatience : 0,
-                             [this] { return has_stopped_.load(); })) {
+  stop_by_ = parts_.host.now() + kExitTime;
+  if (!await(kExitTime + kPatience, [this] { return has_stopped_.load(); })) {
     log::fault("the CUDA driver stopped answering us, so the last calls have no GPU time");
   }
 }

@@ -61,6 +61,10 @@ class Timer {
     std::int64_t next_memory_sample = 0;
   };
 
+  // For the job's threads. Whether the condition came true in time.
+  template <typename Condition>
+  bool await(std::int64_t limit_ns, Condition condition);
+
   void run();
   // Returns how long to sleep.
   [[nodiscard]] std::int64_t do_round();
@@ -87,6 +91,7 @@ class Timer {
   std::int64_t alert_until_ = 0;
 
   std::atomic<std::int64_t> last_heard_{0};
+  std::atomic<std::int64_t> stuck_since_{-1};
   std::atomic<std::int64_t> calls_seen_at_{0};
   std::atomic<bool> is_working_{false};
   std::atomic<std::int64_t> stop_by_{0};

@@ -100,6 +100,14 @@ def test_an_immediate_exit_loses_no_time(tmp_path):
     assert [row.id for row in job.rows] == list(range(len(job.rows)))
 
 
+@pytest.mark.parametrize("ending", ["exit", "destroy", "abort"])
+def test_a_job_that_ends_right_after_a_suspension_loses_no_time(tmp_path, ending):
+    script = f"init size=2\nAllReduce times=20\nsync\nskip_time seconds=600\n{ending}"
+    job = Puppet(tmp_path, loader=True).play(script)
+    assert [(row.status, row.timing) for row in job.calls] == [("ok", "events")] * 20
+    assert job.warnings == []
+
+
 def test_an_empty_pool_gives_flagged_rows(tmp_path):
     job = Puppet(tmp_path, queue_depth=1_000_000, log="").play("""
         init size=2
