@@ -160,7 +160,8 @@ std::int64_t Timer::do_round() {
   if (now < alert_until_) {
     return kAlertPeriod;
   }
-  const bool is_idle = !is_polling && !has_launches_ && now - calls_seen_at_ > kIdleAfter;
+  const bool has_work = is_polling || has_launches_ || parts_.memory_marks != nullptr;
+  const bool is_idle = !has_work && now - calls_seen_at_ > kIdleAfter;
   return is_idle ? kIdlePeriod : kCalmPeriod;
 }
 
