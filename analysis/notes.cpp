@@ -92,8 +92,8 @@ void note_timing(const Study& study, Result& result) {
   if (unwatched_replays > 0) {
     note(result, NoteKind::graph_replays_unseen,
          "The ends of " + count_text(unwatched_replays, "replayed call") +
-             " are not known, so a hang in one cannot be seen. NCCL before 2.32.7 can lose track "
-             "of them.");
+             " are not known, so a hang in one cannot be seen. One possible cause is an NCCL "
+             "before 2.32.7, which can lose track of them.");
   }
   if (placed == 0 && coverage.ops > coverage.captured) {
     note(result, NoteKind::untimed,

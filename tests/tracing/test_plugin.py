@@ -139,7 +139,10 @@ def test_replays_after_an_eager_call(tmp_path, version):
     if version < 23100:
         assert [(row.status, row.gpu_dur_ns) for row, _ in later] == [("issued", None)] * 3
         assert "wrong times" in job.warnings[0]
-        assert "replay could not have been seen" in job.report()["verdict"]
+        report = job.report()
+        assert "replay could not have been seen" in report["verdict"]
+        assert "3 replayed calls are not known" in str(report["notes"])
+        assert "One possible cause is an NCCL before 2.32.7" in str(report["notes"])
     else:
         check_times(later)
 
