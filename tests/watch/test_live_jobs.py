@@ -127,14 +127,18 @@ def test_a_rank_whose_file_is_behind_is_not_blamed(tmp_path):
             with (seen / file.name).open("ab") as copy:
                 copy.write(news)
 
+    def finished_calls():
+        return sum(row.kind == "coll" and row.status == "ok" for row in job.journal_rows())
+
     with job.running() as ranks:
-        wait_until(lambda: sum(row.kind == "coll" for row in job.journal_rows()) == 3, "the start")
+        wait_until(lambda: finished_calls() == 3, "the start")
         behind, *others = job.files("*.tap")
         show(behind)
         first_block = behind.read_bytes()[12 : 20 + behind.read_bytes()[14]]
         go_on(ranks[0], ranks[1])
         wait_until(lambda: reported_blame(job) == {2: "never_called"}, "the hang")
-        show(*others)
+        # That may be by rank 0's heartbeat, and the copies show it only by rank 1's.
+        wait_until(lambda: show(*others) or blame(report_json(seen, *STALL)), "the copies' hang")
         assert blame(report_json(seen, *STALL)) == [("hang", [0, 2])]
 
         with watching(seen, "--check", *STALL, scratch=tmp_path) as watch:
