@@ -42,13 +42,10 @@ struct Observers final : PassObserver {
         lateness(study),
         delays(study, stages, slots, lateness) {}
 
-  void row_read(int /*source*/, int worker, const Row& row, const RowContext& context) override {
-    if (context.launch == nullptr) {
-      return;
-    }
+  void launch_read(int worker, const RowContext& context) override {
     steps.add_launch(worker, context);
     if (slots.is_needed()) {
-      slots.add_launch(row, context);
+      slots.add_launch(context);
     }
   }
 

@@ -64,7 +64,9 @@ class Annotator final : public PassObserver {
         most_held_(
             std::max(kMostRowsHeld / std::max<std::size_t>(backlogs_.size(), 1), kLeastRowsHeld)) {}
 
-  void row_read(int source, int /*worker*/, const Row& row, const RowContext& context) override {
+  [[nodiscard]] bool needs_rows() const override { return true; }
+
+  void row_read(int source, const Row& row, const RowContext& context) override {
     HeldRow& held = backlogs_[source].rows.emplace_back();
     held.row = row;
     for (const auto text : kTexts) {

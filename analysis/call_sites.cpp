@@ -57,8 +57,7 @@ std::size_t SiteTable::KeyHash::operator()(const KeyView& key) const {
 
 void SiteTable::add(const Row& row, std::optional<std::int64_t> stack) {
   if (moves_data(row.kind)) {
-    add({row.range, stack, row.op_name()},
-        {.calls = 1, .gpu_ns = std::max<std::int64_t>(gpu_share_of(row), 0)});
+    add(row, stack, {.calls = 1, .gpu_ns = std::max<std::int64_t>(gpu_share_of(row), 0)});
   }
 }
 

@@ -20,6 +20,10 @@
 // get one number for the whole run.
 namespace nccltap::analysis {
 
+[[nodiscard]] inline bool has_call_site(const Row& row) {
+  return row.stack || !row.range.empty();
+}
+
 // From a process's numbers to the run's.
 class StackNumbers {
  public:
@@ -54,10 +58,19 @@ class SiteTable {
   // What new ranges count as once the table is full.
   static constexpr std::string_view kOtherRanges = "(other ranges)";
 
+  struct Sums {
+    std::int64_t calls = 0;
+    std::int64_t gpu_ns = 0;
+  };
+
   explicit SiteTable(std::size_t most_sites = kMostSites) : most_sites_(most_sites) {}
 
   // Passes over a row that moves no data.
   void add(const Row& row, std::optional<std::int64_t> stack);
+  // Of several calls like that row's.
+  void add(const Row& row, std::optional<std::int64_t> stack, Sums more) {
+    add({row.range, stack, row.op_name()}, more);
+  }
   void merge(const SiteTable& of_process, const StackNumbers& numbers);
 
   // In no order.
@@ -71,10 +84,6 @@ class SiteTable {
   struct KeyHash {
     using is_transparent = void;
     std::size_t operator()(const KeyView& key) const;
-  };
-  struct Sums {
-    std::int64_t calls = 0;
-    std::int64_t gpu_ns = 0;
   };
 
   void add(KeyView key, Sums more);

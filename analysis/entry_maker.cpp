@@ -30,74 +30,106 @@ EntryMaker::EntryMaker(Study& study, int source)
   for (const int rank : study.layout.ranks_of(source)) {
     RankState& state = states_.emplace_back();
     state.rank = rank;
+    state.host = study.layout.ranks[rank].host;
+    state.scanned = &study.scan.ranks[rank];
     for (const int seat : study.layout.ranks[rank].seats) {
       state.seats.push_back({.seat = seat, .slots = slots_of(study, seat)});
     }
   }
 }
 
-[[gnu::flatten]] RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
-  RowContext context{.place = study_.layout.place_of(source_, row), .number = rows_++};
-  RankState& state = states_.size() == 1
-                         ? states_.front()
-                         : *std::ranges::find(states_, context.place.rank, &RankState::rank);
-  for (RankState& each : states_) {
-    if (each.exchange.rows() > 0 && (&each != &state || !each.exchange.continues_with(row))) {
-      end_exchange(each, entries);
-    }
+[[gnu::flatten, gnu::noinline]] RowContext EntryMaker::add(const Row& row,
+                                                           std::vector<Entry>& entries) {
+  ++rows_;
+  if (exchange_.rows() > 0 && !exchange_.continues_with(row)) {
+    end_exchange(entries);
   }
-  if (gap_finder_.precedes(row)) [[unlikely]] {
+  if (gap_finder_.precedes(row.id, call_time_of(row))) [[unlikely]] {
     note_gap();
   }
-  context.gaps = gaps_;
-
+  RowContext context{.place = study_.layout.place_of(source_, row),
+                     .kind = row.kind,
+                     .is_alone = row.comm != nullptr && row.comm->size == 1,
+                     .gaps = gaps_};
+  copy_in_parts(context.step, row.step);
+  RankState& state = state_of(context.place.rank);
   if (!was_launched(row)) {
     // Making a communicator blocks the host on its peers, and a graph hides what it replays.
     ++state.breaks;
-    context.step = row.step;
     return context;
   }
-  context.begins_launch = state.edges.begins_launch(row);
-  const RankScan& rank = study_.scan.ranks[state.rank];
-  if (context.begins_launch) {
-    begin_launch(row, context.place, state);
-    context.launch = &state.launch;
-    if (rank.marked_steps == 0 && rank.pattern) {
-      // No step begins inside another, so most launches need no signature.
-      const bool may_begin_step = !state.steps.step() || state.steps.step_is_whole(*rank.pattern);
-      state.steps.advance(*rank.pattern,
-                          may_begin_step ? Signature::of(context.place.seat, row) : Signature{});
-      context.completes_step = state.steps.step_is_whole(*rank.pattern);
-      state.launch.warming_up =
-          state.steps.step() < 1 && state.launches * kWarmUpAtMost <= rank.launches;
-    } else if (rank.marked_steps > 0) {
-      // A profile's first step is seldom the job's, which is numbered 0 or 1.
-      state.launch.warming_up = rank.least_step <= 1 && row.step <= rank.least_step &&
-                                state.launches * kWarmUpAtMost <= rank.launches;
-    }
+  if (state.edges.begins_launch(row)) {
+    begin_launch(row, context, state);
+  } else if (state.scanned->marked_steps == 0) {
+    copy_in_parts(context.step, state.steps.step());
   }
-  copy_in_parts(context.step, rank.marked_steps > 0 ? row.step : state.steps.step());
   if (context.place.seat != kNobody) {
     add_entry(row, context.place, state, entries);
   }
   return context;
 }
 
+[[gnu::flatten]] RowContext EntryMaker::add(const Repeat& repeat, RepeatSource& source,
+                                            std::vector<Entry>& entries) {
+  if (repeat.shape >= shapes_.size() || shapes_[repeat.shape].state == nullptr) [[unlikely]] {
+    return add_first_of_shape(repeat.shape, source.row_of(repeat), entries);
+  }
+  if (exchange_.rows() > 0) {
+    end_exchange(entries);
+  }
+  if (gap_finder_.precedes(repeat.id, repeat.host_start_ns)) [[unlikely]] {
+    note_gap();
+  }
+  const Shape& shape = shapes_[repeat.shape];
+  RankState& state = *shape.state;
+  Entry& entry = entries.emplace_back(shape.entry);
+  const bool is_collective = shape.entry.kind == EntryKind::collective;
+  RowContext context{.place = {.rank = state.rank, .seat = shape.entry.seat},
+                     .kind = is_collective ? Kind::coll : Kind::p2p,
+                     .gaps = gaps_};
+  if (repeat.step != 0) {
+    context.step = repeat.step - 1;
+  }
+  entry.seq = repeat.seq;
+  entry.first_row = rows_++;
+  entry.first_use = shape.entry.first_use || repeat.seq == 0;
+  state.edges.pass_repeat();
+  count_launch(entry, shape.seat, state);
+  const Times times{.called = repeat.host_start_ns,
+                    .returned = repeat.launch_return_ns(),
+                    .span = gpu_span_of(repeat)};
+  time_launch(entry, times, false, state);
+  place_in_step(entry, shape.signature, context, state);
+  if (is_collective) {
+    make_meeting(entry, *shape.seat, state);
+  }
+  return context;
+}
+
+RowContext EntryMaker::add_first_of_shape(std::size_t number, const Row& row,
+                                          std::vector<Entry>& entries) {
+  const RowContext context = add(row, entries);
+  const bool made_entry = !entries.empty() && entries.back().first_row == rows_ - 1;
+  if (made_entry) {
+    shapes_.resize(std::max(shapes_.size(), number + 1));
+    RankState& state = state_of(context.place.rank);
+    shapes_[number] = {.state = &state,
+                       .seat = &state_of(context.place.seat, state),
+                       .signature = Signature::of(context.place.seat, row),
+                       .entry = entries.back()};
+    shapes_[number].entry.first_use = (row.flags & flag::kFirstUse) != 0;
+  }
+  return context;
+}
+
 void EntryMaker::finish(std::vector<Entry>& entries) {
-  for (RankState& state : states_) {
-    if (state.exchange.rows() > 0) {
-      end_exchange(state, entries);
-    }
+  if (exchange_.rows() > 0) {
+    end_exchange(entries);
   }
 }
 
 std::int64_t EntryMaker::settled_rows() const {
-  for (const RankState& state : states_) {
-    if (state.exchange.rows() > 0) {
-      return state.exchange_entry.first_row;
-    }
-  }
-  return rows_;
+  return exchange_.rows() > 0 ? exchange_entry_.first_row : rows_;
 }
 
 // In a gap a rank may have waited for anyone.
@@ -112,40 +144,46 @@ void EntryMaker::note_gap() {
   }
 }
 
-void EntryMaker::begin_launch(const Row& row, Place place, RankState& state) const {
+void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& state) const {
+  const int seat = context.place.seat;
   Entry& launch = state.launch;
   launch.replay = row.replay.value_or(0);
-  launch.seat = place.seat;
+  launch.seat = seat;
   launch.fused = row.launch_ops.value_or(1) > 1;
   launch.first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay);
   launch.polled = row.timing == Timing::poll;
+  count_launch(launch, seat == kNobody ? nullptr : &state_of(seat, state), state);
+  const Times times{.called = call_time_of(row),
+                    .returned = or_unknown(row.launch_return_ns),
+                    .called_on_host = row.host_start_ns.has_value(),
+                    .span = gpu_span_of(row)};
+  time_launch(launch, times, context.is_alone, state);
+  place_in_step(launch, Signature::of(seat, row), context, state);
+}
+
+void EntryMaker::count_launch(Entry& launch, SeatState* seat, RankState& state) {
   ++state.launches;
   state.met_before = std::exchange(state.met, kNobody);
   state.breaks += launch.first_use ? 1 : 0;
-  if (place.seat != kNobody) {
-    SeatState& seat = state_of(place.seat, state);
-    launch.slot = seat.next_slot;
-    seat.next_slot = seat.next_slot + 1 == seat.slots ? 0 : seat.next_slot + 1;
+  if (seat != nullptr) {
+    launch.slot = seat->next_slot;
+    seat->next_slot = seat->next_slot + 1 == seat->slots ? 0 : seat->next_slot + 1;
   }
-  time_launch(row, state);
 }
 
-void EntryMaker::time_launch(const Row& row, RankState& state) const {
-  Entry& launch = state.launch;
-  const int host = study_.layout.ranks[state.rank].host;
-  const std::int64_t called = call_time_of(row);
-  const std::int64_t returned = or_unknown(row.launch_return_ns);
-  const GpuSpan span = gpu_span_of(row);
-  launch.called = called == kUnknown ? 0 : study_.clocks.since_start(host, called);
-  launch.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns;
+void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
+                             RankState& state) const {
+  const auto& [called, returned, called_on_host, span] = times;
+  launch.called = called == kUnknown ? 0 : study_.clocks.since_start(state.host, called);
+  launch.has_host_times = called != kUnknown && returned != kUnknown && called_on_host;
   state.in_calls += launch.has_host_times ? static_cast<double>(returned - called) : 0;
   launch.timed = span.known;
   launch.has_duration = span.known && span.has_duration;
   if (!span.known) {
-    state.breaks += row.comm != nullptr && row.comm->size == 1 ? 0 : 1;
+    state.breaks += is_alone ? 0 : 1;
     return;
   }
-  launch.start = study_.clocks.since_start(host, span.start);
+  launch.start = study_.clocks.since_start(state.host, span.start);
   launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
   launch.end = launch.start + static_cast<double>(span.end - span.start);
   launch.uncertainty = static_cast<float>(span.uncertainty);
@@ -155,6 +193,25 @@ void EntryMaker::time_launch(const Row& row, RankState& state) const {
   const double doubt = launch.polled ? launch.uncertainty : 0;
   state.doubt += doubt;
   state.own = state.clock.advance(launch.arrival, launch.end, kEventResolution + (2 * doubt));
+}
+
+// The context comes with the step that the row names.
+void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& context,
+                               RankState& state) {
+  const RankScan& rank = *state.scanned;
+  const bool is_early = state.launches * kWarmUpAtMost <= rank.launches;
+  context.launch = &launch;
+  if (rank.marked_steps > 0) {
+    // A profile's first step is seldom the job's, which is numbered 0 or 1.
+    launch.warming_up = is_early && rank.least_step <= 1 && context.step <= rank.least_step;
+    return;
+  }
+  if (rank.pattern) {
+    state.steps.advance(*rank.pattern, signature);
+    context.completes_step = state.steps.step_is_whole(*rank.pattern);
+    launch.warming_up = is_early && state.steps.step() < 1;
+  }
+  copy_in_parts(context.step, state.steps.step());
 }
 
 void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
@@ -178,16 +235,16 @@ void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
     entry.share = static_cast<float>(share / (entry.end - entry.start));
   }
   if (row.kind == Kind::coll) {
-    make_meeting(entry, state);
+    make_meeting(entry, state_of(place.seat, state), state);
     return;
   }
 
   entry.kind = EntryKind::transfer;
   if (Exchange::may_hold(row)) {
-    if (state.exchange.rows() == 0) {
-      state.exchange_entry = entry;
+    if (exchange_.rows() == 0) {
+      exchange_entry_ = entry;
     }
-    state.exchange.add(row);
+    exchange_.add(row);
   }
   entry.peer_seat = study_.layout.seat_in(group, row.peer.value_or(kNobody));
   const bool has_direction = row.op == Op::send || row.op == Op::recv;
@@ -206,6 +263,11 @@ OperationTally* EntryMaker::tally_of(const Row& row, int group, RankState& state
   return tally;
 }
 
+EntryMaker::RankState& EntryMaker::state_of(int rank) {
+  return states_.size() == 1 ? states_.front()
+                             : *std::ranges::find(states_, rank, &RankState::rank);
+}
+
 EntryMaker::SeatState& EntryMaker::state_of(int seat, RankState& state) {
   // The seats of a process with one rank are numbered in a row.
   const auto guess = static_cast<std::size_t>(seat - state.seats.front().seat);
@@ -215,8 +277,7 @@ EntryMaker::SeatState& EntryMaker::state_of(int seat, RankState& state) {
   return *std::ranges::lower_bound(state.seats, seat, {}, &SeatState::seat);
 }
 
-void EntryMaker::make_meeting(Entry& entry, RankState& state) {
-  SeatState& seat = state_of(entry.seat, state);
+void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   if (seat.launch == state.launches) {
     return;
   }
@@ -236,19 +297,20 @@ void EntryMaker::make_meeting(Entry& entry, RankState& state) {
   seat.in_calls = state.in_calls;
 }
 
-void EntryMaker::end_exchange(RankState& state, std::vector<Entry>& entries) {
-  if (const std::optional<std::int64_t> seq = state.exchange.shared_seq()) {
-    Entry& entry = state.exchange_entry;
+void EntryMaker::end_exchange(std::vector<Entry>& entries) {
+  if (const std::optional<std::int64_t> seq = exchange_.shared_seq()) {
+    Entry& entry = exchange_entry_;
     entry.kind = EntryKind::all_to_all;
     entry.seq = *seq;
-    entry.rows = state.exchange.rows();
+    entry.rows = exchange_.rows();
     entry.tally = nullptr;
     entry.arguments = {.op = Op::all_to_all};
     entry.share = 1;
-    make_meeting(entry, state);
+    RankState& state = state_of(study_.layout.seats[entry.seat].rank);
+    make_meeting(entry, state_of(entry.seat, state), state);
     entries.push_back(entry);
   }
-  state.exchange.clear();
+  exchange_.clear();
 }
 
 }  // namespace nccltap::analysis

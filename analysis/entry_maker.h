@@ -19,12 +19,12 @@ namespace nccltap::analysis {
 // What the second pass knows of a row before it is matched.
 struct RowContext {
   Place place;
-  // Among its source's rows, from 0.
-  std::int64_t number = 0;
+  Kind kind = Kind::coll;
+  // Its communicator has no other member.
+  bool is_alone = false;
   std::optional<std::int64_t> step;
   // How many gaps its source has had so far.
   int gaps = 0;
-  bool begins_launch = false;
   // For the first row of a launch: its times, its slot, and whether it ends a whole step.
   const Entry* launch = nullptr;
   bool completes_step = false;
@@ -37,6 +37,8 @@ class EntryMaker {
 
   // Appends the entries that are complete with this row.
   [[nodiscard]] RowContext add(const Row& row, std::vector<Entry>& entries);
+  [[nodiscard]] RowContext add(const Repeat& repeat, RepeatSource& source,
+                               std::vector<Entry>& entries);
   void finish(std::vector<Entry>& entries);
 
   // No entry that is yet to come covers a row before this one.
@@ -58,6 +60,8 @@ class EntryMaker {
 
   struct RankState {
     int rank = 0;
+    int host = 0;
+    const RankScan* scanned = nullptr;
     LaunchEdges edges;
     StepCounter steps;
     std::vector<SeatState> seats;
@@ -75,26 +79,51 @@ class EntryMaker {
     // Counts the stretches over which the own clock means nothing.
     std::int64_t breaks = 0;
 
-    Exchange exchange;
-    Entry exchange_entry;
     RecentTallies tallies;
   };
 
-  void note_gap();
-  void begin_launch(const Row& row, Place place, RankState& state) const;
-  void time_launch(const Row& row, RankState& state) const;
+  // What the Repeats of one shape have in common.
+  struct Shape {
+    // Null until one has made an entry.
+    RankState* state = nullptr;
+    SeatState* seat = nullptr;
+    Signature signature;
+    Entry entry;
+  };
+
+  // A launch's times on its host's clock. The first two may be kUnknown.
+  struct Times {
+    std::int64_t called = kUnknown;
+    std::int64_t returned = kUnknown;
+    bool called_on_host = true;
+    GpuSpan span;
+  };
+
+  [[nodiscard, gnu::noinline]] RowContext add_first_of_shape(std::size_t number, const Row& row,
+                                                             std::vector<Entry>& entries);
+  [[gnu::noinline]] void note_gap();
+  void begin_launch(const Row& row, RowContext& context, RankState& state) const;
+  static void count_launch(Entry& launch, SeatState* seat, RankState& state);
+  void time_launch(Entry& launch, const Times& times, bool is_alone, RankState& state) const;
+  static void place_in_step(Entry& launch, Signature signature, RowContext& context,
+                            RankState& state);
   void add_entry(const Row& row, Place place, RankState& state, std::vector<Entry>& entries);
   [[nodiscard]] OperationTally* tally_of(const Row& row, int group, RankState& state) const;
+  [[nodiscard]] RankState& state_of(int rank);
   static SeatState& state_of(int seat, RankState& state);
-  static void make_meeting(Entry& entry, RankState& state);
-  static void end_exchange(RankState& state, std::vector<Entry>& entries);
+  static void make_meeting(Entry& entry, SeatState& seat, RankState& state);
+  [[gnu::noinline]] void end_exchange(std::vector<Entry>& entries);
 
   Study& study_;
   int source_;
   GapFinder gap_finder_;
   std::vector<RankState> states_;
+  std::vector<Shape> shapes_;
   std::int64_t rows_ = 0;
   int gaps_ = 0;
+  // An exchange has one communicator, and so one rank.
+  Exchange exchange_;
+  Entry exchange_entry_;
 };
 
 }  // namespace nccltap::analysis

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "analysis/arithmetic.h"
-#include "analysis/row_times.h"
 #include "analysis/wording.h"
 #include "model/program_facts.h"
 
@@ -21,11 +20,11 @@ GapFinder::GapFinder(const Process& process) {
   may_have_gaps_ = process.dropped > 0 || !pauses_ns_.empty();
 }
 
-bool GapFinder::look_before(const Row& row) {
+bool GapFinder::look_before(std::int64_t id, std::int64_t called_ns) {
   // A call without a row still takes an id.
-  bool found = row.id > last_id_ && row.id - 1 > last_id_;
-  last_id_ = std::max(last_id_, row.id);
-  for (; passed_ < pauses_ns_.size() && pauses_ns_[passed_] <= call_time_of(row); ++passed_) {
+  bool found = id > last_id_ && id - 1 > last_id_;
+  last_id_ = std::max(last_id_, id);
+  for (; passed_ < pauses_ns_.size() && pauses_ns_[passed_] <= called_ns; ++passed_) {
     found = true;
   }
   return found;

@@ -18,10 +18,12 @@ class GapFinder {
   explicit GapFinder(const Process& process);
 
   // Whether a gap lies between the previous row and this one.
-  [[nodiscard]] bool precedes(const Row& row) { return may_have_gaps_ && look_before(row); }
+  [[nodiscard]] bool precedes(std::int64_t id, std::int64_t called_ns) {
+    return may_have_gaps_ && look_before(id, called_ns);
+  }
 
  private:
-  [[nodiscard]] bool look_before(const Row& row);
+  [[nodiscard]] bool look_before(std::int64_t id, std::int64_t called_ns);
 
   bool may_have_gaps_ = false;
   std::int64_t last_id_ = -1;

@@ -25,23 +25,23 @@ inline void advance(Reach& reach, const Row& row, std::int64_t called) {
   reach.status = row.status;
 }
 
-// How far the rank has come, and where the bytes go. The row must have a communicator.
-inline void note_route(const Row& row, const RowFigures& figures, SeatScan& seat) {
-  const std::int64_t bytes = figures.launched ? std::max<std::int64_t>(figures.bytes, 0) : 0;
-  if (row.kind != Kind::coll && row.peer) {
+// The sequence that the row is numbered in, if any.
+[[nodiscard]] inline Reach* reach_of(const Row& row, SeatScan& seat) {
+  if (row.kind == Kind::p2p && row.peer) {
     PeerScan& peer = seat.peers[*row.peer];
-    if (row.kind == Kind::p2p) {
-      advance(row.op == Op::send ? peer.sent : peer.received, row, figures.called);
-    }
-    add_to(peer.bytes_sent, row.op == Op::send || row.op == Op::put_signal ? bytes : 0);
-    return;
+    return row.op == Op::send ? &peer.sent : &peer.received;
   }
-  if (row.kind == Kind::coll) {
-    advance(seat.collectives, row, figures.called);
-    if (row.replay && row.seq) {
-      std::int64_t& latest = seat.replays[*row.seq];
-      latest = std::max(latest, *row.replay);
+  return row.kind == Kind::coll ? &seat.collectives : nullptr;
+}
+
+// Where the bytes of such calls go. The row must have a communicator.
+inline void note_bytes(const Row& row, std::int64_t bytes, SeatScan& seat) {
+  if (row.kind != Kind::coll && row.peer) {
+    if (row.op != Op::recv) {
+      const bool sends = row.op == Op::send || row.op == Op::put_signal;
+      add_to(seat.peers[*row.peer].bytes_sent, sends ? bytes : 0);
     }
+    return;
   }
   const int size = std::max(row.comm->size.value_or(0), 0);
   const bool is_root = row.root && row.root == row.comm->rank;
@@ -54,9 +54,26 @@ inline void note_route(const Row& row, const RowFigures& figures, SeatScan& seat
   }
 }
 
+inline void note_route(const Row& row, const RowFigures& figures, SeatScan& seat) {
+  if (Reach* reach = reach_of(row, seat)) {
+    advance(*reach, row, figures.called);
+  }
+  if (row.kind == Kind::coll && row.replay && row.seq) {
+    std::int64_t& latest = seat.replays[*row.seq];
+    latest = std::max(latest, *row.replay);
+  }
+  note_bytes(row, figures.launched ? std::max<std::int64_t>(figures.bytes, 0) : 0, seat);
+}
+
+inline void note_placed_launch(const GpuSpan& span, RankScan& rank) {
+  constexpr std::uint64_t kUncertaintyStride = 7;
+  if (static_cast<std::uint64_t>(rank.placed_launches++) % kUncertaintyStride == 0) {
+    rank.uncertainties.add(span.uncertainty);
+  }
+}
+
 // For the first row of each launch.
 inline void note_times(const Row& row, std::int64_t called, const GpuSpan& span, RankScan& rank) {
-  constexpr std::int64_t kUncertaintyStride = 7;
   if (called != kUnknown) {
     keep_least(rank.first_ns, std::optional(called));
     keep_greatest(rank.last_ns, std::optional(called));
@@ -69,9 +86,7 @@ inline void note_times(const Row& row, std::int64_t called, const GpuSpan& span,
   if (!span.known) {
     return;
   }
-  if (rank.placed_launches++ % kUncertaintyStride == 0) {
-    rank.uncertainties.add(span.uncertainty);
-  }
+  note_placed_launch(span, rank);
   rank.polled_launches += row.timing == Timing::poll ? 1 : 0;
   keep_greatest(rank.last_ns, std::optional(span.end));
   keep_greatest(rank.last_gpu_end_ns, std::optional(span.end));

@@ -49,6 +49,18 @@ inline constexpr std::int64_t kUnknown = -1;
                    (duration != kUnknown || row.timing == Timing::poll)};
 }
 
+static_assert(Repeat::kLimit <= kImplausible);
+
+[[nodiscard]] inline GpuSpan gpu_span_of(const Repeat& repeat) {
+  const std::int64_t end = repeat.gpu_start_ns + repeat.gpu_dur_ns;
+  return {.start = repeat.gpu_start_ns,
+          .arrival = std::min(std::max(repeat.gpu_start_ns, repeat.launch_return_ns()), end),
+          .end = end,
+          .uncertainty = repeat.uncertainty_ns,
+          .has_duration = true,
+          .known = true};
+}
+
 // The row's part of its launch's time on the GPU, or kUnknown.
 [[nodiscard]] inline std::int64_t gpu_share_of(const Row& row) {
   if (row.status != Status::ok) {
@@ -108,6 +120,7 @@ class LaunchEdges {
     copy_in_parts(replay_, row.replay);
     return !same;
   }
+  void pass_repeat() { launch_.reset(); }
 
  private:
   std::optional<std::int64_t> launch_;

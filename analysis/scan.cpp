@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "analysis/arithmetic.h"
 #include "analysis/exchange.h"
 #include "analysis/gaps.h"
+#include "analysis/repeat_sums.h"
 #include "analysis/row_tallies.h"
 #include "analysis/row_times.h"
 
@@ -34,6 +36,12 @@ struct RowIds {
     }
     since_first_call += first_call ? 1 : 0;
   }
+  // After a row of their shape.
+  void add_repeats(std::int64_t repeats, std::int64_t last_id) {
+    count += repeats;
+    since_first_call += repeats;
+    last = std::max(last, last_id);
+  }
 };
 
 // Reads one process.
@@ -50,6 +58,11 @@ class SourceScanner {
   void read() {
     RowSource& rows = *layout_.sources[source_];
     add_all(rows);
+    for (const std::unique_ptr<Shape>& shape : shapes_) {
+      if (shape && shape->sums.calls() > 0) {
+        settle(*shape);
+      }
+    }
     // A call that is lost still takes an id.
     const std::int64_t dropped = rows.process().dropped;
     const std::int64_t last_id = ids_.last;
@@ -98,18 +111,103 @@ class SourceScanner {
     bool sends = false;
   };
 
+  // What the Repeats of one shape have in common, and their sums.
+  struct Shape {
+    // With the id and the seq of the latest.
+    Row row;
+    std::string range;
+    Place place;
+    RankState* state = nullptr;
+    RankScan* rank = nullptr;
+    Reach* reach = nullptr;
+    ClockSamples* clock_samples = nullptr;
+    PatternFinder::Launch launch;
+    RepeatSums sums;
+  };
+
   [[gnu::flatten]] void add_all(RowSource& rows) {
     rows.rewind();
+    RepeatSource* const repeats = rows.repeats();
     while (const Row* row = rows.next()) {
       add(*row);
+      while (repeats != nullptr && add_repeats(*repeats)) {
+      }
     }
+  }
+
+  // False if the next row is none.
+  bool add_repeats(RepeatSource& source) {
+    const std::span<const Repeat> repeats = source.next_repeats();
+    for (const Repeat& repeat : repeats) {
+      if (repeat.shape < shapes_.size() && shapes_[repeat.shape]) [[likely]] {
+        add(repeat, *shapes_[repeat.shape]);
+      } else {
+        add_first_of_shape(repeat.shape, source.row_of(repeat));
+      }
+    }
+    return !repeats.empty();
+  }
+
+  [[gnu::noinline]] void add_first_of_shape(std::size_t number, const Row& row) {
+    add(row);
+    shapes_.resize(std::max(shapes_.size(), number + 1));
+    shapes_[number] = std::make_unique<Shape>();
+    Shape& shape = *shapes_[number];
+    shape.range = row.range;
+    shape.row = row;
+    shape.row.range = shape.range;
+    shape.place = layout_.place_of(source_, row);
+    shape.state = &state_of(shape.place.rank);
+    shape.rank = &scan_.ranks[shape.place.rank];
+    SeatScan& seat = scan_.seats[shape.place.seat];
+    shape.reach = reach_of(row, seat);
+    shape.clock_samples = samples_clock_[shape.place.seat] != 0 ? &seat.clock_samples : nullptr;
+    shape.launch = PatternFinder::Launch::of(shape.place.seat, row);
+  }
+
+  void add(const Repeat& repeat, Shape& shape) {
+    RankState& state = *shape.state;
+    const GpuSpan span = gpu_span_of(repeat);
+    Row& row = shape.row;
+    row.id = repeat.id;
+    row.seq = repeat.seq;
+    if (state.exchange.rows() > 0) {
+      end_exchange(state);
+    }
+    shape.sums.add(repeat, span);
+    advance(*shape.reach, row, repeat.host_start_ns);
+    note_placed_launch(span, *shape.rank);
+    state.edges.pass_repeat();
+    state.patterns.add_launch(shape.launch);
+    if (repeat.step != 0) {
+      note_step(repeat.step - 1, state.marked_step, *shape.rank);
+    }
+    if (shape.clock_samples != nullptr) {
+      shape.clock_samples->offer(row, span, row.comm->rank.value_or(kNobody));
+    }
+    if (row.kind == Kind::p2p) {
+      add_transfer(shape.place.seat, row, state);
+    }
+  }
+
+  void settle(const Shape& shape) {
+    const Row& row = shape.row;
+    ids_.add_repeats(shape.sums.calls(), row.id);
+    remember(shape.place.seat, row, *shape.rank);
+    shape.sums.give(row, *shape.rank);
+    shape.sums.give(row, scan_.seats[shape.place.seat]);
+    shape.sums.give(row, sites_);
+    shape.sums.give(row, *shape.state->operations.find(layout_.seats[shape.place.seat].group, row));
+  }
+
+  RankState& state_of(int rank) {
+    return states_.size() == 1 ? states_.front()
+                               : *std::ranges::find(states_, rank, &RankState::rank);
   }
 
   void add(const Row& row) {
     const Place place = layout_.place_of(source_, row);
-    RankState& state = states_.size() == 1
-                           ? states_.front()
-                           : *std::ranges::find(states_, place.rank, &RankState::rank);
+    RankState& state = state_of(place.rank);
     RankScan& rank = scan_.ranks[place.rank];
     ++rank.rows;
     ids_.add(row);
@@ -117,7 +215,7 @@ class SourceScanner {
       end_exchange(state);
     }
     remember(place.seat, row, rank);
-    if (row.stack || !row.range.empty()) [[unlikely]] {
+    if (has_call_site(row)) [[unlikely]] {
       rank.has_call_sites = true;
       sites_.add(row, row.stack);
     }
@@ -205,7 +303,7 @@ class SourceScanner {
     if (begins) {
       ++rank.launches;
       note_times(row, called, span, rank);
-      state.patterns.add_launch(place.seat, row);
+      state.patterns.add_launch(PatternFinder::Launch::of(place.seat, row));
     } else {
       state.patterns.add_to_last_launch();
     }
@@ -292,6 +390,7 @@ class SourceScanner {
   const std::vector<char>& samples_clock_;
   Scan& scan_;
   std::vector<RankState> states_;
+  std::vector<std::unique_ptr<Shape>> shapes_;
   RowIds ids_;
   SiteTable sites_;
 };

@@ -34,13 +34,35 @@ struct Cursor {
   EntryMaker maker;
   // Turns its host's times into the run's, closely enough for pacing.
   double shift = 0;
-  // Read, and not yet taken. Null after the last.
+  RowSource* rows_in_full = nullptr;
+  // May be null.
+  RepeatSource* rows_in_short = nullptr;
+  // Read, and not yet taken: one or the other, until the last.
   const Row* row = nullptr;
-  // Of that row, or of the last one that had a time.
+  std::span<const Repeat> repeats;
+  // Of the next row, or of the last one that had a time.
   double time = 0;
   std::int64_t rows = 0;
   std::int64_t rows_before_round = 0;
   bool begun = false;
+
+  [[nodiscard]] bool has_more() const { return row != nullptr || !repeats.empty(); }
+
+  void fetch() {
+    if (repeats.empty() && rows_in_short != nullptr) {
+      repeats = rows_in_short->next_repeats();
+    }
+    if (!repeats.empty()) {
+      row = nullptr;
+      time = static_cast<double>(repeats.front().host_start_ns) + shift;
+      return;
+    }
+    row = rows_in_full->next();
+    if (const std::int64_t called = row == nullptr ? kUnknown : call_time_of(*row);
+        called != kUnknown) {
+      time = static_cast<double>(called) + shift;
+    }
+  }
 };
 
 struct Shard {
@@ -78,7 +100,11 @@ class SecondPass {
       const std::int64_t first = study.scan.ranks[rank].first_ns.value_or(0);
       const double shift = study.clocks.since_start(study.layout.ranks[rank].host, first) -
                            static_cast<double>(first);
-      cursors_.push_back({.maker = EntryMaker(study, source), .shift = shift});
+      RowSource* const rows = study.layout.sources[source];
+      cursors_.push_back({.maker = EntryMaker(study, source),
+                          .shift = shift,
+                          .rows_in_full = rows,
+                          .rows_in_short = observer.needs_rows() ? nullptr : rows->repeats()});
     }
     for (int shard = 0; shard < shard_count(study); ++shard) {
       shards_.emplace_back(
@@ -106,7 +132,7 @@ class SecondPass {
       double rows = 0;
       for (Cursor& cursor : cursors_) {
         cursor.rows_before_round = cursor.rows;
-        earliest = cursor.row != nullptr ? std::min(earliest, cursor.time) : earliest;
+        earliest = cursor.has_more() ? std::min(earliest, cursor.time) : earliest;
         rows += static_cast<double>(cursor.rows);
       }
       stretch *= std::clamp(wanted / std::max(rows - rows_read, 1.0), 0.5, 2.0);
@@ -158,32 +184,38 @@ class SecondPass {
     Cursor& cursor = cursors_[source];
     if (!cursor.begun) {
       cursor.begun = true;
-      study_.layout.sources[source]->rewind();
-      fetch(source);
+      cursor.rows_in_full->rewind();
+      cursor.fetch();
     }
     const std::int64_t most_rows = cursor.rows_before_round + limit;
     std::vector<Entry>& entries = desks_[worker].entries;
-    while (cursor.row != nullptr && cursor.time <= horizon && cursor.rows < most_rows) {
-      observer_.row_read(source, worker, *cursor.row, cursor.maker.add(*cursor.row, entries));
-      ++cursor.rows;
-      fetch(source);
-      if (cursor.row == nullptr) {
-        cursor.maker.finish(entries);
+    while (cursor.has_more() && cursor.time <= horizon && cursor.rows < most_rows) {
+      const RowContext context =
+          cursor.row == nullptr ? take_repeat(cursor, entries) : take_row(source, entries);
+      if (context.launch != nullptr) {
+        observer_.launch_read(worker, context);
       }
+      ++cursor.rows;
+      cursor.fetch();
+    }
+    if (!cursor.has_more()) {
+      cursor.maker.finish(entries);
     }
     observer_.entries_made(source, entries);
     observer_.batch_read(source, cursor.maker.settled_rows());
   }
 
-  void fetch(int source) {
+  static RowContext take_repeat(Cursor& cursor, std::vector<Entry>& entries) {
+    const Repeat& repeat = cursor.repeats.front();
+    cursor.repeats = cursor.repeats.subspan(1);
+    return cursor.maker.add(repeat, *cursor.rows_in_short, entries);
+  }
+
+  RowContext take_row(int source, std::vector<Entry>& entries) {
     Cursor& cursor = cursors_[source];
-    cursor.row = study_.layout.sources[source]->next();
-    if (cursor.row == nullptr) {
-      return;
-    }
-    if (const std::int64_t called = call_time_of(*cursor.row); called != kUnknown) {
-      cursor.time = static_cast<double>(called) + cursor.shift;
-    }
+    const RowContext context = cursor.maker.add(*cursor.row, entries);
+    observer_.row_read(source, *cursor.row, context);
+    return context;
   }
 
   // Shard by shard, to take each lock once.

@@ -19,7 +19,11 @@ class PassObserver {
   PassObserver& operator=(const PassObserver&) = delete;
   virtual ~PassObserver() = default;
 
-  virtual void row_read(int source, int worker, const Row& row, const RowContext& context) = 0;
+  // The pass is much faster without them.
+  [[nodiscard]] virtual bool needs_rows() const { return false; }
+  virtual void row_read(int /*source*/, const Row& /*row*/, const RowContext& /*context*/) {}
+  // For the first row of each launch.
+  virtual void launch_read(int /*worker*/, const RowContext& /*context*/) {}
   // Each entry comes after its rows, and before it is matched.
   virtual void entries_made(int /*source*/, std::span<const Entry> /*entries*/) {}
   virtual void batch_read(int /*source*/, std::int64_t /*settled_rows*/) {}

@@ -41,9 +41,9 @@ SlotLog::SlotLog(const Study& study) {
   }
 }
 
-void SlotLog::add_launch(const Row& row, const RowContext& context) {
+void SlotLog::add_launch(const RowContext& context) {
   const Entry& launch = *context.launch;
-  if (launch.seat == kNobody || (!launch.timed && row.comm->size == 1)) {
+  if (launch.seat == kNobody || (!launch.timed && context.is_alone)) {
     return;
   }
   const SlotId previous = std::exchange(latest_[context.place.rank], {launch.seat, launch.slot});
@@ -56,7 +56,7 @@ void SlotLog::add_launch(const Row& row, const RowContext& context) {
   }
   slot.majority += slot.previous == previous ? 1 : -1;
   ++slot.launches;
-  slot.is_meeting = row.kind == Kind::coll;
+  slot.is_meeting = context.kind == Kind::coll;
   if (launch.timed) {
     slot.length.add(static_cast<float>(launch.length()));
   }

@@ -65,7 +65,7 @@ class SlotLog {
   [[nodiscard]] bool is_needed() const { return needed_; }
 
   // For the first row of each launch. Different ranks may come at once,
-  void add_launch(const Row& row, const RowContext& context);
+  void add_launch(const RowContext& context);
   // and so may different communicators.
   void add_meeting(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
                    const MedianOfOthers& ends);

@@ -53,15 +53,26 @@ struct StepPattern {
 // Finds the pattern in a rank's first launches, and remembers its last ones.
 class PatternFinder {
  public:
-  void add_launch(int seat, const Row& row) {
+  struct Launch {
+    Signature signature;
+    int seat = 0;
+    int calls = 1;
+    float bytes = 0;
+    bool p2p = false;
+
+    [[nodiscard]] static Launch of(int seat, const Row& row) {
+      return {.signature = Signature::of(seat, row),
+              .seat = seat,
+              .bytes = static_cast<float>(row.bytes.value_or(0)),
+              .p2p = row.kind == Kind::p2p};
+    }
+  };
+
+  void add_launch(const Launch& launch) {
     if (launches_.size() == kWindow) [[unlikely]] {
       make_room();
     }
-    Launch& launch = launches_.emplace_back();
-    launch.signature = Signature::of(seat, row);
-    launch.seat = seat;
-    launch.bytes = static_cast<float>(row.bytes.value_or(0));
-    launch.p2p = row.kind == Kind::p2p;
+    launches_.push_back(launch);
   }
   void add_to_last_launch() { ++launches_.back().calls; }
   // The latest launch never ended.
@@ -73,14 +84,6 @@ class PatternFinder {
   [[nodiscard]] bool broke_pattern();
 
  private:
-  struct Launch {
-    Signature signature;
-    int seat = 0;
-    int calls = 1;
-    float bytes = 0;
-    bool p2p = false;
-  };
-
   // The launches searched, and so three times the longest step that can be found.
   static constexpr std::size_t kWindow = 1 << 15;
 

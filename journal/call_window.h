@@ -2,61 +2,72 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <ranges>
 #include <utility>
 #include <vector>
 
 #include "journal/open_call.h"
+#include "model/repeat.h"
 
 namespace nccltap::journal {
+
+using CallPointer = std::unique_ptr<OpenCall>;
+
+struct WaitingCall {
+  // Null for as long as it may become a Repeat. After that, the rest holds only its id.
+  CallPointer full;
+  Repeat brief;
+  // As in OpenCall.
+  std::uint32_t gaps_before = 0;
+  Stage stage = Stage::queued;
+
+  [[nodiscard]] Field id() const { return brief.id; }
+  [[nodiscard]] bool is_settled() const {
+    return full ? full->settled : stage == Stage::ended_timed;
+  }
+};
 
 // The calls that wait for their turn as rows, in the order of their ids. A ring, since a deque's
 // bookkeeping costs as much as reading a record.
 class CallWindow {
  public:
-  using CallPointer = std::unique_ptr<OpenCall>;
-
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] OpenCall& operator[](std::size_t index) const { return *ring_[place_of(index)]; }
-  [[nodiscard]] OpenCall& front() const { return *ring_[first_]; }
-  [[nodiscard]] OpenCall& back() const { return (*this)[size_ - 1]; }
+  [[nodiscard]] WaitingCall& operator[](std::size_t index) { return ring_[place_of(index)]; }
+  [[nodiscard]] WaitingCall& front() { return ring_[first_]; }
+  [[nodiscard]] const WaitingCall& front() const { return ring_[first_]; }
 
   // Null if it is not here.
-  [[nodiscard]] OpenCall* find(Field id) const {
-    if (empty() || id < front().id || id > back().id) {
+  [[nodiscard]] WaitingCall* find(Field id) {
+    if (empty()) {
       return nullptr;
     }
     // Ids mostly have no holes.
-    auto index = static_cast<std::size_t>(id - front().id);
-    if (index >= size_ || (*this)[index].id != id) {
-      const auto id_at = [this](std::size_t at) { return (*this)[at].id; };
-      index = *std::ranges::lower_bound(std::views::iota(std::size_t{0}, size_), id, {}, id_at);
-    }
-    return (*this)[index].id == id ? &(*this)[index] : nullptr;
+    const std::size_t index = static_cast<std::size_t>(id) - static_cast<std::size_t>(front().id());
+    return index < size_ && (*this)[index].id() == id ? &(*this)[index] : search(id);
   }
 
-  // The caller must sort_in_last() unless its id is the highest.
-  void push_back(CallPointer call) {
+  // The caller fills it in, and must sort_in_last() unless its id is the highest.
+  [[nodiscard]] WaitingCall& push_back() {
     if (size_ == last_place_) [[unlikely]] {
       grow();
     }
-    ring_[place_of(size_++)].swap(call);
+    return ring_[place_of(size_++)];
   }
 
   [[gnu::noinline]] void sort_in_last() {
-    for (std::size_t index = size_ - 1; index > 0 && (*this)[index - 1].id > (*this)[index].id;
+    for (std::size_t index = size_ - 1; index > 0 && (*this)[index - 1].id() > (*this)[index].id();
          --index) {
-      ring_[place_of(index)].swap(ring_[place_of(index - 1)]);
+      std::swap((*this)[index], (*this)[index - 1]);
     }
   }
 
-  [[nodiscard]] CallPointer pop_front() {
-    CallPointer call = std::move(ring_[first_]);
+  // Its `full` must have been taken.
+  void pop_front() {
     first_ = place_of(1);
     --size_;
-    return call;
   }
 
  private:
@@ -64,8 +75,15 @@ class CallWindow {
     return (first_ + index) & last_place_;
   }
 
+  [[nodiscard, gnu::noinline]] WaitingCall* search(Field id) {
+    const auto id_at = [this](std::size_t at) { return (*this)[at].id(); };
+    const auto indices = std::views::iota(std::size_t{0}, size_);
+    const auto found = std::ranges::lower_bound(indices, id, {}, id_at);
+    return found != indices.end() && id_at(*found) == id ? &(*this)[*found] : nullptr;
+  }
+
   [[gnu::noinline]] void grow() {
-    constexpr std::size_t kLeastPlaces = 8;
+    constexpr std::size_t kLeastPlaces = 4;
     std::ranges::rotate(ring_, ring_.begin() + static_cast<std::ptrdiff_t>(first_));
     first_ = 0;
     ring_.resize(std::max(2 * ring_.size(), kLeastPlaces));
@@ -73,7 +91,7 @@ class CallWindow {
   }
 
   // Has a power of two of places.
-  std::vector<CallPointer> ring_;
+  std::vector<WaitingCall> ring_;
   std::size_t last_place_ = 0;
   std::size_t first_ = 0;
   std::size_t size_ = 0;

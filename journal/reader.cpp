@@ -71,6 +71,19 @@ class Pass {
     return next_at_edge();
   }
 
+  std::span<const Repeat> next_repeats() {
+    while (call_ == nullptr && !finished_) {
+      const std::span<const Repeat> repeats = assembler_.next_repeats(parser_, next_setup_id_);
+      if (!repeats.empty() || assembler_.may_have_row()) {
+        return repeats;
+      }
+      move_on();
+    }
+    return {};
+  }
+
+  const Row& row_of(const Repeat& repeat) { return assembler_.row_of(repeat); }
+
   // Fewer than the survey found, if the size cap has removed segments since.
   [[nodiscard]] std::int64_t calls_read() const { return calls_read_; }
 
@@ -98,14 +111,18 @@ class Pass {
       if (finished_) {
         return nullptr;
       }
-      if (!open_next_block()) {
-        assembler_.finish();
-        finished_ = true;
-      }
+      move_on();
     }
   }
 
-  [[gnu::noinline]] bool open_next_block() {
+  [[gnu::noinline]] void move_on() {
+    if (!open_next_block()) {
+      assembler_.finish();
+      finished_ = true;
+    }
+  }
+
+  bool open_next_block() {
     assembler_.set_window(WindowShare::calls());
     parser_ = RecordParser();
     while (const std::optional<Block> block = next_block()) {
@@ -239,6 +256,14 @@ const Row* Reader::next() {
     state.end_pass();
   }
   return row;
+}
+
+std::span<const Repeat> Reader::next_repeats() {
+  return state_->pass ? state_->pass->next_repeats() : std::span<const Repeat>();
+}
+
+const Row& Reader::row_of(const Repeat& repeat) {
+  return state_->pass->row_of(repeat);
 }
 
 void Reader::rewind() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,7 @@ namespace nccltap::journal {
 
 // The rows of one process's journal, as far as it was written when this was made. It keeps no
 // file open between calls, and buffers little, so thousands can be read side by side.
-class Reader final : public RowSource {
+class Reader final : public RowSource, private RepeatSource {
  public:
   // Takes any one segment and finds the others. Reads around damage, and reports it in
   // Process::damage. Throws InputError if nothing is usable, or the format is newer.
@@ -31,6 +32,7 @@ class Reader final : public RowSource {
   [[nodiscard]] const Process& process() const override;
   [[nodiscard]] const Row* next() override;
   void rewind() override;
+  [[nodiscard]] RepeatSource* repeats() override { return this; }
   void for_each_mark(const MarkVisitor& visit) const override;
 
   // How many calls it holds, those on communicators' set-up aside.
@@ -41,6 +43,10 @@ class Reader final : public RowSource {
 
  private:
   struct State;
+
+  [[nodiscard]] std::span<const Repeat> next_repeats() override;
+  [[nodiscard]] const Row& row_of(const Repeat& repeat) override;
+
   std::unique_ptr<State> state_;
 };
 

@@ -21,6 +21,7 @@ class RecordParser {
         words_end_(end_ - std::min(payload.size(), sizeof(std::uint32_t) - 1)) {}
 
   // Gives the next record to `visit`, if that takes its type. False when there is none left.
+  // A second parameter gets a bit for each field that is not as predicted.
   template <typename Visitor>
   bool visit_next(Visitor&& visit) {
     if (next_ == end_) {
@@ -85,7 +86,11 @@ class RecordParser {
     if constexpr (kHasText) {
       record.text = text();
     }
-    if constexpr (requires { visit(record); }) {
+    if constexpr (requires { visit(record, changed); }) {
+      if (!cut_short_) {
+        visit(record, changed);
+      }
+    } else if constexpr (requires { visit(record); }) {
       if (!cut_short_) {
         visit(record);
       }

@@ -1,6 +1,7 @@
 #include "journal/row_assembler.h"
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
 
 #include "journal/row_filling.h"
@@ -13,6 +14,12 @@ namespace {
 constexpr std::size_t kMostSpare = 128;
 // The plugin reports some operations just after their end, and others never.
 constexpr std::int64_t kKernelGrace = 2 * kSecond;
+
+// Whether none is negative, or one that plausible() would change.
+template <typename... Fields>
+bool are_ordinary(Fields... fields) {
+  return static_cast<std::uint64_t>((fields | ...)) < kLargestField;
+}
 
 }  // namespace
 
@@ -28,36 +35,160 @@ constexpr std::int64_t kKernelGrace = 2 * kSecond;
   }
 }
 
+[[gnu::flatten]] std::span<const Repeat> RowAssembler::next_repeats(RecordParser& parser,
+                                                                    Field last_id) {
+  // That of the previous Call record, if it was read here.
+  std::optional<int> shape;
+  const auto add_record = [&]<typename Record>(const Record& record, std::uint64_t changed)
+      -> decltype(add(record)) {
+    bool is_brief = false;
+    if constexpr (std::is_same_v<Record, Call>) {
+      if (!shape || (changed & ~ShapeTable::kOwnFields) != 0) {
+        shape = shapes_.shape_of(record, survey_);
+      }
+      is_brief = add_brief(record, *shape);
+    } else if constexpr (std::is_same_v<Record, Progress>) {
+      is_brief = add_brief(record);
+    }
+    if (!is_brief) {
+      add_in_full(record);
+    }
+  };
+
+  std::size_t count = 0;
+  while (count < repeats_.size() && !is_out_of_turn()) {
+    if (window_.empty() || !window_.front().is_settled()) {
+      if (!parser.visit_next(add_record)) {
+        break;
+      }
+    } else if (!window_.front().full && window_.front().id() <= last_id) {
+      repeats_[count++] = window_.front().brief;
+      window_.pop_front();
+    } else {
+      break;
+    }
+  }
+  return std::span(repeats_).first(count);
+}
+
+const Row& RowAssembler::row_of(const Repeat& repeat) {
+  return *give(spell_out(repeat, Stage::ended_timed));
+}
+
+bool RowAssembler::may_have_row() const {
+  return is_out_of_turn() || (!window_.empty() && window_.front().is_settled());
+}
+
+bool RowAssembler::add_brief(const Call& record, int shape) {
+  if (shape == ShapeTable::kNoShape || record.id <= highest_id_ ||
+      !are_ordinary(record.id, record.seq, record.start, record.duration)) {
+    return false;
+  }
+  highest_id_ = record.id;
+  latest_call_ns_ = survey_.unix_ns(0) + record.start;
+  WaitingCall& call = window_.push_back();
+  call.brief.id = record.id;
+  call.brief.seq = record.seq;
+  call.brief.host_start_ns = latest_call_ns_;
+  call.brief.host_dur_ns = record.duration;
+  call.brief.step = Origin::of(record).step;
+  call.brief.shape = static_cast<std::uint16_t>(shape);
+  call.gaps_before = gaps_;
+  call.stage = Stage::queued;
+  return true;
+}
+
+bool RowAssembler::add_brief(const Progress& record) {
+  const bool has_ended = record.stage == static_cast<Field>(Stage::ended_timed);
+  const Stage stage = has_ended ? Stage::ended_timed : Stage::running_timed;
+  WaitingCall* const call = window_.find(record.id);
+  if (call == nullptr || call->full || record.stage != static_cast<Field>(stage) ||
+      stage <= call->stage || !are_ordinary(record.start, record.duration, record.uncertainty)) {
+    return false;
+  }
+  const std::int64_t start_ns = survey_.unix_ns(0) + record.start;
+  if (start_ns + record.duration > survey_.first_abort_ns()) {
+    return false;
+  }
+  call->stage = stage;
+  // As in any row, the anchor's error must not put the start before the call.
+  call->brief.gpu_start_ns = std::max(start_ns, call->brief.host_start_ns);
+  call->brief.gpu_dur_ns = record.duration;
+  call->brief.uncertainty_ns = record.uncertainty;
+  return true;
+}
+
 void RowAssembler::add(const Call& record) {
   const Field id = plausible(record.id);
   const bool is_in_order = id > highest_id_;
   if (is_in_order) [[likely]] {
     highest_id_ = id;
-  } else if (search(id) != nullptr) {
+  } else if (find(id) != nullptr) {
     return;
   }
-  CallPointer owner;
-  if (spare_.empty()) [[unlikely]] {
-    owner = std::make_unique<OpenCall>();
-  } else {
-    owner = std::move(spare_.back());
-    spare_.pop_back();
-    owner->reopen();
-  }
-  OpenCall& call = *owner;
-  call.id = id;
-  set_arguments(call.arguments, record);
-  call.portion.launch = call.id;
-  call.gaps_before = gaps_;
-  if (record.plugin != 0) [[unlikely]] {
-    call.kernel_awaited = stage_from(wrapping_add(record.plugin, -1));
-  }
+  WaitingCall& waiting = window_.push_back();
+  waiting.brief.id = id;
+  waiting.full = open(record);
+  OpenCall& call = *waiting.full;
   latest_call_ns_ = call.arguments.start_ns;
-  window_.push_back(std::move(owner));
   if (!is_in_order) [[unlikely]] {
     window_.sort_in_last();
   }
   apply_return(call, record);
+}
+
+CallPointer RowAssembler::open(const Call& record) {
+  CallPointer call;
+  if (spare_.empty()) [[unlikely]] {
+    call = std::make_unique<OpenCall>();
+  } else {
+    call = std::move(spare_.back());
+    spare_.pop_back();
+    call->reopen();
+  }
+  call->id = plausible(record.id);
+  set_arguments(call->arguments, record);
+  call->portion.launch = call->id;
+  call->gaps_before = gaps_;
+  if (record.plugin != 0) [[unlikely]] {
+    call->kernel_awaited = stage_from(wrapping_add(record.plugin, -1));
+  }
+  return call;
+}
+
+CallPointer RowAssembler::spell_out(const Repeat& brief, Stage stage) {
+  Call record = shapes_.call_of(brief.shape);
+  record.id = brief.id;
+  record.seq = brief.seq;
+  record.start = brief.host_start_ns - survey_.unix_ns(0);
+  record.duration = brief.host_dur_ns;
+  record.step = brief.step;
+  CallPointer call = open(record);
+  apply_return(*call, record);
+  if (stage == Stage::ended_timed) {
+    // All that matters of its end is that no abort came before it.
+    call->bracket.end_ns = std::numeric_limits<std::int64_t>::min();
+    call->settled = true;
+  }
+  if (stage != Stage::queued) {
+    call->bracket.advance(stage, brief.gpu_start_ns, brief.gpu_dur_ns, brief.uncertainty_ns);
+  }
+  return call;
+}
+
+OpenCall& RowAssembler::in_full(WaitingCall& call) {
+  if (!call.full) [[unlikely]] {
+    call.full = spell_out(call.brief, call.stage);
+    call.full->gaps_before = call.gaps_before;
+  }
+  return *call.full;
+}
+
+CallPointer RowAssembler::take_front() {
+  WaitingCall& oldest = window_.front();
+  in_full(oldest);
+  window_.pop_front();
+  return std::move(oldest.full);
 }
 
 void RowAssembler::set_arguments(Arguments& arguments, const Call& record) const {
@@ -209,6 +340,9 @@ void RowAssembler::add(const Failure& record) {
 }
 
 void RowAssembler::finish() {
+  for (std::size_t index = 0; index < window_.size(); ++index) {
+    in_full(window_[index]);
+  }
   finished_ = true;
   while (!groups_.empty()) {
     settle_group_if_over(groups_.begin());
@@ -222,21 +356,26 @@ void RowAssembler::finish() {
     settle(*call);
   }
   for (std::size_t index = 0; index < window_.size(); ++index) {
-    settle(window_[index]);
+    settle(*window_[index].full);
   }
 }
 
+bool RowAssembler::is_out_of_turn() const {
+  return !overtaken_and_settled_.empty() || window_.size() > longest_window_;
+}
+
 const Row* RowAssembler::take() {
-  if (!overtaken_and_settled_.empty() || window_.size() > longest_window_) [[unlikely]] {
+  if (is_out_of_turn()) [[unlikely]] {
     return take_unusual();
   }
-  if (window_.empty() || !window_.front().settled) {
+  if (window_.empty() || !window_.front().is_settled()) {
     return nullptr;
   }
-  if (window_.front().kernel_awaited || window_.front().bracket.watch == Watch::discarded) {
+  const OpenCall& oldest = in_full(window_.front());
+  if (oldest.kernel_awaited || oldest.bracket.watch == Watch::discarded) {
     return take_unusual();
   }
-  return give(window_.pop_front());
+  return give(take_front());
 }
 
 const Row* RowAssembler::take_unusual() {
@@ -256,18 +395,18 @@ const Row* RowAssembler::give(CallPointer call) {
   return &row_;
 }
 
-RowAssembler::CallPointer RowAssembler::next_complete() {
+CallPointer RowAssembler::next_complete() {
   if (!overtaken_and_settled_.empty()) [[unlikely]] {
     auto node = overtaken_.extract(overtaken_and_settled_.front());
     overtaken_and_settled_.pop_front();
     return std::move(node.mapped());
   }
   while (!window_.empty()) {
-    const OpenCall& oldest = window_.front();
+    const OpenCall& oldest = in_full(window_.front());
     if ((!oldest.settled || awaits_kernel(oldest)) && window_.size() <= longest_window_) {
       break;
     }
-    CallPointer call = window_.pop_front();
+    CallPointer call = take_front();
     if (call->settled) {
       return call;
     }
@@ -286,15 +425,12 @@ bool RowAssembler::awaits_kernel(const OpenCall& call) const {
   return !has_come && latest_call_ns_ - ended_ns < kKernelGrace;
 }
 
-OpenCall* RowAssembler::find(Field id) const {
-  return !window_.empty() && window_.front().id == id ? &window_.front() : search(id);
+OpenCall* RowAssembler::find(Field id) {
+  WaitingCall* const call = window_.find(plausible(id));
+  return call != nullptr ? &in_full(*call) : find_overtaken(plausible(id));
 }
 
-OpenCall* RowAssembler::search(Field id) const {
-  id = plausible(id);
-  if (OpenCall* call = window_.find(id)) {
-    return call;
-  }
+OpenCall* RowAssembler::find_overtaken(Field id) const {
   const auto found = overtaken_.find(id);
   return found == overtaken_.end() ? nullptr : found->second.get();
 }

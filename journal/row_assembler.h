@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -7,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +17,7 @@
 #include "journal/open_call.h"
 #include "journal/record_parser.h"
 #include "journal/records.h"
+#include "journal/shape_table.h"
 #include "journal/size_cache.h"
 #include "journal/survey.h"
 #include "model/row.h"
@@ -36,8 +39,14 @@ class RowAssembler {
   // Reads records until the next row is complete; null if they run out. Valid until the next call.
   [[nodiscard]] const Row* next_row(RecordParser& parser);
 
+  // The same for the next few rows, while they are Repeats with ids up to `last_id`.
+  [[nodiscard]] std::span<const Repeat> next_repeats(RecordParser& parser, Field last_id);
+  [[nodiscard]] const Row& row_of(const Repeat& repeat);
+  // If not, it needs more records.
+  [[nodiscard]] bool may_have_row() const;
+
  private:
-  using CallPointer = CallWindow::CallPointer;
+  static constexpr std::size_t kRepeatsAtOnce = 16;
 
   struct Group {
     std::vector<OpenCall*> members;
@@ -57,10 +66,23 @@ class RowAssembler {
   [[gnu::noinline]] void add(const Failure& record);
   void add(const Gap& /*record*/) { note_gap(); }
 
+  // These give false for a record that no Repeat can have.
+  [[nodiscard]] bool add_brief(const Call& record, int shape);
+  [[nodiscard]] bool add_brief(const Progress& record);
+  template <typename Record>
+  [[gnu::noinline, gnu::flatten]] void add_in_full(const Record& record) {
+    add(record);
+  }
+
+  [[nodiscard]] CallPointer open(const Call& record);
+  [[nodiscard, gnu::noinline]] CallPointer spell_out(const Repeat& brief, Stage stage);
+  OpenCall& in_full(WaitingCall& call);
+  [[nodiscard]] CallPointer take_front();
   void set_arguments(Arguments& arguments, const Call& record) const;
+  [[nodiscard]] bool is_out_of_turn() const;
   [[nodiscard]] const Row* take();
-  [[nodiscard]] OpenCall* find(Field id) const;
-  [[nodiscard, gnu::noinline]] OpenCall* search(Field id) const;
+  [[nodiscard]] OpenCall* find(Field id);
+  [[nodiscard, gnu::noinline]] OpenCall* find_overtaken(Field id) const;
   [[nodiscard, gnu::noinline]] const Row* take_unusual();
   [[nodiscard]] const Row* give(CallPointer call);
   template <typename Record>
@@ -85,6 +107,8 @@ class RowAssembler {
   std::map<Field, Group>::node_type spare_group_;
   std::vector<CallPointer> spare_;
   SizeCache sizes_;
+  ShapeTable shapes_;
+  std::array<Repeat, kRepeatsAtOnce> repeats_;
   Field highest_id_ = std::numeric_limits<Field>::min();
   Row row_;
   std::string info_;

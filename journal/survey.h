@@ -21,13 +21,14 @@
 
 namespace nccltap::journal {
 
+inline constexpr Field kLargestField = Field{1} << 58;
+
 // Bounds what a damaged journal can make of a time or a length, so that sums cannot overflow.
 [[nodiscard]] constexpr Field plausible(Field time) {
-  constexpr Field kLimit = Field{1} << 58;
-  if (time >= 0 && time < kLimit) [[likely]] {
+  if (time >= 0 && time < kLargestField) [[likely]] {
     return time;
   }
-  return time < 0 ? std::max(time, -kLimit) : kLimit;
+  return time < 0 ? std::max(time, -kLargestField) : kLargestField;
 }
 
 [[nodiscard]] constexpr Field calls_in(const Tally& tally) {
