@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <utility>
 
 #include "analysis/delay_log.h"
@@ -42,10 +43,12 @@ struct Observers final : PassObserver {
         lateness(study),
         delays(study, stages, slots, lateness) {}
 
-  void launch_read(int worker, const RowContext& context) override {
-    steps.add_launch(worker, context);
+  void launches_read(int worker, std::span<const RowContext> launches) override {
+    steps.add_launches(worker, launches);
     if (slots.is_needed()) {
-      slots.add_launch(context);
+      for (const RowContext& context : launches) {
+        slots.add_launch(context);
+      }
     }
   }
 

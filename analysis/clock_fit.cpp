@@ -32,6 +32,7 @@ using Pair = std::pair<const ClockSample*, const ClockSample*>;
 std::vector<Pair> common_samples(std::span<const ClockSample> first,
                                  std::span<const ClockSample> second) {
   std::vector<Pair> pairs;
+  pairs.reserve(first.size());
   auto other = second.begin();
   for (const ClockSample& sample : first) {
     while (other != second.end() && other->key < sample.key) {
@@ -66,6 +67,7 @@ std::vector<double> residuals(std::span<const Point> points, const ClockCurve& c
 double robust_slope(std::span<const Point> points, FitSpan span) {
   std::vector<double> slopes;
   const std::size_t half = points.size() / 2;
+  slopes.reserve(half + 1);
   for (std::size_t index = 0; index + half < points.size(); ++index) {
     const double apart = points[index + half].when - points[index].when;
     if (apart > 0) {
@@ -83,6 +85,7 @@ double robust_slope(std::span<const Point> points, FitSpan span) {
 void follow_residuals(std::span<const Point> points, ClockCurve& curve) {
   const std::vector<double> left = residuals(points, curve);
   std::vector<double> near;
+  near.reserve(points.size());
   for (std::size_t knot = 0; knot < curve.knots.size(); ++knot) {
     near.clear();
     for (std::size_t index = 0; index < points.size(); ++index) {
@@ -142,6 +145,9 @@ std::optional<ClockFit> fit_ends(std::span<const ClockSample> first,
   std::vector<Point> points;
   std::vector<double> lengths;
   std::vector<double> uncertainties;
+  points.reserve(pairs.size());
+  lengths.reserve(pairs.size());
+  uncertainties.reserve(pairs.size());
   for (const auto& [one, other] : pairs) {
     points.push_back({.when = part_of(span, one->end), .offset = difference(one->end, other->end)});
     lengths.push_back(

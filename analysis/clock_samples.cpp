@@ -19,6 +19,9 @@ constexpr std::uint64_t kSeed = 0x636c6f636b;
 void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) {
   // An anchor's error is the same from row to row, and is part of what the fit measures.
   const bool polled = row.timing == Timing::poll;
+  if (samples_.size() == samples_.capacity()) {
+    samples_.reserve(samples_.empty() ? kMostSamples / 8 : kMostSamples);
+  }
   ClockSample& sample = samples_.emplace_back();
   sample.key = key;
   sample.arrival = span.start;

@@ -174,6 +174,7 @@ Clocks::Clocks(const Layout& layout, const Scan& scan, int workers) : hosts_(lay
 void Clocks::link_hosts(const Layout& layout, const Scan& scan, int workers) {
   const std::vector<FitSpan> spans = spans_of(layout, scan);
   per_ns_ = 1 / spans.front().duration_ns;
+  piece_ns_ = (rounded(spans.front().duration_ns) / std::int64_t{ClockCurve::kPieces}) + 1;
   const std::vector<Link> links = find_links(layout, scan, spans, workers);
   DisjointSets sets(hosts_.size());
   std::vector<std::vector<const Link*>> links_at(hosts_.size());
@@ -213,6 +214,25 @@ void Clocks::link_hosts(const Layout& layout, const Scan& scan, int workers) {
       reached.push_back(to);
     }
   }
+}
+
+ClockPiece Clocks::piece_at(int host, std::int64_t own_ns) const {
+  const Host& clock = hosts_[host];
+  const auto& knots = clock.curve.knots;
+  if (own_ns < clock.first_ns) {
+    return {.until_ns = clock.first_ns, .first_offset = knots.front()};
+  }
+  const std::int64_t piece = (own_ns - clock.first_ns) / piece_ns_;
+  if (piece >= std::int64_t{ClockCurve::kPieces}) {
+    return {.from_ns = clock.first_ns + (piece_ns_ * std::int64_t{ClockCurve::kPieces}),
+            .until_ns = std::numeric_limits<std::int64_t>::max(),
+            .first_offset = knots.back()};
+  }
+  const std::int64_t from_ns = clock.first_ns + (piece * piece_ns_);
+  return {.from_ns = from_ns,
+          .until_ns = from_ns + piece_ns_,
+          .first_offset = knots[piece],
+          .slope = (knots[piece + 1] - knots[piece]) / static_cast<double>(piece_ns_)};
 }
 
 void Clocks::measure_run(const Layout& layout, const Scan& scan) {

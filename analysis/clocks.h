@@ -29,19 +29,41 @@ struct ClockCurve {
   }
 };
 
+// A stretch of one host's clock over which its offset changes evenly.
+struct ClockPiece {
+  // On that clock. The first is in it, the second is not.
+  std::int64_t from_ns = 0;
+  std::int64_t until_ns = 0;
+  double first_offset = 0;
+  double slope = 0;
+
+  [[nodiscard]] bool covers(std::int64_t own_ns) const {
+    return own_ns >= from_ns && own_ns < until_ns;
+  }
+  // Whole, so that sums do not depend on their order.
+  [[nodiscard]] double offset(std::int64_t own_ns) const {
+    // Doubles of this size have no fractions.
+    constexpr double kRounder = 0x1.8p52;
+    return first_offset + (slope * static_cast<double>(own_ns - from_ns)) + kRounder - kRounder;
+  }
+};
+
 // Puts all hosts on one clock. The passes work in nanoseconds since the run's start on that clock,
 // as doubles, which hold them exactly for months.
 class Clocks {
  public:
   Clocks(const Layout& layout, const Scan& scan, int workers);
 
-  // What to add to a time on that host. Whole, so that sums do not depend on their order.
+  // What to add to a time on that host.
   [[nodiscard]] std::int64_t offset(int host, std::int64_t own_ns) const {
-    const Host& clock = hosts_[host];
-    return rounded(clock.curve.at(static_cast<double>(own_ns - clock.first_ns) * per_ns_));
+    return rounded(piece_at(host, own_ns).offset(own_ns));
   }
-  [[nodiscard]] double since_start(int host, std::int64_t own_ns) const {
-    return static_cast<double>(own_ns - origin_ns_) + static_cast<double>(offset(host, own_ns));
+  // `recent` is the caller's own for that host, and saves finding the piece again.
+  [[nodiscard]] double since_start(int host, std::int64_t own_ns, ClockPiece& recent) const {
+    if (!recent.covers(own_ns)) [[unlikely]] {
+      recent = piece_at(host, own_ns);
+    }
+    return static_cast<double>(own_ns - origin_ns_) + recent.offset(own_ns);
   }
   [[nodiscard]] std::int64_t unix_ns(double since_start) const {
     return origin_ns_ + rounded(since_start);
@@ -75,6 +97,7 @@ class Clocks {
     int samples = 0;
   };
 
+  [[nodiscard, gnu::noinline]] ClockPiece piece_at(int host, std::int64_t own_ns) const;
   void link_hosts(const Layout& layout, const Scan& scan, int workers);
   void measure_run(const Layout& layout, const Scan& scan);
 
@@ -85,6 +108,7 @@ class Clocks {
   bool has_times_ = false;
   double duration_ns_ = 0;
   double per_ns_ = 0;
+  std::int64_t piece_ns_ = 1;
 };
 
 }  // namespace nccltap::analysis

@@ -98,6 +98,10 @@ DelayLog::DelayLog(const Study& study, const Stages& stages, SlotLog& slots, Lat
       progress_(study.layout.groups.size()) {
   for (const Group& group : study.layout.groups) {
     groups_.push_back(plan_periods(study, group));
+    for (const int seat : group.seats) {
+      const auto periods = study.scan.seats[seat].meetings / groups_.back().meetings_per_period;
+      seats_[seat].windows.reserve(std::min<std::size_t>(periods, kMostWindows));
+    }
   }
 }
 

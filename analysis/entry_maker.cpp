@@ -69,24 +69,50 @@ EntryMaker::EntryMaker(Study& study, int source)
   return context;
 }
 
-[[gnu::flatten]] RowContext EntryMaker::add(const Repeat& repeat, RepeatSource& source,
-                                            std::vector<Entry>& entries) {
-  if (repeat.shape >= shapes_.size() || shapes_[repeat.shape].state == nullptr) [[unlikely]] {
-    return add_first_of_shape(repeat.shape, source.row_of(repeat), entries);
+void EntryMaker::learn_shape(const Repeat& repeat, const Row& row,
+                             std::span<const Entry> entries) {
+  const bool made_entry = !entries.empty() && entries.back().first_row == rows_ - 1;
+  if (!made_entry) {
+    return;
   }
-  if (exchange_.rows() > 0) {
-    end_exchange(entries);
+  const Place place = study_.layout.place_of(source_, row);
+  RankState& state = state_of(place.rank);
+  shapes_.resize(std::max<std::size_t>(shapes_.size(), repeat.shape + 1));
+  Shape& shape = shapes_[repeat.shape];
+  shape = {.state = &state,
+           .seat = &state_of(place.seat, state),
+           .signature = Signature::of(place.seat, row),
+           .entry = entries.back()};
+  shape.entry.first_use = (row.flags & flag::kFirstUse) != 0;
+}
+
+[[gnu::flatten]] void EntryMaker::add(std::span<const Repeat> repeats, std::vector<Entry>& entries,
+                                      std::vector<RowContext>& contexts) {
+  finish(entries);
+  // The contexts point to the entries.
+  if (entries.capacity() < entries.size() + repeats.size()) {
+    entries.reserve(2 * (entries.size() + repeats.size()));
   }
+  contexts.clear();
+  const std::span<const Shape> shapes = shapes_;
+  for (const Repeat& repeat : repeats) {
+    if (repeat.shape >= shapes.size() || shapes[repeat.shape].state == nullptr) [[unlikely]] {
+      return;
+    }
+    const Shape& shape = shapes[repeat.shape];
+    add(repeat, shape, entries.emplace_back(shape.entry), contexts.emplace_back());
+  }
+}
+
+void EntryMaker::add(const Repeat& repeat, const Shape& shape, Entry& entry, RowContext& context) {
   if (gap_finder_.precedes(repeat.id, repeat.host_start_ns)) [[unlikely]] {
     note_gap();
   }
-  const Shape& shape = shapes_[repeat.shape];
   RankState& state = *shape.state;
-  Entry& entry = entries.emplace_back(shape.entry);
   const bool is_collective = shape.entry.kind == EntryKind::collective;
-  RowContext context{.place = {.rank = state.rank, .seat = shape.entry.seat},
-                     .kind = is_collective ? Kind::coll : Kind::p2p,
-                     .gaps = gaps_};
+  context.place = {.rank = state.rank, .seat = shape.entry.seat};
+  context.kind = is_collective ? Kind::coll : Kind::p2p;
+  context.gaps = gaps_;
   if (repeat.step != 0) {
     context.step = repeat.step - 1;
   }
@@ -103,23 +129,6 @@ EntryMaker::EntryMaker(Study& study, int source)
   if (is_collective) {
     make_meeting(entry, *shape.seat, state);
   }
-  return context;
-}
-
-RowContext EntryMaker::add_first_of_shape(std::size_t number, const Row& row,
-                                          std::vector<Entry>& entries) {
-  const RowContext context = add(row, entries);
-  const bool made_entry = !entries.empty() && entries.back().first_row == rows_ - 1;
-  if (made_entry) {
-    shapes_.resize(std::max(shapes_.size(), number + 1));
-    RankState& state = state_of(context.place.rank);
-    shapes_[number] = {.state = &state,
-                       .seat = &state_of(context.place.seat, state),
-                       .signature = Signature::of(context.place.seat, row),
-                       .entry = entries.back()};
-    shapes_[number].entry.first_use = (row.flags & flag::kFirstUse) != 0;
-  }
-  return context;
 }
 
 void EntryMaker::finish(std::vector<Entry>& entries) {
@@ -174,7 +183,10 @@ void EntryMaker::count_launch(Entry& launch, SeatState* seat, RankState& state) 
 void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
                              RankState& state) const {
   const auto& [called, returned, called_on_host, span] = times;
-  launch.called = called == kUnknown ? 0 : study_.clocks.since_start(state.host, called);
+  const auto aligned = [&](std::int64_t own_ns) {
+    return study_.clocks.since_start(state.host, own_ns, state.host_clock);
+  };
+  launch.called = called == kUnknown ? 0 : aligned(called);
   launch.has_host_times = called != kUnknown && returned != kUnknown && called_on_host;
   state.in_calls += launch.has_host_times ? static_cast<double>(returned - called) : 0;
   launch.timed = span.known;
@@ -183,7 +195,7 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
     state.breaks += is_alone ? 0 : 1;
     return;
   }
-  launch.start = study_.clocks.since_start(state.host, span.start);
+  launch.start = aligned(span.start);
   launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
   launch.end = launch.start + static_cast<double>(span.end - span.start);
   launch.uncertainty = static_cast<float>(span.uncertainty);

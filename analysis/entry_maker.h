@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "analysis/entry.h"
@@ -37,8 +38,11 @@ class EntryMaker {
 
   // Appends the entries that are complete with this row.
   [[nodiscard]] RowContext add(const Row& row, std::vector<Entry>& entries);
-  [[nodiscard]] RowContext add(const Repeat& repeat, RepeatSource& source,
-                               std::vector<Entry>& entries);
+  // After a Repeat has been added as that row.
+  void learn_shape(const Repeat& repeat, const Row& row, std::span<const Entry> entries);
+  // Takes them up to the first whose shape it has not learnt, and gives a context for each.
+  void add(std::span<const Repeat> repeats, std::vector<Entry>& entries,
+           std::vector<RowContext>& contexts);
   void finish(std::vector<Entry>& entries);
 
   // No entry that is yet to come covers a row before this one.
@@ -65,20 +69,21 @@ class EntryMaker {
     LaunchEdges edges;
     StepCounter steps;
     std::vector<SeatState> seats;
-    // What the rows of the current launch have in common.
-    Entry launch;
     std::int64_t launches = 0;
     // The seat of the previous launch and of this one, if no member can leave it early.
     int met_before = kNobody;
     int met = kNobody;
 
-    OwnClock clock;
+    ClockPiece host_clock;
     double own = 0;
     double doubt = 0;
     double in_calls = 0;
     // Counts the stretches over which the own clock means nothing.
     std::int64_t breaks = 0;
+    OwnClock clock;
 
+    // What the rows of the current launch have in common.
+    Entry launch;
     RecentTallies tallies;
   };
 
@@ -99,8 +104,7 @@ class EntryMaker {
     GpuSpan span;
   };
 
-  [[nodiscard, gnu::noinline]] RowContext add_first_of_shape(std::size_t number, const Row& row,
-                                                             std::vector<Entry>& entries);
+  void add(const Repeat& repeat, const Shape& shape, Entry& entry, RowContext& context);
   [[gnu::noinline]] void note_gap();
   void begin_launch(const Row& row, RowContext& context, RankState& state) const;
   static void count_launch(Entry& launch, SeatState* seat, RankState& state);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <utility>
 
 namespace nccltap::analysis {
 
@@ -29,6 +30,14 @@ void Histogram::merge(const Histogram& other) {
   }
 }
 
+void Histogram::merge(Histogram&& other) {
+  Histogram smaller = std::move(other);
+  if (smaller.count_ > count_) {
+    std::swap(*this, smaller);
+  }
+  merge(smaller);
+}
+
 std::int64_t Histogram::quantile(double part) const {
   const auto place = static_cast<std::int64_t>(std::ceil(part * static_cast<double>(count_)));
   std::int64_t to_pass = std::clamp<std::int64_t>(place, 1, count_) - 1;
@@ -51,7 +60,7 @@ std::int64_t Histogram::quantile(double part) const {
 void Histogram::make_room_for(std::int64_t value) {
   if (count_ <= kMostExact) {
     // Growing from one value by doublings would allocate eight times.
-    exact_.reserve(std::min<std::size_t>((4 * exact_.size()) + 8, kMostExact));
+    exact_.reserve(std::min<std::size_t>((7 * exact_.size()) + 16, kMostExact));
     exact_.push_back(value);
     return;
   }

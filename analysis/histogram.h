@@ -27,6 +27,7 @@ class Histogram {
     }
   }
   void merge(const Histogram& other);
+  void merge(Histogram&& other);
 
   [[nodiscard]] std::int64_t count() const { return count_; }
   // These need at least one value.

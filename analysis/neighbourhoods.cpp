@@ -84,4 +84,21 @@ int Neighbourhoods::home_of(const Group& group) const {
   return std::ranges::all_of(group.seats, lives_there) ? home : kNobody;
 }
 
+double Neighbourhoods::share_that_waits(const Scan& scan) const {
+  const auto has_lost_calls = [&](int seat) {
+    const int rank = layout_.seats[seat].rank;
+    return layout_.process_of(rank).dropped > 0 || scan.ranks[rank].has_gaps;
+  };
+  double all = 0;
+  double waiting = 0;
+  for (const Group& group : layout_.groups) {
+    const bool waits = home_of(group) == kNobody || std::ranges::any_of(group.seats, has_lost_calls);
+    for (const int seat : group.seats) {
+      all += static_cast<double>(scan.seats[seat].ops);
+      waiting += waits ? static_cast<double>(scan.seats[seat].ops) : 0;
+    }
+  }
+  return all > 0 ? waiting / all : 1;
+}
+
 }  // namespace nccltap::analysis

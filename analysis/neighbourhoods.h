@@ -19,6 +19,9 @@ class Neighbourhoods {
   }
   // The one that holds all of the group's members, or kNobody.
   [[nodiscard]] int home_of(const Group& group) const;
+  // The part of the run's calls that may wait a whole round for their other members: those that
+  // are in another neighbourhood, or may be lost.
+  [[nodiscard]] double share_that_waits(const Scan& scan) const;
 
  private:
   const Layout& layout_;

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "analysis/row_tallies.h"
 
@@ -42,7 +43,7 @@ void RepeatSums::give(const Row& row, SiteTable& sites) const {
   }
 }
 
-void RepeatSums::give(const Row& row, OperationTally& tally) const {
+void RepeatSums::give(const Row& row, OperationTally& tally) {
   tally.calls += calls_;
   tally.finished += calls_;
   tally.host_calls += calls_;
@@ -51,7 +52,7 @@ void RepeatSums::give(const Row& row, OperationTally& tally) const {
   add_to(tally.host_total_ns, host_ns_);
   add_to(tally.gpu_total_ns, gpu_ns_);
   add_to(tally.rated_ns, gpu_ns_);
-  tally.gpu_times.merge(gpu_times_);
+  tally.gpu_times.merge(std::move(gpu_times_));
 }
 
 std::int64_t RepeatSums::bytes_of_all(const Row& row) const {

@@ -32,7 +32,8 @@ class RepeatSums {
   void give(const Row& row, RankScan& rank) const;
   void give(const Row& row, SeatScan& seat) const;
   void give(const Row& row, SiteTable& sites) const;
-  void give(const Row& row, OperationTally& tally) const;
+  // Only once.
+  void give(const Row& row, OperationTally& tally);
 
  private:
   [[nodiscard]] std::int64_t bytes_of_all(const Row& row) const;

@@ -190,7 +190,7 @@ class SourceScanner {
     }
   }
 
-  void settle(const Shape& shape) {
+  void settle(Shape& shape) {
     const Row& row = shape.row;
     ids_.add_repeats(shape.sums.calls(), row.id);
     remember(shape.place.seat, row, *shape.rank);

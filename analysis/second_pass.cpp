@@ -26,8 +26,12 @@ constexpr std::size_t kLeastHeld = 400'000;
 constexpr int kRowsOfGrace = 192;
 constexpr int kMostRoundsOfGrace = 4;
 // Neighbours take turns of about this many rows, so that all they hold fits in a core's cache.
-constexpr std::size_t kMostNeighbours = 32;
-constexpr std::size_t kRowsOfTurn = 64;
+std::size_t knob(const char* n, std::size_t d) { return getenv(n) ? atoi(getenv(n)) : d; }
+const std::size_t kMostNeighbours = knob("NB", 32);
+const std::size_t kRowsOfTurn = knob("TURN", 64);
+// Each round begins by fetching all that is known of a source, so rounds are up to this many times
+// as long where few entries wait for the next.
+const double kMostLengthening = knob("LEN", 4);
 constexpr std::size_t kLeastTasksOfWorker = 4;
 
 struct Cursor {
@@ -48,13 +52,26 @@ struct Cursor {
 
   [[nodiscard]] bool has_more() const { return row != nullptr || !repeats.empty(); }
 
+  [[nodiscard]] double time_of(const Repeat& repeat) const {
+    return static_cast<double>(repeat.host_start_ns) + shift;
+  }
+
+  // The first must be due.
+  [[nodiscard]] std::span<const Repeat> repeats_due(double horizon, std::int64_t most_rows) const {
+    std::size_t count = std::min<std::size_t>(repeats.size(), most_rows - rows);
+    while (count > 1 && time_of(repeats[count - 1]) > horizon) {
+      --count;
+    }
+    return repeats.first(count);
+  }
+
   void fetch() {
     if (repeats.empty() && rows_in_short != nullptr) {
       repeats = rows_in_short->next_repeats();
     }
     if (!repeats.empty()) {
       row = nullptr;
-      time = static_cast<double>(repeats.front().host_start_ns) + shift;
+      time = time_of(repeats.front());
       return;
     }
     row = rows_in_full->next();
@@ -75,6 +92,7 @@ struct Shard {
 // What one thread reuses from batch to batch. Aligned, so that no two share a cache line.
 struct alignas(64) Desk {
   std::vector<Entry> entries;
+  std::vector<RowContext> contexts;
   std::vector<std::vector<const Entry*>> by_shard;
   std::vector<int> shards_in_use;
   SpareMembers spare;
@@ -91,14 +109,15 @@ class SecondPass {
       : study_(study),
         observer_(observer),
         neighbourhoods_(study, most_neighbours(study)),
-        round_rows_(std::max(study.layout.sources.size() * batch_rows, kLeastRoundRows)),
+        round_rows_(rows_of_round(batch_rows)),
         rounds_of_grace_(std::clamp(kRowsOfGrace / batch_rows, 2, kMostRoundsOfGrace)),
         desks_(study.workers, Desk{.spare = SpareMembers(study.workers)}) {
     cursors_.reserve(study.layout.sources.size());
     for (int source = 0; source < std::ssize(study.layout.sources); ++source) {
       const int rank = study.layout.ranks_of(source).front();
       const std::int64_t first = study.scan.ranks[rank].first_ns.value_or(0);
-      const double shift = study.clocks.since_start(study.layout.ranks[rank].host, first) -
+      ClockPiece piece;
+      const double shift = study.clocks.since_start(study.layout.ranks[rank].host, first, piece) -
                            static_cast<double>(first);
       RowSource* const rows = study.layout.sources[source];
       cursors_.push_back({.maker = EntryMaker(study, source),
@@ -145,6 +164,12 @@ class SecondPass {
   }
 
  private:
+  [[nodiscard]] std::size_t rows_of_round(int batch_rows) const {
+    const double share = observer_.needs_rows() ? 1 : neighbourhoods_.share_that_waits(study_.scan);
+    const auto each = static_cast<std::size_t>(batch_rows / std::max(share, 1 / kMostLengthening));
+    return std::max(study_.layout.sources.size() * each, kLeastRoundRows);
+  }
+
   void run_round(double from, double stretch) {
     const std::size_t rows = round_rows_ / cursors_.size();
     const std::size_t turns = std::max<std::size_t>(rows / kRowsOfTurn, 1);
@@ -190,12 +215,11 @@ class SecondPass {
     const std::int64_t most_rows = cursor.rows_before_round + limit;
     std::vector<Entry>& entries = desks_[worker].entries;
     while (cursor.has_more() && cursor.time <= horizon && cursor.rows < most_rows) {
-      const RowContext context =
-          cursor.row == nullptr ? take_repeat(cursor, entries) : take_row(source, entries);
-      if (context.launch != nullptr) {
-        observer_.launch_read(worker, context);
+      if (cursor.row != nullptr) {
+        take_row(source, worker, *cursor.row);
+      } else {
+        take_repeats(source, worker, cursor.repeats_due(horizon, most_rows));
       }
-      ++cursor.rows;
       cursor.fetch();
     }
     if (!cursor.has_more()) {
@@ -205,17 +229,32 @@ class SecondPass {
     observer_.batch_read(source, cursor.maker.settled_rows());
   }
 
-  static RowContext take_repeat(Cursor& cursor, std::vector<Entry>& entries) {
-    const Repeat& repeat = cursor.repeats.front();
-    cursor.repeats = cursor.repeats.subspan(1);
-    return cursor.maker.add(repeat, *cursor.rows_in_short, entries);
+  void take_row(int source, int worker, const Row& row) {
+    Cursor& cursor = cursors_[source];
+    const RowContext context = cursor.maker.add(row, desks_[worker].entries);
+    observer_.row_read(source, row, context);
+    if (context.launch != nullptr) {
+      observer_.launches_read(worker, {&context, 1});
+    }
+    ++cursor.rows;
   }
 
-  RowContext take_row(int source, std::vector<Entry>& entries) {
+  // At least one of them.
+  void take_repeats(int source, int worker, std::span<const Repeat> repeats) {
     Cursor& cursor = cursors_[source];
-    const RowContext context = cursor.maker.add(*cursor.row, entries);
-    observer_.row_read(source, *cursor.row, context);
-    return context;
+    Desk& desk = desks_[worker];
+    cursor.maker.add(repeats, desk.entries, desk.contexts);
+    observer_.launches_read(worker, desk.contexts);
+    std::size_t taken = desk.contexts.size();
+    cursor.rows += std::ssize(desk.contexts);
+    if (taken < repeats.size()) {
+      const Repeat& first_of_shape = repeats[taken++];
+      const Row& row = cursor.rows_in_short->row_of(first_of_shape);
+      take_row(source, worker, row);
+      cursor.maker.learn_shape(first_of_shape, row, desk.entries);
+    }
+    cursor.time = cursor.time_of(repeats[taken - 1]);
+    cursor.repeats = cursor.repeats.subspan(taken);
   }
 
   // Shard by shard, to take each lock once.

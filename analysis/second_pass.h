@@ -23,7 +23,7 @@ class PassObserver {
   [[nodiscard]] virtual bool needs_rows() const { return false; }
   virtual void row_read(int /*source*/, const Row& /*row*/, const RowContext& /*context*/) {}
   // For the first row of each launch.
-  virtual void launch_read(int /*worker*/, const RowContext& /*context*/) {}
+  virtual void launches_read(int /*worker*/, std::span<const RowContext> /*launches*/) {}
   // Each entry comes after its rows, and before it is matched.
   virtual void entries_made(int /*source*/, std::span<const Entry> /*entries*/) {}
   virtual void batch_read(int /*source*/, std::int64_t /*settled_rows*/) {}

@@ -11,7 +11,6 @@ namespace nccltap::analysis {
 namespace {
 
 constexpr std::int64_t kMostBins = 512;
-constexpr std::size_t kMostPieces = 32;
 
 double expected_steps(const RankScan& rank) {
   // The few pending calls of a dump can repeat by chance.
@@ -31,30 +30,6 @@ std::int64_t number_of(const std::optional<std::int64_t>& step) {
 }
 
 }  // namespace
-
-void IntervalUnion::add(double from, double to) {
-  if (pieces_.size() == kMostPieces) {
-    pieces_.erase(pieces_.begin(), pieces_.begin() + (kMostPieces / 2));
-  }
-  if (pieces_.empty() || pieces_.back().second < from) [[likely]] {
-    length_ += to - from;
-    pieces_.emplace_back(from, to);
-    return;
-  }
-  auto after = pieces_.end();
-  while (after != pieces_.begin() && std::prev(after)->first > to) {
-    --after;
-  }
-  auto overlapping = after;
-  while (overlapping != pieces_.begin() && std::prev(overlapping)->second >= from) {
-    --overlapping;
-    from = std::min(from, overlapping->first);
-    to = std::max(to, overlapping->second);
-    length_ -= overlapping->second - overlapping->first;
-  }
-  length_ += to - from;
-  pieces_.emplace(pieces_.erase(overlapping, after), from, to);
-}
 
 void StepMeter::Sums::add(const Sums& other) {
   if (other.steps == 0) {
@@ -98,16 +73,22 @@ StepMeter::StepMeter(const Study& study)
   }
 }
 
-void StepMeter::add_launch(int worker, const RowContext& context) {
+[[gnu::flatten]] void StepMeter::add_launches(int worker, std::span<const RowContext> launches) {
+  for (const RowContext& context : launches) {
+    add_launch(context, workers_[worker]);
+  }
+}
+
+void StepMeter::add_launch(const RowContext& context, WorkerSums& sums) {
   RankSteps& rank = ranks_[context.place.rank];
   const Entry& launch = *context.launch;
   if (!rank.counts) {
     return;
   }
   if (least_step_) {
-    add_to_marked(context, rank, workers_[worker]);
+    add_to_marked(context, rank, sums);
   } else if (context.step) {
-    add_to_pattern(context, rank, workers_[worker]);
+    add_to_pattern(context, rank, sums);
   }
   if (context.step && rank.on_gpu && launch.timed) {
     rank.busy.add(launch.start, launch.end);

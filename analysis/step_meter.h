@@ -2,27 +2,16 @@
 
 #include <cstdint>
 #include <optional>
-#include <utility>
+#include <span>
 #include <vector>
 
 #include "analysis/entry_maker.h"
 #include "analysis/histogram.h"
+#include "analysis/interval_union.h"
 #include "analysis/result.h"
 #include "analysis/study.h"
 
 namespace nccltap::analysis {
-
-// The length of a union of intervals that come roughly in order.
-class IntervalUnion {
- public:
-  void add(double from, double to);
-  [[nodiscard]] double length() const { return length_; }
-
- private:
-  // The latest, disjoint and in order.
-  std::vector<std::pair<double, double>> pieces_;
-  double length_ = 0;
-};
 
 // Measures each rank's steps. One found from the pattern lasts from its first launch to the next
 // step's. A marked one ends with its last launch, so that what delays its calls counts for it.
@@ -31,7 +20,7 @@ class StepMeter {
   explicit StepMeter(const Study& study);
 
   // For the first row of each launch. Different ranks may come at once.
-  void add_launch(int worker, const RowContext& context);
+  void add_launches(int worker, std::span<const RowContext> launches);
   [[nodiscard]] std::optional<Steps> steps() const;
 
  private:
@@ -42,7 +31,6 @@ class StepMeter {
     std::optional<std::int64_t> step;
     std::optional<double> began;
     double busy_before = 0;
-    IntervalUnion busy;
     std::int64_t begun = 0;
     bool last_is_whole = false;
     int gaps = 0;
@@ -53,6 +41,7 @@ class StepMeter {
     // The latest end of any launch, and of one in a step.
     std::optional<double> latest_end;
     std::optional<double> reached;
+    IntervalUnion busy;
   };
 
   struct Sums {
@@ -74,12 +63,13 @@ class StepMeter {
     Histogram lengths;
   };
 
+  void add_launch(const RowContext& context, WorkerSums& sums);
   void add_to_pattern(const RowContext& context, RankSteps& rank, WorkerSums& sums) const;
   void add_to_marked(const RowContext& context, RankSteps& rank, WorkerSums& sums) const;
   void end_marked_step(const RankSteps& rank, bool may_be_cut_short, WorkerSums& sums) const;
   [[nodiscard]] std::int64_t bin_of(const RankSteps& rank) const;
   [[nodiscard]] Step step_of(const Sums& bin) const;
-  void end_step(const RankSteps& rank, double now, WorkerSums& sums) const;
+  [[gnu::noinline]] void end_step(const RankSteps& rank, double now, WorkerSums& sums) const;
 
   const Study& study_;
   std::vector<RankSteps> ranks_;

@@ -51,6 +51,7 @@ class Series {
   [[nodiscard]] std::vector<double> shares(Range range, std::size_t join,
                                            const Value& value) const {
     std::vector<double> result;
+    result.reserve(range.count / join);
     for (std::size_t first = range.first; first + join <= range.first + range.count;
          first += join) {
       double sum = 0;
@@ -211,15 +212,18 @@ class StepSearch {
   [[nodiscard]] bool stands_out(int seat, const std::vector<double>& shares, double periods_in_each,
                                 bool was_chosen) const {
     const Background& background = backgrounds_[seat];
-    const double share = trimmed_mean_of(shares);
     const auto count = static_cast<double>(shares.size());
     const auto late =
         std::ranges::count_if(shares, [](double one) { return one > kLeastShare / 2; });
+    if (static_cast<double>(late) < kLeastLateWindows * count) {
+      return false;
+    }
+    const double share = trimmed_mean_of(shares);
     const double spread =
         std::max(spread_of(shares), background.spread / std::sqrt(periods_in_each));
     // Trying parts and joins gives chance more tries.
     const double strictness = was_chosen ? 1.3 : 1;
-    return share >= kLeastShare && static_cast<double>(late) >= kLeastLateWindows * count &&
+    return share >= kLeastShare &&
            share >= strictness * chronic::kStandardErrors * spread / std::sqrt(count) &&
            share >= strictness * chronic::least_over_chance(background.chance);
   }

@@ -4,9 +4,9 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <cstring>
-#include <fstream>
+#include <functional>
 #include <set>
+#include <system_error>
 #include <utility>
 
 #include "cli/console.h"
@@ -15,6 +15,7 @@
 #include "exporters/process_files.h"
 #include "importers/import.h"
 #include "journal/reader.h"
+#include "model/descriptor.h"
 
 namespace nccltap::cli {
 namespace {
@@ -30,15 +31,14 @@ struct Candidate {
 };
 
 void look_at(Candidate& candidate) {
-  std::ifstream file(candidate.file, std::ios::binary);
-  if (!file) {
-    candidate.problem = candidate.file.string() + ": " + std::strerror(errno);
+  const Descriptor file = open_file(candidate.file, O_RDONLY);
+  std::array<char, 16> head{};
+  const ssize_t length = file.get() < 0 ? -1 : ::read(file.get(), head.data(), head.size());
+  if (length < 0) {
+    candidate.problem = candidate.file.string() + ": " + std::generic_category().message(errno);
     return;
   }
-  std::array<char, 16> head{};
-  file.read(head.data(), head.size());
-  candidate.is_journal =
-      journal::has_signature({head.data(), static_cast<std::size_t>(file.gcount())});
+  candidate.is_journal = journal::has_signature({head.data(), static_cast<std::size_t>(length)});
 }
 
 // If such a file has lost its signature, that is a rank lost, and not an unrelated file.
@@ -73,18 +73,18 @@ class Opener {
 
   std::vector<Candidate> candidates_;
   // FOLDER/STEM of each journal that lacks nothing.
-  std::set<fs::path> complete_journals_;
+  std::set<std::string, std::less<>> complete_journals_;
   Sources sources_;
   ProgressBar progress_{"Opening"};
   std::atomic<std::size_t> files_done_ = 0;
 };
 
 Opener::Opener(const Paths& named, const Paths& found) {
-  std::set<fs::path> seen;
+  std::set<std::string> seen;
   for (const Paths* files : {&named, &found}) {
     for (const fs::path& file : *files) {
       std::error_code vanished;
-      if (seen.insert(fs::canonical(file, vanished)).second) {
+      if (seen.insert(fs::canonical(file, vanished).native()).second) {
         candidates_.push_back({.file = file.lexically_normal(), .named = files == &named});
       }
     }
@@ -101,10 +101,10 @@ Sources Opener::open() && {
 
 void Opener::open_journals() {
   std::vector<Candidate*> journals;
-  std::set<fs::path> first_segments;
+  std::set<std::string> first_segments;
   for (Candidate& candidate : candidates_) {
     if (candidate.is_journal &&
-        first_segments.insert(journal::first_segment_of(candidate.file)).second) {
+        first_segments.insert(journal::first_segment_of(candidate.file).native()).second) {
       journals.push_back(&candidate);
     }
   }
@@ -124,7 +124,7 @@ void Opener::open_journals() {
     const Process& process = readers[index]->process();
     const fs::path file = journal::first_segment_of(journals[index]->file);
     if (process.damage.empty() && process.dropped == 0) {
-      complete_journals_.insert(file.parent_path() / file.stem());
+      complete_journals_.insert((file.parent_path() / file.stem()).native());
     }
     sources_.processes.push_back({file, true, std::move(readers[index])});
   }

@@ -6,13 +6,12 @@
 #include <utility>
 
 #include "journal/row_filling.h"
-#include "model/bandwidth.h"
 
 namespace nccltap::journal {
 namespace {
 
 // Thousands of readers must not each keep room for their largest group.
-constexpr std::size_t kMostKeptRows = 32;
+constexpr std::size_t kMostKeptMembers = 128;
 
 const Bracket& bracket_of(const OpenCall& call) {
   static constexpr Bracket kLost{.watch = Watch::unwatched};
@@ -163,35 +162,51 @@ void GroupSettler::settle_launch(std::span<OpenCall* const> calls, Bracket joint
     call->launch_ops = static_cast<int>(calls.size());
     call->settled = true;
   }
-  if (joint.duration_ns) {
-    apportion(calls, is_whole);
+  if (joint.start_ns && joint.duration_ns) {
+    apportion(calls, *joint.duration_ns, is_whole);
   }
 }
 
-void GroupSettler::apportion(std::span<OpenCall* const> calls, bool is_whole) {
-  rows_.resize(std::max(rows_.size(), calls.size()));
+// The portions are of the launch's own measurement, whatever the plugin has said.
+void GroupSettler::apportion(std::span<OpenCall* const> calls, std::int64_t duration,
+                             bool is_whole) {
   measured_.clear();
-  for (std::size_t index = 0; index < calls.size(); ++index) {
-    // The portions are of the launch's own measurement, whatever the plugin has said.
-    std::unique_ptr<KernelReport> kernel = std::move(calls[index]->kernel);
-    fill_call(rows_[index], info_, *calls[index], survey_, sizes_);
-    calls[index]->kernel = std::move(kernel);
-    if (rows_[index].gpu_dur_ns) {
-      measured_.push_back(&rows_[index]);
+  members_.clear();
+  for (OpenCall* call : calls) {
+    if (!survey_.has_aborts() || !is_voided_by_abort(*call, survey_)) {
+      add_measured(*call);
     }
   }
-  apportion_launch(measured_);
+  if (measured_.empty()) {
+    return;
+  }
+  share_by_bytes(members_, duration);
+  const std::optional<Bandwidths> bandwidths = bandwidths_of(members_, duration);
+  for (std::size_t index = 0; index < measured_.size(); ++index) {
+    Portion& portion = measured_[index]->portion;
+    portion.share_ns = members_[index].share_ns;
+    if (is_whole && bandwidths) {
+      portion.algbw_gbs = bandwidths->algbw_gbs;
+      portion.busbw_gbs = bandwidths->busbw_gbs;
+    }
+  }
+  if (measured_.size() > kMostKeptMembers) {
+    measured_ = std::vector<OpenCall*>();
+    members_ = std::vector<LaunchMember>();
+  }
+}
 
-  for (std::size_t index = 0; index < calls.size(); ++index) {
-    Portion& portion = calls[index]->portion;
-    portion.share_ns = rows_[index].gpu_share_ns.value_or(kNone);
-    if (is_whole) {
-      portion.algbw_gbs = rows_[index].algbw_gbs.value_or(kNone);
-      portion.busbw_gbs = rows_[index].busbw_gbs.value_or(kNone);
-    }
+void GroupSettler::add_measured(OpenCall& call) {
+  const Arguments& arguments = call.arguments;
+  measured_.push_back(&call);
+  LaunchMember& member = members_.emplace_back();
+  member.kind = kind_of(arguments.op);
+  member.op = arguments.op;
+  if (arguments.comm != nullptr) {
+    member.ranks = arguments.comm->size;
   }
-  if (rows_.size() > kMostKeptRows) {
-    rows_ = std::vector<Row>();
+  if (has_buffer(arguments.op) && sizes_.size_of(arguments).bytes != kNone) {
+    member.bytes = sizes_.latest_of(arguments.op).bytes;
   }
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "journal/open_call.h"
 #include "journal/size_cache.h"
 #include "journal/survey.h"
-#include "model/row.h"
+#include "model/bandwidth.h"
 
 namespace nccltap::journal {
 
@@ -15,21 +15,21 @@ namespace nccltap::journal {
 // share a communicator share its kernel, and so one measurement.
 class GroupSettler {
  public:
-  explicit GroupSettler(const Survey& survey) : survey_(survey) {}
+  GroupSettler(const Survey& survey, SizeCache& sizes) : survey_(survey), sizes_(sizes) {}
 
   // Where members may be missing, the bytes are not those of the measurement: no bandwidth.
   void settle(std::span<OpenCall* const> members, bool is_whole);
 
  private:
   void settle_launch(std::span<OpenCall* const> calls, Bracket joint, bool is_whole);
-  void apportion(std::span<OpenCall* const> calls, bool is_whole);
+  void apportion(std::span<OpenCall* const> calls, std::int64_t duration, bool is_whole);
+  void add_measured(OpenCall& call);
 
   const Survey& survey_;
+  SizeCache& sizes_;
   // Kept for their memory.
-  std::vector<Row> rows_;
-  std::vector<Row*> measured_;
-  std::string info_;
-  SizeCache sizes_;
+  std::vector<OpenCall*> measured_;
+  std::vector<LaunchMember> members_;
 };
 
 }  // namespace nccltap::journal

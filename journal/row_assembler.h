@@ -27,7 +27,7 @@ namespace nccltap::journal {
 // Joins the records about each call, and gives the rows back in the order of their ids.
 class RowAssembler {
  public:
-  explicit RowAssembler(const Survey& survey) : survey_(survey), settler_(survey) {}
+  explicit RowAssembler(const Survey& survey) : survey_(survey), settler_(survey, sizes_) {}
 
   // Records were lost here.
   void note_gap() { ++gaps_; }
@@ -97,6 +97,7 @@ class RowAssembler {
   [[nodiscard]] CallPointer next_complete();
 
   const Survey& survey_;
+  SizeCache sizes_;
   GroupSettler settler_;
   CallWindow window_;
   std::size_t longest_window_ = 0;
@@ -106,7 +107,6 @@ class RowAssembler {
   std::map<Field, Group> groups_;
   std::map<Field, Group>::node_type spare_group_;
   std::vector<CallPointer> spare_;
-  SizeCache sizes_;
   ShapeTable shapes_;
   std::array<Repeat, kRepeatsAtOnce> repeats_;
   Field highest_id_ = std::numeric_limits<Field>::min();

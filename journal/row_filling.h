@@ -16,4 +16,7 @@ void fill_call(Row& row, std::string& info, const OpenCall& call, const Survey& 
                SizeCache& sizes);
 void fill_setup(Row& row, std::string& info, const SetupCall& setup, const Survey& survey);
 
+// Whether its row has no duration for that reason.
+[[nodiscard]] bool is_voided_by_abort(const OpenCall& call, const Survey& survey);
+
 }  // namespace nccltap::journal

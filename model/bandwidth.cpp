@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <vector>
 
 namespace nccltap {
 namespace {
@@ -13,64 +14,34 @@ bool counts_per_rank(Op op) {
          op == Op::gather || op == Op::scatter;
 }
 
-std::optional<int> ranks_of(const Row& row) {
-  return row.comm != nullptr ? row.comm->size : std::nullopt;
-}
-
-void share_by_bytes(std::span<Row* const> rows, std::int64_t duration) {
-  double total = 0;
-  for (const Row* row : rows) {
-    total += static_cast<double>(row->bytes.value_or(0));
-  }
-  const bool evenly = total == 0;
-  const double whole = evenly ? static_cast<double>(rows.size()) : total;
-
-  // Rounding the running sum, not each share, loses no nanosecond.
-  double so_far = 0;
-  std::int64_t given = 0;
-  for (Row* row : rows.first(rows.size() - 1)) {
-    so_far += evenly ? 1 : static_cast<double>(row->bytes.value_or(0));
-    const double exact = static_cast<double>(duration) * (so_far / whole);
-    const std::int64_t due =
-        exact < static_cast<double>(duration) ? static_cast<std::int64_t>(exact) : duration;
-    row->gpu_share_ns = due - given;
-    given = due;
-  }
-  rows.back()->gpu_share_ns = duration - given;
-}
-
-bool same_formula(const Row& one, const Row& other) {
+bool same_formula(const LaunchMember& one, const LaunchMember& other) {
   if (one.kind != other.kind) {
     return false;
   }
-  return one.kind != Kind::coll || (one.op == other.op && ranks_of(one) == ranks_of(other));
+  return one.kind != Kind::coll || (one.op == other.op && one.ranks == other.ranks);
 }
 
-void set_bandwidths(std::span<Row* const> rows, std::int64_t duration) {
-  const Row& first = *rows.front();
-  double sent = 0;
-  double received = 0;
+void apportion_to_several(std::span<Row* const> rows, std::int64_t duration) {
+  std::vector<LaunchMember> members;
+  members.reserve(rows.size());
   for (const Row* row : rows) {
-    if (!same_formula(first, *row) || (has_buffer(row->op) && !row->bytes)) {
-      return;
+    members.push_back({.kind = row->kind,
+                       .op = row->op,
+                       .ranks = row->comm != nullptr ? row->comm->size : std::nullopt,
+                       .bytes = row->bytes});
+  }
+  share_by_bytes(members, duration);
+  const std::optional<Bandwidths> bandwidths = bandwidths_of(members, duration);
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    rows[index]->gpu_share_ns = members[index].share_ns;
+    if (bandwidths) {
+      rows[index]->algbw_gbs = bandwidths->algbw_gbs;
+      rows[index]->busbw_gbs = bandwidths->busbw_gbs;
     }
-    (row->op == Op::recv ? received : sent) += static_cast<double>(row->bytes.value_or(0));
-  }
-  // Links carry both directions at once, so a send and a receive count as one message.
-  const double bytes = std::max(sent, received);
-  const std::optional<int> ranks = ranks_of(first);
-  if (bytes == 0 || duration <= 0 || !ranks) {
-    return;
-  }
-  const double algbw = bytes / static_cast<double>(duration);
-  const double busbw = algbw * bus_factor(first.op, *ranks);
-  for (Row* row : rows) {
-    row->algbw_gbs = algbw;
-    row->busbw_gbs = busbw;
   }
 }
 
-// What the two above come to for a launch of one, which most are.
+// What that comes to for a launch of one, which most are.
 void apportion_to_one(Row& row, std::int64_t duration) {
   row.gpu_share_ns = duration;
   const std::int64_t bytes = row.bytes.value_or(0);
@@ -112,6 +83,48 @@ double bus_factor(Op op, int ranks) {
   return counts_per_rank(op) ? remote_part : 1;
 }
 
+void share_by_bytes(std::span<LaunchMember> members, std::int64_t duration) {
+  double total = 0;
+  for (const LaunchMember& member : members) {
+    total += static_cast<double>(member.bytes.value_or(0));
+  }
+  const bool evenly = total == 0;
+  const double whole = evenly ? static_cast<double>(members.size()) : total;
+
+  // Rounding the running sum, not each share, loses no nanosecond.
+  double so_far = 0;
+  std::int64_t given = 0;
+  for (LaunchMember& member : members.first(members.size() - 1)) {
+    so_far += evenly ? 1 : static_cast<double>(member.bytes.value_or(0));
+    const double exact = static_cast<double>(duration) * (so_far / whole);
+    const std::int64_t due =
+        exact < static_cast<double>(duration) ? static_cast<std::int64_t>(exact) : duration;
+    member.share_ns = due - given;
+    given = due;
+  }
+  members.back().share_ns = duration - given;
+}
+
+std::optional<Bandwidths> bandwidths_of(std::span<const LaunchMember> members,
+                                        std::int64_t duration) {
+  const LaunchMember& first = members.front();
+  double sent = 0;
+  double received = 0;
+  for (const LaunchMember& member : members) {
+    if (!same_formula(first, member) || (has_buffer(member.op) && !member.bytes)) {
+      return std::nullopt;
+    }
+    (member.op == Op::recv ? received : sent) += static_cast<double>(member.bytes.value_or(0));
+  }
+  // Links carry both directions at once, so a send and a receive count as one message.
+  const double bytes = std::max(sent, received);
+  if (bytes == 0 || duration <= 0 || !first.ranks) {
+    return std::nullopt;
+  }
+  const double algbw = bytes / static_cast<double>(duration);
+  return Bandwidths{.algbw_gbs = algbw, .busbw_gbs = algbw * bus_factor(first.op, *first.ranks)};
+}
+
 void apportion_launch(std::span<Row* const> rows) {
   if (rows.empty()) {
     return;
@@ -124,8 +137,7 @@ void apportion_launch(std::span<Row* const> rows) {
   if (rows.size() == 1) {
     apportion_to_one(first, duration);
   } else {
-    share_by_bytes(rows, duration);
-    set_bandwidths(rows, duration);
+    apportion_to_several(rows, duration);
   }
 }
 

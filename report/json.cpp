@@ -125,7 +125,7 @@ Json runs_json(const Report& report) {
 }
 
 Json rank_json(const analysis::RankSummary& rank) {
-  return {{"rank", rank.rank},
+  return object_of({{"rank", rank.rank},
           {"host", or_null(rank.host)},
           {"pid", or_null(rank.pid)},
           {"device", or_null(rank.device)},
@@ -135,14 +135,14 @@ Json rank_json(const analysis::RankSummary& rank) {
           {"gpu_total_ns", rank.gpu_total_ns},
           {"wait_ns", or_null(rank.wait_ns)},
           {"times_last", rank.times_last},
-          {"caused_wait_ns", or_null(rank.caused_wait_ns)}};
+          {"caused_wait_ns", or_null(rank.caused_wait_ns)}});
 }
 
 Json operation_json(const analysis::OperationStats& operation) {
   const auto time = [&operation](std::int64_t analysis::TimeStats::*field) {
     return operation.time ? Json(*operation.time.*field) : Json();
   };
-  return {{"comm", comm_json(operation.comm)},
+  return object_of({{"comm", comm_json(operation.comm)},
           {"op", operation.op},
           {"bytes", or_null(operation.bytes)},
           {"calls", operation.calls},
@@ -164,11 +164,11 @@ Json operation_json(const analysis::OperationStats& operation) {
           {"with_wait", operation.with_wait},
           {"wait_mean_ns", or_null(operation.wait_mean_ns)},
           {"transfer_mean_ns", or_null(operation.transfer_mean_ns)},
-          {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}};
+          {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}});
 }
 
 Json communicator_json(const analysis::CommunicatorSummary& communicator) {
-  return {{"comm", comm_json(communicator.id)},
+  return object_of({{"comm", comm_json(communicator.id)},
           {"name", or_null(communicator.name)},
           {"size", or_null(communicator.size)},
           {"ranks", communicator.ranks},
@@ -179,7 +179,7 @@ Json communicator_json(const analysis::CommunicatorSummary& communicator) {
           {"ops", communicator.ops},
           {"gpu_total_ns", communicator.gpu_total_ns},
           {"wait_total_ns", or_null(communicator.wait_total_ns)},
-          {"transfer_total_ns", or_null(communicator.transfer_total_ns)}};
+          {"transfer_total_ns", or_null(communicator.transfer_total_ns)}});
 }
 
 Json all_to_all_json(const analysis::AllToAllStats& exchange) {
@@ -245,13 +245,13 @@ Json steps_json(const std::optional<analysis::Steps>& steps) {
 }
 
 Json clock_json(const analysis::HostClock& clock) {
-  return {{"host", clock.host},
+  return object_of({{"host", clock.host},
           {"ranks", clock.ranks},
           {"reference", clock.reference},
           {"offset_ns", or_null(clock.offset_ns)},
           {"drift_ppm", or_null(clock.drift_ppm)},
           {"error_ns", or_null(clock.error_ns)},
-          {"samples", clock.samples}};
+          {"samples", clock.samples}});
 }
 
 Json setting_json(const analysis::Setting& setting) {

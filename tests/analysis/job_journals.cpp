@@ -24,10 +24,22 @@ constexpr Field kUnixStart = 1'750'000'000'000'000'000;
 constexpr double kSetUp = 1e9;
 constexpr double kHangsFor = 60e9;
 constexpr Field kUncertainty = 4000;
+constexpr Field kFirstPid = 1000;
 
 template <typename Enum>
 Field field(Enum value) {
   return static_cast<Field>(value);
+}
+
+std::string host_of(const JobPlan& plan, int rank) {
+  return "node" + std::to_string(rank / plan.ranks_per_host);
+}
+
+// As the library names it.
+std::filesystem::path path_of(const JobPlan& plan, int rank, const std::filesystem::path& folder) {
+  return folder / host_of(plan, rank) /
+         ("rank" + std::to_string(rank) + ".pid" + std::to_string(kFirstPid + rank) +
+          ".20250615-150640-000000.tap");
 }
 
 class RankJournal {
@@ -35,10 +47,10 @@ class RankJournal {
   RankJournal(const JobPlan& plan, int rank, std::filesystem::path file)
       : file_(std::move(file)), rate_(1 + (drift_ppm_of(plan, rank / plan.ranks_per_host) / 1e6)) {
     const int host = rank / plan.ranks_per_host;
-    const std::string name = "node" + std::to_string(host);
+    const std::string name = host_of(plan, rank);
     journal::BlockBuilder facts(journal::BlockKind::facts, bytes_);
     facts.add(journal::Identity{.start_ns = kUnixStart + std::llround(skew_of(plan, host)),
-                                .pid = 1000 + rank,
+                                .pid = kFirstPid + rank,
                                 .launcher_rank = rank,
                                 .launcher_world_size = plan.ranks(),
                                 .text = name});
@@ -165,11 +177,11 @@ double drift_ppm_of(const JobPlan& plan, int host) {
 
 std::vector<std::filesystem::path> write_journals(const JobPlan& plan,
                                                   const std::filesystem::path& folder) {
-  std::filesystem::create_directories(folder);
   std::vector<std::filesystem::path> files;
   std::deque<RankJournal> journals;
   for (int rank = 0; rank < plan.ranks(); ++rank) {
-    files.push_back(folder / ("rank" + std::to_string(rank) + ".tap"));
+    files.push_back(path_of(plan, rank, folder));
+    std::filesystem::create_directories(files.back().parent_path());
     journals.emplace_back(plan, rank, files.back());
   }
 
