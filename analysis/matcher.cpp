@@ -17,7 +17,7 @@ constexpr std::size_t kRunOfBuckets = 16;
 SpareMembers::SpareMembers(int threads) : most_entries_(kMostSpareEntries / threads) {}
 
 std::vector<Entry> SpareMembers::take(std::size_t count) {
-  std::vector<std::vector<Entry>>& spare = by_size_[count];
+  std::vector<std::vector<Entry>>& spare = shelf_for(count).lists;
   if (spare.empty()) {
     return std::vector<Entry>(count);
   }
@@ -32,7 +32,16 @@ void SpareMembers::give_back(std::vector<Entry> members) {
     return;
   }
   entries_ += members.size();
-  by_size_[members.size()].push_back(std::move(members));
+  shelf_for(members.size()).lists.push_back(std::move(members));
+}
+
+SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
+  const auto shelf =
+      std::ranges::find_if(shelves_, [&](const Shelf& each) { return each.count >= count; });
+  if (shelf != shelves_.end() && shelf->count == count) [[likely]] {
+    return *shelf;
+  }
+  return *shelves_.insert(shelf, {.count = count});
 }
 
 [[gnu::flatten]] void Matcher::add(std::span<const Entry* const> entries, std::int64_t round,
@@ -78,16 +87,16 @@ void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   }
 }
 
-void Matcher::begin(int& link, const Key& key, std::size_t count, std::int64_t round,
+[[gnu::flatten]] void Matcher::begin(int& link, const Key& key, std::size_t count, std::int64_t round,
                     SpareMembers& spare) {
   link = first_free_;
   Pending& begun = pending_[link];
   first_free_ = std::exchange(begun.next, kNobody);
   begun.key = key;
   begun.members = spare.take(count);
-  begun.first_seated = 0;
-  if (count > kWordBits) {
-    begun.more_seated.assign((count - 1) / kWordBits, 0);
+  begun.first_seated = {};
+  if (const std::size_t words = ((count - 1) / kWordBits) + 1; words > begun.first_seated.size()) {
+    begun.more_seated.assign(words - begun.first_seated.size(), 0);
   }
   begun.present = 0;
   begun.round = round;
@@ -136,7 +145,7 @@ void Matcher::grow() {
   }
 }
 
-void Matcher::deliver(int& link, SpareMembers& spare) {
+[[gnu::flatten]] void Matcher::deliver(int& link, SpareMembers& spare) {
   const int place = link;
   Pending& pending = pending_[place];
   link = std::exchange(pending.next, std::exchange(first_free_, place));

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -23,7 +23,15 @@ class SpareMembers {
   void give_back(std::vector<Entry> members);
 
  private:
-  std::map<std::size_t, std::vector<std::vector<Entry>>> by_size_;
+  struct Shelf {
+    std::size_t count = 0;
+    std::vector<std::vector<Entry>> lists;
+  };
+
+  [[nodiscard]] Shelf& shelf_for(std::size_t count);
+
+  // A job has few sizes of communicator. The smallest come first.
+  std::vector<Shelf> shelves_;
   std::size_t entries_ = 0;
   std::size_t most_entries_;
 };
@@ -56,20 +64,23 @@ class Matcher {
 
     auto operator<=>(const Key&) const = default;
   };
-  struct Pending {
+  // All that a member's coming touches is in the first cache line.
+  struct alignas(64) Pending {
     Key key;
-    // Empty while this place is free.
-    std::vector<Entry> members;
     // A bit for each member that has come. Asking the entries would wait for them to be fetched.
-    std::uint64_t first_seated = 0;
-    std::vector<std::uint64_t> more_seated;
-    std::size_t present = 0;
-    std::int64_t round = 0;
+    std::array<std::uint64_t, 2> first_seated{};
+    std::uint32_t present = 0;
     // The next in its bucket, or the next free place.
     int next = kNobody;
+    // Empty while this place is free.
+    std::vector<Entry> members;
+    std::vector<std::uint64_t> more_seated;
+    std::int64_t round = 0;
 
     [[nodiscard]] std::uint64_t& word_of(std::size_t member) {
-      return member < kWordBits ? first_seated : more_seated[(member / kWordBits) - 1];
+      const std::size_t word = member / kWordBits;
+      return word < first_seated.size() ? first_seated[word]
+                                        : more_seated[word - first_seated.size()];
     }
   };
 

@@ -33,7 +33,7 @@ Paths files_below(const fs::path& folder, std::vector<std::string>& problems) {
       problems.push_back(current.string() + ": " + error.code().message());
     }
   }
-  std::ranges::sort(files);
+  std::ranges::sort(files, {}, &fs::path::native);
   return files;
 }
 

@@ -58,6 +58,28 @@ std::string why_unrecognised(const fs::path& file) {
          ": not a journal, an nccltap CSV, a PyTorch profiler trace or a Flight Recorder dump";
 }
 
+// Gives one name to a file that is reached in several ways. Most share their folder with the last.
+class TrueNames {
+ public:
+  std::string of(const fs::path& file) {
+    std::error_code vanished;
+    if (fs::is_symlink(file, vanished)) {
+      return fs::canonical(file, vanished).native();
+    }
+    const std::string_view path = file.native();
+    const std::size_t name_at = path.rfind('/') + 1;
+    if (true_folder_.empty() || path.substr(0, name_at) != folder_) {
+      folder_ = path.substr(0, name_at);
+      true_folder_ = (fs::canonical(folder_ + '.', vanished) / "").native();
+    }
+    return true_folder_.empty() ? file.native() : true_folder_ + std::string(path.substr(name_at));
+  }
+
+ private:
+  std::string folder_;
+  std::string true_folder_;
+};
+
 class Opener {
  public:
   Opener(const Paths& named, const Paths& found);
@@ -80,11 +102,11 @@ class Opener {
 };
 
 Opener::Opener(const Paths& named, const Paths& found) {
+  TrueNames names;
   std::set<std::string> seen;
   for (const Paths* files : {&named, &found}) {
     for (const fs::path& file : *files) {
-      std::error_code vanished;
-      if (seen.insert(fs::canonical(file, vanished).native()).second) {
+      if (seen.insert(names.of(file)).second) {
         candidates_.push_back({.file = file.lexically_normal(), .named = files == &named});
       }
     }

@@ -1,10 +1,6 @@
 #include "journal/block_cursor.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -14,9 +10,6 @@
 namespace nccltap::journal {
 namespace {
 
-// Thousands of readers each have one. The room beyond a block spares the search after damage from
-// reading again at every byte.
-constexpr std::size_t kBufferSize = kMaxPayload + 1024;
 constexpr std::size_t kMostReports = 20;
 
 // Whether all that is wrong with a block is its kind.
@@ -57,6 +50,7 @@ std::optional<Block> BlockCursor::next() {
     }
     leave_segment();
   }
+  buffered_ = {};
   buffer_ = std::vector<char>();
   return std::nullopt;
 }
@@ -93,7 +87,7 @@ void BlockCursor::read_file_header() {
   in_segment_ = true;
   position_ = 0;
   buffer_start_ = 0;
-  buffer_used_ = 0;
+  buffered_ = segments_.front().bytes;
   segment_size_ = segments_.front().size;
 
   const std::string_view header = peek(kFileHeaderSize);
@@ -189,41 +183,22 @@ std::optional<Block> BlockCursor::block_here() {
 }
 
 std::string_view BlockCursor::peek(std::size_t length) {
-  if (std::min(position_ + length, segment_size_) > buffer_start_ + buffer_used_) {
+  if (std::min(position_ + length, segment_size_) > buffer_start_ + buffered_.size()) {
     refill();
   }
-  const std::string_view buffered(buffer_.data(), buffer_used_);
-  return buffered.substr(position_ - buffer_start_, length);
+  return buffered_.substr(position_ - buffer_start_, length);
 }
 
 void BlockCursor::refill() {
   const std::size_t wanted = std::min<std::uint64_t>(kBufferSize, segment_size_ - position_);
   buffer_.resize(std::max(buffer_.size(), wanted));
   buffer_start_ = position_;
-  buffer_used_ = 0;
-  if (const std::string_view bytes = segments_.front().bytes; !bytes.empty()) {
-    buffer_used_ = bytes.copy(buffer_.data(), wanted, position_);
-    return;
-  }
-
-  const int file = ::open(segments_.front().path.c_str(), O_RDONLY | O_CLOEXEC);
-  int error = file < 0 ? errno : 0;
-  while (error == 0 && buffer_used_ < wanted) {
-    const ssize_t got = ::pread(file, &buffer_[buffer_used_], wanted - buffer_used_,
-                                static_cast<off_t>(buffer_start_ + buffer_used_));
-    if (got > 0) {
-      buffer_used_ += static_cast<std::size_t>(got);
-    } else if (got == 0 || errno != EINTR) {
-      error = got == 0 ? ENODATA : errno;
-    }
-  }
-  if (file >= 0) {
-    ::close(file);
-  }
+  const auto [length, error] = read_part(segments_.front(), position_, {buffer_.data(), wanted});
+  buffered_ = {buffer_.data(), length};
   if (error != 0) {
     loss_ = Loss::anything;
     ends_in_damage_ = true;
-    segment_size_ = buffer_start_ + buffer_used_;
+    segment_size_ = buffer_start_ + length;
     report("it cannot be read from offset " + std::to_string(segment_size_) + ": " +
            std::generic_category().message(error));
   }

@@ -33,6 +33,10 @@ enum class Loss : std::uint8_t {
   anything,
 };
 
+// Thousands of readers each have one. The room beyond a block spares the search after damage from
+// reading again at every byte.
+inline constexpr std::size_t kBufferSize = kMaxPayload + 1024;
+
 // Walks the sound blocks of a journal's segments, and finds the next one after damage.
 class BlockCursor {
  public:
@@ -76,8 +80,9 @@ class BlockCursor {
   bool ends_in_damage_ = false;
   Loss loss_ = Loss::none;
   std::vector<char> buffer_;
+  // In that, or in a segment that is held in memory.
+  std::string_view buffered_;
   std::uint64_t buffer_start_ = 0;
-  std::size_t buffer_used_ = 0;
   std::vector<std::string> damage_;
 };
 

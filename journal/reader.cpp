@@ -176,9 +176,18 @@ bool have_same_extent(const Segment& one, const Segment& other) {
   return one.number == other.number && one.size == other.size;
 }
 
+// A journal that would fit a cursor's buffer anyway is read only once.
+void hold_if_small(std::vector<Segment>& segments, std::string& content) {
+  Segment& first = segments.front();
+  if (segments.size() == 1 && first.size <= kBufferSize) {
+    content.resize(first.size);
+    first.bytes = read_part(first, 0, content).error == 0 ? content : std::string_view();
+  }
+}
+
 // What looks like damage may be a running job's writer, caught halfway or removing a segment.
 std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment,
-                                            std::vector<Segment>& segments) {
+                                            std::vector<Segment>& segments, std::string& content) {
   segments = find_segments(segment);
   std::error_code error;
   if (segments.size() == 1 && segments.front().size == 0 &&
@@ -186,6 +195,7 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
     throw InputError(segment.string() + ": " + error.message());
   }
   for (int attempt = 1;; ++attempt) {
+    hold_if_small(segments, content);
     auto survey = std::make_unique<Survey>(segments);
     if (survey->process.damage.empty() || attempt == kMostSurveys) {
       return survey;
@@ -202,7 +212,7 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
 
 struct Reader::State {
   explicit State(const std::filesystem::path& segment)
-      : survey(survey_until_steady(segment, segments)), dropped_at_first(survey->process.dropped) {}
+      : survey(survey_until_steady(segment, segments, content)), dropped_at_first(survey->process.dropped) {}
   explicit State(std::vector<Segment> given)
       : segments(std::move(given)),
         survey(std::make_unique<Survey>(segments)),
@@ -223,6 +233,7 @@ struct Reader::State {
   }
 
   WindowShare share;
+  std::string content;
   std::vector<Segment> segments;
   std::unique_ptr<Survey> survey;
   std::int64_t dropped_at_first;

@@ -1,8 +1,11 @@
 #include "journal/segments.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,6 +14,7 @@
 #include <system_error>
 
 #include "journal/reader.h"
+#include "model/descriptor.h"
 #include "model/numbers.h"
 
 namespace nccltap::journal {
@@ -108,6 +112,21 @@ std::vector<Segment> find_segments(const fs::path& segment) {
   std::ranges::for_each(found, measure);
   std::ranges::reverse(found);
   return found;
+}
+
+PartRead read_part(const Segment& segment, std::uint64_t offset, std::span<char> into) {
+  const Descriptor file(::open(segment.path.c_str(), O_RDONLY | O_CLOEXEC));
+  PartRead part{.error = file.get() < 0 ? errno : 0};
+  while (part.error == 0 && part.length < into.size()) {
+    const ssize_t got = ::pread(file.get(), &into[part.length], into.size() - part.length,
+                                static_cast<off_t>(offset + part.length));
+    if (got > 0) {
+      part.length += static_cast<std::size_t>(got);
+    } else if (got == 0 || errno != EINTR) {
+      part.error = got == 0 ? ENODATA : errno;
+    }
+  }
+  return part;
 }
 
 }  // namespace nccltap::journal

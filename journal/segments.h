@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -29,5 +31,14 @@ inline constexpr std::filesystem::perms kPauseFlag = std::filesystem::perms::sti
 
 // Those that belong with this one, in order, as large as they are now.
 [[nodiscard]] std::vector<Segment> find_segments(const std::filesystem::path& segment);
+
+struct PartRead {
+  std::size_t length = 0;
+  // An errno, if that is less than was asked for.
+  int error = 0;
+};
+
+// From its file, which is closed again.
+[[nodiscard]] PartRead read_part(const Segment& segment, std::uint64_t offset, std::span<char> into);
 
 }  // namespace nccltap::journal

@@ -7,6 +7,8 @@
 namespace nccltap::journal {
 namespace {
 
+constexpr std::size_t kUsualShapes = 8;
+
 bool can_repeat(const Call& call, const Survey& survey) {
   const Watch watch = watch_from(call.watch);
   const Op op = op_from(call.op);
@@ -37,6 +39,7 @@ int ShapeTable::add(const Call& call, std::uint8_t place, const Survey& survey) 
   if (shapes_.size() == kMostShapes || !can_repeat(call, survey)) {
     return kNoShape;
   }
+  shapes_.reserve(kUsualShapes);
   Shape& shape = shapes_.emplace_back();
   for (std::size_t index = 0; index < kShared.size(); ++index) {
     shape[index] = call.*kShared[index];

@@ -64,10 +64,16 @@ class ShapeTable {
     return static_cast<std::uint8_t>((hash * 0x9e3779b97f4a7c15) >> 56);
   }
 
+  // As a template argument, the field's place is not looked up at run time.
+  template <Field Call::*Member>
+  [[nodiscard]] static Field field_of(const Call& call) {
+    return call.*Member;
+  }
+
   template <std::size_t... Index>
   [[nodiscard]] static bool has_shape(const Call& call, const Shape& shape,
                                       std::index_sequence<Index...> /*fields*/) {
-    return ((call.*kShared[Index] == shape[Index]) && ...);
+    return ((field_of<kShared[Index]>(call) == shape[Index]) && ...);
   }
 
   [[nodiscard, gnu::noinline]] int add(const Call& call, std::uint8_t place, const Survey& survey);
