@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "analysis/arithmetic.h"
 #include "analysis/disjoint_sets.h"
@@ -15,8 +16,8 @@ int source_of(const Layout& layout, int seat) {
   return layout.ranks[layout.seats[seat].rank].source;
 }
 
-// By the calls of an average member.
-std::vector<int> busiest_groups_first(const Study& study) {
+// Those of an average member, for each group.
+std::vector<std::int64_t> calls_by_group(const Study& study) {
   std::vector<std::int64_t> calls;
   calls.reserve(study.layout.groups.size());
   for (const Group& group : study.layout.groups) {
@@ -26,22 +27,27 @@ std::vector<int> busiest_groups_first(const Study& study) {
     }
     calls.push_back(all / std::ssize(group.seats));
   }
+  return calls;
+}
+
+// Joins the members of each communicator, the busiest first, unless that would make too large a
+// set. Each set is listed under its lowest source.
+std::vector<std::vector<Neighbourhoods::Circle>> close_sets(const Study& study,
+                                                            std::size_t most_sources) {
+  const Layout& layout = study.layout;
+  const std::vector<std::int64_t> calls = calls_by_group(study);
   std::vector<int> groups(calls.size());
   std::iota(groups.begin(), groups.end(), 0);
   std::ranges::stable_sort(groups, std::greater{}, [&](int group) { return calls[group]; });
-  return groups;
-}
 
-// Joins the members of each communicator, unless that would make too large a set. Each set is
-// listed under its lowest source.
-std::vector<std::vector<int>> close_sets(const Study& study, std::size_t most_sources) {
-  const Layout& layout = study.layout;
   DisjointSets sets(layout.sources.size());
+  DisjointSets circles(layout.sources.size());
   std::vector<std::size_t> sizes(layout.sources.size(), 1);
   std::vector<int> roots;
-  for (const int group : busiest_groups_first(study)) {
+  for (const int group : groups) {
+    const std::vector<int>& seats = layout.groups[group].seats;
     roots.clear();
-    for (const int seat : layout.groups[group].seats) {
+    for (const int seat : seats) {
       roots.push_back(sets.root_of(source_of(layout, seat)));
     }
     sort_unique(roots);
@@ -49,16 +55,29 @@ std::vector<std::vector<int>> close_sets(const Study& study, std::size_t most_so
     for (const int root : roots) {
       together += sizes[root];
     }
-    if (together <= most_sources) {
-      for (const int root : roots) {
-        sets.join(roots.front(), root);
+    if (together > most_sources) {
+      continue;
+    }
+    for (const int root : roots) {
+      sets.join(roots.front(), root);
+    }
+    sizes[roots.front()] = together;
+    if (calls[group] * 2 >= calls[groups.front()]) {
+      for (const int seat : seats) {
+        circles.join(source_of(layout, seats.front()), source_of(layout, seat));
       }
-      sizes[roots.front()] = together;
     }
   }
-  std::vector<std::vector<int>> by_root(layout.sources.size());
+
+  std::vector<Neighbourhoods::Circle> by_circle(layout.sources.size());
   for (int source = 0; source < std::ssize(layout.sources); ++source) {
-    by_root[sets.root_of(source)].push_back(source);
+    by_circle[circles.root_of(source)].push_back(source);
+  }
+  std::vector<std::vector<Neighbourhoods::Circle>> by_root(layout.sources.size());
+  for (Neighbourhoods::Circle& circle : by_circle) {
+    if (!circle.empty()) {
+      by_root[sets.root_of(circle.front())].push_back(std::move(circle));
+    }
   }
   return by_root;
 }
@@ -67,13 +86,22 @@ std::vector<std::vector<int>> close_sets(const Study& study, std::size_t most_so
 
 Neighbourhoods::Neighbourhoods(const Study& study, std::size_t most_sources)
     : layout_(study.layout), homes_(layout_.sources.size()) {
-  for (const std::vector<int>& set : close_sets(study, most_sources)) {
-    if (sources_.empty() || sources_.back().size() + set.size() > most_sources) {
-      sources_.emplace_back();
+  std::size_t in_last = 0;
+  for (const std::vector<Circle>& set : close_sets(study, most_sources)) {
+    std::size_t size = 0;
+    for (const Circle& circle : set) {
+      size += circle.size();
     }
-    for (const int source : set) {
-      sources_.back().push_back(source);
-      homes_[source] = static_cast<int>(sources_.size()) - 1;
+    if (circles_.empty() || in_last + size > most_sources) {
+      circles_.emplace_back();
+      in_last = 0;
+    }
+    in_last += size;
+    for (const Circle& circle : set) {
+      circles_.back().push_back(circle);
+      for (const int source : circle) {
+        homes_[source] = static_cast<int>(circles_.size()) - 1;
+      }
     }
   }
 }

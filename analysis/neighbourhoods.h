@@ -11,11 +11,14 @@ namespace nccltap::analysis {
 // reads such a set, those operations are complete before they leave its cache.
 class Neighbourhoods {
  public:
+  // Sources that share their very busiest communicators, and so are best read in turns.
+  using Circle = std::vector<int>;
+
   Neighbourhoods(const Study& study, std::size_t most_sources);
 
-  [[nodiscard]] std::size_t count() const { return sources_.size(); }
-  [[nodiscard]] const std::vector<int>& sources_in(std::size_t index) const {
-    return sources_[index];
+  [[nodiscard]] std::size_t count() const { return circles_.size(); }
+  [[nodiscard]] const std::vector<Circle>& circles_in(std::size_t index) const {
+    return circles_[index];
   }
   // The one that holds all of the group's members, or kNobody.
   [[nodiscard]] int home_of(const Group& group) const;
@@ -25,7 +28,7 @@ class Neighbourhoods {
 
  private:
   const Layout& layout_;
-  std::vector<std::vector<int>> sources_;
+  std::vector<std::vector<Circle>> circles_;
   // By source.
   std::vector<int> homes_;
 };

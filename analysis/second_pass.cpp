@@ -171,17 +171,9 @@ class SecondPass {
   }
 
   void run_round(double from, double stretch) {
-    const std::size_t rows = round_rows_ / cursors_.size();
-    const std::size_t turns = std::max<std::size_t>(rows / kRowsOfTurn, 1);
     for_each_index(neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
-      for (std::size_t turn = 1; turn <= turns; ++turn) {
-        const double part = static_cast<double>(turn) / static_cast<double>(turns);
-        // The limit paces sources that have no times, and bounds a burst.
-        const auto limit = static_cast<std::int64_t>(2 * rows * turn / turns);
-        for (const int source : neighbourhoods_.sources_in(index)) {
-          read_batch(source, worker, from + (stretch * part), limit);
-          match_batch(desks_[worker]);
-        }
+      for (const Neighbourhoods::Circle& circle : neighbourhoods_.circles_in(index)) {
+        read_in_turns(circle, worker, from, stretch);
       }
     });
     if (is_crowded()) {
@@ -189,6 +181,20 @@ class SecondPass {
     }
     ++round_;
     observer_.round_ended();
+  }
+
+  void read_in_turns(const Neighbourhoods::Circle& circle, int worker, double from, double stretch) {
+    const std::size_t rows = round_rows_ / cursors_.size();
+    const std::size_t turns = std::max<std::size_t>(rows / kRowsOfTurn, 1);
+    for (std::size_t turn = 1; turn <= turns; ++turn) {
+      const double part = static_cast<double>(turn) / static_cast<double>(turns);
+      // The limit paces sources that have no times, and bounds a burst.
+      const auto limit = static_cast<std::int64_t>(2 * rows * turn / turns);
+      for (const int source : circle) {
+        read_batch(source, worker, from + (stretch * part), limit);
+        match_batch(desks_[worker]);
+      }
+    }
   }
 
   [[nodiscard]] bool is_crowded() const {
