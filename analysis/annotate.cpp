@@ -51,7 +51,7 @@ struct Outcome {
 
 // A send or receive that shares its launch can be split only as part of an all-to-all.
 bool may_be_split(const Entry& entry) {
-  return entry.timed && (entry.kind != EntryKind::transfer || !entry.fused);
+  return entry.traits.timed && (entry.kind != EntryKind::transfer || !entry.traits.fused);
 }
 
 class Annotator final : public PassObserver {
@@ -116,7 +116,7 @@ class Annotator final : public PassObserver {
       if (split) {
         const double wait = split->wait_of(member);
         outcome.wait_ns = rounded(wait);
-        if (member.has_duration) {
+        if (member.traits.has_duration) {
           outcome.transfer_ns = rounded(member.length() - wait);
         }
         if (split->last_is_certain()) {

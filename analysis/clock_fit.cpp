@@ -1,6 +1,7 @@
 #include "analysis/clock_fit.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <limits>
@@ -31,15 +32,23 @@ using Pair = std::pair<const ClockSample*, const ClockSample*>;
 
 std::vector<Pair> common_samples(std::span<const ClockSample> first,
                                  std::span<const ClockSample> second) {
+  // The keys are hashes already.
+  std::array<const ClockSample*, 4 * kMostClockSamples> by_key{};
+  const auto place_of = [&by_key](std::uint64_t key) -> const ClockSample*& {
+    std::size_t place = key % by_key.size();
+    while (by_key[place] != nullptr && by_key[place]->key != key) {
+      place = (place + 1) % by_key.size();
+    }
+    return by_key[place];
+  };
+  for (const ClockSample& sample : second.first(std::min(second.size(), kMostClockSamples))) {
+    place_of(sample.key) = &sample;
+  }
   std::vector<Pair> pairs;
   pairs.reserve(first.size());
-  auto other = second.begin();
   for (const ClockSample& sample : first) {
-    while (other != second.end() && other->key < sample.key) {
-      ++other;
-    }
-    if (other != second.end() && other->key == sample.key) {
-      pairs.emplace_back(&sample, &*other);
+    if (const ClockSample* other = place_of(sample.key)) {
+      pairs.emplace_back(&sample, other);
     }
   }
   std::ranges::sort(pairs, {}, [](const Pair& pair) { return pair.first->end; });

@@ -1,6 +1,7 @@
 #include "analysis/clock_samples.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "model/hash.h"
@@ -8,7 +9,6 @@
 namespace nccltap::analysis {
 namespace {
 
-constexpr std::size_t kMostSamples = 128;
 // Up to here a collective is a few hops of latency, and ends almost together on all ranks.
 constexpr std::int64_t kSmallBytes = 256 << 10;
 // Keeps this choice apart from the library's sampling, which hashes the same numbers.
@@ -20,7 +20,7 @@ void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) 
   // An anchor's error is the same from row to row, and is part of what the fit measures.
   const bool polled = row.timing == Timing::poll;
   if (samples_.size() == samples_.capacity()) {
-    samples_.reserve(samples_.empty() ? kMostSamples / 8 : kMostSamples);
+    samples_.reserve(samples_.empty() ? kMostClockSamples / 8 : kMostClockSamples);
   }
   ClockSample& sample = samples_.emplace_back();
   sample.key = key;
@@ -28,16 +28,20 @@ void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) 
   sample.end = span.end;
   sample.uncertainty = polled ? static_cast<float>(span.uncertainty) : 0;
   sample.sends = row.op == Op::send;
-  if (samples_.size() == kMostSamples) {
-    constexpr std::size_t kKept = kMostSamples * 3 / 4;
-    std::ranges::nth_element(samples_, samples_.begin() + (kKept - 1), {}, &ClockSample::key);
-    samples_.resize(kKept);
-    highest_key_ = samples_.back().key;
+  if (samples_.size() == kMostClockSamples) {
+    thin_out();
   }
 }
 
-void ClockSampler::finish() {
-  std::ranges::sort(samples_, {}, &ClockSample::key);
+void ClockSampler::thin_out() {
+  constexpr std::size_t kKept = kMostClockSamples * 3 / 4;
+  std::array<std::uint64_t, kMostClockSamples> keys{};
+  std::ranges::transform(samples_, keys.begin(), &ClockSample::key);
+  std::ranges::nth_element(keys, keys.begin() + (kKept - 1));
+  highest_key_ = keys[kKept - 1];
+  std::erase_if(samples_, [this](const ClockSample& sample) { return sample.key > highest_key_; });
+  // More are left if a damaged file repeats a key.
+  samples_.resize(kKept);
 }
 
 void ClockSamples::offer(const Row& row, const GpuSpan& span, int seat_rank) {
@@ -57,12 +61,6 @@ void ClockSamples::offer(const Row& row, const GpuSpan& span, int seat_rank) {
         row.op == Op::send ? (std::uint64_t{own} << 32) | peer : (std::uint64_t{peer} << 32) | own;
     transfers.offer(hash_combine(key, route), row, span);
   }
-}
-
-void ClockSamples::finish() {
-  small_collectives.finish();
-  large_collectives.finish();
-  transfers.finish();
 }
 
 }  // namespace nccltap::analysis

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -7,6 +8,8 @@
 #include "model/row.h"
 
 namespace nccltap::analysis {
+
+inline constexpr std::size_t kMostClockSamples = 128;
 
 // One member's times for an operation that says something about its host's clock.
 struct ClockSample {
@@ -27,12 +30,12 @@ class ClockSampler {
       keep(key, row, span);
     }
   }
-  // Sorts the samples by key.
-  void finish();
+  // In the order in which they were offered.
   [[nodiscard]] const std::vector<ClockSample>& samples() const { return samples_; }
 
  private:
   void keep(std::uint64_t key, const Row& row, const GpuSpan& span);
+  void thin_out();
 
   std::vector<ClockSample> samples_;
   std::uint64_t highest_key_ = ~std::uint64_t{0};
@@ -46,7 +49,6 @@ struct ClockSamples {
 
   // `seat_rank` is the row's own rank in its communicator.
   void offer(const Row& row, const GpuSpan& span, int seat_rank);
-  void finish();
 };
 
 }  // namespace nccltap::analysis

@@ -32,7 +32,7 @@ Cause cause_of(const Match& match, const Stages::Cohort& cohort, const Entry& la
   double in_calls = -late.in_calls;
   double queued = -late.queued;
   for (const int member : cohort) {
-    if (!match.members[member].has_host_times) {
+    if (!match.members[member].traits.has_host_times) {
       return Cause::unknown;
     }
     in_calls += match.members[member].in_calls;
@@ -108,21 +108,21 @@ DelayLog::DelayLog(const Study& study, const Stages& stages, SlotLog& slots, Lat
 void DelayLog::add(const Match& match) {
   const Entry& first = match.members.front();
   const std::vector<Stages::Cohort>& cohorts = stages_.cohorts_of(match.group);
-  if (!match.whole || cohorts.empty() || !std::ranges::all_of(match.members, &Entry::is_meeting)) {
+  if (!match.whole || cohorts.empty() || !match.of_all.is_meeting) {
     return;
   }
   GroupProgress& progress = progress_[match.group];
-  if (std::ranges::any_of(match.members, &Entry::follows_gap)) [[unlikely]] {
+  if (match.of_any.follows_gap) [[unlikely]] {
     abandon_period(match);
   }
   progress.meetings += progress.started ? 1 : 0;
   // Without a common clock there is no lateness, and a first use is set-up.
-  if (!all_timed(match) || !std::isfinite(study_.clocks.error_in(match.group))) {
+  if (!match.of_all.timed || !std::isfinite(study_.clocks.error_in(match.group))) {
     return;
   }
-  if (std::ranges::none_of(match.members, &Entry::first_use)) {
+  if (!match.of_any.first_use) {
     const bool own_is_known =
-        progress.started && std::ranges::all_of(match.members, &Entry::own_is_known);
+        progress.started && match.of_all.own_is_known;
     for (const Stages::Cohort& cohort : cohorts) {
       compare(match, cohort, own_is_known);
     }
@@ -152,7 +152,7 @@ void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool ow
     least_own = std::min(least_own, entry.own);
     most_own = std::max(most_own, entry.own);
     map_.add(entry.seat, entry.arrival,
-             entry.polled && lateness < entry.uncertainty ? 0 : lateness);
+             entry.traits.polled && lateness < entry.uncertainty ? 0 : lateness);
     if (own_is_known) {
       OpenPeriod& open = open_[entry.seat];
       const double step = is_first ? 0 : lateness - open.previous;
@@ -171,7 +171,7 @@ void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool ow
   const double lateness = last->arrival - arrivals.without(last->arrival);
   weigh_cause(match, cohort, *last, lateness);
   const double largest = std::max(lateness, own_is_known ? most_own - least_own : 0);
-  if (largest >= SeatDelays::kShortestPause && !last->warming_up) {
+  if (largest >= SeatDelays::kShortestPause && !last->traits.warming_up) {
     note_pauses(match, cohort, arrivals, own_is_known);
   } else {
     for (const int member : cohort) {
@@ -195,7 +195,7 @@ void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
   const MedianOfOthers doubts = medians_of(match, cohort, &Entry::doubt);
   const MedianOfOthers uncertainties = medians_of(match, cohort, &Entry::uncertainty);
   // All left the previous meeting together, so any lateness is their own, timed or not.
-  const bool direct = std::ranges::all_of(match.members, &Entry::follows_meeting);
+  const bool direct = match.of_all.follows_meeting;
   for (const int member : cohort) {
     const Entry& entry = match.members[member];
     const double lateness = entry.arrival - arrivals.without(entry.arrival) - entry.uncertainty -
@@ -219,7 +219,7 @@ void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
                   .when = entry.arrival - own,
                   .usual_own = own_is_known ? owns.without(entry.own) : 0,
                   .seq = entry.seq,
-                  .op = entry.arguments.op,
+                  .op = entry.arguments.op(),
                   .cause = hidden ? Cause::unknown : cause_of(match, cohort, entry, own),
                   .hidden = hidden});
     }

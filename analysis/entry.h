@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -12,16 +13,43 @@ namespace nccltap::analysis {
 
 enum class EntryKind : std::uint8_t { collective, all_to_all, transfer };
 
+// What is true of an entry, or of all or any of an operation's members.
+struct Traits {
+  bool timed : 1 = false;
+  bool has_duration : 1 = false;
+  bool has_host_times : 1 = false;
+  bool own_is_known : 1 = false;
+  // The first collective or all-to-all of its launch on this seat.
+  bool is_meeting : 1 = false;
+  // The rank's previous launch was a meeting here that no member can leave early.
+  bool follows_meeting : 1 = false;
+  // The rank's record has a gap since its previous meeting here.
+  bool follows_gap : 1 = false;
+  // It shares its launch with other operations.
+  bool fused : 1 = false;
+  bool first_use : 1 = false;
+  // It belongs to the job's first step, in which ranks compile and tune at their own pace.
+  bool warming_up : 1 = false;
+  bool polled : 1 = false;
+  std::uint16_t unused : 5 = 0;
+};
+
 // One member's part in an operation: what the second pass keeps of a row until the other members
 // have been read. Times are nanoseconds since the run's start on the aligned clock.
-struct Entry {
+//
+// Moving these is much of that pass's time, so they fill two cache lines exactly.
+struct alignas(64) Entry {
+  [[no_unique_address]] PackedArguments arguments;
+  EntryKind kind = EntryKind::collective;
+  Traits traits;
+  // Its launch's place among those of one step on this seat.
+  std::int16_t slot = 0;
+
   std::int64_t seq = 0;
-  std::int64_t replay = 0;
   // Where its rows are among the source's. Only an all-to-all has several.
   std::int64_t first_row = 0;
   // Null for an all-to-all.
   OperationTally* tally = nullptr;
-  Arguments arguments;
 
   // When it was called, or 0.
   double called = 0;
@@ -44,31 +72,15 @@ struct Entry {
   int seat = 0;
   int peer_seat = kNobody;
   int rows = 1;
-  // Its launch's place among those of one step on this seat.
-  int slot = 0;
-  EntryKind kind = EntryKind::collective;
-  bool timed = false;
-  bool has_duration = false;
-  bool has_host_times = false;
-  bool own_is_known = false;
-  // The first collective or all-to-all of its launch on this seat.
-  bool is_meeting = false;
-  // The rank's previous launch was a meeting here that no member can leave early.
-  bool follows_meeting = false;
-  // The rank's record has a gap since its previous meeting here.
-  bool follows_gap = false;
-  // It shares its launch with other operations.
-  bool fused = false;
-  bool first_use = false;
-  // It belongs to the job's first step, in which ranks compile and tune at their own pace.
-  bool warming_up = false;
-  bool polled = false;
+  int replay = 0;
 
   [[nodiscard]] double length() const { return end - arrival; }
   [[nodiscard]] bool needs_everyone() const {
-    return kind == EntryKind::all_to_all || needs_all_members(arguments.op);
+    return kind == EntryKind::all_to_all || needs_all_members(arguments.op());
   }
 };
+
+static_assert(sizeof(Entry) == 128);
 
 // One operation, as its members saw it.
 struct Match {
@@ -77,6 +89,22 @@ struct Match {
   std::span<Entry> members;
   // No member that has a file is absent.
   bool whole = false;
+  Traits of_all;
+  Traits of_any;
+
+  [[nodiscard]] static Match of(int group, std::span<Entry> members, bool whole) {
+    std::uint16_t all = 0xffff;
+    std::uint16_t any = 0;
+    for (const Entry& member : members) {
+      all &= std::bit_cast<std::uint16_t>(member.traits);
+      any |= std::bit_cast<std::uint16_t>(member.traits);
+    }
+    return {.group = group,
+            .members = members,
+            .whole = whole,
+            .of_all = std::bit_cast<Traits>(all),
+            .of_any = std::bit_cast<Traits>(any)};
+  }
 };
 
 }  // namespace nccltap::analysis

@@ -83,7 +83,7 @@ void EntryMaker::learn_shape(const Repeat& repeat, const Row& row,
            .seat = &state_of(place.seat, state),
            .signature = Signature::of(place.seat, row),
            .entry = entries.back()};
-  shape.entry.first_use = (row.flags & flag::kFirstUse) != 0;
+  shape.entry.traits.first_use = (row.flags & flag::kFirstUse) != 0;
 }
 
 [[gnu::flatten]] void EntryMaker::add(std::span<const Repeat> repeats, std::vector<Entry>& entries,
@@ -118,7 +118,7 @@ void EntryMaker::add(const Repeat& repeat, const Shape& shape, Entry& entry, Row
   }
   entry.seq = repeat.seq;
   entry.first_row = rows_++;
-  entry.first_use = shape.entry.first_use || repeat.seq == 0;
+  entry.traits.first_use = shape.entry.traits.first_use || repeat.seq == 0;
   state.edges.pass_repeat();
   count_launch(entry, shape.seat, state);
   const Times times{.called = repeat.host_start_ns,
@@ -156,11 +156,11 @@ void EntryMaker::note_gap() {
 void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& state) const {
   const int seat = context.place.seat;
   Entry& launch = state.launch;
-  launch.replay = row.replay.value_or(0);
+  launch.replay = static_cast<int>(row.replay.value_or(0));
   launch.seat = seat;
-  launch.fused = row.launch_ops.value_or(1) > 1;
-  launch.first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay);
-  launch.polled = row.timing == Timing::poll;
+  launch.traits.fused = row.launch_ops.value_or(1) > 1;
+  launch.traits.first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay);
+  launch.traits.polled = row.timing == Timing::poll;
   count_launch(launch, seat == kNobody ? nullptr : &state_of(seat, state), state);
   const Times times{.called = call_time_of(row),
                     .returned = or_unknown(row.launch_return_ns),
@@ -173,9 +173,9 @@ void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& st
 void EntryMaker::count_launch(Entry& launch, SeatState* seat, RankState& state) {
   ++state.launches;
   state.met_before = std::exchange(state.met, kNobody);
-  state.breaks += launch.first_use ? 1 : 0;
+  state.breaks += launch.traits.first_use ? 1 : 0;
   if (seat != nullptr) {
-    launch.slot = seat->next_slot;
+    launch.slot = static_cast<std::int16_t>(seat->next_slot);
     seat->next_slot = seat->next_slot + 1 == seat->slots ? 0 : seat->next_slot + 1;
   }
 }
@@ -187,10 +187,10 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
     return study_.clocks.since_start(state.host, own_ns, state.host_clock);
   };
   launch.called = called == kUnknown ? 0 : aligned(called);
-  launch.has_host_times = called != kUnknown && returned != kUnknown && called_on_host;
-  state.in_calls += launch.has_host_times ? static_cast<double>(returned - called) : 0;
-  launch.timed = span.known;
-  launch.has_duration = span.known && span.has_duration;
+  launch.traits.has_host_times = called != kUnknown && returned != kUnknown && called_on_host;
+  state.in_calls += launch.traits.has_host_times ? static_cast<double>(returned - called) : 0;
+  launch.traits.timed = span.known;
+  launch.traits.has_duration = span.known && span.has_duration;
   if (!span.known) {
     state.breaks += is_alone ? 0 : 1;
     return;
@@ -202,7 +202,7 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
   launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
 
   // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
-  const double doubt = launch.polled ? launch.uncertainty : 0;
+  const double doubt = launch.traits.polled ? launch.uncertainty : 0;
   state.doubt += doubt;
   state.own = state.clock.advance(launch.arrival, launch.end, kEventResolution + (2 * doubt));
 }
@@ -215,13 +215,13 @@ void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& c
   context.launch = &launch;
   if (rank.marked_steps > 0) {
     // A profile's first step is seldom the job's, which is numbered 0 or 1.
-    launch.warming_up = is_early && rank.least_step <= 1 && context.step <= rank.least_step;
+    launch.traits.warming_up = is_early && rank.least_step <= 1 && context.step <= rank.least_step;
     return;
   }
   if (rank.pattern) {
     state.steps.advance(*rank.pattern, signature);
     context.completes_step = state.steps.step_is_whole(*rank.pattern);
-    launch.warming_up = is_early && state.steps.step() < 1;
+    launch.traits.warming_up = is_early && state.steps.step() < 1;
   }
   copy_in_parts(context.step, state.steps.step());
 }
@@ -236,13 +236,13 @@ void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
   entry.seq = *row.seq;
   entry.first_row = rows_ - 1;
   entry.seat = place.seat;
-  entry.arguments.assign(row);
+  entry.arguments = PackedArguments(row);
   entry.bytes = static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
-  entry.first_use = entry.first_use || (row.flags & flag::kFirstUse) != 0;
-  if (entry.timed) {
+  entry.traits.first_use = entry.traits.first_use || (row.flags & flag::kFirstUse) != 0;
+  if (entry.traits.timed) {
     entry.tally = tally_of(row, study_.layout.seats[place.seat].group, state);
   }
-  if (entry.fused && entry.timed && entry.end > entry.start) {
+  if (entry.traits.fused && entry.traits.timed && entry.end > entry.start) {
     const auto share = static_cast<double>(std::max<std::int64_t>(gpu_share_of(row), 0));
     entry.share = static_cast<float>(share / (entry.end - entry.start));
   }
@@ -293,17 +293,17 @@ void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   if (seat.launch == state.launches) {
     return;
   }
-  entry.is_meeting = true;
-  entry.follows_meeting = state.met_before == entry.seat;
-  entry.follows_gap = std::exchange(seat.follows_gap, false);
-  entry.own_is_known = entry.timed && seat.breaks == state.breaks;
+  entry.traits.is_meeting = true;
+  entry.traits.follows_meeting = state.met_before == entry.seat;
+  entry.traits.follows_gap = std::exchange(seat.follows_gap, false);
+  entry.traits.own_is_known = entry.traits.timed && seat.breaks == state.breaks;
   entry.own = state.own - seat.own;
   entry.doubt = static_cast<float>(state.doubt - seat.doubt);
   entry.in_calls = static_cast<float>(state.in_calls - seat.in_calls);
   state.met = entry.needs_everyone() ? entry.seat : kNobody;
 
   seat.launch = state.launches;
-  seat.breaks = entry.timed ? state.breaks : -1;
+  seat.breaks = entry.traits.timed ? state.breaks : -1;
   seat.own = state.own;
   seat.doubt = state.doubt;
   seat.in_calls = state.in_calls;
@@ -316,7 +316,7 @@ void EntryMaker::end_exchange(std::vector<Entry>& entries) {
     entry.seq = *seq;
     entry.rows = exchange_.rows();
     entry.tally = nullptr;
-    entry.arguments = {.op = Op::all_to_all};
+    entry.arguments = PackedArguments(Op::all_to_all);
     entry.share = 1;
     RankState& state = state_of(study_.layout.seats[entry.seat].rank);
     make_meeting(entry, state_of(entry.seat, state), state);

@@ -60,7 +60,7 @@ void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   std::size_t count = layout_.groups[seat.group].seats.size();
   auto member = static_cast<std::size_t>(seat.member);
   if (entry.kind == EntryKind::transfer) {
-    const bool sends = entry.arguments.op == Op::send;
+    const bool sends = entry.arguments.op() == Op::send;
     key.from = sends ? entry.seat : entry.peer_seat;
     key.to = sends ? entry.peer_seat : entry.seat;
     count = 2;
@@ -160,9 +160,8 @@ void Matcher::grow() {
       }
     }
   }
-  consumer_({.group = layout_.seats[members.front().seat].group,
-             .members = std::span(members).first(pending.present),
-             .whole = whole});
+  const int group = layout_.seats[members.front().seat].group;
+  consumer_(Match::of(group, std::span(members).first(pending.present), whole));
   held_ -= members.size();
   spare.give_back(std::move(members));
 }

@@ -10,7 +10,6 @@
 #include "analysis/naming.h"
 #include "analysis/wording.h"
 #include "model/bandwidth.h"
-#include "model/hash.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -21,6 +20,7 @@ constexpr std::size_t kMostFindings = 5;
 constexpr std::size_t kMostSidesTold = 4;
 
 struct Side {
+  std::uint32_t hash = 0;
   Arguments arguments;
   std::vector<int> ranks;
   std::vector<PartyCall> calls;
@@ -32,7 +32,7 @@ PartyCall call_of(const Layout& layout, const Entry& member) {
           .seat = member.seat,
           .kind = is_transfer ? Kind::p2p : Kind::coll,
           .seq = member.seq,
-          .op = member.arguments.op,
+          .op = member.arguments.op(),
           .peer = is_transfer ? layout.seats[member.peer_seat].comm_rank : std::nullopt};
 }
 
@@ -41,18 +41,9 @@ bool known_to_differ(const std::optional<Value>& one, const std::optional<Value>
   return one && other && *one != *other;
 }
 
-std::uint32_t hash_of(const Arguments& arguments) {
-  const auto small = [](auto value) { return static_cast<std::uint64_t>(value) & 0xffff; };
-  const std::uint64_t kinds = small(arguments.op) |
-                              (small(arguments.dtype.value_or(DataType::int8)) << 16) |
-                              (small(arguments.redop.value_or(RedOp::sum)) << 32) |
-                              (small(arguments.root.value_or(0)) << 48);
-  return static_cast<std::uint32_t>(hash_combine(kinds, arguments.count.value_or(0)));
-}
-
 // How long a stretch of the history, ending in this call, has happened before.
-std::size_t precedent_for(const Arguments& arguments, std::vector<std::uint32_t> history) {
-  history.push_back(hash_of(arguments));
+std::size_t precedent_for(std::uint32_t call, std::vector<std::uint32_t> history) {
+  history.push_back(call);
   std::size_t longest = 0;
   for (auto earlier = history.rbegin() + 1; earlier != history.rend(); ++earlier) {
     const auto stop = std::mismatch(earlier, history.rend(), history.rbegin()).first;
@@ -65,7 +56,7 @@ std::size_t precedent_for(const Arguments& arguments, std::vector<std::uint32_t>
 const Side* right_side(const std::vector<Side>& sides, const std::vector<std::uint32_t>& history) {
   const auto merit = [&](const Side& side) {
     const bool is_largest = side.ranks.size() == sides.front().ranks.size();
-    return is_largest ? 1 + precedent_for(side.arguments, history) : 0;
+    return is_largest ? 1 + precedent_for(side.hash, history) : 0;
   };
   const Side& best = *std::ranges::max_element(sides, {}, merit);
   return std::ranges::count(sides, merit(best), merit) == 1 ? &best : nullptr;
@@ -84,7 +75,8 @@ std::string advice_for(Cause cause, bool blames) {
          "job may hang or its results be wrong.";
 }
 
-std::optional<std::int64_t> transfer_bytes(const Arguments& arguments) {
+std::optional<std::int64_t> transfer_bytes(const PackedArguments& packed) {
+  const Arguments arguments = packed.unpacked();
   if (!arguments.count || !arguments.dtype) {
     return std::nullopt;
   }
@@ -132,17 +124,20 @@ void Mismatches::add(const Match& match) {
   }
 }
 
-[[gnu::flatten]] void Mismatches::add_collective(const Match& match, GroupState& state) const {
-  const auto is_known = [](const Entry& member) { return member.arguments.count.has_value(); };
+void Mismatches::add_collective(const Match& match, GroupState& state) const {
+  const auto is_known = [](const Entry& member) {
+    return member.arguments.unpacked().count.has_value();
+  };
   const auto known = std::ranges::find_if(match.members, is_known);
   const Entry& model = known == match.members.end() ? match.members.front() : *known;
   const bool agrees = std::ranges::all_of(match.members, [&](const Entry& member) {
-    return difference(model.arguments, member.arguments) == Cause::unknown;
+    return member.arguments == model.arguments ||
+           difference(model.arguments.unpacked(), member.arguments.unpacked()) == Cause::unknown;
   });
   if (agrees) {
     state.hashes.resize(kHashesKept);
     state.latest.resize(kCallsBefore);
-    state.hashes[state.agreed % kHashesKept] = hash_of(model.arguments);
+    state.hashes[state.agreed % kHashesKept] = model.arguments.hash();
     state.latest[state.agreed % kCallsBefore] = {.seq = model.seq, .arguments = model.arguments};
     ++state.agreed;
   } else if (!state.first || (model.seq < state.first->seq && state.first->op != "Send")) {
@@ -156,7 +151,7 @@ Finding Mismatches::begin_finding(const Match& match) const {
   Finding finding{.kind = FindingKind::mismatch,
                   .comm = study_.layout.groups[match.group].id,
                   .seq = first.seq,
-                  .op = std::string(name_of(first.arguments.op))};
+                  .op = std::string(name_of(first.arguments.op()))};
   if (study_.clocks.start_ns()) {
     finding.time_ns = study_.clocks.unix_ns(first.called);
   }
@@ -168,13 +163,15 @@ Finding Mismatches::begin_finding(const Match& match) const {
   const Layout& layout = study_.layout;
   std::vector<Side> sides;
   for (const Entry& member : match.members) {
+    const Arguments arguments = member.arguments.unpacked();
     auto side = std::ranges::find_if(sides, [&](const Side& known) {
-      return difference(known.arguments, member.arguments) == Cause::unknown;
+      return difference(known.arguments, arguments) == Cause::unknown;
     });
     if (side == sides.end()) {
-      side = sides.insert(side, {.arguments = member.arguments});
-    } else if (!side->arguments.count && member.arguments.op != Op::other) {
-      side->arguments = member.arguments;
+      side = sides.insert(side, {.hash = member.arguments.hash(), .arguments = arguments});
+    } else if (!side->arguments.count && arguments.op != Op::other) {
+      side->hash = member.arguments.hash();
+      side->arguments = arguments;
     }
     side->ranks.push_back(layout.global_of_seat(member.seat));
     side->calls.push_back(call_of(layout, member));
@@ -188,7 +185,7 @@ Finding Mismatches::begin_finding(const Match& match) const {
     history.push_back(state.hashes[(state.agreed - back) % kHashesKept]);
     const Agreed& call = state.latest[(state.agreed - back) % kCallsBefore];
     if (back <= kCallsBefore && call.seq < match.members.front().seq) {
-      calls_before.push_back('#' + std::to_string(call.seq) + ' ' + call_text(call.arguments));
+      calls_before.push_back('#' + std::to_string(call.seq) + ' ' + call_text(call.arguments.unpacked()));
     }
   }
   const Side* right = right_side(sides, history);
@@ -227,10 +224,8 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   const Entry& receiver = match.members.back();
   state.received.resize(layout.groups[match.group].seats.size());
   std::optional<Agreed>& previous = state.received[layout.seats[receiver.seat].member];
-  const bool same = sender.arguments.count == receiver.arguments.count &&
-                    sender.arguments.dtype == receiver.arguments.dtype;
   // NCCL moves bytes, whatever their type.
-  if (same ||
+  if (sender.arguments.has_size_of(receiver.arguments) ||
       !known_to_differ(transfer_bytes(sender.arguments), transfer_bytes(receiver.arguments))) {
     previous = {.seq = sender.seq, .peer_seat = sender.seat, .arguments = sender.arguments};
     return;
@@ -240,7 +235,9 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   }
 
   Finding finding = begin_finding(match);
-  finding.cause = sender.arguments.count != receiver.arguments.count ? Cause::count : Cause::dtype;
+  const bool counts_differ =
+      sender.arguments.unpacked().count != receiver.arguments.unpacked().count;
+  finding.cause = counts_differ ? Cause::count : Cause::dtype;
   const bool has_precedent = previous && previous->peer_seat == sender.seat;
   const Agreed before = previous.value_or(Agreed{});
   const auto keeps_size = [&](const Entry& end) {
@@ -252,12 +249,12 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
     const bool at_fault = keeps_size(&end == &sender ? receiver : sender);
     Party party{.role = at_fault ? "differs" : "called",
                 .ranks = rank,
-                .detail = call_text(end.arguments),
+                .detail = call_text(end.arguments.unpacked()),
                 .calls = {call_of(layout, end)}};
     if (has_precedent) {
       party.calls_before.push_back('#' + std::to_string(before.seq) + ' ' +
-                                   std::string(name_of(end.arguments.op)) + '(' +
-                                   arguments_text(before.arguments) + ')');
+                                   std::string(name_of(end.arguments.op())) + '(' +
+                                   arguments_text(before.arguments.unpacked()) + ')');
     }
     finding.ranks = at_fault ? rank : finding.ranks;
     clauses.push_back(who_text(layout, rank) + " called " + party.detail);

@@ -24,7 +24,7 @@ class Mismatches {
   struct Agreed {
     std::int64_t seq = 0;
     int peer_seat = kNobody;
-    Arguments arguments;
+    PackedArguments arguments;
   };
 
   struct GroupState {

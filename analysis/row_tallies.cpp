@@ -35,9 +35,7 @@ void note_failure(int seat, const Row& row, RankScan& rank) {
   failures.first.assign(seat, row);
   failures.result = result;
   failures.text = text;
-  Arguments arguments;
-  arguments.assign(row);
-  failures.arguments = arguments_text(arguments);
+  failures.arguments = arguments_text(PackedArguments(row).unpacked());
   failures.count = 1;
 }
 

@@ -82,9 +82,6 @@ class SourceScanner {
       rank.pattern = state.patterns.pattern();
       rank.broke_pattern = state.patterns.broke_pattern();
       std::ranges::stable_sort(rank.open_calls, {}, &KeptCall::id);
-      for (const int seat : layout_.ranks[state.rank].seats) {
-        scan_.seats[seat].clock_samples.finish();
-      }
     }
   }
 

@@ -43,11 +43,11 @@ SlotLog::SlotLog(const Study& study) {
 
 void SlotLog::add_launch(const RowContext& context) {
   const Entry& launch = *context.launch;
-  if (launch.seat == kNobody || (!launch.timed && context.is_alone)) {
+  if (launch.seat == kNobody || (!launch.traits.timed && context.is_alone)) {
     return;
   }
   const SlotId previous = std::exchange(latest_[context.place.rank], {launch.seat, launch.slot});
-  if (launch.first_use || launch.warming_up) {
+  if (launch.traits.first_use || launch.traits.warming_up) {
     return;
   }
   SlotLaunches& slot = launches_[launch.seat][launch.slot];
@@ -57,14 +57,14 @@ void SlotLog::add_launch(const RowContext& context) {
   slot.majority += slot.previous == previous ? 1 : -1;
   ++slot.launches;
   slot.is_meeting = context.kind == Kind::coll;
-  if (launch.timed) {
+  if (launch.traits.timed) {
     slot.length.add(static_cast<float>(launch.length()));
   }
 }
 
 void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
                           const MedianOfOthers& arrivals, const MedianOfOthers& ends) {
-  if (std::ranges::any_of(match.members, &Entry::warming_up)) {
+  if (match.of_any.warming_up) {
     return;
   }
   for (const int member : cohort) {
@@ -76,10 +76,10 @@ void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
     }
     SlotLateness& slot = slots[entry.slot];
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
-    const double doubt = entry.polled ? entry.uncertainty : 0;
-    (entry.follows_meeting ? slot.direct : slot.indirect)
+    const double doubt = entry.traits.polled ? entry.uncertainty : 0;
+    (entry.traits.follows_meeting ? slot.direct : slot.indirect)
         .add(static_cast<float>(lateness - std::clamp(lateness, -doubt, doubt)));
-    slot.at_end.add(entry.polled ? 0 : static_cast<float>(entry.end - ends.without(entry.end)));
+    slot.at_end.add(entry.traits.polled ? 0 : static_cast<float>(entry.end - ends.without(entry.end)));
     slot.shared_slot = match.members[cohort.front()].slot;
   }
 }

@@ -17,17 +17,13 @@ double error_between(const Study& study, const Entry& one, const Entry& other) {
 
 }  // namespace
 
-bool all_timed(const Match& match) {
-  return std::ranges::all_of(match.members, &Entry::timed);
-}
-
 std::optional<Split> Split::of(const Study& study, const Match& match) {
   const std::span<const Entry> members = match.members;
   const bool is_transfer = members.front().kind == EntryKind::transfer;
-  if (!match.whole || !all_timed(match)) {
+  if (!match.whole || !match.of_all.timed) {
     return std::nullopt;
   }
-  if (is_transfer ? members[0].fused || members[1].fused
+  if (is_transfer ? match.of_any.fused
                   : study.layout.groups[match.group].missing() > 0) {
     return std::nullopt;
   }
@@ -64,7 +60,7 @@ double Split::early_wait_of(const Entry& member) const {
 }
 
 void correct_late_returns(const Study& study, const Match& match) {
-  if (!match.members.front().needs_everyone() || !all_timed(match)) {
+  if (!match.members.front().needs_everyone() || !match.of_all.timed) {
     return;
   }
   const Entry& first_out = *std::ranges::min_element(match.members, {}, &Entry::end);

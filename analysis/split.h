@@ -39,8 +39,6 @@ class Split {
   bool certain_ = false;
 };
 
-[[nodiscard]] bool all_timed(const Match& match);
-
 // A thread that is descheduled after NCCL has launched returns late from the call, which makes it
 // seem to arrive after its peers have finished. Moves such arrivals back to their start.
 void correct_late_returns(const Study& study, const Match& match);

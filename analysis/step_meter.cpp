@@ -90,7 +90,7 @@ void StepMeter::add_launch(const RowContext& context, WorkerSums& sums) {
   } else if (context.step) {
     add_to_pattern(context, rank, sums);
   }
-  if (context.step && rank.on_gpu && launch.timed) {
+  if (context.step && rank.on_gpu && launch.traits.timed) {
     rank.busy.add(launch.start, launch.end);
   }
 }
@@ -103,7 +103,7 @@ void StepMeter::add_to_pattern(const RowContext& context, RankSteps& rank, Worke
   }
   if (context.step > rank.step) {
     // Where few launches are timed, the host's calls keep the same beat.
-    if (!rank.on_gpu || launch.timed) {
+    if (!rank.on_gpu || launch.traits.timed) {
       const double now = rank.on_gpu ? launch.start : launch.called;
       end_step(rank, now, sums);
       rank.began = now;
@@ -141,7 +141,7 @@ void StepMeter::add_to_marked(const RowContext& context, RankSteps& rank, Worker
   rank.called = std::max(rank.called, launch.called);
   if (!rank.on_gpu) {
     rank.latest_end = rank.called;
-  } else if (launch.timed) {
+  } else if (launch.traits.timed) {
     keep_greatest(rank.latest_end, std::optional(launch.end));
   } else {
     rank.latest_end.reset();

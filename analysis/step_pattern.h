@@ -68,6 +68,8 @@ class PatternFinder {
     }
   };
 
+  PatternFinder() { launches_.reserve(kWindow / 32); }
+
   void add_launch(const Launch& launch) {
     if (launches_.size() == kWindow) [[unlikely]] {
       make_room();

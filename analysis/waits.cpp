@@ -12,10 +12,9 @@ namespace {
 // Notes the operation's transfer time where that is free of who came when.
 void sample_transfer(const Match& match, const Split& split) {
   const Entry& last = split.last();
-  const bool plain = std::ranges::all_of(match.members, [](const Entry& member) {
-    return member.has_duration && !member.fused && !member.first_use && member.tally != nullptr;
-  });
-  if (!plain) {
+  const auto has_tally = [](const Entry& member) { return member.tally != nullptr; };
+  if (!match.of_all.has_duration || match.of_any.fused || match.of_any.first_use ||
+      !std::ranges::all_of(match.members, has_tally)) {
     return;
   }
   if (last.needs_everyone()) {
@@ -23,8 +22,8 @@ void sample_transfer(const Match& match, const Split& split) {
     const Entry& shortest = *std::ranges::min_element(
         match.members, {}, [](const Entry& member) { return member.length(); });
     last.tally->transfers.add(rounded(shortest.length()));
-    last.tally->transfer_error_ns += shortest.polled ? 2 * shortest.uncertainty : 0;
-  } else if (last.arguments.op == Op::send) {
+    last.tally->transfer_error_ns += shortest.traits.polled ? 2 * shortest.uncertainty : 0;
+  } else if (last.arguments.op() == Op::send) {
     // A receiver that comes last may find the data already there.
     const Entry& receiver = match.members.back();
     receiver.tally->transfers.add(rounded(receiver.end - last.arrival));
@@ -37,7 +36,7 @@ void sample_transfer(const Match& match, const Split& split) {
 [[gnu::flatten]] void Waits::add(const Match& match, const Split& split) {
   double waits = 0;
   for (const Entry& member : match.members) {
-    if (!member.has_duration) {
+    if (!member.traits.has_duration) {
       continue;
     }
     const double whole_wait = split.wait_of(member);
@@ -57,9 +56,9 @@ void sample_transfer(const Match& match, const Split& split) {
   }
   // Waiting for a transfer is a pipeline's bubble, and a first use is set-up.
   const Entry& last = split.last();
-  if (last.kind != EntryKind::transfer && !last.first_use) {
+  if (last.kind != EntryKind::transfer && !last.traits.first_use) {
     seats_[last.seat].awaited += waits;
-    seats_[last.seat].times_last += split.last_is_certain() && last.is_meeting ? 1 : 0;
+    seats_[last.seat].times_last += split.last_is_certain() && last.traits.is_meeting ? 1 : 0;
   }
   sample_transfer(match, split);
 }

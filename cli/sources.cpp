@@ -4,9 +4,9 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <functional>
 #include <set>
 #include <system_error>
+#include <unordered_set>
 #include <utility>
 
 #include "cli/console.h"
@@ -58,6 +58,26 @@ std::string why_unrecognised(const fs::path& file) {
          ": not a journal, an nccltap CSV, a PyTorch profiler trace or a Flight Recorder dump";
 }
 
+std::string without_extension(const fs::path& file) {
+  return file.native().substr(0, file.native().size() - file.extension().native().size());
+}
+
+// All at nearly one moment, so that a running job's ranks are read up to the same time.
+std::vector<std::vector<journal::Segment>> find_segments_of(
+    const std::vector<Candidate*>& journals) {
+  constexpr std::size_t kInTask = 64;
+  std::vector<std::vector<journal::Segment>> segments(journals.size());
+  for_each_index((journals.size() + kInTask - 1) / kInTask, [&](std::size_t task) {
+    const std::size_t first = task * kInTask;
+    Paths files;
+    for (std::size_t index = first; index < std::min(first + kInTask, journals.size()); ++index) {
+      files.push_back(journals[index]->file);
+    }
+    std::ranges::move(journal::find_segments_of_each(files), &segments[first]);
+  });
+  return segments;
+}
+
 // Gives one name to a file that is reached in several ways. Most share their folder with the last.
 class TrueNames {
  public:
@@ -95,7 +115,7 @@ class Opener {
 
   std::vector<Candidate> candidates_;
   // FOLDER/STEM of each journal that lacks nothing.
-  std::set<std::string, std::less<>> complete_journals_;
+  std::unordered_set<std::string> complete_journals_;
   Sources sources_;
   ProgressBar progress_{"Opening"};
   std::atomic<std::size_t> files_done_ = 0;
@@ -103,7 +123,7 @@ class Opener {
 
 Opener::Opener(const Paths& named, const Paths& found) {
   TrueNames names;
-  std::set<std::string> seen;
+  std::unordered_set<std::string> seen;
   for (const Paths* files : {&named, &found}) {
     for (const fs::path& file : *files) {
       if (seen.insert(names.of(file)).second) {
@@ -123,17 +143,24 @@ Sources Opener::open() && {
 
 void Opener::open_journals() {
   std::vector<Candidate*> journals;
-  std::set<std::string> first_segments;
+  Paths first_segments;
+  std::unordered_set<std::string> seen;
   for (Candidate& candidate : candidates_) {
-    if (candidate.is_journal &&
-        first_segments.insert(journal::first_segment_of(candidate.file).native()).second) {
+    if (!candidate.is_journal) {
+      continue;
+    }
+    if (fs::path first = journal::first_segment_of(candidate.file);
+        seen.insert(first.native()).second) {
       journals.push_back(&candidate);
+      first_segments.push_back(std::move(first));
     }
   }
+  std::vector<std::vector<journal::Segment>> segments = find_segments_of(journals);
   std::vector<std::unique_ptr<RowSource>> readers(journals.size());
   for_each_index(journals.size(), [&](std::size_t index) {
     try {
-      readers[index] = std::make_unique<journal::Reader>(journals[index]->file);
+      readers[index] =
+          std::make_unique<journal::Reader>(journals[index]->file, std::move(segments[index]));
     } catch (const InputError& error) {
       journals[index]->problem = error.what();
     }
@@ -144,11 +171,11 @@ void Opener::open_journals() {
       continue;
     }
     const Process& process = readers[index]->process();
-    const fs::path file = journal::first_segment_of(journals[index]->file);
+    fs::path& file = first_segments[index];
     if (process.damage.empty() && process.dropped == 0) {
-      complete_journals_.insert((file.parent_path() / file.stem()).native());
+      complete_journals_.insert(without_extension(file));
     }
-    sources_.processes.push_back({file, true, std::move(readers[index])});
+    sources_.processes.push_back({std::move(file), true, std::move(readers[index])});
   }
 }
 
@@ -158,7 +185,7 @@ bool Opener::is_covered_by_journal(const Candidate& candidate) const {
   for (const std::string_view suffix : {kCsvSuffix, kTraceSuffix, kTailInfix}) {
     name.remove_suffix(name.ends_with(suffix) ? suffix.size() : 0);
   }
-  return !candidate.named && complete_journals_.contains(name);
+  return !candidate.named && complete_journals_.contains(std::string(name));
 }
 
 void Opener::import_the_rest() {

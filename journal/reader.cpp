@@ -188,7 +188,6 @@ void hold_if_small(std::vector<Segment>& segments, std::string& content) {
 // What looks like damage may be a running job's writer, caught halfway or removing a segment.
 std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment,
                                             std::vector<Segment>& segments, std::string& content) {
-  segments = find_segments(segment);
   std::error_code error;
   if (segments.size() == 1 && segments.front().size == 0 &&
       std::filesystem::file_size(segments.front().path, error) != 0 && error) {
@@ -211,8 +210,8 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
 }  // namespace
 
 struct Reader::State {
-  explicit State(const std::filesystem::path& segment)
-      : survey(survey_until_steady(segment, segments, content)), dropped_at_first(survey->process.dropped) {}
+  State(const std::filesystem::path& segment, std::vector<Segment> found)
+      : segments(std::move(found)), survey(survey_until_steady(segment, segments, content)), dropped_at_first(survey->process.dropped) {}
   explicit State(std::vector<Segment> given)
       : segments(std::move(given)),
         survey(std::make_unique<Survey>(segments)),
@@ -243,7 +242,10 @@ struct Reader::State {
   bool exhausted = false;
 };
 
-Reader::Reader(const std::filesystem::path& segment) : state_(std::make_unique<State>(segment)) {}
+Reader::Reader(const std::filesystem::path& segment) : Reader(segment, find_segments(segment)) {}
+
+Reader::Reader(const std::filesystem::path& segment, std::vector<Segment> found)
+    : state_(std::make_unique<State>(segment, std::move(found))) {}
 
 Reader::Reader(std::vector<Segment> segments)
     : state_(std::make_unique<State>(std::move(segments))) {}

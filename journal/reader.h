@@ -25,6 +25,8 @@ class Reader final : public RowSource, private RepeatSource {
   // Takes any one segment and finds the others. Reads around damage, and reports it in
   // Process::damage. Throws InputError if nothing is usable, or the format is newer.
   explicit Reader(const std::filesystem::path& segment);
+  // The same, with what find_segments() has just given for it.
+  Reader(const std::filesystem::path& segment, std::vector<Segment> found);
   // Of exactly these segments.
   explicit Reader(std::vector<Segment> segments);
   ~Reader() override;

@@ -39,6 +39,7 @@ bool are_ordinary(Fields... fields) {
                                                                     Field last_id) {
   // That of the previous Call record, if it was read here.
   std::optional<int> shape;
+  bool may_give = false;
   const auto add_record = [&]<typename Record>(const Record& record, std::uint64_t changed)
       -> decltype(add(record)) {
     bool is_brief = false;
@@ -53,19 +54,22 @@ bool are_ordinary(Fields... fields) {
     if (!is_brief) {
       add_in_full(record);
     }
+    may_give = !is_brief || !std::is_same_v<Record, Call> || window_.size() > longest_window_;
   };
 
   std::size_t count = 0;
-  while (count < repeats_.size() && !is_out_of_turn()) {
-    if (window_.empty() || !window_.front().is_settled()) {
-      if (!parser.visit_next(add_record)) {
-        break;
+  while (!is_out_of_turn()) {
+    while (!window_.empty() && window_.front().is_settled()) {
+      if (window_.front().full || window_.front().id() > last_id || count == repeats_.size()) {
+        return std::span(repeats_).first(count);
       }
-    } else if (!window_.front().full && window_.front().id() <= last_id) {
       repeats_[count++] = window_.front().brief;
       window_.pop_front();
-    } else {
-      break;
+    }
+    for (may_give = false; !may_give;) {
+      if (!parser.visit_next(add_record)) {
+        return std::span(repeats_).first(count);
+      }
     }
   }
   return std::span(repeats_).first(count);

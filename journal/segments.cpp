@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "journal/reader.h"
 #include "model/descriptor.h"
@@ -62,19 +64,26 @@ struct FolderCloser {
   void operator()(DIR* folder) const { ::closedir(folder); }
 };
 
+// The numbers of each stem's segments.
+using Listing = std::map<std::string, std::vector<std::uint64_t>>;
+
 // Not directory_iterator, whose paths cost too much where thousands of journals share a folder.
-std::vector<Segment> list_segments(const fs::path& folder, const std::string& stem) {
-  std::vector<Segment> found;
-  const std::unique_ptr<DIR, FolderCloser> listing(::opendir(folder.c_str()));
+Listing list_segments(const fs::path& folder) {
+  Listing found;
+  const std::unique_ptr<DIR, FolderCloser> listing(::opendir(folder.empty() ? "." : folder.c_str()));
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-    const std::string_view file = entry->d_name;
-    const std::optional<SegmentName> name =
-        file.starts_with(stem) ? parse_name(file) : std::nullopt;
-    if (name && name->stem == stem) {
-      found.push_back({.path = folder / file, .number = name->number});
+    if (std::optional<SegmentName> name = parse_name(entry->d_name)) {
+      found[std::move(name->stem)].push_back(name->number);
     }
   }
   return found;
+}
+
+void measure_all(std::vector<Segment>& segments) {
+  // The first is measured last, so that its size covers the facts of any segment removed meanwhile.
+  std::ranges::sort(segments, std::greater{}, &Segment::number);
+  std::ranges::for_each(segments, measure);
+  std::ranges::reverse(segments);
 }
 
 }  // namespace
@@ -90,7 +99,7 @@ fs::path segment_path(const fs::path& stem, std::uint64_t number) {
 
 fs::path first_segment_of(const fs::path& segment) {
   const std::optional<SegmentName> name = parse_our_name(segment);
-  return name ? segment_path(segment.parent_path() / name->stem, 0) : segment;
+  return name && name->number != 0 ? segment_path(segment.parent_path() / name->stem, 0) : segment;
 }
 
 std::uint64_t number_of_segment(const fs::path& segment) {
@@ -99,19 +108,32 @@ std::uint64_t number_of_segment(const fs::path& segment) {
 }
 
 std::vector<Segment> find_segments(const fs::path& segment) {
-  const std::optional<SegmentName> own = parse_our_name(segment);
-  std::vector<Segment> found;
-  if (own) {
-    found = list_segments(segment.has_parent_path() ? segment.parent_path() : ".", own->stem);
+  return std::move(find_segments_of_each({&segment, 1}).front());
+}
+
+std::vector<std::vector<Segment>> find_segments_of_each(std::span<const fs::path> segments) {
+  std::vector<std::vector<Segment>> all;
+  std::optional<fs::path> folder;
+  Listing listing;
+  for (const fs::path& segment : segments) {
+    std::vector<Segment>& found = all.emplace_back();
+    if (const std::optional<SegmentName> own = parse_our_name(segment)) {
+      if (fs::path parent = segment.parent_path(); !folder || parent.native() != folder->native()) {
+        listing = list_segments(parent);
+        folder = std::move(parent);
+      }
+      for (const std::uint64_t number : listing[own->stem]) {
+        const bool is_own = number == own->number;
+        found.push_back({.path = is_own ? segment : segment_path(*folder / own->stem, number),
+                         .number = number});
+      }
+    }
+    if (found.empty()) {
+      found.push_back({.path = segment});
+    }
+    measure_all(found);
   }
-  if (found.empty()) {
-    found.push_back({.path = segment});
-  }
-  // The first is measured last, so that its size covers the facts of any segment removed meanwhile.
-  std::ranges::sort(found, std::greater{}, &Segment::number);
-  std::ranges::for_each(found, measure);
-  std::ranges::reverse(found);
-  return found;
+  return all;
 }
 
 PartRead read_part(const Segment& segment, std::uint64_t offset, std::span<char> into) {

@@ -31,6 +31,9 @@ inline constexpr std::filesystem::perms kPauseFlag = std::filesystem::perms::sti
 
 // Those that belong with this one, in order, as large as they are now.
 [[nodiscard]] std::vector<Segment> find_segments(const std::filesystem::path& segment);
+// The same for each of these. Neighbours in one folder share a listing of it.
+[[nodiscard]] std::vector<std::vector<Segment>> find_segments_of_each(
+    std::span<const std::filesystem::path> segments);
 
 struct PartRead {
   std::size_t length = 0;
