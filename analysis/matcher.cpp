@@ -51,22 +51,46 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
   }
 }
 
-void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
-  const Seat& seat = layout_.seats[entry.seat];
-  Key key{.replay = entry.replay,
-          .seq = entry.seq,
-          .from = seat.group,
-          .to = -1 - static_cast<int>(entry.kind)};
-  std::size_t count = layout_.groups[seat.group].seats.size();
-  auto member = static_cast<std::size_t>(seat.member);
+[[gnu::flatten]] void Matcher::prefetch(std::span<const Entry* const> entries) const {
+  if (buckets_.empty()) {
+    return;
+  }
+  for (const Entry* entry : entries) {
+    if (const int first = buckets_[bucket_of(seating_of(*entry).key)]; first != kNobody) {
+      __builtin_prefetch(&pending_[first], 1);
+    }
+  }
+  for (const Entry* entry : entries) {
+    const auto [key, member, count] = seating_of(*entry);
+    if (const int first = buckets_[bucket_of(key)]; first != kNobody && pending_[first].key == key) {
+      const Entry& place = pending_[first].members[member];
+      __builtin_prefetch(&place.seq, 1);
+      __builtin_prefetch(&place.seat, 1);
+    }
+  }
+}
+
+Matcher::Seating Matcher::seating_of(const Entry& entry) const {
   if (entry.kind == EntryKind::transfer) {
     const bool sends = entry.arguments.op() == Op::send;
-    key.from = sends ? entry.seat : entry.peer_seat;
-    key.to = sends ? entry.peer_seat : entry.seat;
-    count = 2;
-    member = sends ? 0 : 1;
+    return {.key = {.replay = entry.replay,
+                    .seq = entry.seq,
+                    .from = sends ? entry.seat : entry.peer_seat,
+                    .to = sends ? entry.peer_seat : entry.seat},
+            .member = sends ? 0U : 1U,
+            .count = 2};
   }
+  const Seat& seat = layout_.seats[entry.seat];
+  return {.key = {.replay = entry.replay,
+                  .seq = entry.seq,
+                  .from = seat.group,
+                  .to = -1 - static_cast<int>(entry.kind)},
+          .member = static_cast<std::size_t>(seat.member),
+          .count = layout_.groups[seat.group].seats.size()};
+}
 
+void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
+  const auto [key, member, count] = seating_of(entry);
   if (first_free_ == kNobody) {
     grow();
   }
@@ -116,7 +140,7 @@ void Matcher::give_up_before(std::int64_t round, SpareMembers& spare) {
   }
 }
 
-int& Matcher::link_to(const Key& key) {
+std::size_t Matcher::bucket_of(const Key& key) const {
   const std::uint64_t route = (std::uint64_t{static_cast<std::uint32_t>(key.from)} << 32) |
                               static_cast<std::uint32_t>(key.to);
   // A member's entries come in order, and so fall in neighbouring buckets. Runs of those are
@@ -124,7 +148,11 @@ int& Matcher::link_to(const Key& key) {
   const std::uint64_t hash =
       ((route + (static_cast<std::uint64_t>(key.replay) << 16)) * kScatter >> 32) +
       static_cast<std::uint64_t>(key.seq);
-  int* link = &buckets_[(hash + (hash / kRunOfBuckets * kScatter >> 32)) & (buckets_.size() - 1)];
+  return (hash + (hash / kRunOfBuckets * kScatter >> 32)) & (buckets_.size() - 1);
+}
+
+int& Matcher::link_to(const Key& key) {
+  int* link = &buckets_[bucket_of(key)];
   while (*link != kNobody && pending_[*link].key != key) {
     link = &pending_[*link].next;
   }

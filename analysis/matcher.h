@@ -46,6 +46,8 @@ class Matcher {
 
   // Gives the consumer each operation whose last member is among these.
   void add(std::span<const Entry* const> entries, std::int64_t round, SpareMembers& spare);
+  // Before adding entries whose operations have left the cache: fetches those side by side.
+  void prefetch(std::span<const Entry* const> entries) const;
   // Gives it, as they are, the operations that were begun before that round.
   void give_up_before(std::int64_t round, SpareMembers& spare);
 
@@ -84,6 +86,15 @@ class Matcher {
     }
   };
 
+  // An entry's operation, and its place there.
+  struct Seating {
+    Key key;
+    std::size_t member = 0;
+    std::size_t count = 0;
+  };
+
+  [[nodiscard]] Seating seating_of(const Entry& entry) const;
+  [[nodiscard]] std::size_t bucket_of(const Key& key) const;
   void add(const Entry& entry, std::int64_t round, SpareMembers& spare);
   // The link that leads to the operation, or the end of its bucket.
   [[nodiscard]] int& link_to(const Key& key);

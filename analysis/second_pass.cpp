@@ -89,13 +89,29 @@ struct Shard {
   Matcher matcher;
 };
 
+// Where a seat's entries are matched.
+struct Route {
+  std::uint8_t shard = 0;
+  // Some of the other members are in another neighbourhood.
+  bool is_distant = false;
+};
+
 // What one thread reuses from batch to batch. Aligned, so that no two share a cache line.
 struct alignas(64) Desk {
   std::vector<Entry> entries;
   std::vector<RowContext> contexts;
+  // Those wait until a circle has had all its turns, and then are matched together.
+  std::vector<Entry> distant;
   std::vector<std::vector<const Entry*>> by_shard;
   std::vector<int> shards_in_use;
   SpareMembers spare;
+
+  void sort_in(const Entry& entry, int shard) {
+    if (by_shard[shard].empty()) {
+      shards_in_use.push_back(shard);
+    }
+    by_shard[shard].push_back(&entry);
+  }
 };
 
 std::size_t most_neighbours(const Study& study) {
@@ -111,6 +127,7 @@ class SecondPass {
         neighbourhoods_(study, most_neighbours(study)),
         round_rows_(rows_of_round(batch_rows)),
         rounds_of_grace_(std::clamp(kRowsOfGrace / batch_rows, 2, kMostRoundsOfGrace)),
+        routes_(study.layout.seats.size()),
         desks_(study.workers, Desk{.spare = SpareMembers(study.workers)}) {
     cursors_.reserve(study.layout.sources.size());
     for (int source = 0; source < std::ssize(study.layout.sources); ++source) {
@@ -132,7 +149,10 @@ class SecondPass {
     for (std::size_t group = 0; group < study.layout.groups.size(); ++group) {
       const int home = neighbourhoods_.home_of(study.layout.groups[group]);
       const std::size_t shard = home == kNobody ? group : home;
-      shard_of_group_.push_back(static_cast<int>(shard % shards_.size()));
+      for (const int seat : study.layout.groups[group].seats) {
+        routes_[seat] = {.shard = static_cast<std::uint8_t>(shard % shards_.size()),
+                         .is_distant = home == kNobody};
+      }
     }
     for (Desk& desk : desks_) {
       desk.by_shard.resize(shards_.size());
@@ -195,6 +215,7 @@ class SecondPass {
         match_batch(desks_[worker]);
       }
     }
+    match_distant(desks_[worker]);
   }
 
   [[nodiscard]] bool is_crowded() const {
@@ -263,23 +284,38 @@ class SecondPass {
     cursor.repeats = cursor.repeats.subspan(taken);
   }
 
-  // Shard by shard, to take each lock once.
   void match_batch(Desk& desk) {
     for (const Entry& entry : desk.entries) {
-      const int shard = shard_of_group_[study_.layout.seats[entry.seat].group];
-      if (desk.by_shard[shard].empty()) {
-        desk.shards_in_use.push_back(shard);
+      if (const Route route = routes_[entry.seat]; route.is_distant) {
+        desk.distant.push_back(entry);
+      } else {
+        desk.sort_in(entry, route.shard);
       }
-      desk.by_shard[shard].push_back(&entry);
     }
+    match_sorted(desk, false);
+    desk.entries.clear();
+  }
+
+  [[gnu::noinline]] void match_distant(Desk& desk) {
+    for (const Entry& entry : desk.distant) {
+      desk.sort_in(entry, routes_[entry.seat].shard);
+    }
+    match_sorted(desk, true);
+    desk.distant.clear();
+  }
+
+  // Shard by shard, to take each lock once.
+  void match_sorted(Desk& desk, bool are_distant) {
     for (const int index : desk.shards_in_use) {
       Shard& shard = shards_[index];
       const std::lock_guard lock(shard.mutex);
+      if (are_distant) {
+        shard.matcher.prefetch(desk.by_shard[index]);
+      }
       shard.matcher.add(desk.by_shard[index], round_, desk.spare);
       desk.by_shard[index].clear();
     }
     desk.shards_in_use.clear();
-    desk.entries.clear();
   }
 
   Study& study_;
@@ -289,7 +325,8 @@ class SecondPass {
   int rounds_of_grace_;
   std::vector<Cursor> cursors_;
   std::deque<Shard> shards_;
-  std::vector<int> shard_of_group_;
+  // By seat.
+  std::vector<Route> routes_;
   std::vector<Desk> desks_;
   std::int64_t round_ = 0;
 };
