@@ -27,11 +27,14 @@ int slots_of(const Study& study, int seat) {
 
 EntryMaker::EntryMaker(Study& study, int source)
     : study_(study), source_(source), gap_finder_(study.layout.sources[source]->process()) {
+  constexpr std::size_t kUsualShapes = 8;
+  shapes_.reserve(kUsualShapes);
   for (const int rank : study.layout.ranks_of(source)) {
     RankState& state = states_.emplace_back();
     state.rank = rank;
     state.host = study.layout.ranks[rank].host;
     state.scanned = &study.scan.ranks[rank];
+    state.seats.reserve(study.layout.ranks[rank].seats.size());
     for (const int seat : study.layout.ranks[rank].seats) {
       state.seats.push_back({.seat = seat, .slots = slots_of(study, seat)});
     }

@@ -147,7 +147,8 @@ class SourceScanner {
 
   [[gnu::noinline]] void add_first_of_shape(std::size_t number, const Row& row) {
     add(row);
-    shapes_.resize(std::max(shapes_.size(), number + 1));
+    constexpr std::size_t kUsualShapes = 16;
+    shapes_.resize(std::max({shapes_.size(), number + 1, kUsualShapes}));
     shapes_[number] = std::make_unique<Shape>();
     Shape& shape = *shapes_[number];
     shape.range = row.range;

@@ -1,10 +1,13 @@
 #include "analysis/second_pass.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <deque>
 #include <limits>
+#include <memory>
 #include <mutex>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -26,16 +29,16 @@ constexpr std::size_t kLeastHeld = 400'000;
 constexpr int kRowsOfGrace = 192;
 constexpr int kMostRoundsOfGrace = 4;
 // Neighbours take turns of about this many rows, so that all they hold fits in a core's cache.
-std::size_t knob(const char* n, std::size_t d) { return getenv(n) ? atoi(getenv(n)) : d; }
-const std::size_t kMostNeighbours = knob("NB", 32);
-const std::size_t kRowsOfTurn = knob("TURN", 64);
-// Each round begins by fetching all that is known of a source, so rounds are up to this many times
-// as long where few entries wait for the next.
-const double kMostLengthening = knob("LEN", 4);
+constexpr std::size_t kMostNeighbours = 32;
+constexpr std::size_t kRowsOfTurn = 48;
+// A round begins by fetching all that is known of each source. So where few entries wait for the
+// next, rounds are up to this many times as long.
+constexpr double kMostLengthening = 4;
 constexpr std::size_t kLeastTasksOfWorker = 4;
 
 struct Cursor {
-  EntryMaker maker;
+  // From its first row to its last, and made by the thread that first needs it.
+  std::unique_ptr<EntryMaker> maker;
   // Turns its host's times into the run's, closely enough for pacing.
   double shift = 0;
   RowSource* rows_in_full = nullptr;
@@ -137,8 +140,7 @@ class SecondPass {
       const double shift = study.clocks.since_start(study.layout.ranks[rank].host, first, piece) -
                            static_cast<double>(first);
       RowSource* const rows = study.layout.sources[source];
-      cursors_.push_back({.maker = EntryMaker(study, source),
-                          .shift = shift,
+      cursors_.push_back({.shift = shift,
                           .rows_in_full = rows,
                           .rows_in_short = observer.needs_rows() ? nullptr : rows->repeats()});
     }
@@ -161,7 +163,9 @@ class SecondPass {
 
   void run(const Progress& progress) {
     const auto total = static_cast<double>(study_.scan.rows());
-    const auto wanted = static_cast<double>(round_rows_);
+    // A little more than an even part, or a last round would visit all sources for a few rows.
+    const double rounds = std::max(std::round(total / static_cast<double>(round_rows_)), 1.0);
+    const double wanted = std::max(1.02 * total / rounds, 1.0);
     double stretch = std::max(study_.clocks.duration_ns() * wanted / std::max(total, 1.0), 1.0);
     double earliest = 0;
     double rows_read = 0;
@@ -236,8 +240,11 @@ class SecondPass {
     Cursor& cursor = cursors_[source];
     if (!cursor.begun) {
       cursor.begun = true;
+      cursor.maker = std::make_unique<EntryMaker>(study_, source);
       cursor.rows_in_full->rewind();
       cursor.fetch();
+    } else if (!cursor.maker) {
+      return;
     }
     const std::int64_t most_rows = cursor.rows_before_round + limit;
     std::vector<Entry>& entries = desks_[worker].entries;
@@ -250,15 +257,18 @@ class SecondPass {
       cursor.fetch();
     }
     if (!cursor.has_more()) {
-      cursor.maker.finish(entries);
+      cursor.maker->finish(entries);
     }
     observer_.entries_made(source, entries);
-    observer_.batch_read(source, cursor.maker.settled_rows());
+    observer_.batch_read(source, cursor.maker->settled_rows());
+    if (!cursor.has_more()) {
+      cursor.maker.reset();
+    }
   }
 
   void take_row(int source, int worker, const Row& row) {
     Cursor& cursor = cursors_[source];
-    const RowContext context = cursor.maker.add(row, desks_[worker].entries);
+    const RowContext context = cursor.maker->add(row, desks_[worker].entries);
     observer_.row_read(source, row, context);
     if (context.launch != nullptr) {
       observer_.launches_read(worker, {&context, 1});
@@ -270,7 +280,7 @@ class SecondPass {
   void take_repeats(int source, int worker, std::span<const Repeat> repeats) {
     Cursor& cursor = cursors_[source];
     Desk& desk = desks_[worker];
-    cursor.maker.add(repeats, desk.entries, desk.contexts);
+    cursor.maker->add(repeats, desk.entries, desk.contexts);
     observer_.launches_read(worker, desk.contexts);
     std::size_t taken = desk.contexts.size();
     cursor.rows += std::ssize(desk.contexts);
@@ -278,7 +288,7 @@ class SecondPass {
       const Repeat& first_of_shape = repeats[taken++];
       const Row& row = cursor.rows_in_short->row_of(first_of_shape);
       take_row(source, worker, row);
-      cursor.maker.learn_shape(first_of_shape, row, desk.entries);
+      cursor.maker->learn_shape(first_of_shape, row, desk.entries);
     }
     cursor.time = cursor.time_of(repeats[taken - 1]);
     cursor.repeats = cursor.repeats.subspan(taken);

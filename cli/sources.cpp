@@ -26,11 +26,14 @@ struct Candidate {
   fs::path file;
   bool named = false;
   bool is_journal = false;
+  bool is_link = false;
   // Empty while nothing is known against it.
   std::string problem;
 };
 
 void look_at(Candidate& candidate) {
+  std::error_code vanished;
+  candidate.is_link = fs::is_symlink(candidate.file, vanished);
   const Descriptor file = open_file(candidate.file, O_RDONLY);
   std::array<char, 16> head{};
   const ssize_t length = file.get() < 0 ? -1 : ::read(file.get(), head.data(), head.size());
@@ -81,9 +84,10 @@ std::vector<std::vector<journal::Segment>> find_segments_of(
 // Gives one name to a file that is reached in several ways. Most share their folder with the last.
 class TrueNames {
  public:
-  std::string of(const fs::path& file) {
+  std::string of(const Candidate& candidate) {
+    const fs::path& file = candidate.file;
     std::error_code vanished;
-    if (fs::is_symlink(file, vanished)) {
+    if (candidate.is_link) {
       return fs::canonical(file, vanished).native();
     }
     const std::string_view path = file.native();
@@ -121,20 +125,22 @@ class Opener {
   std::atomic<std::size_t> files_done_ = 0;
 };
 
-Opener::Opener(const Paths& named, const Paths& found) {
+Opener::Opener(const Paths& named, const Paths& found) : candidates_(named.size() + found.size()) {
+  for_each_index(candidates_.size(), [&](std::size_t index) {
+    Candidate& candidate = candidates_[index];
+    candidate.named = index < named.size();
+    const fs::path& file = candidate.named ? named[index] : found[index - named.size()];
+    candidate.file = file.lexically_normal();
+    look_at(candidate);
+  });
   TrueNames names;
   std::unordered_set<std::string> seen;
-  for (const Paths* files : {&named, &found}) {
-    for (const fs::path& file : *files) {
-      if (seen.insert(names.of(file)).second) {
-        candidates_.push_back({.file = file.lexically_normal(), .named = files == &named});
-      }
-    }
-  }
+  std::erase_if(candidates_, [&](const Candidate& candidate) {
+    return !seen.insert(names.of(candidate)).second;
+  });
 }
 
 Sources Opener::open() && {
-  for_each_index(candidates_.size(), [this](std::size_t index) { look_at(candidates_[index]); });
   open_journals();
   import_the_rest();
   drop_duplicates(sources_.processes);
