@@ -121,8 +121,7 @@ void DelayLog::add(const Match& match) {
     return;
   }
   if (!match.of_any.first_use) {
-    const bool own_is_known =
-        progress.started && match.of_all.own_is_known;
+    const bool own_is_known = progress.started && match.of_all.own_is_known;
     for (const Stages::Cohort& cohort : cohorts) {
       compare(match, cohort, own_is_known);
     }

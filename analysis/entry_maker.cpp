@@ -72,8 +72,7 @@ EntryMaker::EntryMaker(Study& study, int source)
   return context;
 }
 
-void EntryMaker::learn_shape(const Repeat& repeat, const Row& row,
-                             std::span<const Entry> entries) {
+void EntryMaker::learn_shape(const Repeat& repeat, const Row& row, std::span<const Entry> entries) {
   const bool made_entry = !entries.empty() && entries.back().first_row == rows_ - 1;
   if (!made_entry) {
     return;

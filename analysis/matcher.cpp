@@ -62,7 +62,8 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
   }
   for (const Entry* entry : entries) {
     const auto [key, member, count] = seating_of(*entry);
-    if (const int first = buckets_[bucket_of(key)]; first != kNobody && pending_[first].key == key) {
+    if (const int first = buckets_[bucket_of(key)];
+        first != kNobody && pending_[first].key == key) {
       const Entry& place = pending_[first].members[member];
       __builtin_prefetch(&place.seq, 1);
       __builtin_prefetch(&place.seat, 1);
@@ -111,8 +112,8 @@ void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   }
 }
 
-[[gnu::flatten]] void Matcher::begin(int& link, const Key& key, std::size_t count, std::int64_t round,
-                    SpareMembers& spare) {
+[[gnu::flatten]] void Matcher::begin(int& link, const Key& key, std::size_t count,
+                                     std::int64_t round, SpareMembers& spare) {
   link = first_free_;
   Pending& begun = pending_[link];
   first_free_ = std::exchange(begun.next, kNobody);

@@ -120,7 +120,8 @@ double Neighbourhoods::share_that_waits(const Scan& scan) const {
   double all = 0;
   double waiting = 0;
   for (const Group& group : layout_.groups) {
-    const bool waits = home_of(group) == kNobody || std::ranges::any_of(group.seats, has_lost_calls);
+    const bool waits =
+        home_of(group) == kNobody || std::ranges::any_of(group.seats, has_lost_calls);
     for (const int seat : group.seats) {
       all += static_cast<double>(scan.seats[seat].ops);
       waiting += waits ? static_cast<double>(scan.seats[seat].ops) : 0;

@@ -207,7 +207,8 @@ class SecondPass {
     observer_.round_ended();
   }
 
-  void read_in_turns(const Neighbourhoods::Circle& circle, int worker, double from, double stretch) {
+  void read_in_turns(const Neighbourhoods::Circle& circle, int worker, double from,
+                     double stretch) {
     const std::size_t rows = round_rows_ / cursors_.size();
     const std::size_t turns = std::max<std::size_t>(rows / kRowsOfTurn, 1);
     for (std::size_t turn = 1; turn <= turns; ++turn) {

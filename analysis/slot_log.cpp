@@ -79,7 +79,8 @@ void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
     const double doubt = entry.traits.polled ? entry.uncertainty : 0;
     (entry.traits.follows_meeting ? slot.direct : slot.indirect)
         .add(static_cast<float>(lateness - std::clamp(lateness, -doubt, doubt)));
-    slot.at_end.add(entry.traits.polled ? 0 : static_cast<float>(entry.end - ends.without(entry.end)));
+    slot.at_end.add(entry.traits.polled ? 0
+                                        : static_cast<float>(entry.end - ends.without(entry.end)));
     slot.shared_slot = match.members[cohort.front()].slot;
   }
 }

@@ -23,8 +23,7 @@ std::optional<Split> Split::of(const Study& study, const Match& match) {
   if (!match.whole || !match.of_all.timed) {
     return std::nullopt;
   }
-  if (is_transfer ? match.of_any.fused
-                  : study.layout.groups[match.group].missing() > 0) {
+  if (is_transfer ? match.of_any.fused : study.layout.groups[match.group].missing() > 0) {
     return std::nullopt;
   }
 

@@ -1,13 +1,13 @@
-#include <malloc.h>
-
 #include <exception>
 #include <new>
+#include <string_view>
 
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/correlate/correlate.h"
 #include "cli/doctor/doctor.h"
 #include "cli/errors.h"
+#include "cli/heap.h"
 #include "cli/subcommands.h"
 #include "cli/watch/watch.h"
 
@@ -35,16 +35,6 @@ int run_subcommand(const Words& words) {
   return command_line.run(words);
 }
 
-// Otherwise each thread asks the kernel again for every few pages that it comes to need.
-void grow_heap_in_large_steps() {
-#ifdef __GLIBC__
-  constexpr int kMebibyte = 1 << 20;
-  mallopt(M_TOP_PAD, 64 * kMebibyte);
-  // Setting that stops this one from adapting.
-  mallopt(M_MMAP_THRESHOLD, 4 * kMebibyte);
-#endif
-}
-
 int exit_status_of(const Words& words) {
   try {
     return run_subcommand(words);
@@ -65,6 +55,9 @@ int exit_status_of(const Words& words) {
 }  // namespace nccltap::cli
 
 int main(int argc, char** argv) {
-  nccltap::cli::grow_heap_in_large_steps();
+  if (argc > 1 && std::string_view(argv[1]) == "report") {
+    nccltap::cli::restart_with_huge_pages(argv);
+    nccltap::cli::grow_heap_in_large_steps();
+  }
   return nccltap::cli::exit_status_of({argv + 1, argv + argc});
 }

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "collectors/host_clock.h"
+#include "model/numbers.h"
 
 namespace nccltap {
 
@@ -23,24 +26,29 @@ class Bell {
   // Returns at once if it has rung since rings() gave `seen`.
   void wait(std::uint32_t seen, std::int64_t limit_ns);
 
-  // Whether the condition came true in time.
+  // Whether the condition came true in time. A suspension does not count as time: whoever we wait
+  // for stood still as well.
   template <typename Condition>
   bool wait_until(std::int64_t limit_ns, Condition condition) {
-    const std::int64_t deadline = read_clock(CLOCK_MONOTONIC) + limit_ns;
-    while (true) {
+    for (std::int64_t before = read_clock(CLOCK_MONOTONIC);;) {
       const std::uint32_t seen = rings();
       if (condition()) {
         return true;
       }
-      const std::int64_t left = deadline - read_clock(CLOCK_MONOTONIC);
-      if (left <= 0) {
+      const std::int64_t now = read_clock(CLOCK_MONOTONIC);
+      const std::int64_t passed = now - std::exchange(before, now);
+      limit_ns -= passed < kShortestSuspension ? passed : kLongestSleep;
+      if (limit_ns <= 0) {
         return false;
       }
-      wait(seen, left);
+      wait(seen, std::min(limit_ns, kLongestSleep));
     }
   }
 
  private:
+  static constexpr std::int64_t kLongestSleep = 100 * kMillisecond;
+  static constexpr std::int64_t kShortestSuspension = kSecond;
+
   std::atomic<std::uint32_t> rings_{0};
   std::atomic<std::uint32_t> waiters_{0};
 };

@@ -211,7 +211,9 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
 
 struct Reader::State {
   State(const std::filesystem::path& segment, std::vector<Segment> found)
-      : segments(std::move(found)), survey(survey_until_steady(segment, segments, content)), dropped_at_first(survey->process.dropped) {}
+      : segments(std::move(found)),
+        survey(survey_until_steady(segment, segments, content)),
+        dropped_at_first(survey->process.dropped) {}
   explicit State(std::vector<Segment> given)
       : segments(std::move(given)),
         survey(std::make_unique<Survey>(segments)),

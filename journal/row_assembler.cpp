@@ -40,8 +40,8 @@ bool are_ordinary(Fields... fields) {
   // That of the previous Call record, if it was read here.
   std::optional<int> shape;
   bool may_give = false;
-  const auto add_record = [&]<typename Record>(const Record& record, std::uint64_t changed)
-      -> decltype(add(record)) {
+  const auto add_record = [&]<typename Record>(const Record& record,
+                                               std::uint64_t changed) -> decltype(add(record)) {
     bool is_brief = false;
     if constexpr (std::is_same_v<Record, Call>) {
       if (!shape || (changed & ~ShapeTable::kOwnFields) != 0) {

@@ -70,7 +70,8 @@ using Listing = std::map<std::string, std::vector<std::uint64_t>>;
 // Not directory_iterator, whose paths cost too much where thousands of journals share a folder.
 Listing list_segments(const fs::path& folder) {
   Listing found;
-  const std::unique_ptr<DIR, FolderCloser> listing(::opendir(folder.empty() ? "." : folder.c_str()));
+  const std::unique_ptr<DIR, FolderCloser> listing(
+      ::opendir(folder.empty() ? "." : folder.c_str()));
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
     if (std::optional<SegmentName> name = parse_name(entry->d_name)) {
       found[std::move(name->stem)].push_back(name->number);

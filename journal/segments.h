@@ -42,6 +42,7 @@ struct PartRead {
 };
 
 // From its file, which is closed again.
-[[nodiscard]] PartRead read_part(const Segment& segment, std::uint64_t offset, std::span<char> into);
+[[nodiscard]] PartRead read_part(const Segment& segment, std::uint64_t offset,
+                                 std::span<char> into);
 
 }  // namespace nccltap::journal

@@ -126,16 +126,16 @@ Json runs_json(const Report& report) {
 
 Json rank_json(const analysis::RankSummary& rank) {
   return object_of({{"rank", rank.rank},
-          {"host", or_null(rank.host)},
-          {"pid", or_null(rank.pid)},
-          {"device", or_null(rank.device)},
-          {"gpu", or_null(rank.gpu)},
-          {"exited", rank.exited},
-          {"ops", rank.ops},
-          {"gpu_total_ns", rank.gpu_total_ns},
-          {"wait_ns", or_null(rank.wait_ns)},
-          {"times_last", rank.times_last},
-          {"caused_wait_ns", or_null(rank.caused_wait_ns)}});
+                    {"host", or_null(rank.host)},
+                    {"pid", or_null(rank.pid)},
+                    {"device", or_null(rank.device)},
+                    {"gpu", or_null(rank.gpu)},
+                    {"exited", rank.exited},
+                    {"ops", rank.ops},
+                    {"gpu_total_ns", rank.gpu_total_ns},
+                    {"wait_ns", or_null(rank.wait_ns)},
+                    {"times_last", rank.times_last},
+                    {"caused_wait_ns", or_null(rank.caused_wait_ns)}});
 }
 
 Json operation_json(const analysis::OperationStats& operation) {
@@ -143,43 +143,43 @@ Json operation_json(const analysis::OperationStats& operation) {
     return operation.time ? Json(*operation.time.*field) : Json();
   };
   return object_of({{"comm", comm_json(operation.comm)},
-          {"op", operation.op},
-          {"bytes", or_null(operation.bytes)},
-          {"calls", operation.calls},
-          {"gpu_total_ns", operation.gpu_total_ns},
-          {"min_ns", time(&analysis::TimeStats::min_ns)},
-          {"mean_ns", time(&analysis::TimeStats::mean_ns)},
-          {"p50_ns", time(&analysis::TimeStats::p50_ns)},
-          {"p99_ns", time(&analysis::TimeStats::p99_ns)},
-          {"max_ns", time(&analysis::TimeStats::max_ns)},
-          {"kind", name_of(operation.kind)},
-          {"comm_size", or_null(operation.comm_size)},
-          {"max_bytes", or_null(operation.max_bytes)},
-          {"total_bytes", operation.total_bytes},
-          {"timed", operation.timed},
-          {"host_mean_ns", or_null(operation.host_mean_ns)},
-          {"share_of_run", or_null(operation.share_of_run)},
-          {"algbw_gbs", or_null(operation.algbw_gbs)},
-          {"busbw_gbs", or_null(operation.busbw_gbs)},
-          {"with_wait", operation.with_wait},
-          {"wait_mean_ns", or_null(operation.wait_mean_ns)},
-          {"transfer_mean_ns", or_null(operation.transfer_mean_ns)},
-          {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}});
+                    {"op", operation.op},
+                    {"bytes", or_null(operation.bytes)},
+                    {"calls", operation.calls},
+                    {"gpu_total_ns", operation.gpu_total_ns},
+                    {"min_ns", time(&analysis::TimeStats::min_ns)},
+                    {"mean_ns", time(&analysis::TimeStats::mean_ns)},
+                    {"p50_ns", time(&analysis::TimeStats::p50_ns)},
+                    {"p99_ns", time(&analysis::TimeStats::p99_ns)},
+                    {"max_ns", time(&analysis::TimeStats::max_ns)},
+                    {"kind", name_of(operation.kind)},
+                    {"comm_size", or_null(operation.comm_size)},
+                    {"max_bytes", or_null(operation.max_bytes)},
+                    {"total_bytes", operation.total_bytes},
+                    {"timed", operation.timed},
+                    {"host_mean_ns", or_null(operation.host_mean_ns)},
+                    {"share_of_run", or_null(operation.share_of_run)},
+                    {"algbw_gbs", or_null(operation.algbw_gbs)},
+                    {"busbw_gbs", or_null(operation.busbw_gbs)},
+                    {"with_wait", operation.with_wait},
+                    {"wait_mean_ns", or_null(operation.wait_mean_ns)},
+                    {"transfer_mean_ns", or_null(operation.transfer_mean_ns)},
+                    {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}});
 }
 
 Json communicator_json(const analysis::CommunicatorSummary& communicator) {
   return object_of({{"comm", comm_json(communicator.id)},
-          {"name", or_null(communicator.name)},
-          {"size", or_null(communicator.size)},
-          {"ranks", communicator.ranks},
-          {"hosts", communicator.hosts},
-          {"created_by", or_null(communicator.created_by)},
-          {"setup_ns", or_null(communicator.setup_ns)},
-          {"teardown_ns", or_null(communicator.teardown_ns)},
-          {"ops", communicator.ops},
-          {"gpu_total_ns", communicator.gpu_total_ns},
-          {"wait_total_ns", or_null(communicator.wait_total_ns)},
-          {"transfer_total_ns", or_null(communicator.transfer_total_ns)}});
+                    {"name", or_null(communicator.name)},
+                    {"size", or_null(communicator.size)},
+                    {"ranks", communicator.ranks},
+                    {"hosts", communicator.hosts},
+                    {"created_by", or_null(communicator.created_by)},
+                    {"setup_ns", or_null(communicator.setup_ns)},
+                    {"teardown_ns", or_null(communicator.teardown_ns)},
+                    {"ops", communicator.ops},
+                    {"gpu_total_ns", communicator.gpu_total_ns},
+                    {"wait_total_ns", or_null(communicator.wait_total_ns)},
+                    {"transfer_total_ns", or_null(communicator.transfer_total_ns)}});
 }
 
 Json all_to_all_json(const analysis::AllToAllStats& exchange) {
@@ -246,12 +246,12 @@ Json steps_json(const std::optional<analysis::Steps>& steps) {
 
 Json clock_json(const analysis::HostClock& clock) {
   return object_of({{"host", clock.host},
-          {"ranks", clock.ranks},
-          {"reference", clock.reference},
-          {"offset_ns", or_null(clock.offset_ns)},
-          {"drift_ppm", or_null(clock.drift_ppm)},
-          {"error_ns", or_null(clock.error_ns)},
-          {"samples", clock.samples}});
+                    {"ranks", clock.ranks},
+                    {"reference", clock.reference},
+                    {"offset_ns", or_null(clock.offset_ns)},
+                    {"drift_ppm", or_null(clock.drift_ppm)},
+                    {"error_ns", or_null(clock.error_ns)},
+                    {"samples", clock.samples}});
 }
 
 Json setting_json(const analysis::Setting& setting) {

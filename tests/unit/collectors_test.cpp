@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <random>
 #include <thread>
@@ -8,6 +9,7 @@
 #include "collectors/chunk_queue.h"
 #include "collectors/gpu_timer_fit.h"
 #include "collectors/sampling.h"
+#include "collectors/threads.h"
 #include "model/numbers.h"
 
 namespace nccltap {
@@ -16,6 +18,20 @@ namespace {
 // What the driver says of two moments on the host's clock.
 float elapsed_ms(std::int64_t from, std::int64_t to, double drift) {
   return static_cast<float>(static_cast<double>(to - from) * (1 + drift) / kMillisecond);
+}
+
+TEST_CASE("a suspension does not use up the limit of a wait") {
+  Bell bell;
+  int looks = 0;
+  const auto comes_true_after_suspension = [&] {
+    if (++looks == 1) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1100));
+    }
+    bell.ring();
+    return looks == 2;
+  };
+  CHECK(bell.wait_until(500 * kMillisecond, comes_true_after_suspension));
+  CHECK_FALSE(bell.wait_until(kMillisecond, [] { return false; }));
 }
 
 TEST_CASE("anchors place events within 50 us for a day at 50 ppm, with minutes blocked") {

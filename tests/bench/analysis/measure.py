@@ -5,10 +5,12 @@ import json
 import os
 import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +21,8 @@ MOST_BYTES = 10**9
 # How far the time of an operation, and the memory, may grow over a tenfold run.
 MOST_GROWTH = 1.25
 LEAST_SPEED_UP = 3
+# A shared machine's speed changes from second to second, so the two programs take turns.
+TURNS = 7
 
 # Mean wait and transfer for each communicator, operation and size, with no clock alignment.
 QUERY = """
@@ -50,6 +54,14 @@ class Cost:
         return f"{self.wall:7.1f} s wall {self.cpu:7.1f} s CPU {self.peak_bytes / 1e6:6.0f} MB"
 
 
+def median_of(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        statistics.median(cost.wall for cost in costs),
+        statistics.median(cost.cpu for cost in costs),
+        statistics.median_high(cost.peak_bytes for cost in costs),
+    )
+
+
 def measure(command: list[str | Path], output: Path) -> Cost:
     began = time.monotonic()
     with output.open("w") as file, subprocess.Popen(command, stdout=file) as process:
@@ -59,28 +71,38 @@ def measure(command: list[str | Path], output: Path) -> Cost:
     return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
-def report_on(folder: Path, ranks: int, operations: int) -> tuple[int, Cost]:
-    """Writes the job's journals, and gives its operations in all and what its report cost."""
+def write_job(folder: Path, ranks: int, operations: int) -> int:
+    """Gives the slow rank."""
     writer = [str(tools.build_dir() / "bin/write-job"), str(folder), str(ranks), str(operations)]
-    culprit = int(subprocess.check_output(writer))
+    return int(subprocess.check_output(writer))
+
+
+def report_on(folder: Path, culprit: int) -> tuple[int, Cost]:
+    """Gives the job's operations in all, and what its report cost."""
     output = folder.with_suffix(".json")
     cost = measure([tools.cli(), "report", folder, "--json"], output)
     report = json.loads(output.read_text())
     if [finding["ranks"] for finding in report["findings"]] != [[culprit]]:
         sys.exit(f"The report does not name rank {culprit} alone")
-    total = report["coverage"]["ops"]
-    print(f"nccltap report, {total:>10,} operations {cost}", flush=True)
-    return total, cost
+    return report["coverage"]["ops"], cost
 
 
-def query_with_duckdb(folder: Path) -> Cost:
+def race_with_duckdb(folder: Path, culprit: int) -> tuple[int, Cost, Cost]:
+    """Gives the job's operations in all, and the median costs of its report and of the query."""
     table = folder.with_suffix(".csv")
     export: list[str | Path] = [tools.cli(), "export", folder, "--format", "csv", "-o", table]
     subprocess.run(export, check=True)
-    cost = measure([sys.executable, "-c", RUN_QUERY, QUERY, table], folder.with_suffix(".txt"))
-    print(f"DuckDB on its {table.stat().st_size / 1e6:>11,.0f} MB of CSV    {cost}", flush=True)
+    query: list[str | Path] = [sys.executable, "-c", RUN_QUERY, QUERY, table]
+    reports, queries = [], []
+    for _ in range(TURNS):
+        total, cost = report_on(folder, culprit)
+        reports.append(cost)
+        queries.append(measure(query, folder.with_suffix(".txt")))
+    ours, theirs = median_of(reports), median_of(queries)
+    print(f"DuckDB on {table.stat().st_size / 1e6:>15,.0f} MB of CSV  {theirs}")
+    print(f"nccltap report, {total:>10,} operations {ours}", flush=True)
     table.unlink()
-    return cost
+    return total, ours, theirs
 
 
 def main() -> int:
@@ -92,19 +114,21 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory(prefix="nccltap-bench-") as scratch:
         folder = Path(scratch) / "job"
-        few, short = report_on(folder, options.ranks, options.operations // 10)
-        duckdb = query_with_duckdb(folder)
+        culprit = write_job(folder, options.ranks, options.operations // 10)
+        few, short, duckdb = race_with_duckdb(folder, culprit)
         shutil.rmtree(folder)
-        many, long = report_on(folder, options.ranks, options.operations)
+        many, long = report_on(folder, write_job(folder, options.ranks, options.operations))
+        print(f"nccltap report, {many:>10,} operations {long}")
 
     slowing = (long.cpu / many) / (short.cpu / few)
     growth = long.peak_bytes / short.peak_bytes
-    speed_up = duckdb.cpu / short.cpu
+    by_cpu, by_wall = duckdb.cpu / short.cpu, duckdb.wall / short.wall
     checks = {
         f"Memory is {long.peak_bytes / 1e6:.0f} MB": long.peak_bytes < MOST_BYTES,
         f"Memory grows {growth:.2f} times": growth <= MOST_GROWTH,
         f"CPU time for each operation grows {slowing:.2f} times": slowing <= MOST_GROWTH,
-        f"DuckDB takes {speed_up:.1f} times the CPU time": speed_up >= LEAST_SPEED_UP,
+        f"DuckDB takes {by_cpu:.1f} times the CPU time": by_cpu >= LEAST_SPEED_UP,
+        f"DuckDB takes {by_wall:.1f} times the wall time": by_wall >= LEAST_SPEED_UP,
     }
     for text, is_met in checks.items():
         print("met   " if is_met else "MISSED", text)
