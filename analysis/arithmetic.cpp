@@ -46,12 +46,17 @@ double spread_of(std::vector<double> values) {
   return kToDeviation * trimmed_mean_of(std::move(values));
 }
 
-MedianOfOthers::MedianOfOthers(std::span<double> values) : even_(values.size() % 2 == 0) {
+MedianOfOthers::MedianOfOthers(std::span<double> values) {
   const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
   select_number(values, values.size() / 2);
   middle_ = *middle;
-  below_ = *std::max_element(values.begin(), middle);
-  above_ = even_ ? middle_ : *std::min_element(middle + 1, values.end());
+  const double below = *std::max_element(values.begin(), middle);
+  if (values.size() % 2 == 0) {
+    by_side_ = {middle_, below, below};
+    return;
+  }
+  const double above = *std::min_element(middle + 1, values.end());
+  by_side_ = {(middle_ + above) / 2, (below + above) / 2, (middle_ + below) / 2};
 }
 
 }  // namespace nccltap::analysis

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -92,20 +93,27 @@ class MedianOfOthers {
   explicit MedianOfOthers(std::span<double> values);
 
   [[nodiscard]] double without(double value) const {
-    if (even_) {
-      return value >= middle_ ? below_ : middle_;
-    }
-    if (value == middle_) {
-      return (below_ + above_) / 2;
-    }
-    return (middle_ + (value > middle_ ? below_ : above_)) / 2;
+    // No branch: which side a value is on cannot be predicted.
+    return by_side_[static_cast<int>(value >= middle_) + static_cast<int>(value > middle_)];
   }
 
  private:
-  double below_ = 0;
   double middle_ = 0;
-  double above_ = 0;
-  bool even_ = false;
+  // For a value below, at and above that.
+  std::array<double, 3> by_side_{};
 };
+
+// The first index below `count` with the greatest value, again without a branch. There must be one.
+template <typename ValueAt>
+[[nodiscard]] std::size_t index_of_greatest(std::size_t count, const ValueAt& value_at) {
+  std::size_t found = 0;
+  double greatest = value_at(0);
+  for (std::size_t index = 1; index < count; ++index) {
+    const double value = value_at(index);
+    found = std::max(found, index * static_cast<std::size_t>(value > greatest));
+    greatest = std::max(greatest, value);
+  }
+  return found;
+}
 
 }  // namespace nccltap::analysis

@@ -138,16 +138,16 @@ void DelayLog::add(const Match& match) {
   }
 }
 
-void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known) {
+[[gnu::flatten]] void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known) {
   const MedianOfOthers arrivals = medians_of(match, cohort, &Entry::arrival);
   const bool is_first = progress_[match.group].known_meetings == 0;
-  const Entry* last = &match.members[cohort.front()];
+  const auto arrival_at = [&](std::size_t index) { return match.members[cohort[index]].arrival; };
+  const Entry* const last = &match.members[cohort[index_of_greatest(cohort.size(), arrival_at)]];
   double least_own = last->own;
   double most_own = last->own;
   for (const int member : cohort) {
     const Entry& entry = match.members[member];
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
-    last = entry.arrival > last->arrival ? &entry : last;
     least_own = std::min(least_own, entry.own);
     most_own = std::max(most_own, entry.own);
     map_.add(entry.seat, entry.arrival,
@@ -188,7 +188,7 @@ void DelayLog::weigh_cause(const Match& match, const Stages::Cohort& cohort, con
   }
 }
 
-void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
+[[gnu::noinline]] void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
                            const MedianOfOthers& arrivals, bool own_is_known) {
   const MedianOfOthers owns = medians_of(match, cohort, &Entry::own);
   const MedianOfOthers doubts = medians_of(match, cohort, &Entry::doubt);

@@ -185,10 +185,8 @@ void EntryMaker::count_launch(Entry& launch, SeatState* seat, RankState& state) 
 void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
                              RankState& state) const {
   const auto& [called, returned, called_on_host, span] = times;
-  const auto aligned = [&](std::int64_t own_ns) {
-    return study_.clocks.since_start(state.host, own_ns, state.host_clock);
-  };
-  launch.called = called == kUnknown ? 0 : aligned(called);
+  const Clocks& clocks = study_.clocks;
+  launch.called = called == kUnknown ? 0 : clocks.since_start(state.host, called, state.at_calls);
   launch.traits.has_host_times = called != kUnknown && returned != kUnknown && called_on_host;
   state.in_calls += launch.traits.has_host_times ? static_cast<double>(returned - called) : 0;
   launch.traits.timed = span.known;
@@ -197,7 +195,7 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
     state.breaks += is_alone ? 0 : 1;
     return;
   }
-  launch.start = aligned(span.start);
+  launch.start = clocks.since_start(state.host, span.start, state.at_starts);
   launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
   launch.end = launch.start + static_cast<double>(span.end - span.start);
   launch.uncertainty = static_cast<float>(span.uncertainty);
@@ -295,17 +293,19 @@ void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   if (seat.launch == state.launches) {
     return;
   }
-  entry.traits.is_meeting = true;
-  entry.traits.follows_meeting = state.met_before == entry.seat;
-  entry.traits.follows_gap = std::exchange(seat.follows_gap, false);
-  entry.traits.own_is_known = entry.traits.timed && seat.breaks == state.breaks;
+  Traits traits = entry.traits;
+  traits.is_meeting = true;
+  traits.follows_meeting = state.met_before == entry.seat;
+  traits.follows_gap = std::exchange(seat.follows_gap, false);
+  traits.own_is_known = traits.timed && seat.breaks == state.breaks;
+  entry.traits = traits;
   entry.own = state.own - seat.own;
   entry.doubt = static_cast<float>(state.doubt - seat.doubt);
   entry.in_calls = static_cast<float>(state.in_calls - seat.in_calls);
   state.met = entry.needs_everyone() ? entry.seat : kNobody;
 
   seat.launch = state.launches;
-  seat.breaks = entry.traits.timed ? state.breaks : -1;
+  seat.breaks = traits.timed ? state.breaks : -1;
   seat.own = state.own;
   seat.doubt = state.doubt;
   seat.in_calls = state.in_calls;

@@ -74,7 +74,9 @@ class EntryMaker {
     int met_before = kNobody;
     int met = kNobody;
 
-    ClockPiece host_clock;
+    // Calls may be well ahead of their starts.
+    ClockPiece at_calls;
+    ClockPiece at_starts;
     double own = 0;
     double doubt = 0;
     double in_calls = 0;

@@ -41,6 +41,14 @@ LatenessMap::LatenessMap(const Study& study)
       runs_(study.layout.seats.size()),
       cells_(study.layout.ranks.size() * columns_) {}
 
+[[gnu::noinline]] void LatenessMap::move_to(int seat, double when) {
+  const auto column = static_cast<int>(std::clamp(when / column_ns_, 0.0, columns_ - 1.0));
+  if (Run& run = runs_[seat]; column != run.column) {
+    flush(seat);
+    run = {.from = column * column_ns_, .column = column};
+  }
+}
+
 void LatenessMap::flush(int seat) {
   Run& run = runs_[seat];
   const auto rank = static_cast<std::size_t>(study_.layout.seats[seat].rank);

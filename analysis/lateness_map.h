@@ -17,11 +17,9 @@ class LatenessMap {
 
   // Different seats may come at once.
   void add(int seat, double when, double lateness) {
-    const auto column = static_cast<int>(std::clamp(when / column_ns_, 0.0, columns_ - 1.0));
     Run& run = runs_[seat];
-    if (column != run.column) {
-      flush(seat);
-      run.column = column;
+    if (when < run.from || when >= run.from + column_ns_) {
+      move_to(seat, when);
     }
     ++run.count;
     run.sum += lateness;
@@ -31,6 +29,7 @@ class LatenessMap {
  private:
   // A seat's latest column, kept apart so that threads seldom meet in the cells.
   struct Run {
+    double from = 0;
     int column = 0;
     std::int64_t count = 0;
     double sum = 0;
@@ -40,6 +39,7 @@ class LatenessMap {
     std::atomic<std::int64_t> sum = 0;
   };
 
+  void move_to(int seat, double when);
   void flush(int seat);
 
   const Study& study_;

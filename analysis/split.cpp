@@ -1,7 +1,8 @@
 #include "analysis/split.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "analysis/arithmetic.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -27,18 +28,19 @@ std::optional<Split> Split::of(const Study& study, const Match& match) {
     return std::nullopt;
   }
 
-  std::size_t last = members[1].arrival > members[0].arrival ? 1 : 0;
-  std::size_t second = 1 - last;
   double longest = 0;
   float uncertainty = 0;
-  for (std::size_t index = 0; index < members.size(); ++index) {
-    const Entry& member = members[index];
+  for (const Entry& member : members) {
     longest = std::max(longest, member.length());
     uncertainty = std::max(uncertainty, member.uncertainty);
-    if (index > 1 && member.arrival > members[second].arrival) {
-      second = member.arrival > members[last].arrival ? std::exchange(last, index) : index;
-    }
   }
+  const std::size_t last =
+      index_of_greatest(members.size(), [&](std::size_t index) { return members[index].arrival; });
+  const auto other = [last](std::size_t index) {
+    return index + static_cast<std::size_t>(index >= last);
+  };
+  const std::size_t second = other(index_of_greatest(
+      members.size() - 1, [&](std::size_t index) { return members[other(index)].arrival; }));
   const double between_last_two = error_between(study, members[last], members[second]);
   Split split;
   split.members_ = members;
@@ -60,6 +62,15 @@ double Split::early_wait_of(const Entry& member) const {
 
 void correct_late_returns(const Study& study, const Match& match) {
   if (!match.members.front().needs_everyone() || !match.of_all.timed) {
+    return;
+  }
+  double last_in = match.members.front().arrival;
+  double first_end = match.members.front().end;
+  for (const Entry& member : match.members) {
+    last_in = std::max(last_in, member.arrival);
+    first_end = std::min(first_end, member.end);
+  }
+  if (last_in <= first_end) [[likely]] {
     return;
   }
   const Entry& first_out = *std::ranges::min_element(match.members, {}, &Entry::end);

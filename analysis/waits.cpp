@@ -19,8 +19,8 @@ void sample_transfer(const Match& match, const Split& split) {
   }
   if (last.needs_everyone()) {
     // The shortest is the last rank's, and needs no clock.
-    const Entry& shortest = *std::ranges::min_element(
-        match.members, {}, [](const Entry& member) { return member.length(); });
+    const auto shortness = [&](std::size_t index) { return -match.members[index].length(); };
+    const Entry& shortest = match.members[index_of_greatest(match.members.size(), shortness)];
     last.tally->transfers.add(rounded(shortest.length()));
     last.tally->transfer_error_ns += shortest.traits.polled ? 2 * shortest.uncertainty : 0;
   } else if (last.arguments.op() == Op::send) {

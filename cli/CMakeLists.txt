@@ -4,7 +4,7 @@ find_package(ZLIB REQUIRED)
 
 nccltap_add_layer(cli
   SOURCES
-    arguments.cpp console.cpp heap.cpp values.cpp parallel.cpp
+    arguments.cpp console.cpp values.cpp parallel.cpp
     # The subcommands.
     diff.cpp export.cpp path.cpp pause.cpp python_subcommands.cpp report.cpp run.cpp
     # From paths to runs.

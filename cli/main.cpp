@@ -1,13 +1,11 @@
 #include <exception>
 #include <new>
-#include <string_view>
 
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/correlate/correlate.h"
 #include "cli/doctor/doctor.h"
 #include "cli/errors.h"
-#include "cli/heap.h"
 #include "cli/subcommands.h"
 #include "cli/watch/watch.h"
 
@@ -55,9 +53,5 @@ int exit_status_of(const Words& words) {
 }  // namespace nccltap::cli
 
 int main(int argc, char** argv) {
-  if (argc > 1 && std::string_view(argv[1]) == "report") {
-    nccltap::cli::restart_with_huge_pages(argv);
-    nccltap::cli::grow_heap_in_large_steps();
-  }
   return nccltap::cli::exit_status_of({argv + 1, argv + argc});
 }

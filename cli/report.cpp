@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <memory>
 
 #include "cli/console.h"
@@ -22,7 +24,18 @@ struct ReportOptions {
   analysis::Options analysis;
 };
 
+// Otherwise each thread asks the kernel again for every few pages that it comes to need.
+void grow_heap_in_large_steps() {
+#ifdef __GLIBC__
+  constexpr int kMebibyte = 1 << 20;
+  mallopt(M_TOP_PAD, 64 * kMebibyte);
+  // Setting that stops this one from adapting.
+  mallopt(M_MMAP_THRESHOLD, 4 * kMebibyte);
+#endif
+}
+
 int make_report(const Words& paths, const ReportOptions& options) {
+  grow_heap_in_large_steps();
   const bool html_takes_stdout = options.html_file == "-";
   if (html_takes_stdout && options.json) {
     throw UsageError("--json and --html - cannot both use standard output");

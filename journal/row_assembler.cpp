@@ -15,6 +15,19 @@ constexpr std::size_t kMostSpare = 128;
 // The plugin reports some operations just after their end, and others never.
 constexpr std::int64_t kKernelGrace = 2 * kSecond;
 
+// Loading fields as one stalls if they have just been stored apart.
+void copy_in_parts(Repeat& to, const Repeat& from) {
+  to.id = from.id;
+  to.seq = from.seq;
+  to.host_start_ns = from.host_start_ns;
+  to.host_dur_ns = from.host_dur_ns;
+  to.gpu_start_ns = from.gpu_start_ns;
+  to.gpu_dur_ns = from.gpu_dur_ns;
+  to.uncertainty_ns = from.uncertainty_ns;
+  to.step = from.step;
+  to.shape = from.shape;
+}
+
 // Whether none is negative, or one that plausible() would change.
 template <typename... Fields>
 bool are_ordinary(Fields... fields) {
@@ -63,7 +76,7 @@ bool are_ordinary(Fields... fields) {
       if (window_.front().full || window_.front().id() > last_id || count == repeats_.size()) {
         return std::span(repeats_).first(count);
       }
-      repeats_[count++] = window_.front().brief;
+      copy_in_parts(repeats_[count++], window_.front().brief);
       window_.pop_front();
     }
     for (may_give = false; !may_give;) {
