@@ -33,7 +33,7 @@ constexpr std::size_t kMostNeighbours = 32;
 constexpr std::size_t kRowsOfTurn = 48;
 // A round begins by fetching all that is known of each source. So where few entries wait for the
 // next, rounds are up to this many times as long.
-constexpr double kMostLengthening = 4;
+constexpr double kMostLengthening = 2.5;
 constexpr std::size_t kLeastTasksOfWorker = 4;
 
 struct Cursor {

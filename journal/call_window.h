@@ -33,16 +33,26 @@ struct WaitingCall {
 // bookkeeping costs as much as reading a record.
 class CallWindow {
  public:
+  CallWindow() = default;
+  CallWindow(const CallWindow&) = delete;
+  CallWindow& operator=(const CallWindow&) = delete;
+  ~CallWindow() = default;
+
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] WaitingCall& operator[](std::size_t index) { return ring_[place_of(index)]; }
-  [[nodiscard]] WaitingCall& front() { return ring_[first_]; }
-  [[nodiscard]] const WaitingCall& front() const { return ring_[first_]; }
+  [[nodiscard]] WaitingCall& operator[](std::size_t index) {
+    return ring_[(static_cast<std::size_t>(first_ - ring_.data()) + index) & last_place_];
+  }
+  [[nodiscard]] WaitingCall& front() { return *first_; }
+  [[nodiscard]] const WaitingCall& front() const { return *first_; }
 
   // Null if it is not here.
   [[nodiscard]] WaitingCall* find(Field id) {
     if (empty()) {
       return nullptr;
+    }
+    if (first_->id() == id) [[likely]] {
+      return first_;
     }
     // Ids mostly have no holes.
     const std::size_t index = static_cast<std::size_t>(id) - static_cast<std::size_t>(front().id());
@@ -54,7 +64,8 @@ class CallWindow {
     if (size_ == last_place_) [[unlikely]] {
       grow();
     }
-    return ring_[place_of(size_++)];
+    ++size_;
+    return *std::exchange(free_, after(free_));
   }
 
   [[gnu::noinline]] void sort_in_last() {
@@ -66,13 +77,13 @@ class CallWindow {
 
   // Its `full` must have been taken.
   void pop_front() {
-    first_ = place_of(1);
+    first_ = after(first_);
     --size_;
   }
 
  private:
-  [[nodiscard]] std::size_t place_of(std::size_t index) const {
-    return (first_ + index) & last_place_;
+  [[nodiscard]] WaitingCall* after(WaitingCall* place) {
+    return place == &ring_.back() ? ring_.data() : place + 1;
   }
 
   [[nodiscard, gnu::noinline]] WaitingCall* search(Field id) {
@@ -84,16 +95,18 @@ class CallWindow {
 
   [[gnu::noinline]] void grow() {
     constexpr std::size_t kLeastPlaces = 4;
-    std::ranges::rotate(ring_, ring_.begin() + static_cast<std::ptrdiff_t>(first_));
-    first_ = 0;
+    std::rotate(ring_.data(), first_, ring_.data() + ring_.size());
     ring_.resize(std::max(2 * ring_.size(), kLeastPlaces));
+    first_ = ring_.data();
+    free_ = first_ + size_;
     last_place_ = ring_.size() - 1;
   }
 
   // Has a power of two of places.
   std::vector<WaitingCall> ring_;
   std::size_t last_place_ = 0;
-  std::size_t first_ = 0;
+  WaitingCall* first_ = nullptr;
+  WaitingCall* free_ = nullptr;
   std::size_t size_ = 0;
 };
 

@@ -144,8 +144,12 @@ std::vector<std::vector<OpenCall*>> connected_sets(std::span<OpenCall* const> ca
 void GroupSettler::settle(std::span<OpenCall* const> members, bool is_whole) {
   if (are_on_one_stream(members)) [[likely]] {
     settle_launch(members, bracket_of(*members.front()), is_whole);
-    return;
+  } else {
+    settle_streams(members, is_whole);
   }
+}
+
+void GroupSettler::settle_streams(std::span<OpenCall* const> members, bool is_whole) {
   for (const std::vector<OpenCall*>& set : connected_sets(members)) {
     settle_launch(set, join_brackets(set), is_whole);
   }

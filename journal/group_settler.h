@@ -21,6 +21,7 @@ class GroupSettler {
   void settle(std::span<OpenCall* const> members, bool is_whole);
 
  private:
+  [[gnu::noinline]] void settle_streams(std::span<OpenCall* const> members, bool is_whole);
   void settle_launch(std::span<OpenCall* const> calls, Bracket joint, bool is_whole);
   void apportion(std::span<OpenCall* const> calls, std::int64_t duration, bool is_whole);
   void add_measured(OpenCall& call);

@@ -72,7 +72,7 @@ class Pass {
   }
 
   std::span<const Repeat> next_repeats() {
-    while (call_ == nullptr && !finished_) {
+    while (call_ == nullptr && !finished_ && !assembler_.has_row_in_full()) {
       const std::span<const Repeat> repeats = assembler_.next_repeats(parser_, next_setup_id_);
       if (!repeats.empty() || assembler_.may_have_row()) {
         return repeats;

@@ -67,14 +67,15 @@ class RecordParser {
     constexpr std::uint64_t kKnown = (std::uint64_t{1} << kFields.size()) - 1;
     std::uint64_t left = changed & kKnown;
     if constexpr (Record::kType <= Progress::kType) {
-      // Most records are of these types, and their two times nearly always change.
-      constexpr std::uint64_t kTimes = 0b11;
+      // Most records are of these types, and their two times change most often.
       static_assert(kFields[0] == &Record::start && kFields[1] == &Record::duration);
-      if ((left & kTimes) == kTimes) [[likely]] {
+      if ((left & 1) != 0) [[likely]] {
         add_step(record.start, next);
-        add_step(record.duration, next);
-        left &= ~kTimes;
       }
+      if ((left & 2) != 0) {
+        add_step(record.duration, next);
+      }
+      left &= ~std::uint64_t{3};
     }
     for (; left != 0; left &= left - 1) {
       add_step(record.*kFields[std::countr_zero(left)], next);

@@ -262,26 +262,32 @@ void RowAssembler::join_group(OpenCall& call, Field group_id, Field leader_id) {
                         (leader == &call || leader->leader == leader);
   call.leader = is_sound ? leader : nullptr;
 
-  Group& group = group_numbered(group_id);
+  const auto known = find_group(group_id);
+  Group& group = (known != groups_.end() ? known : open_group(group_id))->second;
   group.members.push_back(&call);
   if (call.leader == &call) {
     group.leaders.push_back(&call);
   }
 }
 
-RowAssembler::Group& RowAssembler::group_numbered(Field id) {
-  if (spare_group_.empty() || groups_.contains(id)) {
-    return groups_[id];
+RowAssembler::Groups::iterator RowAssembler::find_group(Field id) {
+  const auto oldest = groups_.begin();
+  return oldest == groups_.end() || oldest->first == id ? oldest : groups_.find(id);
+}
+
+RowAssembler::Groups::iterator RowAssembler::open_group(Field id) {
+  if (spare_group_.empty()) {
+    return groups_.try_emplace(id).first;
   }
   spare_group_.key() = id;
-  Group& group = groups_.insert(std::move(spare_group_)).position->second;
-  spare_group_ = {};
+  const auto place = groups_.insert(groups_.end(), std::exchange(spare_group_, {}));
+  Group& group = place->second;
   group.members.clear();
   group.leaders.clear();
   group.failure.reset();
   group.closed = false;
   group.is_whole = true;
-  return group;
+  return place;
 }
 
 void RowAssembler::add(const Launch& record) {
@@ -300,7 +306,7 @@ void RowAssembler::add(const Launch& record) {
     }
   }
 
-  const auto place = groups_.find(plausible(record.id) + plausible(record.group));
+  const auto place = find_group(plausible(record.id) + plausible(record.group));
   if (place == groups_.end()) {
     return;
   }
@@ -454,7 +460,7 @@ OpenCall* RowAssembler::find_overtaken(Field id) const {
 
 void RowAssembler::settle_if_over(OpenCall& call) {
   if (call.group != kNone) {
-    settle_group_if_over(groups_.find(call.group));
+    settle_group_if_over(find_group(call.group));
   } else if (finished_ || call.bracket.is_over()) {
     call.saw_gap = call.gaps_before != gaps_;
     call.settled = true;
@@ -462,14 +468,18 @@ void RowAssembler::settle_if_over(OpenCall& call) {
   }
 }
 
-void RowAssembler::settle_group_if_over(std::map<Field, Group>::iterator place) {
+void RowAssembler::settle_group_if_over(Groups::iterator place) {
   Group& group = place->second;
   while (!group.leaders.empty() && group.leaders.back()->bracket.is_over()) {
     group.leaders.pop_back();
   }
-  if (!finished_ && !(group.closed && group.leaders.empty())) {
-    return;
+  if (finished_ || (group.closed && group.leaders.empty())) {
+    settle_group(place);
   }
+}
+
+void RowAssembler::settle_group(Groups::iterator place) {
+  Group& group = place->second;
   // The members share one fate, so what the first may have missed, all have.
   const bool saw_gap = group.members.front()->gaps_before != gaps_;
   for (OpenCall* member : group.members) {

@@ -44,6 +44,9 @@ class RowAssembler {
   [[nodiscard]] const Row& row_of(const Repeat& repeat);
   // If not, it needs more records.
   [[nodiscard]] bool may_have_row() const;
+  [[nodiscard]] bool has_row_in_full() const {
+    return !window_.empty() && window_.front().full && window_.front().full->settled;
+  }
 
  private:
   static constexpr std::size_t kRepeatsAtOnce = 16;
@@ -57,11 +60,13 @@ class RowAssembler {
     bool is_whole = true;
   };
 
+  using Groups = std::map<Field, Group>;
+
   void add(const Call& record);
   void add(const Progress& record);
   // Kept out of next_row, which inlines all that an ordinary call needs.
   [[gnu::noinline]] void add(const Return& record);
-  [[gnu::noinline]] void add(const Launch& record);
+  [[gnu::noinline, gnu::flatten]] void add(const Launch& record);
   [[gnu::noinline]] void add(const Kernel& record);
   [[gnu::noinline]] void add(const Failure& record);
   void add(const Gap& /*record*/) { note_gap(); }
@@ -87,10 +92,12 @@ class RowAssembler {
   [[nodiscard]] const Row* give(CallPointer call);
   template <typename Record>
   void apply_return(OpenCall& call, const Record& record);
-  [[gnu::noinline]] void join_group(OpenCall& call, Field group_id, Field leader_id);
+  void join_group(OpenCall& call, Field group_id, Field leader_id);
   void settle_if_over(OpenCall& call);
-  [[nodiscard]] Group& group_numbered(Field id);
-  [[gnu::noinline]] void settle_group_if_over(std::map<Field, Group>::iterator place);
+  [[nodiscard]] Groups::iterator find_group(Field id);
+  [[nodiscard, gnu::noinline]] Groups::iterator open_group(Field id);
+  void settle_group_if_over(Groups::iterator place);
+  [[gnu::noinline, gnu::flatten]] void settle_group(Groups::iterator place);
   void note_settled(const OpenCall& call);
   [[gnu::noinline]] void note_if_overtaken(Field id);
   [[nodiscard]] bool awaits_kernel(const OpenCall& call) const;
@@ -104,8 +111,8 @@ class RowAssembler {
   // Calls that stayed open so long that the window moved on, and those of them now settled.
   std::map<Field, CallPointer> overtaken_;
   std::list<Field> overtaken_and_settled_;
-  std::map<Field, Group> groups_;
-  std::map<Field, Group>::node_type spare_group_;
+  Groups groups_;
+  Groups::node_type spare_group_;
   std::vector<CallPointer> spare_;
   ShapeTable shapes_;
   std::array<Repeat, kRepeatsAtOnce> repeats_;

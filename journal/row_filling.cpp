@@ -287,7 +287,7 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
   }
 }
 
-bool is_voided_by_abort(const OpenCall& call, const Survey& survey) {
+[[gnu::noinline]] bool is_voided_by_abort(const OpenCall& call, const Survey& survey) {
   Row row{.comm = call.arguments.comm, .host_start_ns = call.arguments.start_ns};
   apply_bracket(row, call.bracket, call.saw_gap, survey);
   return row.status == Status::aborted;
