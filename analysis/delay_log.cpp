@@ -138,7 +138,8 @@ void DelayLog::add(const Match& match) {
   }
 }
 
-[[gnu::flatten]] void DelayLog::compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known) {
+[[gnu::flatten]] void DelayLog::compare(const Match& match, const Stages::Cohort& cohort,
+                                        bool own_is_known) {
   const MedianOfOthers arrivals = medians_of(match, cohort, &Entry::arrival);
   const bool is_first = progress_[match.group].known_meetings == 0;
   const auto arrival_at = [&](std::size_t index) { return match.members[cohort[index]].arrival; };
@@ -189,7 +190,7 @@ void DelayLog::weigh_cause(const Match& match, const Stages::Cohort& cohort, con
 }
 
 [[gnu::noinline]] void DelayLog::note_pauses(const Match& match, const Stages::Cohort& cohort,
-                           const MedianOfOthers& arrivals, bool own_is_known) {
+                                             const MedianOfOthers& arrivals, bool own_is_known) {
   const MedianOfOthers owns = medians_of(match, cohort, &Entry::own);
   const MedianOfOthers doubts = medians_of(match, cohort, &Entry::doubt);
   const MedianOfOthers uncertainties = medians_of(match, cohort, &Entry::uncertainty);
