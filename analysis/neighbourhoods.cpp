@@ -115,7 +115,8 @@ int Neighbourhoods::home_of(const Group& group) const {
 double Neighbourhoods::share_that_waits(const Scan& scan) const {
   const auto has_lost_calls = [&](int seat) {
     const int rank = layout_.seats[seat].rank;
-    return layout_.process_of(rank).dropped > 0 || scan.ranks[rank].has_gaps;
+    const Process& process = layout_.process_of(rank);
+    return process.dropped > 0 || !process.damage.empty() || scan.ranks[rank].has_gaps;
   };
   double all = 0;
   double waiting = 0;

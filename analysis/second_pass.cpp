@@ -23,7 +23,7 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 // Fewer would not repay starting the threads.
 constexpr std::size_t kLeastRoundRows = 16384;
 // An operation that one member's file lost never completes. Once this many entries wait, those are
-// given up that have waited for so many of each source's rows.
+// given up that have waited for the rounds that at least so many of each source's rows take.
 constexpr std::size_t kHeldForEachSource = 384;
 constexpr std::size_t kLeastHeld = 400'000;
 constexpr int kRowsOfGrace = 192;

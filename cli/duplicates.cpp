@@ -1,8 +1,9 @@
 #include "cli/duplicates.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -11,14 +12,18 @@
 namespace nccltap::cli {
 namespace {
 
+// By more than a spreadsheet, which keeps only 15 digits, may have rounded.
+bool is_later(std::optional<std::int64_t> one_ns, std::optional<std::int64_t> other_ns) {
+  return one_ns && other_ns &&
+         static_cast<double>(*one_ns) - static_cast<double>(*other_ns) > kMillisecond;
+}
+
 // Containers repeat host names and pids, so the start and the communicators decide.
 bool is_same_process(const Process& left, const Process& right) {
   if (!left.start_ns || !right.start_ns) {
     return false;
   }
-  // A spreadsheet keeps only 15 digits.
-  const double apart = static_cast<double>(*left.start_ns) - static_cast<double>(*right.start_ns);
-  if (std::abs(apart) > kMillisecond) {
+  if (is_later(left.start_ns, right.start_ns) || is_later(right.start_ns, left.start_ns)) {
     return false;
   }
   if (left.communicators.empty() || right.communicators.empty()) {
@@ -32,7 +37,14 @@ bool is_same_process(const Process& left, const Process& right) {
 }
 
 auto gaps_in(const Process& process) {
-  return std::tuple(process.dropped, process.damage.size());
+  return std::tuple(process.dropped, process.damage.size(), !process.exited);
+}
+
+bool is_fuller(const Process& one, const Process& other) {
+  if (gaps_in(one) != gaps_in(other)) {
+    return gaps_in(one) < gaps_in(other);
+  }
+  return is_later(one.heartbeat_ns, other.heartbeat_ns);
 }
 
 }  // namespace
@@ -50,7 +62,7 @@ void drop_duplicates(std::vector<Source>& sources) {
     if (twin == suspects.end()) {
       suspects.push_back(kept.size());
       kept.push_back(std::move(source));
-    } else if (gaps_in(process) < gaps_in(kept[*twin].rows->process())) {
+    } else if (is_fuller(process, kept[*twin].rows->process())) {
       kept[*twin] = std::move(source);
     }
   }

@@ -65,7 +65,7 @@ std::string without_extension(const fs::path& file) {
   return file.native().substr(0, file.native().size() - file.extension().native().size());
 }
 
-// All at nearly one moment, so that a running job's ranks are read up to the same time.
+// Before any is read, so that a running job's ranks are measured at nearly the same time.
 std::vector<std::vector<journal::Segment>> find_segments_of(
     const std::vector<Candidate*>& journals) {
   constexpr std::size_t kInTask = 64;

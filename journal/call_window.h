@@ -16,7 +16,7 @@ namespace nccltap::journal {
 using CallPointer = std::unique_ptr<OpenCall>;
 
 struct WaitingCall {
-  // Null for as long as it may become a Repeat. After that, the rest holds only its id.
+  // Null for as long as it may become a Repeat. Once set, only `brief.id` is valid.
   CallPointer full;
   Repeat brief;
   // As in OpenCall.

@@ -64,8 +64,13 @@ struct FolderCloser {
   void operator()(DIR* folder) const { ::closedir(folder); }
 };
 
-// The numbers of each stem's segments.
-using Listing = std::map<std::string, std::vector<std::uint64_t>>;
+struct ListedSegment {
+  std::string file_name;
+  std::uint64_t number = 0;
+};
+
+// By stem.
+using Listing = std::map<std::string, std::vector<ListedSegment>>;
 
 // Not directory_iterator, whose paths cost too much where thousands of journals share a folder.
 Listing list_segments(const fs::path& folder) {
@@ -74,7 +79,7 @@ Listing list_segments(const fs::path& folder) {
       ::opendir(folder.empty() ? "." : folder.c_str()));
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
     if (std::optional<SegmentName> name = parse_name(entry->d_name)) {
-      found[std::move(name->stem)].push_back(name->number);
+      found[std::move(name->stem)].push_back({entry->d_name, name->number});
     }
   }
   return found;
@@ -123,10 +128,8 @@ std::vector<std::vector<Segment>> find_segments_of_each(std::span<const fs::path
         listing = list_segments(parent);
         folder = std::move(parent);
       }
-      for (const std::uint64_t number : listing[own->stem]) {
-        const bool is_own = number == own->number;
-        found.push_back({.path = is_own ? segment : segment_path(*folder / own->stem, number),
-                         .number = number});
+      for (const auto& [file_name, number] : listing[own->stem]) {
+        found.push_back({.path = *folder / file_name, .number = number});
       }
     }
     if (found.empty()) {

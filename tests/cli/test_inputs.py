@@ -6,6 +6,8 @@ import resource
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.cli.made_up import Job, with_fact, write_csv
 from tests.cli.program import blame, nccltap, refusal, report_json, report_words
 from tests.support import tools
@@ -95,6 +97,13 @@ def test_a_process_counts_once_and_by_its_fullest_file(tmp_path: Path) -> None:
     report = report_json(tmp_path, tmp_path / "b", job.file_of(tmp_path / "c", 1))
     assert len(report["runs"]) == 1
     assert (report["coverage"]["ops"], report["coverage"]["dropped"]) == (job.ops, 0)
+
+
+@pytest.mark.parametrize("name_of_copy", ["a", "run.bak", "z"])
+def test_an_earlier_copy_does_not_hide_what_came_later(tmp_path: Path, name_of_copy: str) -> None:
+    Job(steps=20, facts={"exited": "0"}).write(tmp_path / name_of_copy)
+    Job(absent=2).write(tmp_path / "run")
+    assert blame(report_json(tmp_path)) == [("hang", [2])]
 
 
 def test_the_newest_run_is_taken_and_the_others_are_listed(tmp_path: Path) -> None:

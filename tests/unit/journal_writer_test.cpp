@@ -153,6 +153,13 @@ TEST_CASE("any segment stands for the journal") {
   CHECK(journal::first_segment_of("run.3.tap") == "run.3.tap");
 }
 
+TEST_CASE("a segment whose number was padded with zeros is still read") {
+  CappedJob job;
+  job.run(50);
+  fs::rename(job.segment(1), job.segment(0).replace_extension(".001.tap"));
+  CHECK(job.read(0).calls() == job.calls);
+}
+
 TEST_CASE("a segment that someone removed is reported") {
   CappedJob job;
   job.run(66);
