@@ -12,6 +12,7 @@
 #include "analysis/lateness_map.h"
 #include "analysis/mismatches.h"
 #include "analysis/notes.h"
+#include "analysis/parallel.h"
 #include "analysis/program_tables.h"
 #include "analysis/second_pass.h"
 #include "analysis/slot_log.h"
@@ -76,33 +77,62 @@ void append(std::vector<Item>& items, std::vector<Item> more) {
   std::ranges::move(more, std::back_inserter(items));
 }
 
-void add_tables(const Study& study, Observers& seen, Result& result) {
+void add_waits(const Study& study, const Observers& seen, Result& result) {
   result.coverage = coverage_of(study);
   result.ranks = rank_summaries(study);
-  result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
   result.communicators = communicator_summaries(study);
   seen.waits.fill(seen.stages, result);
   std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
+}
+
+void add_small_tables(const Study& study, Observers& seen, Result& result) {
   result.all_to_alls = all_to_alls_of(study);
   result.matrix = byte_matrix_of(study);
   result.steps = seen.steps.steps();
   result.clocks = study.clocks.table(study.layout);
   result.lateness = seen.lateness.grid();
-  result.settings = settings_of(study.layout);
-  add_program_tables(study, result);
-  add_pauses(study.layout, result);
 }
 
-void add_findings(const Study& study, const Observers& seen, const Options& options,
+// What can be found without the tables.
+struct Leads {
+  std::vector<Suspect> by_step;
+  std::vector<Suspect> by_slot;
+  std::vector<Finding> slow_groups;
+};
+
+Leads add_tables_and_find_leads(const Study& study, Observers& seen, Result& result) {
+  Leads leads;
+  const auto search_steps = [&] {
+    leads.by_step = suspects_by_step(study, seen.stages, seen.delays);
+  };
+  const auto search_slots = [&] {
+    leads.by_slot = suspects_by_slot(study, seen.stages, seen.delays, seen.slots);
+  };
+  const auto compare_groups = [&] {
+    result.settings = settings_of(study.layout);
+    leads.slow_groups = find_slow_groups(study, result.settings);
+  };
+  const auto add_operations = [&] {
+    result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
+  };
+  side_by_side(study.workers,
+               {search_steps, search_slots, compare_groups, [&] { add_waits(study, seen, result); },
+                add_operations, [&] { add_small_tables(study, seen, result); }});
+  add_program_tables(study, result);
+  add_pauses(study.layout, result);
+  return leads;
+}
+
+void add_findings(const Study& study, const Observers& seen, const Options& options, Leads leads,
                   Result& result) {
   result.findings = seen.mismatches.findings();
   add_hangs(study, options.stall_ns, result);
   append(result.findings, find_errors(study, result.findings));
 
-  std::vector<Suspect> suspects = suspects_by_step(study, seen.stages, seen.delays);
-  append(suspects, suspects_by_slot(study, seen.stages, seen.delays, seen.slots));
+  std::vector<Suspect> suspects = std::move(leads.by_step);
+  append(suspects, std::move(leads.by_slot));
   add_stragglers(study, seen.delays, suspects, result);
-  append(result.findings, find_slow_groups(study, result.settings));
+  append(result.findings, std::move(leads.slow_groups));
   add_incidents(study, seen.stages, seen.delays, result);
   for (Finding& finding : result.findings) {
     finding.hosts = study.layout.hosts_of(finding.ranks);
@@ -117,8 +147,8 @@ Result analyse(const Run& run, const Options& options) {
   run_second_pass(study, options, kBatchRows, seen);
 
   Result result;
-  add_tables(study, seen, result);
-  add_findings(study, seen, options, result);
+  Leads leads = add_tables_and_find_leads(study, seen, result);
+  add_findings(study, seen, options, std::move(leads), result);
   add_whereabouts(study, result);
   add_notes_and_verdict(study, seen.stages, result);
   return result;

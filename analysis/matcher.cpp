@@ -8,13 +8,9 @@
 namespace nccltap::analysis {
 namespace {
 
-// For all threads. There must be a limit, as one may keep completing what another begins.
-constexpr std::size_t kMostSpareEntries = 256 * 1024;
 constexpr std::size_t kRunOfBuckets = 16;
 
 }  // namespace
-
-SpareMembers::SpareMembers(int threads) : most_entries_(kMostSpareEntries / threads) {}
 
 std::vector<Entry> SpareMembers::take(std::size_t count) {
   std::vector<std::vector<Entry>>& spare = shelf_for(count).lists;
@@ -47,11 +43,32 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
 [[gnu::flatten]] void Matcher::add(std::span<const Entry* const> entries, std::int64_t round,
                                    SpareMembers& spare) {
   for (const Entry* entry : entries) {
-    add(*entry, round, spare);
+    if (int* const complete = add(*entry, round, spare)) {
+      deliver_whole(take_members(*complete), spare);
+    }
   }
 }
 
-[[gnu::flatten]] void Matcher::prefetch(std::span<const Entry* const> entries) const {
+[[gnu::flatten]] void Matcher::add_distant(std::span<const Entry* const> entries,
+                                           std::int64_t round) {
+  prefetch(entries);
+  for (const Entry* entry : entries) {
+    if (int* const complete = add(*entry, round, spare_for_distant_)) {
+      distant_.push_back(take_members(*complete));
+    }
+  }
+}
+
+void Matcher::deliver_distant() {
+  spare_for_distant_ = SpareMembers();
+  for (std::vector<Entry>& members : distant_) {
+    deliver_whole(std::move(members), spare_for_distant_);
+  }
+  distant_.clear();
+}
+
+// Their operations have left the cache, and are fetched side by side.
+void Matcher::prefetch(std::span<const Entry* const> entries) const {
   if (buckets_.empty()) {
     return;
   }
@@ -90,7 +107,7 @@ Matcher::Seating Matcher::seating_of(const Entry& entry) const {
           .count = layout_.groups[seat.group].seats.size()};
 }
 
-void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
+int* Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   const auto [key, member, count] = seating_of(entry);
   if (first_free_ == kNobody) {
     grow();
@@ -103,13 +120,11 @@ void Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
   std::uint64_t& seated = pending.word_of(member);
   const std::uint64_t bit = std::uint64_t{1} << (member % kWordBits);
   if ((seated & bit) != 0) {
-    return;
+    return nullptr;
   }
   seated |= bit;
   pending.members[member] = entry;
-  if (++pending.present == count) {
-    deliver(link, spare);
-  }
+  return ++pending.present == count ? &link : nullptr;
 }
 
 [[gnu::flatten]] void Matcher::begin(int& link, const Key& key, std::size_t count,
@@ -137,7 +152,7 @@ void Matcher::give_up_before(std::int64_t round, SpareMembers& spare) {
   }
   std::ranges::sort(old);
   for (const Key& key : old) {
-    deliver(link_to(key), spare);
+    give_up(link_to(key), spare);
   }
 }
 
@@ -174,25 +189,35 @@ void Matcher::grow() {
   }
 }
 
-[[gnu::flatten]] void Matcher::deliver(int& link, SpareMembers& spare) {
+std::vector<Entry> Matcher::take_members(int& link) {
   const int place = link;
   Pending& pending = pending_[place];
   link = std::exchange(pending.next, std::exchange(first_free_, place));
+  held_ -= pending.members.size();
+  return std::exchange(pending.members, {});
+}
 
-  std::vector<Entry> members = std::exchange(pending.members, {});
-  const bool whole = pending.present == members.size();
-  if (!whole) {
-    std::size_t kept = 0;
-    for (std::size_t member = 0; member < members.size(); ++member) {
-      if (((pending.word_of(member) >> (member % kWordBits)) & 1) != 0) {
-        members[kept++] = members[member];
-      }
+[[gnu::flatten]] void Matcher::deliver(std::vector<Entry> members, std::size_t present,
+                                       SpareMembers& spare) {
+  const int group = layout_.seats[members.front().seat].group;
+  consumer_(Match::of(group, std::span(members).first(present), present == members.size()));
+  spare.give_back(std::move(members));
+}
+
+void Matcher::deliver_whole(std::vector<Entry> members, SpareMembers& spare) {
+  const std::size_t present = members.size();
+  deliver(std::move(members), present, spare);
+}
+
+void Matcher::give_up(int& link, SpareMembers& spare) {
+  Pending& pending = pending_[link];
+  std::size_t present = 0;
+  for (std::size_t member = 0; member < pending.members.size(); ++member) {
+    if (((pending.word_of(member) >> (member % kWordBits)) & 1) != 0) {
+      pending.members[present++] = pending.members[member];
     }
   }
-  const int group = layout_.seats[members.front().seat].group;
-  consumer_(Match::of(group, std::span(members).first(pending.present), whole));
-  held_ -= members.size();
-  spare.give_back(std::move(members));
+  deliver(take_members(link), present, spare);
 }
 
 }  // namespace nccltap::analysis

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -16,7 +17,8 @@ namespace nccltap::analysis {
 // Lists of members that are free again. Each thread has its own, so the next is still in its cache.
 class SpareMembers {
  public:
-  explicit SpareMembers(int threads);
+  explicit SpareMembers(std::size_t most_entries = std::numeric_limits<std::size_t>::max())
+      : most_entries_(most_entries) {}
 
   // What they hold is left from earlier operations.
   [[nodiscard]] std::vector<Entry> take(std::size_t count);
@@ -46,8 +48,11 @@ class Matcher {
 
   // Gives the consumer each operation whose last member is among these.
   void add(std::span<const Entry* const> entries, std::int64_t round, SpareMembers& spare);
-  // Before adding entries whose operations have left the cache: fetches those side by side.
-  void prefetch(std::span<const Entry* const> entries) const;
+  // For operations whose members are read far apart. The few sources that are read last complete
+  // them all, so they wait for deliver_distant(), which any thread may call.
+  void add_distant(std::span<const Entry* const> entries, std::int64_t round);
+  void deliver_distant();
+  [[nodiscard]] bool has_distant() const { return !distant_.empty(); }
   // Gives it, as they are, the operations that were begun before that round.
   void give_up_before(std::int64_t round, SpareMembers& spare);
 
@@ -95,13 +100,20 @@ class Matcher {
 
   [[nodiscard]] Seating seating_of(const Entry& entry) const;
   [[nodiscard]] std::size_t bucket_of(const Key& key) const;
-  void add(const Entry& entry, std::int64_t round, SpareMembers& spare);
+  void prefetch(std::span<const Entry* const> entries) const;
+  // The link to its operation if that is now complete, or else null.
+  [[nodiscard]] int* add(const Entry& entry, std::int64_t round, SpareMembers& spare);
   // The link that leads to the operation, or the end of its bucket.
   [[nodiscard]] int& link_to(const Key& key);
   [[gnu::noinline]] void begin(int& link, const Key& key, std::size_t count, std::int64_t round,
                                SpareMembers& spare);
   [[gnu::noinline]] void grow();
-  [[gnu::noinline]] void deliver(int& link, SpareMembers& spare);
+  // Frees the operation's place.
+  [[nodiscard]] std::vector<Entry> take_members(int& link);
+  [[gnu::noinline]] void deliver(std::vector<Entry> members, std::size_t present,
+                                 SpareMembers& spare);
+  void deliver_whole(std::vector<Entry> members, SpareMembers& spare);
+  void give_up(int& link, SpareMembers& spare);
 
   const Layout& layout_;
   Consumer consumer_;
@@ -111,6 +123,9 @@ class Matcher {
   std::vector<int> buckets_;
   int first_free_ = kNobody;
   std::size_t held_ = 0;
+  std::vector<std::vector<Entry>> distant_;
+  // What the latest deliver_distant() set free.
+  SpareMembers spare_for_distant_;
 };
 
 }  // namespace nccltap::analysis

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <iterator>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -58,6 +59,11 @@ void for_each_index(std::size_t count, int workers,
   if (failure) {
     std::rethrow_exception(failure);
   }
+}
+
+void side_by_side(int workers, std::initializer_list<std::function<void()>> tasks) {
+  for_each_index(tasks.size(), workers,
+                 [&](std::size_t index, int /*worker*/) { std::data(tasks)[index](); });
 }
 
 void Progress::report(double done, double total) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <initializer_list>
 
 #include "analysis/options.h"
 
@@ -13,6 +14,9 @@ namespace nccltap::analysis {
 // the calling thread. The first exception ends the work and is thrown again here.
 void for_each_index(std::size_t count, int workers,
                     const std::function<void(std::size_t, int)>& task);
+
+// The same for tasks that each write only their own results. Name the longest first.
+void side_by_side(int workers, std::initializer_list<std::function<void()>> tasks);
 
 // One stage's part of the caller's progress bar.
 class Progress {

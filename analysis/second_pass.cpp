@@ -35,6 +35,8 @@ constexpr std::size_t kRowsOfTurn = 48;
 // next, rounds are up to this many times as long.
 constexpr double kMostLengthening = 2.5;
 constexpr std::size_t kLeastTasksOfWorker = 4;
+// For all threads. There must be a limit, as one may keep completing what another begins.
+constexpr std::size_t kMostSpareEntries = 256 * 1024;
 
 struct Cursor {
   // From its first row to its last, and made by the thread that first needs it.
@@ -131,7 +133,7 @@ class SecondPass {
         round_rows_(rows_of_round(batch_rows)),
         rounds_of_grace_(std::clamp(kRowsOfGrace / batch_rows, 2, kMostRoundsOfGrace)),
         routes_(study.layout.seats.size()),
-        desks_(study.workers, Desk{.spare = SpareMembers(study.workers)}) {
+        desks_(study.workers, Desk{.spare = SpareMembers(kMostSpareEntries / study.workers)}) {
     cursors_.reserve(study.layout.sources.size());
     for (int source = 0; source < std::ssize(study.layout.sources); ++source) {
       const int rank = study.layout.ranks_of(source).front();
@@ -200,6 +202,7 @@ class SecondPass {
         read_in_turns(circle, worker, from, stretch);
       }
     });
+    deliver_distant();
     if (is_crowded()) {
       give_up_before(round_ - rounds_of_grace_);
     }
@@ -221,6 +224,17 @@ class SecondPass {
       }
     }
     match_distant(desks_[worker]);
+  }
+
+  void deliver_distant() {
+    std::vector<Matcher*> due;
+    for (Shard& shard : shards_) {
+      if (shard.matcher.has_distant()) {
+        due.push_back(&shard.matcher);
+      }
+    }
+    for_each_index(due.size(), study_.workers,
+                   [&](std::size_t index, int /*worker*/) { due[index]->deliver_distant(); });
   }
 
   [[nodiscard]] bool is_crowded() const {
@@ -321,9 +335,10 @@ class SecondPass {
       Shard& shard = shards_[index];
       const std::lock_guard lock(shard.mutex);
       if (are_distant) {
-        shard.matcher.prefetch(desk.by_shard[index]);
+        shard.matcher.add_distant(desk.by_shard[index], round_);
+      } else {
+        shard.matcher.add(desk.by_shard[index], round_, desk.spare);
       }
-      shard.matcher.add(desk.by_shard[index], round_, desk.spare);
       desk.by_shard[index].clear();
     }
     desk.shards_in_use.clear();

@@ -172,8 +172,11 @@ std::vector<Finding> find_slow_groups(const Study& study, std::span<const Settin
   }
   std::map<int, Slowness> by_group;
   for (const auto& [key, samples] : alike) {
+    const double quickest = std::ranges::min(samples, {}, &TransferSample::median).median;
     for (const TransferSample& sample : samples) {
-      compare_with_siblings(layout, sample, samples, by_group);
+      if (sample.median >= kLeastRatio * quickest) {
+        compare_with_siblings(layout, sample, samples, by_group);
+      }
     }
   }
 

@@ -9,8 +9,8 @@ namespace nccltap::cli {
 
 using Paths = std::vector<std::filesystem::path>;
 
-// The regular files in a folder and below it, sorted. Links are followed, and no folder is entered
-// twice. Each folder that cannot be listed adds a sentence to `problems`.
+// The regular files in a folder and below it, by depth and then by name. Links are followed, and no
+// folder counts twice. Each folder that cannot be listed adds a sentence to `problems`.
 [[nodiscard]] Paths files_below(const std::filesystem::path& folder,
                                 std::vector<std::string>& problems);
 

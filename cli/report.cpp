@@ -45,8 +45,10 @@ int make_report(const Words& paths, const ReportOptions& options) {
   if (options.html_file) {
     html.emplace(*options.html_file);
   }
-  const Input input = Input::open(paths);
-  const report::Report report = input.analyse(input.choose_run(options.run), options.analysis);
+  // Never freed: the program is about to end, and freeing thousands of readers takes a while.
+  static const Input* input = nullptr;
+  input = new Input(Input::open(paths));
+  const report::Report report = input->analyse(input->choose_run(options.run), options.analysis);
   if (html) {
     html->write(report::html_of(report));
     html->commit();
