@@ -1,6 +1,7 @@
 #include "analysis/matcher.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "analysis/arithmetic.h"
@@ -40,7 +41,7 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
   return *shelves_.insert(shelf, {.count = count});
 }
 
-[[gnu::flatten]] void Matcher::add(std::span<const Entry* const> entries, std::int64_t round,
+[[gnu::flatten]] void Matcher::add(std::span<const Entry* const> entries, int round,
                                    SpareMembers& spare) {
   for (const Entry* entry : entries) {
     if (int* const complete = add(*entry, round, spare)) {
@@ -50,7 +51,7 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
 }
 
 [[gnu::flatten]] void Matcher::add_distant(std::span<const Entry* const> entries,
-                                           std::int64_t round) {
+                                           int round) {
   prefetch(entries);
   for (const Entry* entry : entries) {
     if (int* const complete = add(*entry, round, spare_for_distant_)) {
@@ -91,23 +92,28 @@ void Matcher::prefetch(std::span<const Entry* const> entries) const {
 Matcher::Seating Matcher::seating_of(const Entry& entry) const {
   if (entry.kind == EntryKind::transfer) {
     const bool sends = entry.arguments.op() == Op::send;
-    return {.key = {.replay = entry.replay,
-                    .seq = entry.seq,
+    return {.key = {.seq = entry.seq,
+                    .replay = entry.replay,
                     .from = sends ? entry.seat : entry.peer_seat,
                     .to = sends ? entry.peer_seat : entry.seat},
             .member = sends ? 0U : 1U,
             .count = 2};
   }
   const Seat& seat = layout_.seats[entry.seat];
-  return {.key = {.replay = entry.replay,
-                  .seq = entry.seq,
+  return {.key = {.seq = entry.seq,
+                  .replay = entry.replay,
                   .from = seat.group,
                   .to = -1 - static_cast<int>(entry.kind)},
           .member = static_cast<std::size_t>(seat.member),
           .count = layout_.groups[seat.group].seats.size()};
 }
 
-int* Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
+std::uint64_t& Matcher::word_of(int place, std::size_t member) {
+  return member < kWordBits ? pending_[place].first_seated
+                            : more_seated_[place][(member / kWordBits) - 1];
+}
+
+int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
   const auto [key, member, count] = seating_of(entry);
   if (first_free_ == kNobody) {
     grow();
@@ -117,7 +123,7 @@ int* Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
     begin(link, key, count, round, spare);
   }
   Pending& pending = pending_[link];
-  std::uint64_t& seated = pending.word_of(member);
+  std::uint64_t& seated = word_of(link, member);
   const std::uint64_t bit = std::uint64_t{1} << (member % kWordBits);
   if ((seated & bit) != 0) {
     return nullptr;
@@ -128,29 +134,31 @@ int* Matcher::add(const Entry& entry, std::int64_t round, SpareMembers& spare) {
 }
 
 [[gnu::flatten]] void Matcher::begin(int& link, const Key& key, std::size_t count,
-                                     std::int64_t round, SpareMembers& spare) {
+                                     int round, SpareMembers& spare) {
   link = first_free_;
   Pending& begun = pending_[link];
   first_free_ = std::exchange(begun.next, kNobody);
   begun.key = key;
   begun.members = spare.take(count);
-  begun.first_seated = {};
-  if (const std::size_t words = ((count - 1) / kWordBits) + 1; words > begun.first_seated.size()) {
-    begun.more_seated.assign(words - begun.first_seated.size(), 0);
+  begun.first_seated = 0;
+  if (count > kWordBits) {
+    more_seated_.resize(pending_.size());
+    more_seated_[link].assign((count - 1) / kWordBits, 0);
   }
   begun.present = 0;
   begun.round = round;
   held_ += count;
 }
 
-void Matcher::give_up_before(std::int64_t round, SpareMembers& spare) {
+void Matcher::give_up_before(int round, SpareMembers& spare) {
   std::vector<Key> old;
   for (const Pending& pending : pending_) {
     if (!pending.members.empty() && pending.round < round) {
       old.push_back(pending.key);
     }
   }
-  std::ranges::sort(old);
+  std::ranges::sort(old, {},
+                    [](const Key& key) { return std::tie(key.replay, key.seq, key.from, key.to); });
   for (const Key& key : old) {
     give_up(link_to(key), spare);
   }
@@ -213,7 +221,7 @@ void Matcher::give_up(int& link, SpareMembers& spare) {
   Pending& pending = pending_[link];
   std::size_t present = 0;
   for (std::size_t member = 0; member < pending.members.size(); ++member) {
-    if (((pending.word_of(member) >> (member % kWordBits)) & 1) != 0) {
+    if (((word_of(link, member) >> (member % kWordBits)) & 1) != 0) {
       pending.members[present++] = pending.members[member];
     }
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -47,14 +46,14 @@ class Matcher {
       : layout_(layout), consumer_(std::move(consumer)) {}
 
   // Gives the consumer each operation whose last member is among these.
-  void add(std::span<const Entry* const> entries, std::int64_t round, SpareMembers& spare);
+  void add(std::span<const Entry* const> entries, int round, SpareMembers& spare);
   // For operations whose members are read far apart. The few sources that are read last complete
   // them all, so they wait for deliver_distant(), which any thread may call.
-  void add_distant(std::span<const Entry* const> entries, std::int64_t round);
+  void add_distant(std::span<const Entry* const> entries, int round);
   void deliver_distant();
   [[nodiscard]] bool has_distant() const { return !distant_.empty(); }
   // Gives it, as they are, the operations that were begun before that round.
-  void give_up_before(std::int64_t round, SpareMembers& spare);
+  void give_up_before(int round, SpareMembers& spare);
 
   // The room, in entries, that incomplete operations take up.
   [[nodiscard]] std::size_t held() const { return held_; }
@@ -63,33 +62,26 @@ class Matcher {
   static constexpr std::size_t kWordBits = 64;
 
   struct Key {
-    std::int64_t replay = 0;
     std::int64_t seq = 0;
+    int replay = 0;
     // For a transfer the two seats; otherwise the group, and the kind as a negative number.
     int from = 0;
     int to = 0;
 
-    auto operator<=>(const Key&) const = default;
+    bool operator==(const Key&) const = default;
   };
-  // All that a member's coming touches is in the first cache line.
   struct alignas(64) Pending {
-    Key key;
+    [[no_unique_address]] Key key;
+    int round = 0;
     // A bit for each member that has come. Asking the entries would wait for them to be fetched.
-    std::array<std::uint64_t, 2> first_seated{};
+    std::uint64_t first_seated = 0;
     std::uint32_t present = 0;
     // The next in its bucket, or the next free place.
     int next = kNobody;
     // Empty while this place is free.
     std::vector<Entry> members;
-    std::vector<std::uint64_t> more_seated;
-    std::int64_t round = 0;
-
-    [[nodiscard]] std::uint64_t& word_of(std::size_t member) {
-      const std::size_t word = member / kWordBits;
-      return word < first_seated.size() ? first_seated[word]
-                                        : more_seated[word - first_seated.size()];
-    }
   };
+  static_assert(sizeof(Pending) == 64, "Fetching these is much of the matching's time");
 
   // An entry's operation, and its place there.
   struct Seating {
@@ -100,12 +92,13 @@ class Matcher {
 
   [[nodiscard]] Seating seating_of(const Entry& entry) const;
   [[nodiscard]] std::size_t bucket_of(const Key& key) const;
+  [[nodiscard]] std::uint64_t& word_of(int place, std::size_t member);
   void prefetch(std::span<const Entry* const> entries) const;
   // The link to its operation if that is now complete, or else null.
-  [[nodiscard]] int* add(const Entry& entry, std::int64_t round, SpareMembers& spare);
+  [[nodiscard]] int* add(const Entry& entry, int round, SpareMembers& spare);
   // The link that leads to the operation, or the end of its bucket.
   [[nodiscard]] int& link_to(const Key& key);
-  [[gnu::noinline]] void begin(int& link, const Key& key, std::size_t count, std::int64_t round,
+  [[gnu::noinline]] void begin(int& link, const Key& key, std::size_t count, int round,
                                SpareMembers& spare);
   [[gnu::noinline]] void grow();
   // Frees the operation's place.
@@ -119,6 +112,8 @@ class Matcher {
   Consumer consumer_;
   // A hash table of its own: unordered_map's divisions and nodes cost more than the matching.
   std::vector<Pending> pending_;
+  // By place, for the members beyond the first word's.
+  std::vector<std::vector<std::uint64_t>> more_seated_;
   // A power of two of them, and no fewer than there are places.
   std::vector<int> buckets_;
   int first_free_ = kNobody;

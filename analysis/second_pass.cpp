@@ -245,7 +245,7 @@ class SecondPass {
     return held > std::max(kHeldForEachSource * cursors_.size(), kLeastHeld);
   }
 
-  void give_up_before(std::int64_t round) {
+  void give_up_before(int round) {
     for_each_index(shards_.size(), study_.workers, [&](std::size_t shard, int worker) {
       shards_[shard].matcher.give_up_before(round, desks_[worker].spare);
     });
@@ -354,7 +354,7 @@ class SecondPass {
   // By seat.
   std::vector<Route> routes_;
   std::vector<Desk> desks_;
-  std::int64_t round_ = 0;
+  int round_ = 0;
 };
 
 }  // namespace

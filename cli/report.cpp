@@ -27,8 +27,9 @@ struct ReportOptions {
 // Otherwise each thread asks the kernel again for every few pages that it comes to need.
 void grow_heap_in_large_steps() {
 #ifdef __GLIBC__
+  // Larger steps would fail under the limits on address space that login nodes set.
   constexpr int kMebibyte = 1 << 20;
-  mallopt(M_TOP_PAD, 64 * kMebibyte);
+  mallopt(M_TOP_PAD, 4 * kMebibyte);
   // Setting that stops this one from adapting.
   mallopt(M_MMAP_THRESHOLD, 4 * kMebibyte);
 #endif

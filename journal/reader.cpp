@@ -178,6 +178,7 @@ bool have_same_extent(const Segment& one, const Segment& other) {
 
 // A journal that would fit a cursor's buffer anyway is read only once.
 void hold_if_small(std::vector<Segment>& segments, std::string& content) {
+  content = std::string();
   Segment& first = segments.front();
   if (segments.size() == 1 && first.size <= kBufferSize) {
     content.resize(first.size);
@@ -196,7 +197,9 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
   for (int attempt = 1;; ++attempt) {
     hold_if_small(segments, content);
     auto survey = std::make_unique<Survey>(segments);
-    if (survey->process.damage.empty() || attempt == kMostSurveys) {
+    const bool is_sound = survey->process.damage.empty();
+    segments.front().is_checked = is_sound && !segments.front().bytes.empty();
+    if (is_sound || attempt == kMostSurveys) {
       return survey;
     }
     std::vector<Segment> now = find_segments(segment);

@@ -16,6 +16,8 @@ struct Segment {
   std::uint64_t size = 0;
   // Its content, if it is held in memory. The path then only names it.
   std::string_view bytes;
+  // Those are sound throughout, and need not be checked again.
+  bool is_checked = false;
 };
 
 // The newest segment has this permission while its process is paused, and others may change it.

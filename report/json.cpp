@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <cstddef>
 #include <functional>
 #include <set>
+#include <span>
 #include <utility>
 
+#include "analysis/parallel.h"
 #include "report/flame.h"
 #include "report/json_document.h"
 #include "report/overview.h"
@@ -367,11 +371,8 @@ std::set<int> blamed_for_lateness(const analysis::Result& result) {
   return ranks;
 }
 
-}  // namespace
-
-std::string json_of(const Report& report) {
+void add_summary(const Report& report, JsonDocument& document) {
   const analysis::Result& result = report.result;
-  JsonDocument document;
   document.add("schema", kSchema);
   document.add("version", version());
   document.add("gpus", gpu_models(result));
@@ -382,8 +383,18 @@ std::string json_of(const Report& report) {
   document.add("unusable_files", report.unusable_files);
   document.add("run", report.chosen + 1);
   document.add_list("runs", runs_json(report), std::identity{});
-  document.add_list("operations", result.operations, operation_json);
-  document.add_list("ranks", result.ranks, rank_json);
+}
+
+void add_operations(const Report& report, JsonDocument& document) {
+  document.add_list("operations", report.result.operations, operation_json);
+}
+
+void add_ranks(const Report& report, JsonDocument& document) {
+  document.add_list("ranks", report.result.ranks, rank_json);
+}
+
+void add_small_tables(const Report& report, JsonDocument& document) {
+  const analysis::Result& result = report.result;
   document.add_list("communicators", result.communicators, communicator_json);
   document.add_list("all_to_alls", result.all_to_alls, all_to_all_json);
   document.add_list("clocks", result.clocks, clock_json);
@@ -392,8 +403,25 @@ std::string json_of(const Report& report) {
   document.add_list("memory", result.memory, memory_json);
   document.add_list("flame", flame_of(report), flame_box_json);
   document.add("steps", steps_json(result.steps));
-  document.add("matrix", matrix_json(result.matrix));
-  document.add("lateness", lateness_json(result.lateness));
+}
+
+void add_grids(const Report& report, JsonDocument& document) {
+  document.add("matrix", matrix_json(report.result.matrix));
+  document.add("lateness", lateness_json(report.result.lateness));
+}
+
+}  // namespace
+
+std::string json_of(const Report& report) {
+  constexpr std::array kAdders{add_summary, add_operations, add_ranks, add_small_tables, add_grids};
+  std::array<JsonDocument, kAdders.size()> parts;
+  analysis::for_each_index(
+      parts.size(), analysis::worker_count({}),
+      [&](std::size_t index, int /*worker*/) { kAdders[index](report, parts[index]); });
+  JsonDocument& document = parts.front();
+  for (const JsonDocument& part : std::span(parts).subspan(1)) {
+    document.add_members_of(part);
+  }
   return std::move(document).finish();
 }
 

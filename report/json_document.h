@@ -58,6 +58,11 @@ class JsonDocument {
     text_ += ']';
   }
 
+  // Both must have a member.
+  void add_members_of(const JsonDocument& other) {
+    text_.append(",\n ").append(other.text_, 1);
+  }
+
   [[nodiscard]] std::string finish() && { return std::move(text_) + "}\n"; }
 
  private:
