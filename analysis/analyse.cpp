@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -70,6 +71,13 @@ struct Observers final : PassObserver {
   SlotLog slots;
   LatenessMap lateness;
   DelayLog delays;
+};
+
+struct Workings {
+  Workings(const Run& run, const Options& options) : study(run, options), seen(study) {}
+
+  Study study;
+  Observers seen;
 };
 
 template <typename Item>
@@ -142,8 +150,11 @@ void add_findings(const Study& study, const Observers& seen, const Options& opti
 }  // namespace
 
 Result analyse(const Run& run, const Options& options) {
-  Study study(run, options);
-  Observers seen(study);
+  const auto workings = std::make_shared<Workings>(run, options);
+  if (options.leftovers != nullptr) {
+    *options.leftovers = workings;
+  }
+  auto& [study, seen] = *workings;
   run_second_pass(study, options, kBatchRows, seen);
 
   Result result;

@@ -98,10 +98,6 @@ DelayLog::DelayLog(const Study& study, const Stages& stages, SlotLog& slots, Lat
       progress_(study.layout.groups.size()) {
   for (const Group& group : study.layout.groups) {
     groups_.push_back(plan_periods(study, group));
-    for (const int seat : group.seats) {
-      const auto periods = study.scan.seats[seat].meetings / groups_.back().meetings_per_period;
-      seats_[seat].windows.reserve(std::min<std::size_t>(periods, kMostWindows));
-    }
   }
 }
 
@@ -258,6 +254,9 @@ void DelayLog::end_period(const Match& match, double now) {
   ++stretches.back().periods;
 
   const auto meetings = static_cast<double>(progress.known_meetings);
+  const std::int64_t all_meetings = study_.scan.seats[match.members.front().seat].meetings;
+  const std::size_t windows_to_come =
+      std::min<std::size_t>(all_meetings / groups_[match.group].meetings_per_period, kMostWindows);
   for (const Stages::Cohort& cohort : stages_.cohorts_of(match.group)) {
     const MedianOfOthers owns =
         medians_of(match, cohort, [&](const Entry& entry) { return open_[entry.seat].own; });
@@ -270,6 +269,7 @@ void DelayLog::end_period(const Match& match, double now) {
       const double doubt = 2 * std::abs(open.doubt - doubts.without(open.doubt));
       const double seen = open.own - owns.without(open.own);
       const double excess = std::copysign(std::max(std::abs(seen) - doubt, 0.0), seen);
+      seat.windows.reserve(windows_to_come);
       seat.windows.resize(stretches.size());
       Window& window = seat.windows.back();
       window.excess += static_cast<float>(excess);

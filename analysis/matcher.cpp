@@ -16,7 +16,10 @@ constexpr std::size_t kRunOfBuckets = 16;
 std::vector<Entry> SpareMembers::take(std::size_t count) {
   std::vector<std::vector<Entry>>& spare = shelf_for(count).lists;
   if (spare.empty()) {
-    return std::vector<Entry>(count);
+    // Not filled, or the thread that begins operations would take all the page faults.
+    std::vector<Entry> members;
+    members.reserve(count);
+    return members;
   }
   std::vector<Entry> members = std::move(spare.back());
   spare.pop_back();
@@ -45,7 +48,7 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
                                    SpareMembers& spare) {
   for (const Entry* entry : entries) {
     if (int* const complete = add(*entry, round, spare)) {
-      deliver_whole(take_members(*complete), spare);
+      deliver(take_members(*complete), spare);
     }
   }
 }
@@ -63,7 +66,7 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
 void Matcher::deliver_distant() {
   spare_for_distant_ = SpareMembers();
   for (std::vector<Entry>& members : distant_) {
-    deliver_whole(std::move(members), spare_for_distant_);
+    deliver(std::move(members), spare_for_distant_);
   }
   distant_.clear();
 }
@@ -129,6 +132,9 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
     return nullptr;
   }
   seated |= bit;
+  if (member >= pending.members.size()) [[unlikely]] {
+    pending.members.resize(member + 1);
+  }
   pending.members[member] = entry;
   return ++pending.present == count ? &link : nullptr;
 }
@@ -147,10 +153,10 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
   }
   begun.present = 0;
   begun.round = round;
-  held_ += count;
+  held_ += begun.members.capacity();
 }
 
-void Matcher::give_up_before(int round, SpareMembers& spare) {
+void Matcher::give_up_before(int round) {
   std::vector<Key> old;
   for (const Pending& pending : pending_) {
     if (!pending.members.empty() && pending.round < round) {
@@ -160,7 +166,7 @@ void Matcher::give_up_before(int round, SpareMembers& spare) {
   std::ranges::sort(old, {},
                     [](const Key& key) { return std::tie(key.replay, key.seq, key.from, key.to); });
   for (const Key& key : old) {
-    give_up(link_to(key), spare);
+    give_up(link_to(key));
   }
 }
 
@@ -201,23 +207,20 @@ std::vector<Entry> Matcher::take_members(int& link) {
   const int place = link;
   Pending& pending = pending_[place];
   link = std::exchange(pending.next, std::exchange(first_free_, place));
-  held_ -= pending.members.size();
+  held_ -= pending.members.capacity();
   return std::exchange(pending.members, {});
 }
 
-[[gnu::flatten]] void Matcher::deliver(std::vector<Entry> members, std::size_t present,
-                                       SpareMembers& spare) {
-  const int group = layout_.seats[members.front().seat].group;
-  consumer_(Match::of(group, std::span(members).first(present), present == members.size()));
+void Matcher::tell(std::span<Entry> members, bool whole) const {
+  consumer_(Match::of(layout_.seats[members.front().seat].group, members, whole));
+}
+
+[[gnu::flatten]] void Matcher::deliver(std::vector<Entry> members, SpareMembers& spare) const {
+  tell(members, true);
   spare.give_back(std::move(members));
 }
 
-void Matcher::deliver_whole(std::vector<Entry> members, SpareMembers& spare) {
-  const std::size_t present = members.size();
-  deliver(std::move(members), present, spare);
-}
-
-void Matcher::give_up(int& link, SpareMembers& spare) {
+void Matcher::give_up(int& link) {
   Pending& pending = pending_[link];
   std::size_t present = 0;
   for (std::size_t member = 0; member < pending.members.size(); ++member) {
@@ -225,7 +228,8 @@ void Matcher::give_up(int& link, SpareMembers& spare) {
       pending.members[present++] = pending.members[member];
     }
   }
-  deliver(take_members(link), present, spare);
+  std::vector<Entry> members = take_members(link);
+  tell(std::span(members).first(present), false);
 }
 
 }  // namespace nccltap::analysis

@@ -19,7 +19,7 @@ class SpareMembers {
   explicit SpareMembers(std::size_t most_entries = std::numeric_limits<std::size_t>::max())
       : most_entries_(most_entries) {}
 
-  // What they hold is left from earlier operations.
+  // With room for that many. What it holds is left from earlier operations.
   [[nodiscard]] std::vector<Entry> take(std::size_t count);
   void give_back(std::vector<Entry> members);
 
@@ -53,7 +53,7 @@ class Matcher {
   void deliver_distant();
   [[nodiscard]] bool has_distant() const { return !distant_.empty(); }
   // Gives it, as they are, the operations that were begun before that round.
-  void give_up_before(int round, SpareMembers& spare);
+  void give_up_before(int round);
 
   // The room, in entries, that incomplete operations take up.
   [[nodiscard]] std::size_t held() const { return held_; }
@@ -78,7 +78,7 @@ class Matcher {
     std::uint32_t present = 0;
     // The next in its bucket, or the next free place.
     int next = kNobody;
-    // Empty while this place is free.
+    // Empty while this place is free. A new list grows as its members come.
     std::vector<Entry> members;
   };
   static_assert(sizeof(Pending) == 64, "Fetching these is much of the matching's time");
@@ -103,10 +103,9 @@ class Matcher {
   [[gnu::noinline]] void grow();
   // Frees the operation's place.
   [[nodiscard]] std::vector<Entry> take_members(int& link);
-  [[gnu::noinline]] void deliver(std::vector<Entry> members, std::size_t present,
-                                 SpareMembers& spare);
-  void deliver_whole(std::vector<Entry> members, SpareMembers& spare);
-  void give_up(int& link, SpareMembers& spare);
+  void tell(std::span<Entry> members, bool whole) const;
+  [[gnu::noinline]] void deliver(std::vector<Entry> members, SpareMembers& spare) const;
+  void give_up(int& link);
 
   const Layout& layout_;
   Consumer consumer_;

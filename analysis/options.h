@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "model/numbers.h"
 
@@ -14,6 +15,8 @@ struct Options {
   int threads = 0;
   // Given the part done, from 0 to 1, on the calling thread. May be empty.
   std::function<void(double)> progress;
+  // If set, analyse() leaves its working memory here: a program that ends next need not free it.
+  std::shared_ptr<const void>* leftovers = nullptr;
 };
 
 }  // namespace nccltap::analysis

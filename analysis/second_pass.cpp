@@ -30,10 +30,11 @@ constexpr int kRowsOfGrace = 192;
 constexpr int kMostRoundsOfGrace = 4;
 // Neighbours take turns of about this many rows, so that all they hold fits in a core's cache.
 constexpr std::size_t kMostNeighbours = 32;
-constexpr std::size_t kRowsOfTurn = 48;
+constexpr std::size_t kRowsOfTurn = 96;
 // A round begins by fetching all that is known of each source. So where few entries wait for the
 // next, rounds are up to this many times as long.
 constexpr double kMostLengthening = 2.5;
+constexpr double kMostLengtheningOfOnlyRound = 16;
 constexpr std::size_t kLeastTasksOfWorker = 4;
 // For all threads. There must be a limit, as one may keep completing what another begins.
 constexpr std::size_t kMostSpareEntries = 256 * 1024;
@@ -192,8 +193,12 @@ class SecondPass {
  private:
   [[nodiscard]] std::size_t rows_of_round(int batch_rows) const {
     const double share = observer_.needs_rows() ? 1 : neighbourhoods_.share_that_waits(study_.scan);
-    const auto each = static_cast<std::size_t>(batch_rows / std::max(share, 1 / kMostLengthening));
-    return std::max(study_.layout.sources.size() * each, kLeastRoundRows);
+    const double usual = static_cast<double>(study_.layout.sources.size()) * batch_rows;
+    const auto all = static_cast<double>(study_.scan.rows());
+    // In a single round each source's state is freed at once, which leaves room for those waiting.
+    const bool takes_one = all * share <= usual && all <= usual * kMostLengtheningOfOnlyRound;
+    const double rows = takes_one ? all : usual / std::max(share, 1 / kMostLengthening);
+    return std::max(static_cast<std::size_t>(rows), kLeastRoundRows);
   }
 
   void run_round(double from, double stretch) {
@@ -246,8 +251,8 @@ class SecondPass {
   }
 
   void give_up_before(int round) {
-    for_each_index(shards_.size(), study_.workers, [&](std::size_t shard, int worker) {
-      shards_[shard].matcher.give_up_before(round, desks_[worker].spare);
+    for_each_index(shards_.size(), study_.workers, [&](std::size_t shard, int /*worker*/) {
+      shards_[shard].matcher.give_up_before(round);
     });
   }
 

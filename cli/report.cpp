@@ -1,6 +1,7 @@
 #include <malloc.h>
 
 #include <memory>
+#include <optional>
 
 #include "cli/console.h"
 #include "cli/errors.h"
@@ -22,6 +23,12 @@ struct ReportOptions {
   std::string run;
   std::size_t rows = report::kDefaultRows;
   analysis::Options analysis;
+};
+
+// The program ends with the report, and freeing what a large job needed would only delay that.
+struct Remains {
+  std::optional<Input> input;
+  std::shared_ptr<const void> analysis;
 };
 
 // Otherwise each thread asks the kernel again for every few pages that it comes to need.
@@ -46,10 +53,11 @@ int make_report(const Words& paths, const ReportOptions& options) {
   if (options.html_file) {
     html.emplace(*options.html_file);
   }
-  // Never freed: the program is about to end, and freeing thousands of readers takes a while.
-  static const Input* input = nullptr;
-  input = new Input(Input::open(paths));
-  const report::Report report = input->analyse(input->choose_run(options.run), options.analysis);
+  static auto* const never_freed = new Remains;
+  const Input& input = never_freed->input.emplace(Input::open(paths));
+  analysis::Options analysis = options.analysis;
+  analysis.leftovers = &never_freed->analysis;
+  const report::Report report = input.analyse(input.choose_run(options.run), analysis);
   if (html) {
     html->write(report::html_of(report));
     html->commit();

@@ -155,12 +155,17 @@ void GroupSettler::settle_streams(std::span<OpenCall* const> members, bool is_wh
   }
 }
 
-void GroupSettler::settle_launch(std::span<OpenCall* const> calls, Bracket joint, bool is_whole) {
-  if (joint.start_ns) {
-    joint.start_ns = std::max(*joint.start_ns, calls.back()->arguments.start_ns);
-  }
+// `joint` may be the bracket of one of the calls.
+void GroupSettler::settle_launch(std::span<OpenCall* const> calls, const Bracket& joint,
+                                 bool is_whole) {
+  const std::int64_t last_call_ns = calls.back()->arguments.start_ns;
   for (OpenCall* call : calls) {
-    call->bracket = joint;
+    if (&call->bracket != &joint) {
+      call->bracket = joint;
+    }
+    if (joint.start_ns && *joint.start_ns < last_call_ns) {
+      call->bracket.start_ns = last_call_ns;
+    }
     call->leader = nullptr;
     call->portion.launch = calls.front()->id;
     call->launch_ops = static_cast<int>(calls.size());

@@ -22,7 +22,7 @@ class GroupSettler {
 
  private:
   [[gnu::noinline]] void settle_streams(std::span<OpenCall* const> members, bool is_whole);
-  void settle_launch(std::span<OpenCall* const> calls, Bracket joint, bool is_whole);
+  void settle_launch(std::span<OpenCall* const> calls, const Bracket& joint, bool is_whole);
   void apportion(std::span<OpenCall* const> calls, std::int64_t duration, bool is_whole);
   void add_measured(OpenCall& call);
 
