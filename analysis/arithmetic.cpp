@@ -31,9 +31,15 @@ double median_of(std::vector<double> values) {
 }
 
 double trimmed_mean_of(std::vector<double> values) {
-  sort_numbers(values);
   const std::size_t cut = (values.size() + 5) / 10;
-  return mean_of(std::span(values).subspan(cut, values.size() - (2 * cut)));
+  if (cut == 0) {
+    return mean_of(values);
+  }
+  const std::size_t kept = values.size() - (2 * cut);
+  select_number(values, cut);
+  const std::span<double> upper = std::span(values).subspan(cut);
+  select_number(upper, kept);
+  return mean_of(upper.first(kept));
 }
 
 double spread_of(std::vector<double> values) {

@@ -51,7 +51,10 @@ std::vector<Pair> common_samples(std::span<const ClockSample> first,
       pairs.emplace_back(&sample, other);
     }
   }
-  std::ranges::sort(pairs, {}, [](const Pair& pair) { return pair.first->end; });
+  const auto end_of = [](const Pair& pair) { return pair.first->end; };
+  if (!std::ranges::is_sorted(pairs, {}, end_of)) {
+    std::ranges::sort(pairs, {}, end_of);
+  }
   return pairs;
 }
 

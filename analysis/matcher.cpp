@@ -1,6 +1,7 @@
 #include "analysis/matcher.h"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -168,6 +169,12 @@ void Matcher::give_up_before(int round) {
   for (const Key& key : old) {
     give_up(link_to(key));
   }
+}
+
+void Matcher::finish() {
+  give_up_before(std::numeric_limits<int>::max());
+  pending_ = std::vector<Pending>();
+  spare_for_distant_ = SpareMembers();
 }
 
 std::size_t Matcher::bucket_of(const Key& key) const {

@@ -54,6 +54,8 @@ class Matcher {
   [[nodiscard]] bool has_distant() const { return !distant_.empty(); }
   // Gives it, as they are, the operations that were begun before that round.
   void give_up_before(int round);
+  // The same for all. It takes no more entries, and frees its memory.
+  void finish();
 
   // The room, in entries, that incomplete operations take up.
   [[nodiscard]] std::size_t held() const { return held_; }

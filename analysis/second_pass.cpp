@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <deque>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -186,7 +187,7 @@ class SecondPass {
       rows_read = rows;
       progress.report(rows_read, total);
     }
-    give_up_before(round_);
+    for_each_matcher([](Matcher& matcher) { matcher.finish(); });
     observer_.round_ended();
   }
 
@@ -209,7 +210,8 @@ class SecondPass {
     });
     deliver_distant();
     if (is_crowded()) {
-      give_up_before(round_ - rounds_of_grace_);
+      for_each_matcher(
+          [this](Matcher& matcher) { matcher.give_up_before(round_ - rounds_of_grace_); });
     }
     ++round_;
     observer_.round_ended();
@@ -250,10 +252,9 @@ class SecondPass {
     return held > std::max(kHeldForEachSource * cursors_.size(), kLeastHeld);
   }
 
-  void give_up_before(int round) {
-    for_each_index(shards_.size(), study_.workers, [&](std::size_t shard, int /*worker*/) {
-      shards_[shard].matcher.give_up_before(round);
-    });
+  void for_each_matcher(const std::function<void(Matcher&)>& action) {
+    for_each_index(shards_.size(), study_.workers,
+                   [&](std::size_t shard, int /*worker*/) { action(shards_[shard].matcher); });
   }
 
   [[gnu::flatten]] void read_batch(int source, int worker, double horizon, std::int64_t limit) {

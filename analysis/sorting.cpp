@@ -57,23 +57,7 @@ int most_cuts(std::span<const double> values) {
   return 3 * static_cast<int>(std::bit_width(values.size()));
 }
 
-void sort_within(std::span<double> values, int cuts) {
-  if (values.size() <= kFew) {
-    sort_few(values);
-  } else if (cuts == 0) {
-    std::ranges::sort(values);
-  } else {
-    const Cut made = cut(values);
-    sort_within(values.first(made.from), cuts - 1);
-    sort_within(values.subspan(made.to), cuts - 1);
-  }
-}
-
 }  // namespace
-
-void sort_numbers(std::span<double> values) {
-  sort_within(values, most_cuts(values));
-}
 
 void select_number(std::span<double> values, std::size_t nth) {
   for (int cuts = most_cuts(values); values.size() > kFew && cuts > 0; --cuts) {
@@ -87,7 +71,11 @@ void select_number(std::span<double> values, std::size_t nth) {
       return;
     }
   }
-  sort_within(values, 0);
+  if (values.size() <= kFew) {
+    sort_few(values);
+  } else {
+    std::ranges::sort(values);
+  }
 }
 
 }  // namespace nccltap::analysis

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <functional>
 #include <set>
 #include <system_error>
 #include <unordered_set>
@@ -27,14 +28,19 @@ struct Candidate {
   bool named = false;
   bool is_journal = false;
   bool is_link = false;
+  std::string true_name;
+  // Of a journal.
+  fs::path first_segment;
   // Empty while nothing is known against it.
   std::string problem;
 };
 
 void look_at(Candidate& candidate) {
-  std::error_code vanished;
-  candidate.is_link = fs::is_symlink(candidate.file, vanished);
-  const Descriptor file = open_file(candidate.file, O_RDONLY);
+  Descriptor file = open_file(candidate.file, O_RDONLY | O_NOFOLLOW);
+  candidate.is_link = file.get() < 0 && errno == ELOOP;
+  if (candidate.is_link) {
+    file = open_file(candidate.file, O_RDONLY);
+  }
   std::array<char, 16> head{};
   const ssize_t length = file.get() < 0 ? -1 : ::read(file.get(), head.data(), head.size());
   if (length < 0) {
@@ -42,6 +48,9 @@ void look_at(Candidate& candidate) {
     return;
   }
   candidate.is_journal = journal::has_signature({head.data(), static_cast<std::size_t>(length)});
+  if (candidate.is_journal) {
+    candidate.first_segment = journal::first_segment_of(candidate.file);
+  }
 }
 
 // If such a file has lost its signature, that is a rank lost, and not an unrelated file.
@@ -65,15 +74,22 @@ std::string without_extension(const fs::path& file) {
   return file.native().substr(0, file.native().size() - file.extension().native().size());
 }
 
+// Neighbours mostly share a folder, and what is learnt of it.
+void for_each_batch(std::size_t count,
+                    const std::function<void(std::size_t first, std::size_t end)>& work) {
+  constexpr std::size_t kInBatch = 64;
+  for_each_index((count + kInBatch - 1) / kInBatch, [&](std::size_t batch) {
+    work(batch * kInBatch, std::min((batch + 1) * kInBatch, count));
+  });
+}
+
 // Before any is read, so that a running job's ranks are measured at nearly the same time.
 std::vector<std::vector<journal::Segment>> find_segments_of(
     const std::vector<Candidate*>& journals) {
-  constexpr std::size_t kInTask = 64;
   std::vector<std::vector<journal::Segment>> segments(journals.size());
-  for_each_index((journals.size() + kInTask - 1) / kInTask, [&](std::size_t task) {
-    const std::size_t first = task * kInTask;
+  for_each_batch(journals.size(), [&](std::size_t first, std::size_t end) {
     Paths files;
-    for (std::size_t index = first; index < std::min(first + kInTask, journals.size()); ++index) {
+    for (std::size_t index = first; index < end; ++index) {
       files.push_back(journals[index]->file);
     }
     std::ranges::move(journal::find_segments_of_each(files), &segments[first]);
@@ -112,6 +128,7 @@ class Opener {
 
  private:
   void open_journals();
+  void note_complete_journals();
   void import_the_rest();
   [[nodiscard]] bool is_covered_by_journal(const Candidate& candidate) const;
   void reject(const Candidate& candidate, const std::string& problem);
@@ -126,22 +143,28 @@ class Opener {
 };
 
 Opener::Opener(const Paths& named, const Paths& found) : candidates_(named.size() + found.size()) {
-  for_each_index(candidates_.size(), [&](std::size_t index) {
-    Candidate& candidate = candidates_[index];
-    candidate.named = index < named.size();
-    const fs::path& file = candidate.named ? named[index] : found[index - named.size()];
-    candidate.file = file.lexically_normal();
-    look_at(candidate);
+  for_each_batch(candidates_.size(), [&](std::size_t first, std::size_t end) {
+    TrueNames names;
+    for (std::size_t index = first; index < end; ++index) {
+      Candidate& candidate = candidates_[index];
+      candidate.named = index < named.size();
+      const fs::path& file = candidate.named ? named[index] : found[index - named.size()];
+      candidate.file = file.lexically_normal();
+      look_at(candidate);
+      candidate.true_name = names.of(candidate);
+    }
   });
-  TrueNames names;
-  std::unordered_set<std::string> seen;
-  std::erase_if(candidates_, [&](const Candidate& candidate) {
-    return !seen.insert(names.of(candidate)).second;
+  std::unordered_set<std::string> seen(candidates_.size());
+  std::erase_if(candidates_, [&](Candidate& candidate) {
+    return !seen.insert(std::move(candidate.true_name)).second;
   });
 }
 
 Sources Opener::open() && {
   open_journals();
+  if (!std::ranges::all_of(candidates_, &Candidate::is_journal)) {
+    note_complete_journals();
+  }
   import_the_rest();
   drop_duplicates(sources_.processes);
   return std::move(sources_);
@@ -149,16 +172,10 @@ Sources Opener::open() && {
 
 void Opener::open_journals() {
   std::vector<Candidate*> journals;
-  Paths first_segments;
-  std::unordered_set<std::string> seen;
+  std::unordered_set<std::string_view> seen(candidates_.size());
   for (Candidate& candidate : candidates_) {
-    if (!candidate.is_journal) {
-      continue;
-    }
-    if (fs::path first = journal::first_segment_of(candidate.file);
-        seen.insert(first.native()).second) {
+    if (candidate.is_journal && seen.insert(candidate.first_segment.native()).second) {
       journals.push_back(&candidate);
-      first_segments.push_back(std::move(first));
     }
   }
   std::vector<std::vector<journal::Segment>> segments = find_segments_of(journals);
@@ -173,15 +190,19 @@ void Opener::open_journals() {
     count_file_done();
   });
   for (std::size_t index = 0; index < journals.size(); ++index) {
-    if (!readers[index]) {
-      continue;
+    if (readers[index]) {
+      sources_.processes.push_back(
+          {std::move(journals[index]->first_segment), true, std::move(readers[index])});
     }
-    const Process& process = readers[index]->process();
-    fs::path& file = first_segments[index];
+  }
+}
+
+void Opener::note_complete_journals() {
+  for (const Source& source : sources_.processes) {
+    const Process& process = source.rows->process();
     if (process.damage.empty() && process.dropped == 0) {
-      complete_journals_.insert(without_extension(file));
+      complete_journals_.insert(without_extension(source.file));
     }
-    sources_.processes.push_back({std::move(file), true, std::move(readers[index])});
   }
 }
 
