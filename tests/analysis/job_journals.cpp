@@ -25,6 +25,8 @@ constexpr double kSetUp = 1e9;
 constexpr double kHangsFor = 60e9;
 constexpr Field kUncertainty = 4000;
 constexpr Field kFirstPid = 1000;
+constexpr double kRound = 40e6;
+constexpr int kRoundsOfPulse = 25;
 
 template <typename Enum>
 Field field(Enum value) {
@@ -42,10 +44,21 @@ std::filesystem::path path_of(const JobPlan& plan, int rank, const std::filesyst
           ".20250615-150640-000000.tap");
 }
 
+// A launch whose end is not yet on record, in true nanoseconds.
+struct Watched {
+  Field id = 0;
+  double start = kNever;
+  double end = kNever;
+  bool sampled = true;
+  bool was_seen_running = false;
+};
+
 class RankJournal {
  public:
   RankJournal(const JobPlan& plan, int rank, std::filesystem::path file)
-      : file_(std::move(file)), rate_(1 + (drift_ppm_of(plan, rank / plan.ranks_per_host) / 1e6)) {
+      : file_(std::move(file)),
+        rate_(1 + (drift_ppm_of(plan, rank / plan.ranks_per_host) / 1e6)),
+        round_end_(Dice(hash_combine(plan.seed + 5, rank)).between(0, kRound)) {
     const int host = rank / plan.ranks_per_host;
     const std::string name = host_of(plan, rank);
     journal::BlockBuilder facts(journal::BlockKind::facts, bytes_);
@@ -80,6 +93,7 @@ class RankJournal {
     if (launch.called >= until) {
       return;
     }
+    end_rounds_until(launch.called);
     const Field id = next_id_;
     const bool has_returned = launch.returned < until;
     const Watch watch = launch.sampled ? Watch::timed : Watch::end_only;
@@ -110,11 +124,14 @@ class RankJournal {
       calls_.add(call);
     }
     if (is_group && has_returned) {
-      calls_.add(journal::Launch{
+      launches_.push_back({
           .time = time(launch.returned), .id = id, .watch = field(watch), .flags = unsampled});
     }
     if (has_returned) {
-      add_progress(launch, id, until);
+      watched_.push_back({.id = id,
+                          .start = launch.start < until ? launch.start : kNever,
+                          .end = launch.end < until ? launch.end : kNever,
+                          .sampled = launch.sampled});
     }
     constexpr std::size_t kWriteAt = 32 << 10;
     if (bytes_.size() > kWriteAt) {
@@ -123,11 +140,9 @@ class RankJournal {
   }
 
   void finish(double heartbeat, bool exited) {
-    calls_.seal();
-    journal::BlockBuilder pulse(journal::BlockKind::pulse, bytes_);
-    pulse.add(journal::Pulse{
-        .time = time(heartbeat), .calls_written = calls_.calls_sealed(), .exited = exited ? 1 : 0});
-    pulse.seal();
+    end_rounds_until(heartbeat);
+    end_round(kNever);
+    add_pulse(heartbeat, exited);
     write();
   }
 
@@ -136,19 +151,48 @@ class RankJournal {
     return std::llround((kSetUp + true_ns) * rate_);
   }
 
-  void add_progress(const Happened& launch, Field id, double until) {
-    if (launch.end < until && !launch.sampled) {
-      calls_.add(
-          journal::Progress{.start = time(launch.end), .id = id, .stage = field(Stage::ended)});
-    } else if (launch.start < until && launch.sampled) {
-      const bool ended = launch.end < until;
+  // As the library's writer does: a round's calls, then what has become of any, in one block.
+  void end_rounds_until(double true_ns) {
+    for (; round_end_ <= true_ns; round_end_ += kRound) {
+      end_round(round_end_);
+      if (++rounds_ % kRoundsOfPulse == 0) {
+        add_pulse(round_end_, false);
+      }
+    }
+  }
+
+  void end_round(double now) {
+    for (const journal::Launch& launch : std::exchange(launches_, {})) {
+      calls_.add(launch);
+    }
+    for (Watched& launch : watched_) {
+      add_progress(launch, now);
+    }
+    std::erase_if(watched_, [now](const Watched& launch) { return launch.end < now; });
+    calls_.seal();
+  }
+
+  void add_progress(Watched& launch, double now) {
+    const bool ended = launch.end < now;
+    if (ended && !launch.sampled) {
+      calls_.add(journal::Progress{
+          .start = time(launch.end), .id = launch.id, .stage = field(Stage::ended)});
+    } else if (launch.sampled && (ended || (launch.start < now && !launch.was_seen_running))) {
+      launch.was_seen_running = true;
       calls_.add(
           journal::Progress{.start = time(launch.start),
                             .duration = ended ? time(launch.end) - time(launch.start) : 0,
                             .uncertainty = kUncertainty,
-                            .id = id,
+                            .id = launch.id,
                             .stage = field(ended ? Stage::ended_timed : Stage::running_timed)});
     }
+  }
+
+  void add_pulse(double now, bool exited) {
+    journal::BlockBuilder pulse(journal::BlockKind::pulse, bytes_);
+    pulse.add(journal::Pulse{
+        .time = time(now), .calls_written = calls_.calls_sealed(), .exited = exited ? 1 : 0});
+    pulse.seal();
   }
 
   void write() {
@@ -160,6 +204,10 @@ class RankJournal {
 
   std::filesystem::path file_;
   double rate_;
+  double round_end_;
+  int rounds_ = 0;
+  std::vector<journal::Launch> launches_;
+  std::vector<Watched> watched_;
   std::string bytes_ = journal::file_header();
   journal::BlockBuilder calls_{journal::BlockKind::calls, bytes_};
   Field next_id_ = 0;
