@@ -40,7 +40,11 @@ __attribute__((target("sse4.2"))) std::uint32_t extend_by_words(std::uint32_t cr
     std::memcpy(&word, bytes.data(), sizeof word);
     wide = _mm_crc32_u64(wide, word);
   }
-  return extend_by_table(static_cast<std::uint32_t>(wide), bytes);
+  crc = static_cast<std::uint32_t>(wide);
+  for (const char byte : bytes) {
+    crc = _mm_crc32_u8(crc, static_cast<std::uint8_t>(byte));
+  }
+  return crc;
 }
 
 std::uint32_t extend(std::uint32_t crc, std::string_view bytes) {

@@ -124,22 +124,21 @@ class Pass {
 
   bool open_next_block() {
     assembler_.set_window(WindowShare::calls());
-    parser_ = RecordParser();
     while (const std::optional<Block> block = next_block()) {
       if (block->kind != BlockKind::calls) {
         continue;
       }
-      std::int64_t calls = 0;
-      RecordParser(block->payload).visit_next([&](const Tally& tally) { calls = calls_in(tally); });
+      const std::int64_t calls = calls_in(tally_in(block->payload));
       const std::int64_t skipped = std::min(calls, calls_to_skip_);
       calls_to_skip_ -= skipped;
       calls_read_ += calls - skipped;
       if (skipped == 0 || skipped < calls) {
-        parser_ = RecordParser(block->payload);
+        parser_.restart(block->payload);
         skip_calls(skipped);
         return true;
       }
     }
+    parser_.restart({});
     return false;
   }
 
@@ -180,7 +179,7 @@ bool have_same_extent(const Segment& one, const Segment& other) {
 void hold_if_small(std::vector<Segment>& segments, std::string& content) {
   content = std::string();
   Segment& first = segments.front();
-  if (segments.size() == 1 && first.size <= kBufferSize) {
+  if (segments.size() == 1 && first.size <= 2 * kBufferSize) {
     content.resize(first.size);
     first.bytes = read_part(first, 0, content).error == 0 ? content : std::string_view();
   }

@@ -6,19 +6,30 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "journal/format.h"
 
 namespace nccltap::journal {
 
-// Reads the records of one block, passing over the types and fields of later releases.
-class RecordParser {
+// Reads the records of one block, passing over the types that are not in the tuple `Records`, and
+// the fields of later releases.
+template <typename Records>
+class ParserOf {
  public:
-  explicit RecordParser(std::string_view payload = {})
-      : next_(payload.data()),
-        end_(payload.data() + payload.size()),
-        words_end_(end_ - std::min(payload.size(), sizeof(std::uint32_t) - 1)) {}
+  explicit ParserOf(std::string_view payload = {}) { point_at(payload); }
+
+  // Most blocks hold a few calls, and a new parser for each would cost as much as reading them.
+  void restart(std::string_view payload) {
+    point_at(payload);
+    cut_short_ = false;
+    if (std::exchange(has_read_rare_type_, false)) {
+      previous_ = {};
+    } else {
+      forget<Call, Progress, Launch, Tally>();
+    }
+  }
 
   // Gives the next record to `visit`, if that takes its type. False when there is none left.
   // A second parameter gets a bit for each field that is not as predicted.
@@ -56,6 +67,17 @@ class RecordParser {
   }
 
  private:
+  void point_at(std::string_view payload) {
+    next_ = payload.data();
+    end_ = payload.data() + payload.size();
+    words_end_ = end_ - std::min(payload.size(), sizeof(std::uint32_t) - 1);
+  }
+
+  template <typename... Record>
+  void forget() {
+    (std::memcpy(&std::get<Record>(previous_), &std::get<Record>(kBlank), sizeof(Record)), ...);
+  }
+
   template <typename Record, typename Visitor>
   bool read(std::uint64_t type, bool has_text, std::uint64_t changed, const char* next,
             Record& record, Visitor& visit) {
@@ -63,6 +85,9 @@ class RecordParser {
     constexpr bool kHasText = Record::kType >= kFirstTypeWithText;
     if (type != Record::kType || has_text != kHasText) {
       return false;
+    }
+    if constexpr (Record::kType > Tally::kType) {
+      has_read_rare_type_ = true;
     }
     constexpr std::uint64_t kKnown = (std::uint64_t{1} << kFields.size()) - 1;
     std::uint64_t left = changed & kKnown;
@@ -168,12 +193,23 @@ class RecordParser {
     next_ = end_;
   }
 
-  const char* next_;
-  const char* end_;
+  static inline Records kBlank;
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
   // A whole word can be loaded from any place before this.
-  const char* words_end_;
+  const char* words_end_ = nullptr;
   bool cut_short_ = false;
-  Predictions previous_;
+  bool has_read_rare_type_ = false;
+  Records previous_;
 };
+
+using RecordParser = ParserOf<Predictions>;
+
+// The one that opens a block of calls.
+[[nodiscard]] inline Tally tally_in(std::string_view payload) {
+  Tally found;
+  ParserOf<std::tuple<Tally>>(payload).visit_next([&](const Tally& tally) { found = tally; });
+  return found;
+}
 
 }  // namespace nccltap::journal

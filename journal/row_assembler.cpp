@@ -276,11 +276,12 @@ RowAssembler::Groups::iterator RowAssembler::find_group(Field id) {
 }
 
 RowAssembler::Groups::iterator RowAssembler::open_group(Field id) {
-  if (spare_group_.empty()) {
+  if (spare_groups_.empty()) {
     return groups_.try_emplace(id).first;
   }
-  spare_group_.key() = id;
-  const auto place = groups_.insert(groups_.end(), std::exchange(spare_group_, {}));
+  spare_groups_.back().key() = id;
+  const auto place = groups_.insert(groups_.end(), std::move(spare_groups_.back()));
+  spare_groups_.pop_back();
   Group& group = place->second;
   group.members.clear();
   group.leaders.clear();
@@ -488,8 +489,8 @@ void RowAssembler::settle_group(Groups::iterator place) {
     note_settled(*member);
   }
   settler_.settle(group.members, group.closed && group.is_whole);
-  if (group.members.size() <= kMostSpare) {
-    spare_group_ = groups_.extract(place);
+  if (group.members.capacity() * (spare_groups_.size() + 1) <= kMostSpare) {
+    spare_groups_.push_back(groups_.extract(place));
   } else {
     groups_.erase(place);
   }

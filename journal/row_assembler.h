@@ -112,7 +112,7 @@ class RowAssembler {
   std::map<Field, CallPointer> overtaken_;
   std::list<Field> overtaken_and_settled_;
   Groups groups_;
-  Groups::node_type spare_group_;
+  std::vector<Groups::node_type> spare_groups_;
   std::vector<CallPointer> spare_;
   ShapeTable shapes_;
   std::array<Repeat, kRepeatsAtOnce> repeats_;

@@ -39,13 +39,12 @@ class Survey::Collector {
   explicit Collector(Survey& survey) : survey_(survey), process_(survey.process) {}
 
   void take(const Block& block) {
-    RecordParser parser(block.payload);
     if (block.kind == BlockKind::calls) {
       add_checkpoint_if_due(block.position);
-      parser.visit_next([this](const Tally& tally) { count(tally); });
+      count(tally_in(block.payload));
       last_calls_ = block.payload;
     } else if (block.kind == BlockKind::facts || block.kind == BlockKind::pulse) {
-      parser.visit_all(*this);
+      RecordParser(block.payload).visit_all(*this);
     } else if (block.kind == BlockKind::marks) {
       survey_.has_marks = true;
       marks_.take(block.payload, survey_.start_ns_);
