@@ -293,12 +293,11 @@ void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   if (seat.launch == state.launches) {
     return;
   }
-  Traits traits = entry.traits;
+  Traits& traits = entry.traits;
   traits.is_meeting = true;
   traits.follows_meeting = state.met_before == entry.seat;
   traits.follows_gap = std::exchange(seat.follows_gap, false);
   traits.own_is_known = traits.timed && seat.breaks == state.breaks;
-  entry.traits = traits;
   entry.own = state.own - seat.own;
   entry.doubt = static_cast<float>(state.doubt - seat.doubt);
   entry.in_calls = static_cast<float>(state.in_calls - seat.in_calls);

@@ -49,7 +49,7 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
                                    SpareMembers& spare) {
   for (const Entry* entry : entries) {
     if (int* const complete = add(*entry, round, spare)) {
-      deliver(take_members(*complete), spare);
+      deliver(*complete, spare);
     }
   }
 }
@@ -67,7 +67,12 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
 void Matcher::deliver_distant() {
   spare_for_distant_ = SpareMembers();
   for (std::vector<Entry>& members : distant_) {
-    deliver(std::move(members), spare_for_distant_);
+    for (const Entry& member : members) {
+      __builtin_prefetch(&member.seq);
+      __builtin_prefetch(&member.seat);
+    }
+    tell(members, true);
+    spare_for_distant_.give_back(std::move(members));
   }
   distant_.clear();
 }
@@ -83,12 +88,13 @@ void Matcher::prefetch(std::span<const Entry* const> entries) const {
     }
   }
   for (const Entry* entry : entries) {
-    const auto [key, member, count] = seating_of(*entry);
+    const auto [key, member] = seating_of(*entry);
     if (const int first = buckets_[bucket_of(key)];
         first != kNobody && pending_[first].key == key) {
-      const Entry& place = pending_[first].members[member];
-      __builtin_prefetch(&place.seq, 1);
-      __builtin_prefetch(&place.seat, 1);
+      // It may be beyond the list's end, but is within its room.
+      const auto* const place = reinterpret_cast<const char*>(pending_[first].members.data() + member);
+      __builtin_prefetch(place, 1);
+      __builtin_prefetch(place + (sizeof(Entry) / 2), 1);
     }
   }
 }
@@ -100,16 +106,14 @@ Matcher::Seating Matcher::seating_of(const Entry& entry) const {
                     .replay = entry.replay,
                     .from = sends ? entry.seat : entry.peer_seat,
                     .to = sends ? entry.peer_seat : entry.seat},
-            .member = sends ? 0U : 1U,
-            .count = 2};
+            .member = sends ? 0U : 1U};
   }
   const Seat& seat = layout_.seats[entry.seat];
   return {.key = {.seq = entry.seq,
                   .replay = entry.replay,
                   .from = seat.group,
                   .to = -1 - static_cast<int>(entry.kind)},
-          .member = static_cast<std::size_t>(seat.member),
-          .count = layout_.groups[seat.group].seats.size()};
+          .member = static_cast<std::size_t>(seat.member)};
 }
 
 std::uint64_t& Matcher::word_of(int place, std::size_t member) {
@@ -118,13 +122,13 @@ std::uint64_t& Matcher::word_of(int place, std::size_t member) {
 }
 
 int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
-  const auto [key, member, count] = seating_of(entry);
+  const auto [key, member] = seating_of(entry);
   if (first_free_ == kNobody) {
     grow();
   }
   int& link = link_to(key);
   if (link == kNobody) {
-    begin(link, key, count, round, spare);
+    begin(link, key, round, spare);
   }
   Pending& pending = pending_[link];
   std::uint64_t& seated = word_of(link, member);
@@ -137,11 +141,11 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
     pending.members.resize(member + 1);
   }
   pending.members[member] = entry;
-  return ++pending.present == count ? &link : nullptr;
+  return --pending.absent == 0 ? &link : nullptr;
 }
 
-[[gnu::flatten]] void Matcher::begin(int& link, const Key& key, std::size_t count,
-                                     int round, SpareMembers& spare) {
+[[gnu::flatten]] void Matcher::begin(int& link, const Key& key, int round, SpareMembers& spare) {
+  const std::size_t count = key.to < 0 ? layout_.groups[key.from].seats.size() : 2;
   link = first_free_;
   Pending& begun = pending_[link];
   first_free_ = std::exchange(begun.next, kNobody);
@@ -152,7 +156,7 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
     more_seated_.resize(pending_.size());
     more_seated_[link].assign((count - 1) / kWordBits, 0);
   }
-  begun.present = 0;
+  begun.absent = static_cast<std::uint32_t>(count);
   begun.round = round;
   held_ += begun.members.capacity();
 }
@@ -222,9 +226,9 @@ void Matcher::tell(std::span<Entry> members, bool whole) const {
   consumer_(Match::of(layout_.seats[members.front().seat].group, members, whole));
 }
 
-[[gnu::flatten]] void Matcher::deliver(std::vector<Entry> members, SpareMembers& spare) const {
-  tell(members, true);
-  spare.give_back(std::move(members));
+[[gnu::flatten]] void Matcher::deliver(int& link, SpareMembers& spare) {
+  tell(pending_[link].members, true);
+  spare.give_back(take_members(link));
 }
 
 void Matcher::give_up(int& link) {

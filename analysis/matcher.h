@@ -77,7 +77,7 @@ class Matcher {
     int round = 0;
     // A bit for each member that has come. Asking the entries would wait for them to be fetched.
     std::uint64_t first_seated = 0;
-    std::uint32_t present = 0;
+    std::uint32_t absent = 0;
     // The next in its bucket, or the next free place.
     int next = kNobody;
     // Empty while this place is free. A new list grows as its members come.
@@ -89,7 +89,6 @@ class Matcher {
   struct Seating {
     Key key;
     std::size_t member = 0;
-    std::size_t count = 0;
   };
 
   [[nodiscard]] Seating seating_of(const Entry& entry) const;
@@ -100,13 +99,13 @@ class Matcher {
   [[nodiscard]] int* add(const Entry& entry, int round, SpareMembers& spare);
   // The link that leads to the operation, or the end of its bucket.
   [[nodiscard]] int& link_to(const Key& key);
-  [[gnu::noinline]] void begin(int& link, const Key& key, std::size_t count, int round,
+  [[gnu::noinline]] void begin(int& link, const Key& key, int round,
                                SpareMembers& spare);
   [[gnu::noinline]] void grow();
   // Frees the operation's place.
   [[nodiscard]] std::vector<Entry> take_members(int& link);
   void tell(std::span<Entry> members, bool whole) const;
-  [[gnu::noinline]] void deliver(std::vector<Entry> members, SpareMembers& spare) const;
+  [[gnu::noinline]] void deliver(int& link, SpareMembers& spare);
   void give_up(int& link);
 
   const Layout& layout_;

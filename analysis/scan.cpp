@@ -125,10 +125,14 @@ class SourceScanner {
   [[gnu::flatten]] void add_all(RowSource& rows) {
     rows.rewind();
     RepeatSource* const repeats = rows.repeats();
-    while (const Row* row = rows.next()) {
-      add(*row);
+    while (true) {
       while (repeats != nullptr && add_repeats(*repeats)) {
       }
+      const Row* const row = rows.next();
+      if (row == nullptr) {
+        return;
+      }
+      add(*row);
     }
   }
 

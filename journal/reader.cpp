@@ -115,7 +115,7 @@ class Pass {
     }
   }
 
-  [[gnu::noinline]] void move_on() {
+  [[gnu::noinline, gnu::flatten]] void move_on() {
     if (!open_next_block()) {
       assembler_.finish();
       finished_ = true;
@@ -225,6 +225,14 @@ struct Reader::State {
     survey->process.dropped = dropped_at_first + (survey->calls - calls);
   }
 
+  // Begins it if that is due.
+  [[nodiscard]] bool has_pass() {
+    if (!pass && !exhausted) [[unlikely]] {
+      begin_pass();
+    }
+    return pass != nullptr;
+  }
+
   [[gnu::noinline]] void begin_pass() {
     pass = std::make_unique<Pass>(segments, *survey, calls_to_skip);
   }
@@ -262,11 +270,8 @@ const Process& Reader::process() const {
 
 const Row* Reader::next() {
   State& state = *state_;
-  if (!state.pass) [[unlikely]] {
-    if (state.exhausted) {
-      return nullptr;
-    }
-    state.begin_pass();
+  if (!state.has_pass()) {
+    return nullptr;
   }
   const Row* row = state.pass->next();
   if (row == nullptr) [[unlikely]] {
@@ -276,7 +281,7 @@ const Row* Reader::next() {
 }
 
 std::span<const Repeat> Reader::next_repeats() {
-  return state_->pass ? state_->pass->next_repeats() : std::span<const Repeat>();
+  return state_->has_pass() ? state_->pass->next_repeats() : std::span<const Repeat>();
 }
 
 const Row& Reader::row_of(const Repeat& repeat) {
