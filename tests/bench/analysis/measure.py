@@ -22,7 +22,7 @@ MOST_BYTES = 10**9
 MOST_GROWTH = 1.25
 LEAST_SPEED_UP = 3
 # A shared machine's speed changes from second to second, so the two programs take turns.
-TURNS = 7
+TURNS = 15
 
 # Mean wait and transfer for each communicator, operation and size, with no clock alignment.
 QUERY = """
@@ -41,7 +41,15 @@ WITH calls AS (
 SELECT comm, kind, bytes, sum(last - arrivals) / sum(members), sum(finishes - last) / sum(members)
 FROM operations GROUP BY ALL
 """
-RUN_QUERY = "import duckdb, sys; duckdb.execute(sys.argv[1], sys.argv[2:]).fetchall()"
+# Prints the query's own wall and CPU time: starting Python is no work of DuckDB's.
+RUN_QUERY = """
+import duckdb, sys, time
+duckdb.execute("SET enable_progress_bar = false")
+duckdb.execute("SELECT $1", ["warm up"]).fetchall()
+wall, cpu = time.monotonic(), time.process_time()
+duckdb.execute(sys.argv[1], sys.argv[2:]).fetchall()
+print(time.monotonic() - wall, time.process_time() - cpu)
+"""
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Cost:
     peak_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.wall:7.1f} s wall {self.cpu:7.1f} s CPU {self.peak_bytes / 1e6:6.0f} MB"
+        return f"{self.wall:7.2f} s wall {self.cpu:7.2f} s CPU {self.peak_bytes / 1e6:6.0f} MB"
 
 
 def median_of(costs: Sequence[Cost]) -> Cost:
@@ -87,17 +95,23 @@ def report_on(folder: Path, culprit: int) -> tuple[int, Cost]:
     return report["coverage"]["ops"], cost
 
 
+def query_on(table: Path) -> Cost:
+    output = table.with_suffix(".txt")
+    process = measure([sys.executable, "-c", RUN_QUERY, QUERY, table], output)
+    wall, cpu = map(float, output.read_text().split())
+    return Cost(wall, cpu, process.peak_bytes)
+
+
 def race_with_duckdb(folder: Path, culprit: int) -> tuple[int, Cost, Cost]:
     """Gives the job's operations in all, and the median costs of its report and of the query."""
     table = folder.with_suffix(".csv")
     export: list[str | Path] = [tools.cli(), "export", folder, "--format", "csv", "-o", table]
     subprocess.run(export, check=True)
-    query: list[str | Path] = [sys.executable, "-c", RUN_QUERY, QUERY, table]
     reports, queries = [], []
     for _ in range(TURNS):
         total, cost = report_on(folder, culprit)
         reports.append(cost)
-        queries.append(measure(query, folder.with_suffix(".txt")))
+        queries.append(query_on(table))
     ours, theirs = median_of(reports), median_of(queries)
     print(f"DuckDB on {table.stat().st_size / 1e6:>15,.0f} MB of CSV  {theirs}")
     print(f"nccltap report, {total:>10,} operations {ours}", flush=True)
@@ -127,8 +141,8 @@ def main() -> int:
         f"Memory is {long.peak_bytes / 1e6:.0f} MB": long.peak_bytes < MOST_BYTES,
         f"Memory grows {growth:.2f} times": growth <= MOST_GROWTH,
         f"CPU time for each operation grows {slowing:.2f} times": slowing <= MOST_GROWTH,
-        f"DuckDB takes {by_cpu:.1f} times the CPU time": by_cpu >= LEAST_SPEED_UP,
-        f"DuckDB takes {by_wall:.1f} times the wall time": by_wall >= LEAST_SPEED_UP,
+        f"DuckDB takes {by_cpu:.2f} times the CPU time": by_cpu >= LEAST_SPEED_UP,
+        f"DuckDB takes {by_wall:.2f} times the wall time": by_wall >= LEAST_SPEED_UP,
     }
     for text, is_met in checks.items():
         print("met   " if is_met else "MISSED", text)
