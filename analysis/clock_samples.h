@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "analysis/layout.h"
 #include "analysis/row_times.h"
 #include "model/row.h"
 
@@ -50,5 +51,8 @@ struct ClockSamples {
   // `seat_rank` is the row's own rank in its communicator.
   void offer(const Row& row, const GpuSpan& span, int seat_rank);
 };
+
+// For each seat, whether its samples are wanted.
+[[nodiscard]] std::vector<char> choose_clock_seats(const Layout& layout);
 
 }  // namespace nccltap::analysis

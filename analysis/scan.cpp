@@ -397,27 +397,6 @@ class SourceScanner {
   SiteTable sites_;
 };
 
-// In a communicator that spans hosts, the first and the last member on each host speak for its
-// clock: in a pipeline they are the ones that talk to other hosts.
-std::vector<char> choose_clock_seats(const Layout& layout) {
-  std::vector<char> chosen(layout.seats.size());
-  for (const Group& group : layout.groups) {
-    if (group.hosts.size() < 2) {
-      continue;
-    }
-    std::map<int, std::pair<int, int>> ends_on;
-    for (const int seat : group.seats) {
-      const int host = layout.ranks[layout.seats[seat].rank].host;
-      ends_on.try_emplace(host, seat, seat).first->second.second = seat;
-    }
-    for (const auto& [host, ends] : ends_on) {
-      chosen[ends.first] = 1;
-      chosen[ends.second] = 1;
-    }
-  }
-  return chosen;
-}
-
 }  // namespace
 
 [[gnu::noinline]] void KeptCall::assign(int its_seat, const Row& row) {
