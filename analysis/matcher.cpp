@@ -54,8 +54,7 @@ SpareMembers::Shelf& SpareMembers::shelf_for(std::size_t count) {
   }
 }
 
-[[gnu::flatten]] void Matcher::add_distant(std::span<const Entry* const> entries,
-                                           int round) {
+[[gnu::flatten]] void Matcher::add_distant(std::span<const Entry* const> entries, int round) {
   prefetch(entries);
   for (const Entry* entry : entries) {
     if (int* const complete = add(*entry, round, spare_for_distant_)) {
@@ -92,7 +91,8 @@ void Matcher::prefetch(std::span<const Entry* const> entries) const {
     if (const int first = buckets_[bucket_of(key)];
         first != kNobody && pending_[first].key == key) {
       // It may be beyond the list's end, but is within its room.
-      const auto* const place = reinterpret_cast<const char*>(pending_[first].members.data() + member);
+      const auto* const place =
+          reinterpret_cast<const char*>(pending_[first].members.data() + member);
       __builtin_prefetch(place, 1);
       __builtin_prefetch(place + (sizeof(Entry) / 2), 1);
     }

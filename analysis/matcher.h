@@ -99,8 +99,7 @@ class Matcher {
   [[nodiscard]] int* add(const Entry& entry, int round, SpareMembers& spare);
   // The link that leads to the operation, or the end of its bucket.
   [[nodiscard]] int& link_to(const Key& key);
-  [[gnu::noinline]] void begin(int& link, const Key& key, int round,
-                               SpareMembers& spare);
+  [[gnu::noinline]] void begin(int& link, const Key& key, int round, SpareMembers& spare);
   [[gnu::noinline]] void grow();
   // Frees the operation's place.
   [[nodiscard]] std::vector<Entry> take_members(int& link);

@@ -175,7 +175,7 @@ bool have_same_extent(const Segment& one, const Segment& other) {
   return one.number == other.number && one.size == other.size;
 }
 
-// A journal that would fit a cursor's buffer anyway is read only once.
+// A journal that is not much larger than a cursor's buffer is read only once.
 void hold_if_small(std::vector<Segment>& segments, std::string& content) {
   content = std::string();
   Segment& first = segments.front();

@@ -73,6 +73,7 @@ class ParserOf {
     words_end_ = end_ - std::min(payload.size(), sizeof(std::uint32_t) - 1);
   }
 
+  // Copied, since compilers clear a large record with an instruction that is slow to start.
   template <typename... Record>
   void forget() {
     (std::memcpy(&std::get<Record>(previous_), &std::get<Record>(kBlank), sizeof(Record)), ...);
@@ -193,7 +194,7 @@ class ParserOf {
     next_ = end_;
   }
 
-  static inline Records kBlank;
+  static inline const Records kBlank{};
   const char* next_ = nullptr;
   const char* end_ = nullptr;
   // A whole word can be loaded from any place before this.

@@ -59,9 +59,7 @@ class JsonDocument {
   }
 
   // Both must have a member.
-  void add_members_of(const JsonDocument& other) {
-    text_.append(",\n ").append(other.text_, 1);
-  }
+  void add_members_of(const JsonDocument& other) { text_.append(",\n ").append(other.text_, 1); }
 
   [[nodiscard]] std::string finish() && { return std::move(text_) + "}\n"; }
 

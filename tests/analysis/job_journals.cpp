@@ -124,8 +124,8 @@ class RankJournal {
       calls_.add(call);
     }
     if (is_group && has_returned) {
-      launches_.push_back({
-          .time = time(launch.returned), .id = id, .watch = field(watch), .flags = unsampled});
+      launches_.push_back(
+          {.time = time(launch.returned), .id = id, .watch = field(watch), .flags = unsampled});
     }
     if (has_returned) {
       watched_.push_back({.id = id,

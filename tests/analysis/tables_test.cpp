@@ -136,6 +136,20 @@ TEST_CASE("rows come out whole and in order when a member has lost many") {
   CHECK(right == kCalls);
 }
 
+TEST_CASE("a large communicator's members are compared though one is absent") {
+  const int absent = GENERATE(0, 63, 64, 129);
+  MadeUpRun run(130);
+  run.warm_up(3);
+  run[absent].rows.pop_back();
+  run[100].rows.back().count = 7;
+
+  const Result result = run.analyse();
+  CHECK(result.coverage.with_wait == 2 * 130);
+  REQUIRE_FALSE(result.findings.empty());
+  CHECK(result.findings[0].kind == analysis::FindingKind::mismatch);
+  CHECK(result.findings[0].ranks == std::vector{100});
+}
+
 TEST_CASE("grouped sends and receives are one all-to-all, and may be uneven") {
   MadeUpRun run(3);
   for (int rank = 0; rank < 3; ++rank) {
@@ -199,6 +213,22 @@ TEST_CASE("each host's offset lies within its stated error, whatever links it") 
     CHECK(clock.error_ns < (has_small_collective ? 20 * kMicrosecond : 2 * kMs));
     CHECK(clock.drift_ppm.value_or(0) == Approx(drift).margin(has_small_collective ? 1 : 40));
   }
+}
+
+TEST_CASE("hosts are aligned though the first of their parallel communicators has no calls") {
+  constexpr int kOnHost = 4;
+  constexpr std::int64_t kSkew = 30 * kMs;
+  MadeUpRun run(2 * kOnHost);
+  for (int gpu = 0; gpu < kOnHost; ++gpu) {
+    const CommId comm = kWorld + 1 + gpu;
+    run[kOnHost + gpu].facts.host = "node1";
+    run.add_communicator(comm, {gpu, kOnHost + gpu});
+    for (std::int64_t start = 0; gpu >= 1 && start < kSecond; start += 10 * kMs) {
+      run[gpu].call(comm, start, start + kMs);
+      run[kOnHost + gpu].call(comm, start + kSkew, start + kSkew + kMs);
+    }
+  }
+  CHECK(run.analyse().clocks.at(1).offset_ns == -kSkew);
 }
 
 TEST_CASE("the result does not depend on the number of threads") {

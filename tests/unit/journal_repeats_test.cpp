@@ -109,7 +109,8 @@ TEST_CASE("only the first 128 kinds of call are Repeats") {
     script.add(call);
     script.add(ended(id));
   }
-  CHECK(read_both_ways(script.bytes()) == 2 * 128);
+  // The script's first call has taken one place.
+  CHECK(read_both_ways(script.bytes()) == 2 * 127);
 }
 
 TEST_CASE("Repeats overtake a call that stays open") {

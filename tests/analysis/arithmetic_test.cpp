@@ -1,0 +1,54 @@
+#include "analysis/arithmetic.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+#include "catch_compat.h"
+#include "model/hash.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// Whole numbers, so that their sum is the same in any order.
+std::vector<double> numbers_below(std::uint64_t limit, std::size_t count) {
+  std::vector<double> values(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    values[index] = static_cast<double>(hash_combine(count, index) % limit);
+  }
+  return values;
+}
+
+TEST_CASE("medians and trimmed means are those of the sorted values") {
+  const std::uint64_t limit = GENERATE(1U, 3U, 1'000'000U);
+  for (std::size_t count = 1; count < 300; ++count) {
+    CAPTURE(limit, count);
+    const std::vector<double> values = numbers_below(limit, count);
+    std::vector<double> sorted = values;
+    std::ranges::sort(sorted);
+    REQUIRE(median_of(values) == (sorted[(count - 1) / 2] + sorted[count / 2]) / 2);
+
+    const auto cut = static_cast<std::ptrdiff_t>((count + 5) / 10);
+    const double sum = std::accumulate(sorted.begin() + cut, sorted.end() - cut, 0.0);
+    REQUIRE(trimmed_mean_of(values) == sum / static_cast<double>(std::ssize(sorted) - (2 * cut)));
+  }
+}
+
+TEST_CASE("the median of the others leaves one value out") {
+  for (std::size_t count = 2; count < 40; ++count) {
+    const std::vector<double> values = numbers_below(20, count);
+    std::vector<double> reordered = values;
+    const MedianOfOthers medians(reordered);
+    for (std::ptrdiff_t index = 0; index < std::ssize(values); ++index) {
+      CAPTURE(count, index);
+      std::vector<double> others = values;
+      others.erase(others.begin() + index);
+      REQUIRE(medians.without(values[index]) == median_of(others));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nccltap::analysis
