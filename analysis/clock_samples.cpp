@@ -15,22 +15,6 @@ namespace {
 constexpr std::int64_t kSmallBytes = 256 << 10;
 // Keeps this choice apart from the library's sampling, which hashes the same numbers.
 constexpr std::uint64_t kSeed = 0x636c6f636b;
-// Each GPU of a host has its own copy of a data or pipeline parallel communicator, and all tell the
-// same of the clocks. One more than is needed stands in if a rank of the first fails.
-constexpr int kCopiesSampled = 2;
-
-// Equal for such copies: the hosts, and how many communicators each member had made before.
-using Placement = std::vector<std::pair<int, std::ptrdiff_t>>;
-
-Placement placement_of(const Layout& layout, const Group& group) {
-  Placement placement;
-  placement.reserve(group.seats.size());
-  for (const int seat : group.seats) {
-    const Rank& rank = layout.ranks[layout.seats[seat].rank];
-    placement.emplace_back(rank.host, std::ranges::find(rank.seats, seat) - rank.seats.begin());
-  }
-  return placement;
-}
 
 // The first and the last member on each host speak for its clock: in a pipeline they are the ones
 // that talk to other hosts.
@@ -97,9 +81,8 @@ void ClockSamples::offer(const Row& row, const GpuSpan& span, int seat_rank) {
 
 std::vector<char> choose_clock_seats(const Layout& layout) {
   std::vector<char> chosen(layout.seats.size());
-  std::map<Placement, int> copies;
   for (const Group& group : layout.groups) {
-    if (group.hosts.size() > 1 && ++copies[placement_of(layout, group)] <= kCopiesSampled) {
+    if (group.hosts.size() > 1) {
       choose_members(layout, group, chosen);
     }
   }

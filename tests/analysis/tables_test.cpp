@@ -215,18 +215,17 @@ TEST_CASE("each host's offset lies within its stated error, whatever links it") 
   }
 }
 
-TEST_CASE("hosts are aligned though the first of their parallel communicators has no calls") {
+TEST_CASE("hosts are aligned though only the last of their communicators has calls") {
   constexpr int kOnHost = 4;
   constexpr std::int64_t kSkew = 30 * kMs;
   MadeUpRun run(2 * kOnHost);
   for (int gpu = 0; gpu < kOnHost; ++gpu) {
-    const CommId comm = kWorld + 1 + gpu;
     run[kOnHost + gpu].facts.host = "node1";
-    run.add_communicator(comm, {gpu, kOnHost + gpu});
-    for (std::int64_t start = 0; gpu >= 1 && start < kSecond; start += 10 * kMs) {
-      run[gpu].call(comm, start, start + kMs);
-      run[kOnHost + gpu].call(comm, start + kSkew, start + kSkew + kMs);
-    }
+    run.add_communicator(kWorld + 1 + gpu, {gpu, kOnHost + gpu});
+  }
+  for (std::int64_t start = 0; start < kSecond; start += 10 * kMs) {
+    run[kOnHost - 1].call(kWorld + kOnHost, start, start + kMs);
+    run[(2 * kOnHost) - 1].call(kWorld + kOnHost, start + kSkew, start + kSkew + kMs);
   }
   CHECK(run.analyse().clocks.at(1).offset_ns == -kSkew);
 }
