@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -17,6 +18,8 @@ struct BlockPosition {
   // Segment::number.
   std::uint64_t segment = 0;
   std::uint64_t offset = 0;
+
+  auto operator<=>(const BlockPosition&) const = default;
 };
 
 struct Block {

@@ -23,6 +23,7 @@ namespace nccltap::journal {
 namespace {
 
 constexpr int kMostSurveys = 5;
+constexpr BlockPosition kBeyondAllBlocks{.segment = std::numeric_limits<std::uint64_t>::max()};
 
 // A hung call must not keep all later rows in memory. A job's ranks all hang together, so the
 // readers that are open side by side share one allowance of waiting calls.
@@ -42,15 +43,18 @@ class WindowShare {
   static inline std::atomic<std::size_t> sharers_{0};
 };
 
-// One reading of the rows, from the start.
+// One reading of the rows, from the start. `last_news` is from an earlier one: a host that runs
+// ahead of a hung GPU leaves hundreds of calls after it, which would all wait for the file's end.
 class Pass {
  public:
-  Pass(std::span<const Segment> segments, const Survey& survey, std::int64_t calls_to_skip)
+  Pass(std::span<const Segment> segments, const Survey& survey, std::int64_t calls_to_skip,
+       BlockPosition last_news)
       : survey_(survey),
         cursor_(segments),
         assembler_(survey),
         next_setup_(survey.setups.begin()),
-        calls_to_skip_(calls_to_skip) {
+        calls_to_skip_(calls_to_skip),
+        expected_last_news_(last_news) {
     const auto beyond =
         std::ranges::upper_bound(survey.checkpoints, calls_to_skip, {}, &Checkpoint::calls_before);
     if (beyond != survey.checkpoints.begin()) {
@@ -86,6 +90,8 @@ class Pass {
 
   // Fewer than the survey found, if the size cap has removed segments since.
   [[nodiscard]] std::int64_t calls_read() const { return calls_read_; }
+  // No later block says how a launch went.
+  [[nodiscard]] BlockPosition last_news() const { return last_news_; }
 
  private:
   // At the end of a block, or where a set-up call may be due.
@@ -143,9 +149,15 @@ class Pass {
   }
 
   std::optional<Block> next_block() {
+    last_news_ = assembler_.take_news() ? position_ : last_news_;
     const std::optional<Block> block = cursor_.next();
+    position_ = block ? block->position : kBeyondAllBlocks;
     if (cursor_.take_loss() != Loss::none) {
       assembler_.note_gap();
+      last_news_ = position_;
+    }
+    if (position_ > expected_last_news_) {
+      assembler_.expect_no_news();
     }
     return block;
   }
@@ -168,6 +180,9 @@ class Pass {
   std::string setup_info_;
   std::int64_t calls_to_skip_;
   std::int64_t calls_read_ = 0;
+  BlockPosition position_;
+  BlockPosition last_news_;
+  BlockPosition expected_last_news_;
   bool finished_ = false;
 };
 
@@ -234,11 +249,12 @@ struct Reader::State {
   }
 
   [[gnu::noinline]] void begin_pass() {
-    pass = std::make_unique<Pass>(segments, *survey, calls_to_skip);
+    pass = std::make_unique<Pass>(segments, *survey, calls_to_skip, last_news);
   }
 
   [[gnu::noinline]] void end_pass() {
     count_as_read(pass->calls_read());
+    last_news = pass->last_news();
     pass.reset();
     exhausted = true;
   }
@@ -249,6 +265,7 @@ struct Reader::State {
   std::unique_ptr<Survey> survey;
   std::int64_t dropped_at_first;
   std::int64_t calls_to_skip = 0;
+  BlockPosition last_news = kBeyondAllBlocks;
   // Made on demand: most of thousands of readers wait their turn.
   std::unique_ptr<Pass> pass;
   bool exhausted = false;
@@ -317,6 +334,7 @@ void Reader::keep_newest(std::int64_t calls) {
   State& state = *state_;
   const std::int64_t kept = std::clamp<std::int64_t>(calls, 0, state.survey->calls);
   state.calls_to_skip = state.survey->calls - kept;
+  state.last_news = kBeyondAllBlocks;
   state.count_as_read(kept);
 }
 

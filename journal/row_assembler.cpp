@@ -97,7 +97,7 @@ bool RowAssembler::may_have_row() const {
 }
 
 bool RowAssembler::add_brief(const Call& record, int shape) {
-  if (shape == ShapeTable::kNoShape || record.id <= highest_id_ ||
+  if (shape == ShapeTable::kNoShape || !expects_news_ || record.id <= highest_id_ ||
       !are_ordinary(record.id, record.seq, record.start, record.duration)) {
     return false;
   }
@@ -127,6 +127,7 @@ bool RowAssembler::add_brief(const Progress& record) {
   if (start_ns + record.duration > survey_.first_abort_ns()) {
     return false;
   }
+  has_news_ = true;
   call->stage = stage;
   // As in any row, the anchor's error must not put the start before the call.
   call->brief.gpu_start_ns = std::max(start_ns, call->brief.host_start_ns);
@@ -323,6 +324,7 @@ void RowAssembler::add(const Launch& record) {
 }
 
 void RowAssembler::add(const Progress& record) {
+  has_news_ = true;
   OpenCall* call = find(record.id);
   // One that this release lacks is no advance.
   const Stage stage = stage_from(record.stage).value_or(Stage::queued);
@@ -334,6 +336,7 @@ void RowAssembler::add(const Progress& record) {
 }
 
 void RowAssembler::add(const Kernel& record) {
+  has_news_ = true;
   OpenCall* call = find(record.id);
   const std::optional<Stage> stage = stage_from(record.stage);
   if (call == nullptr || !stage) {
@@ -363,16 +366,27 @@ void RowAssembler::add(const Failure& record) {
   failure_ = std::make_shared<const std::string>(record.text);
 }
 
+void RowAssembler::expect_no_news() {
+  if (std::exchange(expects_news_, false)) {
+    settle_all_that_are_over();
+  }
+}
+
 void RowAssembler::finish() {
+  expects_news_ = false;
+  finished_ = true;
+  settle_all_that_are_over();
+}
+
+void RowAssembler::settle_all_that_are_over() {
   for (std::size_t index = 0; index < window_.size(); ++index) {
     in_full(window_[index]);
   }
-  finished_ = true;
-  while (!groups_.empty()) {
-    settle_group_if_over(groups_.begin());
+  for (auto group = groups_.begin(); group != groups_.end();) {
+    settle_group_if_over(group++);
   }
   const auto settle = [this](OpenCall& call) {
-    if (!call.settled) {
+    if (!call.settled && call.group == kNone) {
       settle_if_over(call);
     }
   };
@@ -441,7 +455,7 @@ CallPointer RowAssembler::next_complete() {
 }
 
 bool RowAssembler::awaits_kernel(const OpenCall& call) const {
-  if (!call.kernel_awaited || finished_ || !was_launched(call.bracket.watch)) {
+  if (!call.kernel_awaited || !expects_news_ || !was_launched(call.bracket.watch)) {
     return false;
   }
   const bool has_come = call.kernel && call.kernel->bracket.stage >= *call.kernel_awaited;
@@ -459,10 +473,14 @@ OpenCall* RowAssembler::find_overtaken(Field id) const {
   return found == overtaken_.end() ? nullptr : found->second.get();
 }
 
+bool RowAssembler::is_final(const Bracket& bracket) const {
+  return bracket.is_over() || (!expects_news_ && is_watched(bracket.watch));
+}
+
 void RowAssembler::settle_if_over(OpenCall& call) {
   if (call.group != kNone) {
     settle_group_if_over(find_group(call.group));
-  } else if (finished_ || call.bracket.is_over()) {
+  } else if (finished_ || is_final(call.bracket)) {
     call.saw_gap = call.gaps_before != gaps_;
     call.settled = true;
     note_settled(call);
@@ -471,7 +489,7 @@ void RowAssembler::settle_if_over(OpenCall& call) {
 
 void RowAssembler::settle_group_if_over(Groups::iterator place) {
   Group& group = place->second;
-  while (!group.leaders.empty() && group.leaders.back()->bracket.is_over()) {
+  while (!group.leaders.empty() && is_final(group.leaders.back()->bracket)) {
     group.leaders.pop_back();
   }
   if (finished_ || (group.closed && group.leaders.empty())) {

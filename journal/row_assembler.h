@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "journal/call_window.h"
@@ -30,7 +31,14 @@ class RowAssembler {
   explicit RowAssembler(const Survey& survey) : survey_(survey), settler_(survey, sizes_) {}
 
   // Records were lost here.
-  void note_gap() { ++gaps_; }
+  void note_gap() {
+    ++gaps_;
+    has_news_ = true;
+  }
+  // Whether there was a gap, or a record of the GPU's progress, since this was last asked.
+  [[nodiscard]] bool take_news() { return std::exchange(has_news_, false); }
+  // There will be no more of those, so launches need not wait for them.
+  void expect_no_news();
   // How many calls may wait behind an open one before they overtake it.
   void set_window(std::size_t calls) { longest_window_ = calls; }
   // There are no more records: what is open stays as it is.
@@ -93,7 +101,9 @@ class RowAssembler {
   template <typename Record>
   void apply_return(OpenCall& call, const Record& record);
   void join_group(OpenCall& call, Field group_id, Field leader_id);
+  [[nodiscard]] bool is_final(const Bracket& bracket) const;
   void settle_if_over(OpenCall& call);
+  void settle_all_that_are_over();
   [[nodiscard]] Groups::iterator find_group(Field id);
   [[nodiscard, gnu::noinline]] Groups::iterator open_group(Field id);
   void settle_group_if_over(Groups::iterator place);
@@ -123,6 +133,8 @@ class RowAssembler {
   FailureText failure_;
   std::uint32_t gaps_ = 0;
   std::int64_t latest_call_ns_ = 0;
+  bool has_news_ = false;
+  bool expects_news_ = true;
   bool finished_ = false;
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <filesystem>
 #include <map>
 
 #include "catch_compat.h"
@@ -280,6 +281,33 @@ TEST_CASE("readers side by side let fewer rows wait") {
   }
   hung.rewind();
   CHECK(hung.next()->id == 1);
+}
+
+TEST_CASE("on a second reading, calls behind a hung GPU do not wait for the file's end") {
+  constexpr int kCalls = 10'000;
+  const bool is_grouped = GENERATE(false, true);
+  JournalScript script;
+  script.add(all_reduce(0));
+  script.add(ended(0));
+  for (int id = 1; id < kCalls; ++id) {
+    journal::Call call = all_reduce(id, is_grouped ? Watch::grouped : Watch::timed);
+    call.group = call.launch = is_grouped ? id + 1 : 0;
+    script.add(call);
+    if (is_grouped) {
+      script.add(journal::Launch{.id = id, .watch = field(Watch::timed)});
+    }
+  }
+  const TempFolder folder;
+  write_file(folder / "hang.tap", script.bytes());
+  journal::Reader reader(folder / "hang.tap");
+  REQUIRE(read_rows(reader).status(1) == "queued");
+
+  // A call that was still waiting at this loss would be `issued`.
+  std::filesystem::resize_file(folder / "hang.tap", script.bytes().size() / 2);
+  reader.rewind();
+  const Contents again = read_rows(reader);
+  CHECK(again.calls() < kCalls);
+  CHECK(again.status(1) == "queued");
 }
 
 TEST_CASE("keep_newest gives the set-up rows and exactly the newest calls") {
