@@ -76,7 +76,7 @@ void Matcher::deliver_distant() {
   distant_.clear();
 }
 
-// Their operations have left the cache, and are fetched side by side.
+// Distant operations have left the cache since their last member came. Fetches them side by side.
 void Matcher::prefetch(std::span<const Entry* const> entries) const {
   if (buckets_.empty()) {
     return;

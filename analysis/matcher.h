@@ -22,6 +22,7 @@ class SpareMembers {
   // With room for that many. What it holds is left from earlier operations.
   [[nodiscard]] std::vector<Entry> take(std::size_t count);
   void give_back(std::vector<Entry> members);
+  [[nodiscard]] bool empty() const { return entries_ == 0; }
 
  private:
   struct Shelf {
@@ -51,7 +52,10 @@ class Matcher {
   // them all, so they wait for deliver_distant(), which any thread may call.
   void add_distant(std::span<const Entry* const> entries, int round);
   void deliver_distant();
-  [[nodiscard]] bool has_distant() const { return !distant_.empty(); }
+  // It is also due to free the lists that the last round set aside and this one did not use.
+  [[nodiscard]] bool distant_are_due() const {
+    return !distant_.empty() || !spare_for_distant_.empty();
+  }
   // Gives it, as they are, the operations that were begun before that round.
   void give_up_before(int round);
   // The same for all. It takes no more entries, and frees its memory.

@@ -236,7 +236,7 @@ class SecondPass {
   void deliver_distant() {
     std::vector<Matcher*> due;
     for (Shard& shard : shards_) {
-      if (shard.matcher.has_distant()) {
+      if (shard.matcher.distant_are_due()) {
         due.push_back(&shard.matcher);
       }
     }

@@ -40,11 +40,12 @@ auto gaps_in(const Process& process) {
   return std::tuple(process.dropped, process.damage.size(), !process.exited);
 }
 
-bool is_fuller(const Process& one, const Process& other) {
-  if (gaps_in(one) != gaps_in(other)) {
-    return gaps_in(one) < gaps_in(other);
+// Time comes first: a rank that was read from an earlier copy than its peers would seem to hang.
+bool is_better(const Process& one, const Process& other) {
+  if (is_later(other.heartbeat_ns, one.heartbeat_ns)) {
+    return false;
   }
-  return is_later(one.heartbeat_ns, other.heartbeat_ns);
+  return is_later(one.heartbeat_ns, other.heartbeat_ns) || gaps_in(one) < gaps_in(other);
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ void drop_duplicates(std::vector<Source>& sources) {
     if (twin == suspects.end()) {
       suspects.push_back(kept.size());
       kept.push_back(std::move(source));
-    } else if (is_fuller(process, kept[*twin].rows->process())) {
+    } else if (is_better(process, kept[*twin].rows->process())) {
       kept[*twin] = std::move(source);
     }
   }

@@ -155,8 +155,8 @@ Opener::Opener(const Paths& named, const Paths& found) : candidates_(named.size(
     }
   });
   std::unordered_set<std::string> seen(candidates_.size());
-  std::erase_if(candidates_, [&](Candidate& candidate) {
-    return !seen.insert(std::move(candidate.true_name)).second;
+  std::erase_if(candidates_, [&](const Candidate& candidate) {
+    return !seen.insert(candidate.true_name).second;
   });
 }
 

@@ -27,7 +27,7 @@ class ParserOf {
     if (std::exchange(has_read_rare_type_, false)) {
       previous_ = {};
     } else {
-      forget<Call, Progress, Launch, Tally>();
+      std::apply([](auto&... records) { (forget_if_common(records), ...); }, previous_);
     }
   }
 
@@ -67,6 +67,9 @@ class ParserOf {
   }
 
  private:
+  template <typename Record>
+  static constexpr bool kIsCommon = Record::kType <= Tally::kType;
+
   void point_at(std::string_view payload) {
     next_ = payload.data();
     end_ = payload.data() + payload.size();
@@ -74,9 +77,11 @@ class ParserOf {
   }
 
   // Copied, since compilers clear a large record with an instruction that is slow to start.
-  template <typename... Record>
-  void forget() {
-    (std::memcpy(&std::get<Record>(previous_), &std::get<Record>(kBlank), sizeof(Record)), ...);
+  template <typename Record>
+  static void forget_if_common(Record& record) {
+    if constexpr (kIsCommon<Record>) {
+      std::memcpy(&record, &std::get<Record>(kBlank), sizeof record);
+    }
   }
 
   template <typename Record, typename Visitor>
@@ -87,7 +92,7 @@ class ParserOf {
     if (type != Record::kType || has_text != kHasText) {
       return false;
     }
-    if constexpr (Record::kType > Tally::kType) {
+    if constexpr (!kIsCommon<Record>) {
       has_read_rare_type_ = true;
     }
     constexpr std::uint64_t kKnown = (std::uint64_t{1} << kFields.size()) - 1;
@@ -194,7 +199,7 @@ class ParserOf {
     next_ = end_;
   }
 
-  static inline const Records kBlank{};
+  static constexpr Records kBlank{};
   const char* next_ = nullptr;
   const char* end_ = nullptr;
   // A whole word can be loaded from any place before this.

@@ -16,7 +16,7 @@ struct Segment {
   std::uint64_t size = 0;
   // Its content, if it is held in memory. The path then only names it.
   std::string_view bytes;
-  // Those are sound throughout, and need not be checked again.
+  // `bytes` has been found sound throughout, so its checksums need not be computed again.
   bool is_checked = false;
 };
 

@@ -99,6 +99,7 @@ class RankJournal {
     const Watch watch = launch.sampled ? Watch::timed : Watch::end_only;
     const Field first_use = launch.seqs[0] == 0 ? flag::kFirstUse : 0;
     const Field unsampled = launch.sampled ? 0 : flag::kUnsampled;
+    const bool outlasts_round = has_returned && launch.returned >= round_end_;
     const bool is_group = launch.plan->calls.size() > 1;
     for (std::size_t index = 0; index < launch.plan->calls.size(); ++index) {
       const PlannedCall& planned = launch.plan->calls[index];
@@ -116,12 +117,21 @@ class RankJournal {
       if (is_group) {
         call.group = call.launch = id + 1;
         call.watch = field(Watch::grouped);
-      } else if (has_returned) {
+      } else if (has_returned && !outlasts_round) {
         call.duration = time(launch.returned) - call.start;
         call.watch = field(watch);
         call.flags |= unsampled;
       }
       calls_.add(call);
+    }
+    if (outlasts_round) {
+      end_rounds_until(launch.returned);
+    }
+    if (!is_group && outlasts_round) {
+      calls_.add(journal::Return{.id = id,
+                                 .duration = time(launch.returned) - time(launch.called),
+                                 .watch = field(watch),
+                                 .flags = first_use | unsampled});
     }
     if (is_group && has_returned) {
       launches_.push_back(
@@ -151,7 +161,7 @@ class RankJournal {
     return std::llround((kSetUp + true_ns) * rate_);
   }
 
-  // As the library's writer does: a round's calls, then what has become of any, in one block.
+  // As the library's writer does at a calm pace: a round's calls, then what has become of any.
   void end_rounds_until(double true_ns) {
     for (; round_end_ <= true_ns; round_end_ += kRound) {
       end_round(round_end_);

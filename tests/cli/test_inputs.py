@@ -100,9 +100,12 @@ def test_a_process_counts_once_and_by_its_fullest_file(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("name_of_copy", ["a", "run.bak", "z"])
-def test_an_earlier_copy_does_not_hide_what_came_later(tmp_path: Path, name_of_copy: str) -> None:
+@pytest.mark.parametrize("dropped", [0, 1])
+def test_an_earlier_copy_is_passed_over(tmp_path: Path, name_of_copy: str, dropped: int) -> None:
     Job(steps=20, facts={"exited": "0"}).write(tmp_path / name_of_copy)
-    Job(absent=2).write(tmp_path / "run")
+    job = Job(absent=2)
+    folder = job.write(tmp_path / "run")
+    write_csv(job.file_of(folder, 1), with_fact(job.rows()[1], "dropped", dropped))
     assert blame(report_json(tmp_path)) == [("hang", [2])]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def on_spark(folder):
 
 def converted(run, output, per_host):
     """Each node converts the files of its own ranks."""
-    files = sorted(run.iterdir(), key=lambda file: int(file.stem.removeprefix("rank")))
+    files = sorted(run.rglob("rank*"), key=lambda file: int(re.split(r"rank|\.", file.name)[1]))
     for first in range(0, len(files), per_host):
         nccltap.to_parquet(files[first : first + per_host], output)
     return output
