@@ -76,11 +76,11 @@ class ParserOf {
     words_end_ = end_ - std::min(payload.size(), sizeof(std::uint32_t) - 1);
   }
 
-  // Copied, since compilers clear a large record with an instruction that is slow to start.
+  // Field by field: compilers clear a whole record with an instruction that is slow to start.
   template <typename Record>
   static void forget_if_common(Record& record) {
     if constexpr (kIsCommon<Record>) {
-      std::memcpy(&record, &std::get<Record>(kBlank), sizeof record);
+      std::apply([&](auto... fields) { ((record.*fields = 0), ...); }, Record::fields());
     }
   }
 
@@ -199,7 +199,6 @@ class ParserOf {
     next_ = end_;
   }
 
-  static constexpr Records kBlank{};
   const char* next_ = nullptr;
   const char* end_ = nullptr;
   // A whole word can be loaded from any place before this.
