@@ -367,21 +367,24 @@ void RowAssembler::add(const Failure& record) {
 }
 
 void RowAssembler::expect_no_news() {
-  if (std::exchange(expects_news_, false)) {
-    settle_all_that_are_over();
+  if (!expects_news_) {
+    return;
   }
+  // First, or each would be settled before it is told which gaps it has waited through.
+  for (std::size_t index = 0; index < window_.size(); ++index) {
+    in_full(window_[index]);
+  }
+  expects_news_ = false;
+  settle_all_that_are_over();
 }
 
 void RowAssembler::finish() {
-  expects_news_ = false;
+  expect_no_news();
   finished_ = true;
   settle_all_that_are_over();
 }
 
 void RowAssembler::settle_all_that_are_over() {
-  for (std::size_t index = 0; index < window_.size(); ++index) {
-    in_full(window_[index]);
-  }
   for (auto group = groups_.begin(); group != groups_.end();) {
     settle_group_if_over(group++);
   }
