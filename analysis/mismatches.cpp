@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::size_t kHashesKept = 256;
 constexpr std::size_t kCallsBefore = 4;
+// Enough for a pipeline, a ring or a halo. An all-to-all's pairs would take too much memory.
+constexpr std::size_t kMostSenders = 8;
 constexpr std::size_t kMostFindings = 5;
 constexpr std::size_t kMostSidesTold = 4;
 
@@ -81,6 +83,11 @@ std::optional<std::int64_t> transfer_bytes(const PackedArguments& packed) {
     return std::nullopt;
   }
   return operation_bytes(arguments.op, *arguments.count, *arguments.dtype, 2);
+}
+
+// NCCL moves bytes, whatever their type.
+bool sizes_differ(const PackedArguments& one, const PackedArguments& other) {
+  return !one.has_size_of(other) && known_to_differ(transfer_bytes(one), transfer_bytes(other));
 }
 
 }  // namespace
@@ -224,25 +231,37 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   const Entry& sender = match.members.front();
   const Entry& receiver = match.members.back();
   state.received.resize(layout.groups[match.group].seats.size());
-  std::optional<Agreed>& previous = state.received[layout.seats[receiver.seat].member];
-  // NCCL moves bytes, whatever their type.
-  if (sender.arguments.has_size_of(receiver.arguments) ||
-      !known_to_differ(transfer_bytes(sender.arguments), transfer_bytes(receiver.arguments))) {
-    previous = {.seq = sender.seq, .peer_seat = sender.seat, .arguments = sender.arguments};
-    return;
+  std::vector<Channel>& channels = state.received[layout.seats[receiver.seat].member];
+  const auto found = std::ranges::find(channels, sender.seat, &Channel::sender_seat);
+  Channel* const channel = found == channels.end() ? nullptr : &*found;
+  const Agreed agreed{.seq = sender.seq, .arguments = sender.arguments};
+  if (sizes_differ(sender.arguments, receiver.arguments)) {
+    if (!state.first) {
+      state.first = describe_transfer(match, channel);
+      state.first_time = sender.called;
+    }
+  } else if (channel != nullptr) {
+    channel->has_one_size =
+        channel->has_one_size && !sizes_differ(channel->latest.arguments, agreed.arguments);
+    channel->latest = agreed;
+  } else if (channels.size() < kMostSenders) {
+    channels.push_back({.sender_seat = sender.seat, .latest = agreed});
   }
-  if (state.first) {
-    return;
-  }
+}
 
+[[gnu::noinline]] Finding Mismatches::describe_transfer(const Match& match,
+                                                        const Channel* channel) const {
+  const Layout& layout = study_.layout;
+  const Entry& sender = match.members.front();
+  const Entry& receiver = match.members.back();
   Finding finding = begin_finding(match);
   const bool counts_differ =
       sender.arguments.unpacked().count != receiver.arguments.unpacked().count;
   finding.cause = counts_differ ? Cause::count : Cause::dtype;
-  const bool has_precedent = previous && previous->peer_seat == sender.seat;
-  const Agreed before = previous.value_or(Agreed{});
+  // Where sizes vary, the end that repeats the last one may well be the one that is wrong.
   const auto keeps_size = [&](const Entry& end) {
-    return has_precedent && transfer_bytes(end.arguments) == transfer_bytes(before.arguments);
+    return channel != nullptr && channel->has_one_size &&
+           transfer_bytes(end.arguments) == transfer_bytes(channel->latest.arguments);
   };
   std::vector<std::string> clauses;
   for (const Entry& end : match.members) {
@@ -252,7 +271,8 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
                 .ranks = rank,
                 .detail = call_text(end.arguments.unpacked()),
                 .calls = {call_of(layout, end)}};
-    if (has_precedent) {
+    if (channel != nullptr) {
+      const Agreed& before = channel->latest;
       party.calls_before.push_back('#' + std::to_string(before.seq) + ' ' +
                                    std::string(name_of(end.arguments.op())) + '(' +
                                    arguments_text(before.arguments.unpacked()) + ')');
@@ -265,8 +285,7 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
                     comm_text(layout, layout.groups[match.group]) +
                     " disagree in its size: " + list_text(clauses) + '.';
   finding.advice = advice_for(finding.cause, !finding.ranks.empty());
-  state.first = std::move(finding);
-  state.first_time = sender.called;
+  return finding;
 }
 
 std::vector<Finding> Mismatches::findings() const {

@@ -23,8 +23,14 @@ class Mismatches {
  private:
   struct Agreed {
     std::int64_t seq = 0;
-    int peer_seat = kNobody;
     PackedArguments arguments;
+  };
+
+  // What one member has received from another.
+  struct Channel {
+    int sender_seat = kNobody;
+    Agreed latest;
+    bool has_one_size = true;
   };
 
   struct GroupState {
@@ -32,14 +38,15 @@ class Mismatches {
     std::vector<std::uint32_t> hashes;
     std::vector<Agreed> latest;
     std::size_t agreed = 0;
-    // For each member, the last transfer that it received.
-    std::vector<std::optional<Agreed>> received;
+    // For each member, from its first few senders.
+    std::vector<std::vector<Channel>> received;
     std::optional<Finding> first;
     double first_time = 0;
   };
 
   [[nodiscard]] Cause difference(const Arguments& one, const Arguments& other) const;
   void add_transfer(const Match& match, GroupState& state) const;
+  [[nodiscard]] Finding describe_transfer(const Match& match, const Channel* channel) const;
   void add_collective(const Match& match, GroupState& state) const;
   [[nodiscard]] Finding describe_collective(const Match& match, const GroupState& state) const;
   [[nodiscard]] Finding begin_finding(const Match& match) const;

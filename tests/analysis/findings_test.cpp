@@ -185,6 +185,38 @@ TEST_CASE("a rank that calls once too often is blamed for the hang, not those wh
   CHECK(result.findings[1].ranks == Ranks{1});
 }
 
+// Rank 1 receives from ranks 0 and 2 in turn.
+struct MiddleStage {
+  void pass(int sender, std::int64_t seq, std::uint64_t sent, std::uint64_t received) {
+    now += 10 * kMillisecond;
+    run[sender].transfer(Op::send, 1, seq, now, now + kMillisecond).count = sent;
+    run[1].transfer(Op::recv, sender, seq, now, now + kMillisecond).count = received;
+  }
+  Ranks blamed() { return only_finding(run.analyse(), FindingKind::mismatch).ranks; }
+
+  MadeUpRun run{3};
+  std::int64_t now = 0;
+};
+
+TEST_CASE("the end of a transfer that leaves its pair's one size is at fault") {
+  const int sender = GENERATE(0, 2);
+  const bool receiver_is_wrong = GENERATE(false, true);
+  MiddleStage stage;
+  stage.pass(sender, 0, 100, 100);
+  stage.pass(2 - sender, 0, 200, 200);
+  stage.pass(sender, 1, receiver_is_wrong ? 100 : 200, receiver_is_wrong ? 200 : 100);
+  CHECK(stage.blamed() == Ranks{receiver_is_wrong ? 1 : sender});
+}
+
+TEST_CASE("neither end of a transfer is blamed where the pair's sizes vary") {
+  MiddleStage stage;
+  stage.pass(0, 0, 3, 3);
+  stage.pass(0, 1, 100, 100);
+  // The sender has left out its header, and so repeats the last size.
+  stage.pass(0, 2, 100, 3);
+  CHECK(stage.blamed().empty());
+}
+
 TEST_CASE("ranks that only lost their peer are not at fault for the error") {
   MadeUpRun run(2);
   run[0].unfinished(kWorld, 2 * kSecond, Status::error).info = "ncclRemoteError: peer exited";
