@@ -99,13 +99,13 @@ void add_small_tables(const Study& study, Observers& seen, Result& result) {
   result.steps = seen.steps.steps();
   result.clocks = study.clocks.table(study.layout);
   result.lateness = seen.lateness.grid();
+  result.settings = settings_of(study.layout);
 }
 
 // What can be found without the tables.
 struct Leads {
   std::vector<Suspect> by_step;
   std::vector<Suspect> by_slot;
-  std::vector<Finding> slow_groups;
 };
 
 Leads add_tables_and_find_leads(const Study& study, Observers& seen, Result& result) {
@@ -116,16 +116,11 @@ Leads add_tables_and_find_leads(const Study& study, Observers& seen, Result& res
   const auto search_slots = [&] {
     leads.by_slot = suspects_by_slot(study, seen.stages, seen.delays, seen.slots);
   };
-  const auto compare_groups = [&] {
-    result.settings = settings_of(study.layout);
-    leads.slow_groups = find_slow_groups(study, result.settings);
-  };
   const auto add_operations = [&] {
     result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
   };
-  side_by_side(study.workers,
-               {search_steps, search_slots, compare_groups, [&] { add_waits(study, seen, result); },
-                add_operations, [&] { add_small_tables(study, seen, result); }});
+  side_by_side(study.workers, {search_steps, search_slots, [&] { add_waits(study, seen, result); },
+                               add_operations, [&] { add_small_tables(study, seen, result); }});
   add_program_tables(study, result);
   add_pauses(study.layout, result);
   return leads;
@@ -139,8 +134,8 @@ void add_findings(const Study& study, const Observers& seen, const Options& opti
 
   std::vector<Suspect> suspects = std::move(leads.by_step);
   append(suspects, std::move(leads.by_slot));
-  add_stragglers(study, seen.delays, suspects, result);
-  append(result.findings, std::move(leads.slow_groups));
+  add_stragglers(study, seen.stages, seen.delays, suspects, result);
+  append(result.findings, find_slow_groups(study, result));
   add_incidents(study, seen.stages, seen.delays, result);
   for (Finding& finding : result.findings) {
     finding.hosts = study.layout.hosts_of(finding.ranks);

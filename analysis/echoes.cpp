@@ -107,6 +107,41 @@ void drop_those_that_wait(const Layout& layout, const DelayLog& delays,
   }
 }
 
+// Sampled waits are sums, in which a short stay in an overlapped operation can cancel a long wait
+// for an earlier stage.
+void drop_sampled_followers(const Layout& layout, const Stages& stages,
+                            std::vector<Suspect>& suspects, Result& result) {
+  // A delay that is carried through several operations is counted more than once.
+  constexpr double kMostGrowth = 3;
+  std::map<int, double> worst_in_stage;
+  for (const Suspect& suspect : suspects) {
+    double& worst = worst_in_stage[stages.stage_of(layout.seats[suspect.seat].rank)];
+    worst = std::max(worst, share_of(suspect));
+  }
+  std::set<int> doubtful;
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const int rank = layout.seats[suspect.seat].rank;
+    const auto may_be_origin = [&](const std::pair<const int, double>& worst) {
+      return worst.first < stages.stage_of(rank) && worst.second * kMostGrowth >= share_of(suspect);
+    };
+    const bool follows = suspect.sampled && std::ranges::any_of(worst_in_stage, may_be_origin);
+    if (follows) {
+      doubtful.insert(rank);
+    }
+    return follows;
+  });
+  for (const Suspect& suspect : suspects) {
+    doubtful.erase(layout.seats[suspect.seat].rank);
+  }
+  if (!doubtful.empty()) {
+    const std::vector<int> ranks(doubtful.begin(), doubtful.end());
+    result.notes.push_back({NoteKind::not_enough_evidence,
+                            "Sampling cannot tell whether the lateness of " +
+                                ranks_text(globals_of(layout, ranks)) +
+                                " comes from an earlier stage. NCCL_TAP_SAMPLE=1 would show it."});
+  }
+}
+
 // Time spent waiting in a replay that was not seen counts as a rank's own work.
 void drop_partners_in_graphs(const Study& study, std::vector<Suspect>& suspects, Result& result) {
   const Layout& layout = study.layout;
@@ -134,9 +169,10 @@ void drop_partners_in_graphs(const Study& study, std::vector<Suspect>& suspects,
 
 }  // namespace
 
-void drop_echoes(const Study& study, const DelayLog& delays, std::vector<Suspect>& suspects,
-                 Result& result) {
+void drop_echoes(const Study& study, const Stages& stages, const DelayLog& delays,
+                 std::vector<Suspect>& suspects, Result& result) {
   drop_faint(study, suspects);
+  drop_sampled_followers(study.layout, stages, suspects, result);
   drop_those_that_wait(study.layout, delays, suspects, result);
   drop_partners_in_graphs(study, suspects, result);
 }

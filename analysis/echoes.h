@@ -15,7 +15,7 @@ namespace nccltap::analysis {
 }
 
 // The suspects come worst first. Where it cannot tell which is the echo, it drops both with a note.
-void drop_echoes(const Study& study, const DelayLog& delays, std::vector<Suspect>& suspects,
-                 Result& result);
+void drop_echoes(const Study& study, const Stages& stages, const DelayLog& delays,
+                 std::vector<Suspect>& suspects, Result& result);
 
 }  // namespace nccltap::analysis

@@ -18,6 +18,8 @@ namespace {
 
 constexpr std::int64_t kLeastTransfers = 3;
 constexpr double kLeastRatio = 1.25;
+// Members end in some order, so the shortest duration depends on which of them is steadily last.
+constexpr double kLeastRatioBesideStraggler = 1.6;
 // Three of its four transfers must be this much slower than its siblings' median.
 constexpr double kLeastSteadyRatio = 1.15;
 constexpr double kLeastExcess = 20e3;
@@ -53,7 +55,8 @@ bool share_a_rank(const Layout& layout, const Group& one, int other) {
 }
 
 void compare_with_siblings(const Layout& layout, const TransferSample& sample,
-                           std::span<const TransferSample> alike, std::map<int, Slowness>& slow) {
+                           std::span<const TransferSample> alike, double least_ratio,
+                           std::map<int, Slowness>& slow) {
   const Group& group = layout.groups[sample.group];
   std::vector<double> medians;
   std::vector<double> errors;
@@ -75,7 +78,7 @@ void compare_with_siblings(const Layout& layout, const TransferSample& sample,
   const double excess = sample.median - usual;
   const double noise = medians.size() > 2 ? 4 * spread_of(medians) : 0;
   const auto steady = static_cast<double>(sample.tally->transfers.quantile(0.25));
-  if (sample.median < kLeastRatio * usual || steady < kLeastSteadyRatio * usual ||
+  if (sample.median < least_ratio * usual || steady < kLeastSteadyRatio * usual ||
       excess < kLeastExcess + noise + sample.error + median_of(errors)) {
     return;
   }
@@ -154,8 +157,11 @@ Finding describe(const Study& study, const Slowness& slowness, std::span<const S
 
 }  // namespace
 
-std::vector<Finding> find_slow_groups(const Study& study, std::span<const Setting> settings) {
+std::vector<Finding> find_slow_groups(const Study& study, const Result& result) {
   const Layout& layout = study.layout;
+  const bool has_straggler =
+      std::ranges::count(result.findings, FindingKind::straggler, &Finding::kind) > 0;
+  const double least_ratio = has_straggler ? kLeastRatioBesideStraggler : kLeastRatio;
   std::map<std::tuple<std::size_t, Op, std::int64_t>, std::vector<TransferSample>> alike;
   for (const auto& [group, operations] : study.scan.operations.by_group()) {
     for (const OperationSizes& sizes : operations) {
@@ -174,8 +180,8 @@ std::vector<Finding> find_slow_groups(const Study& study, std::span<const Settin
   for (const auto& [key, samples] : alike) {
     const double quickest = std::ranges::min(samples, {}, &TransferSample::median).median;
     for (const TransferSample& sample : samples) {
-      if (sample.median >= kLeastRatio * quickest) {
-        compare_with_siblings(layout, sample, samples, by_group);
+      if (sample.median >= least_ratio * quickest) {
+        compare_with_siblings(layout, sample, samples, least_ratio, by_group);
       }
     }
   }
@@ -189,7 +195,7 @@ std::vector<Finding> find_slow_groups(const Study& study, std::span<const Settin
   std::ranges::stable_sort(slow, std::greater{}, &Slowness::cost);
   std::vector<Finding> findings;
   for (const Slowness* slowness : std::span(slow).first(std::min(slow.size(), kMostSlowGroups))) {
-    findings.push_back(describe(study, *slowness, settings));
+    findings.push_back(describe(study, *slowness, result.settings));
   }
   if (slow.size() > 1) {
     findings.front().measures.push_back({"slow_groups", static_cast<double>(slow.size())});

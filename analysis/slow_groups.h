@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "analysis/result.h"
@@ -11,7 +10,7 @@ namespace nccltap::analysis {
 // Communicators whose transfers take longer than those of their siblings: other ranks'
 // communicators of the same size that make the same calls. The second pass must have filled the
 // operation table.
-[[nodiscard]] std::vector<Finding> find_slow_groups(const Study& study,
-                                                    std::span<const Setting> settings);
+// The result's settings and stragglers must be there already.
+[[nodiscard]] std::vector<Finding> find_slow_groups(const Study& study, const Result& result);
 
 }  // namespace nccltap::analysis

@@ -215,12 +215,12 @@ void add_worst(std::vector<Finding> findings, std::size_t most, const char* what
 
 }  // namespace
 
-void add_stragglers(const Study& study, const DelayLog& delays, std::span<const Suspect> suspects,
-                    Result& result) {
+void add_stragglers(const Study& study, const Stages& stages, const DelayLog& delays,
+                    std::span<const Suspect> suspects, Result& result) {
   const Layout& layout = study.layout;
   std::vector<Suspect> ranked(suspects.begin(), suspects.end());
   std::ranges::stable_sort(ranked, std::greater{}, share_of);
-  drop_echoes(study, delays, ranked, result);
+  drop_echoes(study, stages, delays, ranked, result);
 
   // One communicator may show the cause where another cannot.
   std::map<int, Cause> causes;

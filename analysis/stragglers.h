@@ -10,8 +10,8 @@
 namespace nccltap::analysis {
 
 // The worst first. The result's ranks must be filled, and in the layout's order.
-void add_stragglers(const Study& study, const DelayLog& delays, std::span<const Suspect> suspects,
-                    Result& result);
+void add_stragglers(const Study& study, const Stages& stages, const DelayLog& delays,
+                    std::span<const Suspect> suspects, Result& result);
 
 // Pauses that stand out, of ranks that are not stragglers. The result's steps must be filled.
 void add_incidents(const Study& study, const Stages& stages, const DelayLog& delays,

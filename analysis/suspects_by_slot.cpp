@@ -23,6 +23,9 @@ struct Evidence {
   Estimate waited;
   double noise = 0;
   double samples = 0;
+  int slots = 0;
+  // The standard error of `fell_behind` if all slots show one and the same lateness.
+  double joint_error = 0;
   // A later stage is seen to wait for it.
   bool holds_up_others = false;
 
@@ -31,6 +34,15 @@ struct Evidence {
     waited += slot.waited;
     noise += slot.noise;
     samples += slot.samples;
+    ++slots;
+    joint_error += std::sqrt(slot.fell_behind.variance);
+  }
+  // A few slots' means cannot show whether lateness is carried through them, and if it is, their
+  // sum makes a straggler of a rank that is a percent slower.
+  [[nodiscard]] bool may_be_carried_chance() const {
+    constexpr int kFewSlots = 12;
+    constexpr double kJointErrors = 4;
+    return slots > 1 && slots <= kFewSlots && fell_behind.value < kJointErrors * joint_error;
   }
   // By itself, waiting less than its peers elsewhere is not held against it.
   [[nodiscard]] double delay() const {
@@ -178,7 +190,8 @@ class SlotSearch {
         ratios != ratios_.end() && median_of(ratios->second) < chronic::kCarriedBelow;
     Evidence shown = worst;
     for (const Evidence& sum : {direct, all}) {
-      if (!carries && sum.stands_out(period, chronic::kStandardErrors)) {
+      if (!carries && !sum.may_be_carried_chance() &&
+          sum.stands_out(period, chronic::kStandardErrors)) {
         shown = sum;
       }
     }

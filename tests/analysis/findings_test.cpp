@@ -185,6 +185,18 @@ TEST_CASE("a rank that calls once too often is blamed for the hang, not those wh
   CHECK(result.findings[1].ranks == Ranks{1});
 }
 
+TEST_CASE("sampled jobs that overlap their operations have the culprit named, and nobody else") {
+  // A percent of lateness carried through a few buckets; a later stage that the culprit holds up;
+  // and a group whose shortest duration the culprit changes.
+  const std::uint64_t seed = GENERATE(101123U, 113863U, 118194U, 208844U, 117506U, 210365U);
+  const JobPlan plan = draw_job(seed);
+  CAPTURE(describe(plan));
+  REQUIRE((plan.overlaps && plan.sample > 1));
+  const Score scored = score(plan, analyse_job(plan));
+  CHECK(scored.is_right);
+  CHECK_FALSE(scored.blames_innocent);
+}
+
 // Rank 1 receives from ranks 0 and 2 in turn.
 struct MiddleStage {
   void pass(int sender, std::int64_t seq, std::uint64_t sent, std::uint64_t received) {
