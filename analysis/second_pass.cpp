@@ -24,7 +24,7 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 // Fewer would not repay starting the threads.
 constexpr std::size_t kLeastRoundRows = 16384;
 // An operation that one member's file lost never completes. Once this many entries wait, those are
-// given up that have waited for the rounds that at least so many of each source's rows take.
+// given up that have waited for so many of each source's rows.
 constexpr std::size_t kHeldForEachSource = 384;
 constexpr std::size_t kLeastHeld = 400'000;
 constexpr int kRowsOfGrace = 192;
@@ -32,10 +32,9 @@ constexpr int kMostRoundsOfGrace = 4;
 // Neighbours take turns of about this many rows, so that all they hold fits in a core's cache.
 constexpr std::size_t kMostNeighbours = 32;
 constexpr std::size_t kRowsOfTurn = 96;
-// A round begins by fetching all that is known of each source. So where few entries wait for the
-// next, rounds are up to this many times as long.
-constexpr double kMostLengthening = 2.5;
-constexpr double kMostLengtheningOfOnlyRound = 16;
+// A round begins by fetching all that is known of each source. So where few entries wait for its
+// end, a run of up to this many rounds is read in one.
+constexpr double kMostRoundsInOne = 16;
 constexpr std::size_t kLeastTasksOfWorker = 4;
 // For all threads. There must be a limit, as one may keep completing what another begins.
 constexpr std::size_t kMostSpareEntries = 256 * 1024;
@@ -197,9 +196,8 @@ class SecondPass {
     const double usual = static_cast<double>(study_.layout.sources.size()) * batch_rows;
     const auto all = static_cast<double>(study_.scan.rows());
     // In a single round each source's state is freed at once, which leaves room for those waiting.
-    const bool takes_one = all * share <= usual && all <= usual * kMostLengtheningOfOnlyRound;
-    const double rows = takes_one ? all : usual / std::max(share, 1 / kMostLengthening);
-    return std::max(static_cast<std::size_t>(rows), kLeastRoundRows);
+    const bool takes_one = all * share <= usual && all <= usual * kMostRoundsInOne;
+    return std::max(static_cast<std::size_t>(takes_one ? all : usual), kLeastRoundRows);
   }
 
   void run_round(double from, double stretch) {
