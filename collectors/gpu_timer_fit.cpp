@@ -12,6 +12,8 @@ namespace {
 constexpr std::int64_t kLeastDelay = 20 * kMicrosecond;
 // Among this many callbacks, some were prompt.
 constexpr int kEnoughKernels = 16;
+// A thread that was descheduled reports many at once, all late. Those count as one.
+constexpr std::int64_t kLeastApart = kMillisecond;
 
 // At 100 ppm.
 std::int64_t drift_between(std::int64_t one, std::int64_t other) {
@@ -32,6 +34,9 @@ void GpuTimerFit::observe_kernel(std::int64_t gpu_start, std::int64_t not_before
   const std::int64_t offset = not_before - gpu_start;
   if (!lower_ || offset >= lower_->offset - drift_between(now, lower_->observed_at)) {
     lower_ = {.offset = offset, .observed_at = now};
+  }
+  if (recent_kernels_ > 0 && now - last_kernel_at_ < kLeastApart) {
+    return;
   }
   recent_kernels_ =
       now - last_kernel_at_ < kSecond ? std::min(recent_kernels_ + 1, kEnoughKernels) : 1;

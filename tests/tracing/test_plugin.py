@@ -40,11 +40,24 @@ def test_each_member_of_a_group_has_its_own_time(tmp_path, version):
     pairs = job.paired()
     check_times(pairs)
     assert job.calls[1].gpu_dur_ns > 2 * job.calls[0].gpu_dur_ns
-    first, true_first = pairs[0]
-    assert abs(first.gpu_start_ns - true_first.start_ns) <= first.uncertainty_ns
     assert median(abs(row.gpu_start_ns - true.start_ns) for row, true in pairs) < 1000 * US
     assert job.log.timed_records("libnccltap") == 0
     job.check_no_harm()
+
+
+@versions
+def test_the_first_starts_lie_within_their_uncertainty(tmp_path, version):
+    job = Puppet(tmp_path, settings=KERNEL, nccl_version=version, latency_us=300).play("""
+        init size=4
+        repeat times=8 {
+          AllReduce count=10
+          sync
+        }
+    """)
+    pairs = job.paired()
+    assert len(pairs) == 8
+    for row, true in pairs:
+        assert abs(row.gpu_start_ns - true.start_ns) <= row.uncertainty_ns
 
 
 @versions

@@ -79,6 +79,10 @@ TEST_CASE("the plugin's clock is unsure after one late callback, and sure after 
   };
   const Estimate first = run_kernel(10 * kSecond, 5 * kMillisecond);
   CHECK(first.error >= first.time - (10 * kSecond));
+  for (std::int64_t later = 0; later < 2 * kMillisecond; later += 50 * kMicrosecond) {
+    const Estimate in_burst = run_kernel((10 * kSecond) + later, (5 * kMillisecond) - later);
+    CHECK(in_burst.error >= in_burst.time - (10 * kSecond) - later);
+  }
 
   Estimate last;
   for (int kernel = 1; kernel <= 20; ++kernel) {
