@@ -111,23 +111,35 @@ void DelayLog::add(const Match& match) {
   if (match.of_any.follows_gap) [[unlikely]] {
     abandon_period(match);
   }
+  const GroupDelays& plan = groups_[match.group];
   progress.meetings += progress.started ? 1 : 0;
+  // Lateness is carried within a step, so periods must end where steps do.
+  if (first.traits.opens_step && plan.periods_are_steps && !progress.keeps_step) [[unlikely]] {
+    progress.keeps_step = true;
+    progress.meetings = 1;
+  }
   // Without a common clock there is no lateness, and a first use is set-up.
   if (!match.of_all.timed || !std::isfinite(study_.clocks.error_in(match.group))) {
     return;
   }
-  if (!match.of_any.first_use) {
+  if (match.of_any.first_use) [[unlikely]] {
+    for (const Stages::Cohort& cohort : cohorts) {
+      excuse_lateness(match, cohort);
+    }
+  } else {
     const bool own_is_known = progress.started && match.of_all.own_is_known;
     for (const Stages::Cohort& cohort : cohorts) {
       compare(match, cohort, own_is_known);
     }
     progress.known_meetings += own_is_known ? 1 : 0;
   }
-  if (!progress.started || progress.meetings >= groups_[match.group].meetings_per_period) {
+  if (!std::exchange(progress.started, true)) {
+    progress.period_start = first.end;
+  }
+  if (progress.meetings >= plan.meetings_per_period) {
     if (progress.known_meetings > 0) {
       end_period(match, first.end);
     }
-    progress.started = true;
     progress.period_start = first.end;
     progress.meetings = 0;
     progress.known_meetings = 0;
@@ -167,12 +179,23 @@ void DelayLog::add(const Match& match) {
   const double lateness = last->arrival - arrivals.without(last->arrival);
   weigh_cause(match, cohort, *last, lateness);
   const double largest = std::max(lateness, own_is_known ? most_own - least_own : 0);
-  if (largest >= SeatDelays::kShortestPause && !last->traits.warming_up) {
+  if (last->traits.warming_up) {
+    excuse_lateness(match, cohort);
+  } else if (largest >= SeatDelays::kShortestPause) {
     note_pauses(match, cohort, arrivals, own_is_known);
   } else {
     for (const int member : cohort) {
       open_[match.members[member].seat].inherited = 0;
     }
+  }
+}
+
+// If the operation overlaps compute, the next one will show this lateness again.
+[[gnu::noinline]] void DelayLog::excuse_lateness(const Match& match, const Stages::Cohort& cohort) {
+  const MedianOfOthers arrivals = medians_of(match, cohort, &Entry::arrival);
+  for (const int member : cohort) {
+    const Entry& entry = match.members[member];
+    open_[entry.seat].inherited = std::max(entry.arrival - arrivals.without(entry.arrival), 0.0);
   }
 }
 
@@ -234,8 +257,8 @@ void DelayLog::keep_pause(int seat, const LateArrival& pause) {
 
 // The length of a gap would make any delay in the period look small.
 void DelayLog::abandon_period(const Match& match) {
-  progress_[match.group].started = false;
-  progress_[match.group].known_meetings = 0;
+  GroupProgress& progress = progress_[match.group];
+  progress = {.periods_per_window = progress.periods_per_window};
   for (const Entry& member : match.members) {
     open_[member.seat] = {};
   }
@@ -244,6 +267,8 @@ void DelayLog::abandon_period(const Match& match) {
 void DelayLog::end_period(const Match& match, double now) {
   GroupProgress& progress = progress_[match.group];
   std::vector<Stretch>& stretches = groups_[match.group].stretches;
+  // The squares of what is left of the set-up would outweigh all later ones.
+  const bool is_first = stretches.empty();
   if (stretches.size() == kMostWindows && stretches.back().periods == progress.periods_per_window) {
     halve_windows(match.group);
   }
@@ -276,8 +301,11 @@ void DelayLog::end_period(const Match& match, double now) {
       window.excess_if_slower += static_cast<float>(std::max(seen, 0.0));
       window.lateness += static_cast<float>(open.lateness - (seen - excess));
       window.peak += static_cast<float>(open.peak);
-      seat.squared_steps += open.squared_steps;
-      seat.squared_distances += open.squared_lateness - (open.lateness * open.lateness / meetings);
+      if (!is_first) {
+        seat.squared_steps += open.squared_steps;
+        seat.squared_distances +=
+            open.squared_lateness - (open.lateness * open.lateness / meetings);
+      }
       open = {.inherited = open.inherited};
     }
   }

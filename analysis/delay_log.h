@@ -60,8 +60,8 @@ struct SeatDelays {
   LateArrival longest_inherited;
   // The weight of evidence for cpu_late, gpu_busy and inside_call.
   std::array<double, 3> causes{};
-  // Within periods: the squares of the lateness's steps from meeting to meeting, and of its
-  // distances from the period's mean.
+  // Within periods after the first: the squares of the lateness's steps from meeting to meeting,
+  // and of its distances from the period's mean.
   double squared_steps = 0;
   double squared_distances = 0;
 
@@ -106,9 +106,11 @@ class DelayLog {
     std::int64_t periods_per_window = 1;
     double period_start = 0;
     bool started = false;
+    bool keeps_step = false;
   };
 
   void compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known);
+  void excuse_lateness(const Match& match, const Stages::Cohort& cohort);
   void weigh_cause(const Match& match, const Stages::Cohort& cohort, const Entry& last,
                    double lateness);
   void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,

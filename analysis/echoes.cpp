@@ -13,10 +13,23 @@
 namespace nccltap::analysis {
 namespace {
 
+// How much later than the others it arrives there, as a share of the time.
+double lateness_of(const Layout& layout, const DelayLog& delays, int seat) {
+  double lateness = 0;
+  double length = 0;
+  for (const Window& window : delays.of_seat(seat).windows) {
+    lateness += window.lateness;
+  }
+  for (const Stretch& stretch : delays.of_group(layout.seats[seat].group).stretches) {
+    length += stretch.length;
+  }
+  return length > 0 ? lateness / length : 0;
+}
+
 // Where operations overlap compute, the own clocks are only approximate, and a little of a large
-// delay can show on a rank that it merely held up. A lesser straggler must therefore show on every
-// communicator that it uses.
-void drop_faint(const Study& study, std::vector<Suspect>& suspects) {
+// delay can show on a rank that it merely held up. A lesser straggler, or a further one that is
+// hardly late, must therefore show on every communicator that it uses.
+void drop_faint(const Study& study, const DelayLog& delays, std::vector<Suspect>& suspects) {
   constexpr std::int64_t kLeastMeetings = 6;
   if (suspects.empty()) {
     return;
@@ -27,7 +40,9 @@ void drop_faint(const Study& study, std::vector<Suspect>& suspects) {
   std::set<int> greater;
   for (const Suspect& suspect : suspects) {
     shown_on.insert(suspect.seat);
-    if (share_of(suspect) >= least_share) {
+    const bool is_plain = &suspect == &suspects.front() || suspect.sampled ||
+                          lateness_of(layout, delays, suspect.seat) >= share_of(suspect) / 2;
+    if (share_of(suspect) >= least_share && is_plain) {
       greater.insert(layout.seats[suspect.seat].rank);
     }
   }
@@ -55,19 +70,6 @@ std::map<int, std::vector<int>> seats_by_group(const Layout& layout,
     }
   }
   return seats;
-}
-
-// How much later than the others it arrives there, as a share of the time.
-double lateness_of(const Layout& layout, const DelayLog& delays, int seat) {
-  double lateness = 0;
-  double length = 0;
-  for (const Window& window : delays.of_seat(seat).windows) {
-    lateness += window.lateness;
-  }
-  for (const Stretch& stretch : delays.of_group(layout.seats[seat].group).stretches) {
-    length += stretch.length;
-  }
-  return length > 0 ? lateness / length : 0;
 }
 
 // The member that is steadily latest on that seat's communicator, and by how much more than the
@@ -171,7 +173,7 @@ void drop_partners_in_graphs(const Study& study, std::vector<Suspect>& suspects,
 
 void drop_echoes(const Study& study, const Stages& stages, const DelayLog& delays,
                  std::vector<Suspect>& suspects, Result& result) {
-  drop_faint(study, suspects);
+  drop_faint(study, delays, suspects);
   drop_sampled_followers(study.layout, stages, suspects, result);
   drop_those_that_wait(study.layout, delays, suspects, result);
   drop_partners_in_graphs(study, suspects, result);

@@ -25,13 +25,15 @@ struct Traits {
   bool follows_meeting : 1 = false;
   // The rank's record has a gap since its previous meeting here.
   bool follows_gap : 1 = false;
+  // The first meeting of its step on this seat.
+  bool opens_step : 1 = false;
   // It shares its launch with other operations.
   bool fused : 1 = false;
   bool first_use : 1 = false;
   // It belongs to the job's first step, in which ranks compile and tune at their own pace.
   bool warming_up : 1 = false;
   bool polled : 1 = false;
-  std::uint16_t unused : 5 = 0;
+  std::uint16_t unused : 4 = 0;
 };
 
 // One member's part in an operation: what the second pass keeps of a row until the other members

@@ -8,8 +8,9 @@ namespace nccltap::analysis {
 namespace {
 
 constexpr int kMostSlots = 512;
-// One launch in this many, where the pattern repeats only a few times.
+// Where a long pattern repeats only a few times, one launch in this many.
 constexpr std::int64_t kWarmUpAtMost = 6;
+constexpr std::int64_t kLaunchesOfShortStep = 64;
 // Two events on one stream can read this much out of order.
 constexpr double kEventResolution = 2e3;
 
@@ -202,28 +203,29 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
   launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
 
   // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
-  const double doubt = launch.traits.polled ? launch.uncertainty : 0;
-  state.doubt += doubt;
-  state.own = state.clock.advance(launch.arrival, launch.end, kEventResolution + (2 * doubt));
+  state.doubt += launch.traits.polled ? launch.uncertainty : 0;
+  // Either error can put two launches out of order, as they may have different anchors.
+  const double tolerance = kEventResolution + (2 * launch.uncertainty);
+  state.own = state.clock.advance(launch.arrival, launch.end, tolerance);
 }
 
 // The context comes with the step that the row names.
 void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& context,
                                RankState& state) {
   const RankScan& rank = *state.scanned;
-  const bool is_early = state.launches * kWarmUpAtMost <= rank.launches;
+  const bool is_early =
+      state.launches <= kLaunchesOfShortStep || state.launches * kWarmUpAtMost <= rank.launches;
   context.launch = &launch;
   if (rank.marked_steps > 0) {
     // A profile's first step is seldom the job's, which is numbered 0 or 1.
     launch.traits.warming_up = is_early && rank.least_step <= 1 && context.step <= rank.least_step;
-    return;
-  }
-  if (rank.pattern) {
+  } else if (rank.pattern) {
     state.steps.advance(*rank.pattern, signature);
     context.completes_step = state.steps.step_is_whole(*rank.pattern);
     launch.traits.warming_up = is_early && state.steps.step() < 1;
+    copy_in_parts(context.step, state.steps.step());
   }
-  copy_in_parts(context.step, state.steps.step());
+  state.step = context.step.value_or(-1);
 }
 
 void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
@@ -297,6 +299,7 @@ void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   traits.is_meeting = true;
   traits.follows_meeting = state.met_before == entry.seat;
   traits.follows_gap = std::exchange(seat.follows_gap, false);
+  traits.opens_step = std::exchange(seat.step, state.step) != state.step;
   traits.own_is_known = traits.timed && seat.breaks == state.breaks;
   entry.own = state.own - seat.own;
   entry.doubt = static_cast<float>(state.doubt - seat.doubt);

@@ -57,6 +57,7 @@ class EntryMaker {
     bool follows_gap = false;
     std::int64_t launch = -1;
     std::int64_t breaks = -1;
+    std::int64_t step = -1;
     double own = 0;
     double doubt = 0;
     double in_calls = 0;
@@ -70,6 +71,8 @@ class EntryMaker {
     StepCounter steps;
     std::vector<SeatState> seats;
     std::int64_t launches = 0;
+    // Of the latest launch, or -1.
+    std::int64_t step = -1;
     // The seat of the previous launch and of this one, if no member can leave it early.
     int met_before = kNobody;
     int met = kNobody;

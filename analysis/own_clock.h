@@ -16,20 +16,26 @@ class OwnClock {
   // Its reading at the arrival. Times within `tolerance` may be in either order.
   [[nodiscard]] double advance(double arrival, double end, double tolerance) {
     std::size_t gate = count_;
-    while (gate > 0 && launches_[gate - 1].end > arrival + tolerance) {
+    while (gate > 0 && launches_[gate - 1].earliest_end > arrival + tolerance) {
       --gate;
     }
     double reading = count_ == 0 ? 0 : launches_.front().reading;
     if (gate > 0) {
       reading = launches_[gate - 1].reading + (arrival - launches_[gate - 1].end);
     }
-    remember({.end = end, .reading = reading});
+    const double earliest_end = end - (kMostDrift * (end - arrival));
+    remember({.end = end, .earliest_end = earliest_end, .reading = reading});
     return reading;
   }
 
  private:
+  // Lengths are by the GPU's clock and starts by the host's, so a long wait can seem to outlast the
+  // start of the launch that follows it. A time server steers a clock by up to 500 ppm.
+  static constexpr double kMostDrift = 1e-3;
+
   struct Launch {
     double end = 0;
+    double earliest_end = 0;
     double reading = 0;
   };
 

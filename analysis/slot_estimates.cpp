@@ -147,6 +147,9 @@ class SlotEstimator {
       estimate.samples = lateness.count;
       estimate.noise = shared_in({seat, slot}).lateness;
       estimate.fell_behind = estimate_of(lateness, estimate.noise);
+      // Delays are skewed, so the mean of a few is far out more often than a normal one would be.
+      constexpr double kForFewSamples = 8;
+      estimate.fell_behind.variance *= 1 + (kForFewSamples / (estimate.samples * estimate.samples));
       if (lateness.count == 1) {
         // It may be a one-off pause.
         estimate.fell_behind.variance += lateness.mean * lateness.mean;

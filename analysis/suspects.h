@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -39,6 +41,14 @@ inline constexpr double kStandardErrors = 5;
 // Lateness that is carried from meeting to meeting has a von Neumann ratio below this; lateness
 // that arises anew each time has about 2.
 inline constexpr double kCarriedBelow = 0.9;
+
+// Delays are skewed, so among many ranks the worst mean of a few periods lies further out still.
+[[nodiscard]] inline double standard_errors(std::size_t ranks, double periods) {
+  constexpr double kFewRanks = 8;
+  constexpr double kForEachDoubling = 1.5;
+  const double doublings = std::log2(std::max(static_cast<double>(ranks) / kFewRanks, 1.0));
+  return kStandardErrors + (kForEachDoubling * doublings / std::sqrt(periods));
+}
 
 // Where the others are often late by chance, as on an overloaded host, one rank may be so a little
 // more often for a long time. `chance` is the mean share by which they are.

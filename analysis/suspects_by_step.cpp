@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <span>
+#include <utility>
 
 #include "analysis/arithmetic.h"
 #include "analysis/suspects.h"
@@ -26,6 +27,8 @@ struct Background {
   double spread = 0;
   // How much slower than their peers the others are by chance.
   double chance = 0;
+  // How many they are.
+  std::size_t seats = 0;
   // The operations overlap compute, so each meeting shows all the lateness so far.
   bool carries_lateness = false;
 };
@@ -95,6 +98,14 @@ class Series {
     return total;
   }
 
+  // The sum of the squares by which a period's lateness differs from the usual, outliers aside.
+  [[nodiscard]] double squared_swings() const {
+    std::vector<double> lateness(windows_.size());
+    std::ranges::transform(windows_, lateness.begin(), &Window::lateness);
+    const double spread = spread_of(std::move(lateness));
+    return spread * spread * static_cast<double>(windows_.size());
+  }
+
  private:
   const std::vector<Window>& windows_;
   const std::vector<Stretch>& stretches_;
@@ -156,30 +167,47 @@ class StepSearch {
     return study_.scan.ranks[study_.layout.seats[seat].rank];
   }
 
-  void measure_background(std::span<const int> seats) {
+  [[nodiscard]] bool carry_lateness(std::span<const int> seats) const {
     constexpr std::int64_t kLeastMeetingsForRatio = 4;
+    // Among so few, the von Neumann ratio of a random walk is about that of one late meeting.
+    constexpr std::int64_t kFewMeetings = 8;
+    // A random walk comes to 5 or more, and lateness that arises anew each time to 1 or less.
+    constexpr double kLeastSwing = 2;
+    constexpr double kLeastSquares = 1e6;
+    std::vector<double> ratios;
+    std::vector<double> swings;
+    for (const int seat : seats) {
+      const SeatDelays& logged = delays_.of_seat(seat);
+      const std::int64_t meetings =
+          delays_.of_group(study_.layout.seats[seat].group).meetings_per_period;
+      if (meetings >= kLeastMeetingsForRatio && logged.squared_distances > kLeastSquares) {
+        ratios.push_back(logged.squared_steps / logged.squared_distances);
+      }
+      if (meetings <= kFewMeetings && logged.squared_steps > kLeastSquares) {
+        swings.push_back(Series(study_, delays_, seat).squared_swings() / logged.squared_steps);
+      }
+    }
+    return (!ratios.empty() && median_of(ratios) < chronic::kCarriedBelow) ||
+           median_of(swings) > kLeastSwing;
+  }
+
+  void measure_background(std::span<const int> seats) {
     std::vector<double> spreads;
     std::vector<double> chances;
-    std::vector<double> ratios;
     for (const int seat : seats) {
       const Series series(study_, delays_, seat);
       const auto periods = static_cast<double>(series.stretch(0).periods);
       spreads.push_back(spread_of(series.shares(series.whole(), 1, &Window::excess)) *
                         std::sqrt(periods));
       chances.push_back(series.typical(series.whole(), 1, &Window::excess_if_slower));
-      const SeatDelays& logged = delays_.of_seat(seat);
-      const GroupDelays& group = delays_.of_group(study_.layout.seats[seat].group);
-      if (group.meetings_per_period >= kLeastMeetingsForRatio && logged.squared_distances > 1e6) {
-        ratios.push_back(logged.squared_steps / logged.squared_distances);
-      }
     }
     const double spread = median_of(spreads);
-    const bool carries = !ratios.empty() && median_of(ratios) < chronic::kCarriedBelow;
+    const bool carries = carry_lateness(seats);
     std::vector<double> reordered = chances;
     reordered.resize(std::max<std::size_t>(reordered.size(), 2));
     const MedianOfOthers others(reordered);
     for (std::size_t index = 0; index < seats.size(); ++index) {
-      backgrounds_[seats[index]] = {spread, others.without(chances[index]), carries};
+      backgrounds_[seats[index]] = {spread, others.without(chances[index]), seats.size(), carries};
     }
   }
 
@@ -223,8 +251,8 @@ class StepSearch {
         std::max(spread_of(shares), background.spread / std::sqrt(periods_in_each));
     // Trying parts and joins gives chance more tries.
     const double strictness = was_chosen ? 1.3 : 1;
-    return share >= kLeastShare &&
-           share >= strictness * chronic::kStandardErrors * spread / std::sqrt(count) &&
+    const double errors = chronic::standard_errors(background.seats, count * periods_in_each);
+    return share >= kLeastShare && share >= strictness * errors * spread / std::sqrt(count) &&
            share >= strictness * chronic::least_over_chance(background.chance);
   }
 

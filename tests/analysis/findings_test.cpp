@@ -1,6 +1,8 @@
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
+#include "analysis/own_clock.h"
 #include "catch_compat.h"
 #include "tests/analysis/job_score.h"
 #include "tests/analysis/made_up_run.h"
@@ -195,6 +197,34 @@ TEST_CASE("sampled jobs that overlap their operations have the culprit named, an
   const Score scored = score(plan, analyse_job(plan));
   CHECK(scored.is_right);
   CHECK_FALSE(scored.blames_innocent);
+}
+
+TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
+  const auto [seed, semblance] = GENERATE(table<std::uint64_t, const char*>({
+      {4004079, "a drifting clock makes a long wait outlast the next start"},
+      {4004517, "an overlapped operation shows the set-up's lateness again"},
+      {300928, "the first step is much of a short record"},
+      {4001953, "lateness is carried through a few meetings"},
+      {300407, "it is the worst of many ranks over a few steps"},
+      {302956, "it is the worst of many ranks over a few steps"},
+      {304741, "it is the worst of many ranks over a few steps"},
+      {305337, "it is the worst of many ranks over a few steps"},
+      {305894, "it is the worst of many ranks over a few steps"},
+      {302308, "a place in the step has few samples"},
+      {304106, "the culprit holds it up beside overlapped operations"},
+  }));
+  const JobPlan plan = draw_job(seed);
+  CAPTURE(semblance, describe(plan));
+  CHECK_FALSE(score(plan, analyse_job(plan)).blames_innocent);
+}
+
+TEST_CASE("a long wait is no own time, though by the GPU's clock it outlasts the next start") {
+  constexpr double kWait = 100e9;
+  constexpr double kDrift = 30e-6;
+  analysis::OwnClock clock;
+  CHECK(clock.advance(0, 1e6, 0) == 0);
+  CHECK(clock.advance(2e6, 2e6 + (kWait * (1 + kDrift)), 0) == 1e6);
+  CHECK(std::abs(clock.advance(3e6 + kWait, 4e6 + kWait, 0) - 2e6) < 1.01 * kWait * kDrift);
 }
 
 // Rank 1 receives from ranks 0 and 2 in turn.
