@@ -9,8 +9,8 @@ nccltap_add_layer(analysis
     profile_join.cpp profile_owner.cpp program_tables.cpp repeat_sums.cpp row_tallies.cpp runs.cpp
     scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp slow_groups.cpp sorting.cpp split.cpp
     stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp stragglers.cpp suspects_by_slot.cpp
-    suspects_by_step.cpp tables.cpp traffic_meter.cpp wait_origins.cpp waits.cpp whereabouts.cpp
-    wording.cpp
+    suspects_by_step.cpp tables.cpp traffic_meter.cpp transcript.cpp transcripts.cpp
+    wait_origins.cpp waits.cpp whereabouts.cpp wording.cpp
   USES nccltap_model Threads::Threads)
 # As copy_in_parts in arithmetic.h explains, neighbouring fields must not be loaded as one.
 target_compile_options(nccltap_analysis PRIVATE -fno-tree-slp-vectorize)

@@ -179,7 +179,7 @@ class Annotator final : public PassObserver {
 }  // namespace
 
 void annotate(const Run& run, const Options& options, const RowVisitor& visit) {
-  Study study(run, options);
+  Study study(run, options, Study::Rereading::in_full);
   Annotator annotator(study, visit);
   run_second_pass(study, options, kAnnotatedBatchRows, annotator);
   annotator.release(0);

@@ -55,9 +55,10 @@ class SourceScanner {
     }
   }
 
-  void read() {
+  // `writer` may be null.
+  void read(TranscriptWriter* writer) {
     RowSource& rows = *layout_.sources[source_];
-    add_all(rows);
+    add_all(rows, writer);
     for (const std::unique_ptr<Shape>& shape : shapes_) {
       if (shape && shape->sums.calls() > 0) {
         settle(*shape);
@@ -122,22 +123,25 @@ class SourceScanner {
     RepeatSums sums;
   };
 
-  [[gnu::flatten]] void add_all(RowSource& rows) {
+  [[gnu::flatten]] void add_all(RowSource& rows, TranscriptWriter* writer) {
     rows.rewind();
     RepeatSource* const repeats = rows.repeats();
     while (true) {
-      while (repeats != nullptr && add_repeats(*repeats)) {
+      while (repeats != nullptr && add_repeats(*repeats, writer)) {
       }
       const Row* const row = rows.next();
       if (row == nullptr) {
         return;
       }
       add(*row);
+      if (writer != nullptr) {
+        writer->add(*row);
+      }
     }
   }
 
   // False if the next row is none.
-  bool add_repeats(RepeatSource& source) {
+  bool add_repeats(RepeatSource& source, TranscriptWriter* writer) {
     const std::span<const Repeat> repeats = source.next_repeats();
     for (const Repeat& repeat : repeats) {
       if (repeat.shape < shapes_.size() && shapes_[repeat.shape]) [[likely]] {
@@ -145,6 +149,9 @@ class SourceScanner {
       } else {
         add_first_of_shape(repeat.shape, source.row_of(repeat));
       }
+    }
+    if (writer != nullptr) {
+      writer->add(repeats, source);
     }
     return !repeats.empty();
   }
@@ -432,7 +439,7 @@ std::int64_t Scan::rows() const {
   return total;
 }
 
-Scan scan_run(const Layout& layout, int workers, const Progress& progress) {
+Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers, const Progress& progress) {
   Scan scan;
   scan.ranks.resize(layout.ranks.size());
   scan.seats.resize(layout.seats.size());
@@ -441,7 +448,11 @@ Scan scan_run(const Layout& layout, int workers, const Progress& progress) {
   std::atomic<int> done = 0;
   for_each_index(layout.sources.size(), workers, [&](std::size_t source, int worker) {
     SourceScanner scanner(layout, static_cast<int>(source), samples_clock, scan);
-    scanner.read();
+    std::optional<TranscriptWriter> writer = transcripts.writer_for(static_cast<int>(source), worker);
+    scanner.read(writer ? &*writer : nullptr);
+    if (writer) {
+      transcripts.keep(static_cast<int>(source), worker, *writer);
+    }
     const Stacks stacks = stacks_of(layout.sources[source]->process());
     {
       const std::lock_guard lock(table_mutex);

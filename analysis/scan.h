@@ -12,6 +12,7 @@
 #include "analysis/operation_table.h"
 #include "analysis/parallel.h"
 #include "analysis/step_pattern.h"
+#include "analysis/transcripts.h"
 
 // The first pass: all that one process's rows tell without another's. Times here are on each
 // host's own clock.
@@ -168,6 +169,6 @@ struct Scan {
   [[nodiscard]] std::int64_t rows() const;
 };
 
-[[nodiscard]] Scan scan_run(const Layout& layout, int workers, const Progress& progress);
+[[nodiscard]] Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers, const Progress& progress);
 
 }  // namespace nccltap::analysis

@@ -40,8 +40,9 @@ constexpr std::size_t kLeastTasksOfWorker = 4;
 constexpr std::size_t kMostSpareEntries = 256 * 1024;
 
 struct Cursor {
-  // From its first row to its last, and made by the thread that first needs it.
+  // These last from its first row to its last, and are made by the thread that first needs them.
   std::unique_ptr<EntryMaker> maker;
+  std::unique_ptr<RowSource> transcript;
   // Turns its host's times into the run's, closely enough for pacing.
   double shift = 0;
   RowSource* rows_in_full = nullptr;
@@ -142,10 +143,7 @@ class SecondPass {
       ClockPiece piece;
       const double shift = study.clocks.since_start(study.layout.ranks[rank].host, first, piece) -
                            static_cast<double>(first);
-      RowSource* const rows = study.layout.sources[source];
-      cursors_.push_back({.shift = shift,
-                          .rows_in_full = rows,
-                          .rows_in_short = observer.needs_rows() ? nullptr : rows->repeats()});
+      cursors_.push_back({.shift = shift});
     }
     for (int shard = 0; shard < shard_count(study); ++shard) {
       shards_.emplace_back(
@@ -255,13 +253,22 @@ class SecondPass {
                    [&](std::size_t shard, int /*worker*/) { action(shards_[shard].matcher); });
   }
 
+  [[gnu::noinline]] void begin(int source) {
+    Cursor& cursor = cursors_[source];
+    RowSource& original = *study_.layout.sources[source];
+    cursor.begun = true;
+    cursor.maker = std::make_unique<EntryMaker>(study_, source);
+    cursor.transcript = study_.transcripts.reader_for(source, original);
+    cursor.rows_in_full = cursor.transcript ? cursor.transcript.get() : &original;
+    cursor.rows_in_short = observer_.needs_rows() ? nullptr : cursor.rows_in_full->repeats();
+    cursor.rows_in_full->rewind();
+    cursor.fetch();
+  }
+
   [[gnu::flatten]] void read_batch(int source, int worker, double horizon, std::int64_t limit) {
     Cursor& cursor = cursors_[source];
     if (!cursor.begun) {
-      cursor.begun = true;
-      cursor.maker = std::make_unique<EntryMaker>(study_, source);
-      cursor.rows_in_full->rewind();
-      cursor.fetch();
+      begin(source);
     } else if (!cursor.maker) {
       return;
     }
@@ -282,6 +289,7 @@ class SecondPass {
     observer_.batch_read(source, cursor.maker->settled_rows());
     if (!cursor.has_more()) {
       cursor.maker.reset();
+      cursor.transcript.reset();
     }
   }
 

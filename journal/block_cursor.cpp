@@ -174,7 +174,7 @@ std::optional<Block> BlockCursor::block_here() {
     return std::nullopt;
   }
   const std::string_view payload = whole.substr(sizeof header);
-  if (!segments_.front().is_checked && block_checksum(header, payload) != header.checksum) {
+  if (block_checksum(header, payload) != header.checksum) {
     return std::nullopt;
   }
   return Block{.kind = header.kind,

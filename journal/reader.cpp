@@ -190,49 +190,17 @@ bool have_same_extent(const Segment& one, const Segment& other) {
   return one.number == other.number && one.size == other.size;
 }
 
-// A journal that is not much larger than a cursor's buffer is read only once. A folder may hold any
-// number of runs, so all readers share one allowance for that.
-class HeldJournal {
- public:
-  HeldJournal() = default;
-  HeldJournal(const HeldJournal&) = delete;
-  HeldJournal& operator=(const HeldJournal&) = delete;
-  ~HeldJournal() { all_held_ -= bytes_.size(); }
-
-  // In place of what it held.
-  void hold_if_small(std::vector<Segment>& segments) {
-    Segment& first = segments.front();
-    const bool fits =
-        segments.size() == 1 && first.size <= 2 * kBufferSize && all_held_ < kMostHeld;
-    std::vector<char> room(fits ? first.size : 0);
-    all_held_ += room.size() - bytes_.size();
-    bytes_ = std::move(room);
-    if (fits && read_part(first, 0, bytes_).error == 0) {
-      first.bytes = {bytes_.data(), bytes_.size()};
-    }
-  }
-
- private:
-  static constexpr std::size_t kMostHeld = std::size_t{128} << 20;
-  static inline std::atomic<std::size_t> all_held_{0};
-
-  std::vector<char> bytes_;
-};
-
 // What looks like damage may be a running job's writer, caught halfway or removing a segment.
 std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment,
-                                            std::vector<Segment>& segments, HeldJournal& held) {
+                                            std::vector<Segment>& segments) {
   std::error_code error;
   if (segments.size() == 1 && segments.front().size == 0 &&
       std::filesystem::file_size(segments.front().path, error) != 0 && error) {
     throw InputError(segment.string() + ": " + error.message());
   }
   for (int attempt = 1;; ++attempt) {
-    held.hold_if_small(segments);
     auto survey = std::make_unique<Survey>(segments);
-    const bool is_sound = survey->process.damage.empty();
-    segments.front().is_checked = is_sound && !segments.front().bytes.empty();
-    if (is_sound || attempt == kMostSurveys) {
+    if (survey->process.damage.empty() || attempt == kMostSurveys) {
       return survey;
     }
     std::vector<Segment> now = find_segments(segment);
@@ -248,7 +216,7 @@ std::unique_ptr<Survey> survey_until_steady(const std::filesystem::path& segment
 struct Reader::State {
   State(const std::filesystem::path& segment, std::vector<Segment> found)
       : segments(std::move(found)),
-        survey(survey_until_steady(segment, segments, held)),
+        survey(survey_until_steady(segment, segments)),
         dropped_at_first(survey->process.dropped) {}
   explicit State(std::vector<Segment> given)
       : segments(std::move(given)),
@@ -279,7 +247,6 @@ struct Reader::State {
   }
 
   WindowShare share;
-  HeldJournal held;
   std::vector<Segment> segments;
   std::unique_ptr<Survey> survey;
   std::int64_t dropped_at_first;

@@ -37,8 +37,7 @@ class Reader final : public RowSource, private RepeatSource {
   [[nodiscard]] RepeatSource* repeats() override { return this; }
   void for_each_mark(const MarkVisitor& visit) const override;
 
-  // How many calls it holds, those on communicators' set-up aside.
-  [[nodiscard]] std::int64_t call_count() const;
+  [[nodiscard]] std::int64_t call_count() const override;
   // Rewinds, and from now on gives the set-up rows and at most that many of the newest calls.
   // The rest count as dropped.
   void keep_newest(std::int64_t calls);

@@ -16,8 +16,6 @@ struct Segment {
   std::uint64_t size = 0;
   // Its content, if it is held in memory. The path then only names it.
   std::string_view bytes;
-  // `bytes` has been found sound throughout, so its checksums need not be computed again.
-  bool is_checked = false;
 };
 
 // The newest segment has this permission while its process is paused, and others may change it.

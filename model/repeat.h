@@ -40,6 +40,8 @@ class RepeatSource {
   RepeatSource& operator=(const RepeatSource&) = delete;
   virtual ~RepeatSource() = default;
 
+  // How many calls it holds, those on communicators' set-up aside.
+  [[nodiscard]] virtual std::int64_t call_count() const = 0;
   // The next few rows, valid until the source moves on. If there are none, ask RowSource::next().
   [[nodiscard]] virtual std::span<const Repeat> next_repeats() = 0;
   // One of those in full. Valid until the next call.

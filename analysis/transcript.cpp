@@ -1,0 +1,307 @@
+#include "analysis/transcript.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "model/bandwidth.h"
+
+// A transcript is a series of stretches. Each has a head, some Repeats and, but for the last, a row
+// in full. A Repeat comes in full if it is the first of its shape, begins a step, follows a hole in
+// the ids, or has a number that is too large.
+namespace nccltap::analysis {
+namespace {
+
+using transcript::Baseline;
+using transcript::Head;
+using transcript::kShapes;
+
+constexpr std::size_t kWordsOfRepeat = 3;
+constexpr int kHalfBits = 32;
+constexpr int kShapeBits = std::bit_width(kShapes - 1);
+constexpr std::size_t kWordsOfRow = sizeof(Row) / sizeof(TranscriptWord);
+static_assert(std::is_trivially_copyable_v<Row> && sizeof(Row) % sizeof(TranscriptWord) == 0);
+
+// The words in which one call mostly differs from the last. A wrong choice would only cost room.
+constexpr std::array<bool, kWordsOfRow> kIsChangeable = [] {
+  std::array<bool, kWordsOfRow> is_changeable{};
+  for (const std::size_t offset :
+       {offsetof(Row, id), offsetof(Row, comm), offsetof(Row, op), offsetof(Row, peer),
+        offsetof(Row, seq), offsetof(Row, count), offsetof(Row, bytes), offsetof(Row, stream),
+        offsetof(Row, launch), offsetof(Row, host_start_ns), offsetof(Row, host_dur_ns),
+        offsetof(Row, launch_return_ns), offsetof(Row, gpu_start_ns), offsetof(Row, gpu_dur_ns),
+        offsetof(Row, gpu_share_ns), offsetof(Row, uncertainty_ns), offsetof(Row, algbw_gbs),
+        offsetof(Row, busbw_gbs)}) {
+    is_changeable[offset / sizeof(TranscriptWord)] = true;
+  }
+  return is_changeable;
+}();
+
+// Unrolled, so that each index is a constant.
+template <typename Action>
+void for_each_word(const Action& action) {
+  [&]<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
+    (action(Index), ...);
+  }(std::make_index_sequence<kWordsOfRow>());
+}
+
+TranscriptWord word_of(const Row& row, std::size_t index) {
+  TranscriptWord word = 0;
+  std::memcpy(&word, reinterpret_cast<const char*>(&row) + (index * sizeof word), sizeof word);
+  return word;
+}
+
+void set_word(Row& row, std::size_t index, TranscriptWord word) {
+  std::memcpy(reinterpret_cast<char*>(&row) + (index * sizeof word), &word, sizeof word);
+}
+
+bool agrees_in_steady_words(const Row& row, const TranscriptWord* words) {
+  TranscriptWord differences = 0;
+  for_each_word([&](std::size_t index) {
+    differences |= kIsChangeable[index] ? 0 : word_of(row, index) ^ words[index];
+  });
+  return differences == 0;
+}
+
+bool has_text(const Row& row) {
+  return (row.other_op.size() | row.info.size() | row.algo.size() | row.proto.size() |
+          row.range.size()) != 0;
+}
+
+TranscriptWord join_halves(std::uint64_t low, std::uint64_t high) {
+  return low | (high << kHalfBits);
+}
+
+std::uint32_t low_half(TranscriptWord word) {
+  return static_cast<std::uint32_t>(word);
+}
+
+std::uint32_t high_half(TranscriptWord word) {
+  return static_cast<std::uint32_t>(word >> kHalfBits);
+}
+
+}  // namespace
+
+Baseline Baseline::after(const Row& row) {
+  return {.id = static_cast<std::uint64_t>(row.id),
+          .host_start_ns = static_cast<std::uint64_t>(row.host_start_ns.value_or(0)),
+          .step = static_cast<std::uint64_t>(row.step.value_or(-1)) + 1};
+}
+
+TranscriptWriter::TranscriptWriter(std::span<TranscriptWord> room, TranscriptTexts& texts)
+    : room_(room), texts_(texts) {}
+
+void TranscriptWriter::add(std::span<const Repeat> repeats, RepeatSource& source) {
+  while (!repeats.empty() && has_room_for(kWordsOfRepeat * repeats.size())) {
+    repeats = repeats.subspan(pack(repeats));
+    if (!repeats.empty()) [[unlikely]] {
+      add(source.row_of(repeats.front()), std::min<std::size_t>(repeats.front().shape, kShapes));
+      repeats = repeats.subspan(1);
+    }
+  }
+}
+
+std::span<const TranscriptWord> TranscriptWriter::finish() {
+  if (!has_room_for(0)) {
+    return {};
+  }
+  end_stretch(kShapes, false);
+  return room_.first(used_);
+}
+
+bool TranscriptWriter::has_room_for(std::size_t words) {
+  if (used_ + words > room_.size()) [[unlikely]] {
+    room_ = {};
+    return false;
+  }
+  return true;
+}
+
+std::size_t TranscriptWriter::pack(std::span<const Repeat> repeats) {
+  Baseline baseline = baseline_;
+  TranscriptWord* words = room_.data() + used_;
+  for (const Repeat& repeat : repeats) {
+    const auto start = static_cast<std::uint64_t>(repeat.host_start_ns);
+    const std::uint64_t since_last = start - baseline.host_start_ns;
+    const std::uint64_t until_gpu = static_cast<std::uint64_t>(repeat.gpu_start_ns) - start;
+    const auto on_host = static_cast<std::uint64_t>(repeat.host_dur_ns);
+    const auto on_gpu = static_cast<std::uint64_t>(repeat.gpu_dur_ns);
+    const auto seq = static_cast<std::uint64_t>(repeat.seq);
+    const auto uncertainty = static_cast<std::uint64_t>(repeat.uncertainty_ns);
+    const bool is_small = high_half(since_last | until_gpu | on_host | on_gpu | seq) == 0 &&
+                          (uncertainty >> (kHalfBits - kShapeBits)) == 0;
+    const bool follows =
+        static_cast<std::uint64_t>(repeat.id) == baseline.id + 1 && repeat.step == baseline.step;
+    if (!is_small || !follows || repeat.shape >= kShapes || !known_shapes_[repeat.shape]) {
+      break;
+    }
+    ++baseline.id;
+    baseline.host_start_ns = start;
+    *words++ = join_halves(since_last, on_host);
+    *words++ = join_halves(until_gpu, on_gpu);
+    *words++ = join_halves(seq, (uncertainty << kShapeBits) | repeat.shape);
+  }
+  const std::size_t count = baseline.id - baseline_.id;
+  used_ += kWordsOfRepeat * count;
+  baseline_ = baseline;
+  return count;
+}
+
+[[gnu::flatten]] void TranscriptWriter::add(const Row& row, std::size_t shape) {
+  const Row& kept = has_text(row) && !room_.empty() ? with_kept_texts(row) : row;
+  // With the next head.
+  if (!has_room_for(kWordsOfRow + 1)) {
+    return;
+  }
+  const bool is_whole = whole_row_ == nullptr || !agrees_in_steady_words(kept, whole_row_);
+  end_stretch(shape, is_whole);
+  if (shape < kShapes) {
+    known_shapes_[shape] = true;
+  }
+  baseline_ = Baseline::after(kept);
+
+  TranscriptWord* words = room_.data() + used_;
+  if (is_whole) {
+    whole_row_ = words;
+    std::memcpy(words, &kept, sizeof kept);
+    words += kWordsOfRow;
+  } else {
+    for_each_word([&](std::size_t index) {
+      if (kIsChangeable[index]) {
+        *words++ = word_of(kept, index);
+      }
+    });
+  }
+  head_ = words - room_.data();
+  used_ = head_ + 1;
+}
+
+const Row& TranscriptWriter::with_kept_texts(const Row& row) {
+  copy_ = row;
+  for (const auto text : {&Row::other_op, &Row::info, &Row::algo, &Row::proto, &Row::range}) {
+    keep(copy_.*text);
+  }
+  return copy_;
+}
+
+void TranscriptWriter::keep(std::string_view& text) {
+  if (text.empty()) {
+    return;
+  }
+  auto kept = texts_.find(text);
+  if (kept == texts_.end()) {
+    constexpr std::size_t kWordsOfNode = 10;
+    const std::size_t words = kWordsOfNode + (text.size() / sizeof(TranscriptWord));
+    if (!has_room_for(words)) {
+      return;
+    }
+    room_ = room_.first(room_.size() - words);
+    kept = texts_.emplace(text).first;
+  }
+  text = *kept;
+}
+
+void TranscriptWriter::end_stretch(std::size_t shape, bool row_is_whole) {
+  const Head head{.repeats = static_cast<std::uint32_t>((used_ - head_ - 1) / kWordsOfRepeat),
+                  .shape = static_cast<std::uint16_t>(shape),
+                  .row_is_whole = static_cast<std::uint16_t>(row_is_whole)};
+  room_[head_] = std::bit_cast<TranscriptWord>(head);
+}
+
+TranscriptReader::TranscriptReader(RowSource& original, std::span<const TranscriptWord> words)
+    : original_(original), all_(words) {
+  rewind();
+}
+
+void TranscriptReader::rewind() {
+  left_ = all_;
+  baseline_ = {};
+  begin_stretch();
+}
+
+void TranscriptReader::begin_stretch() {
+  head_ = std::bit_cast<Head>(left_.front());
+  left_ = left_.subspan(1);
+}
+
+[[gnu::flatten]] const Row* TranscriptReader::next() {
+  if (head_.repeats > 0) {
+    return &row_of(unpack(1).front());
+  }
+  if (left_.empty()) {
+    return nullptr;
+  }
+  const TranscriptWord* words = left_.data();
+  if (head_.row_is_whole != 0) {
+    std::memcpy(static_cast<void*>(&row_), words, sizeof row_);
+    words += kWordsOfRow;
+  } else {
+    for_each_word([&](std::size_t index) {
+      if (kIsChangeable[index]) {
+        set_word(row_, index, *words++);
+      }
+    });
+  }
+  left_ = left_.subspan(words - left_.data());
+  baseline_ = Baseline::after(row_);
+  if (head_.shape < kShapes) {
+    shapes_.resize(std::max<std::size_t>(shapes_.size(), head_.shape + 1));
+    shapes_[head_.shape] = row_;
+  }
+  begin_stretch();
+  return &row_;
+}
+
+std::span<const Repeat> TranscriptReader::next_repeats() {
+  return unpack(std::min<std::size_t>(head_.repeats, repeats_.size()));
+}
+
+std::span<const Repeat> TranscriptReader::unpack(std::size_t count) {
+  const std::span<Repeat> repeats = std::span(repeats_).first(count);
+  std::span<const TranscriptWord> words = left_;
+  Baseline baseline = baseline_;
+  for (Repeat& repeat : repeats) {
+    baseline.host_start_ns += low_half(words[0]);
+    repeat.id = static_cast<std::int64_t>(++baseline.id);
+    repeat.seq = low_half(words[2]);
+    repeat.host_start_ns = static_cast<std::int64_t>(baseline.host_start_ns);
+    repeat.host_dur_ns = high_half(words[0]);
+    repeat.gpu_start_ns = repeat.host_start_ns + low_half(words[1]);
+    repeat.gpu_dur_ns = high_half(words[1]);
+    repeat.uncertainty_ns = high_half(words[2]) >> kShapeBits;
+    repeat.step = static_cast<std::uint32_t>(baseline.step);
+    repeat.shape = high_half(words[2]) % kShapes;
+    words = words.subspan(kWordsOfRepeat);
+  }
+  left_ = words;
+  baseline_ = baseline;
+  head_.repeats -= count;
+  return repeats;
+}
+
+const Row& TranscriptReader::row_of(const Repeat& repeat) {
+  Row& row = spelt_out_;
+  row = shapes_[repeat.shape];
+  row.id = repeat.id;
+  row.launch = repeat.id;
+  row.seq = repeat.seq;
+  row.host_start_ns = repeat.host_start_ns;
+  row.host_dur_ns = repeat.host_dur_ns;
+  row.launch_return_ns = repeat.launch_return_ns();
+  row.gpu_start_ns = repeat.gpu_start_ns;
+  row.gpu_dur_ns = repeat.gpu_dur_ns;
+  row.uncertainty_ns = repeat.uncertainty_ns;
+  row.step.reset();
+  if (repeat.step != 0) {
+    row.step = repeat.step - 1;
+  }
+  row.algbw_gbs.reset();
+  row.busbw_gbs.reset();
+  Row* const alone = &row;
+  apportion_launch({&alone, 1});
+  return row;
+}
+
+}  // namespace nccltap::analysis
