@@ -34,11 +34,9 @@ class LinkFinder {
       : layout_(layout), scan_(scan), spans_(spans) {}
 
   BestFits find(const Group& group) && {
-    if (group.hosts.size() > 1) {
-      link_by_collectives(group, &ClockSamples::small_collectives, false);
-      link_by_collectives(group, &ClockSamples::large_collectives, true);
-      link_by_transfers(group);
-    }
+    link_by_collectives(group, &ClockSamples::small_collectives, false);
+    link_by_collectives(group, &ClockSamples::large_collectives, true);
+    link_by_transfers(group);
     return std::move(best_);
   }
 
@@ -93,12 +91,38 @@ class LinkFinder {
   BestFits best_;
 };
 
+// Where each GPU of a host has its own copy of a communicator, all copies say the same of the
+// clocks. Two are kept, in case one is slow.
+std::vector<const Group*> groups_worth_fitting(const Layout& layout, const Scan& scan) {
+  constexpr int kMostCopies = 2;
+  using SampleCounts = std::array<std::size_t, 3>;
+  std::map<std::pair<std::vector<int>, std::vector<SampleCounts>>, int> copies;
+  std::vector<const Group*> groups;
+  for (const Group& group : layout.groups) {
+    if (group.hosts.size() < 2) {
+      continue;
+    }
+    std::vector<int> hosts;
+    std::vector<SampleCounts> counts;
+    for (const int seat : group.seats) {
+      const auto& [small, large, transfers] = scan.seats[seat].clock_samples;
+      hosts.push_back(layout.ranks[layout.seats[seat].rank].host);
+      counts.push_back({small.samples().size(), large.samples().size(), transfers.samples().size()});
+    }
+    if (++copies[{std::move(hosts), std::move(counts)}] <= kMostCopies) {
+      groups.push_back(&group);
+    }
+  }
+  return groups;
+}
+
 // The most exact first.
 std::vector<Link> find_links(const Layout& layout, const Scan& scan,
                              const std::vector<FitSpan>& spans, int workers) {
-  std::vector<BestFits> by_group(layout.groups.size());
+  const std::vector<const Group*> groups = groups_worth_fitting(layout, scan);
+  std::vector<BestFits> by_group(groups.size());
   for_each_index(by_group.size(), workers, [&](std::size_t group, int /*worker*/) {
-    by_group[group] = LinkFinder(layout, scan, spans).find(layout.groups[group]);
+    by_group[group] = LinkFinder(layout, scan, spans).find(*groups[group]);
   });
   BestFits best;
   for (const BestFits& fits : by_group) {

@@ -78,21 +78,21 @@ void Matcher::deliver_distant() {
 
 // Distant operations have left the cache since their last member came. Fetches them side by side.
 void Matcher::prefetch(std::span<const Entry* const> entries) const {
-  if (buckets_.empty()) {
+  if (table_.buckets.empty()) {
     return;
   }
   for (const Entry* entry : entries) {
-    if (const int first = buckets_[bucket_of(seating_of(*entry).key)]; first != kNobody) {
-      __builtin_prefetch(&pending_[first], 1);
+    if (const int first = table_.buckets[bucket_of(seating_of(*entry).key)]; first != kNobody) {
+      __builtin_prefetch(&table_.pending[first], 1);
     }
   }
   for (const Entry* entry : entries) {
     const auto [key, member] = seating_of(*entry);
-    if (const int first = buckets_[bucket_of(key)];
-        first != kNobody && pending_[first].key == key) {
+    if (const int first = table_.buckets[bucket_of(key)];
+        first != kNobody && table_.pending[first].key == key) {
       // It may be beyond the list's end, but is within its room.
       const auto* const place =
-          reinterpret_cast<const char*>(pending_[first].members.data() + member);
+          reinterpret_cast<const char*>(table_.pending[first].members.data() + member);
       __builtin_prefetch(place, 1);
       __builtin_prefetch(place + (sizeof(Entry) / 2), 1);
     }
@@ -117,20 +117,20 @@ Matcher::Seating Matcher::seating_of(const Entry& entry) const {
 }
 
 std::uint64_t& Matcher::word_of(int place, std::size_t member) {
-  return member < kWordBits ? pending_[place].first_seated
-                            : more_seated_[place][(member / kWordBits) - 1];
+  return member < kWordBits ? table_.pending[place].first_seated
+                            : table_.more_seated[place][(member / kWordBits) - 1];
 }
 
 int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
   const auto [key, member] = seating_of(entry);
-  if (first_free_ == kNobody) {
+  if (table_.first_free == kNobody) {
     grow();
   }
   int& link = link_to(key);
   if (link == kNobody) {
     begin(link, key, round, spare);
   }
-  Pending& pending = pending_[link];
+  Pending& pending = table_.pending[link];
   std::uint64_t& seated = word_of(link, member);
   const std::uint64_t bit = std::uint64_t{1} << (member % kWordBits);
   if ((seated & bit) != 0) {
@@ -146,15 +146,15 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
 
 [[gnu::flatten]] void Matcher::begin(int& link, const Key& key, int round, SpareMembers& spare) {
   const std::size_t count = key.to < 0 ? layout_.groups[key.from].seats.size() : 2;
-  link = first_free_;
-  Pending& begun = pending_[link];
-  first_free_ = std::exchange(begun.next, kNobody);
+  link = table_.first_free;
+  Pending& begun = table_.pending[link];
+  table_.first_free = std::exchange(begun.next, kNobody);
   begun.key = key;
   begun.members = spare.take(count);
   begun.first_seated = 0;
   if (count > kWordBits) {
-    more_seated_.resize(pending_.size());
-    more_seated_[link].assign((count - 1) / kWordBits, 0);
+    table_.more_seated.resize(table_.pending.size());
+    table_.more_seated[link].assign((count - 1) / kWordBits, 0);
   }
   begun.absent = static_cast<std::uint32_t>(count);
   begun.round = round;
@@ -163,7 +163,7 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
 
 void Matcher::give_up_before(int round) {
   std::vector<Key> old;
-  for (const Pending& pending : pending_) {
+  for (const Pending& pending : table_.pending) {
     if (!pending.members.empty() && pending.round < round) {
       old.push_back(pending.key);
     }
@@ -177,7 +177,7 @@ void Matcher::give_up_before(int round) {
 
 void Matcher::finish() {
   give_up_before(std::numeric_limits<int>::max());
-  pending_ = std::vector<Pending>();
+  table_ = Table();
   spare_for_distant_ = SpareMembers();
 }
 
@@ -189,35 +189,35 @@ std::size_t Matcher::bucket_of(const Key& key) const {
   const std::uint64_t hash =
       ((route + (static_cast<std::uint64_t>(key.replay) << 16)) * kScatter >> 32) +
       static_cast<std::uint64_t>(key.seq);
-  return (hash + (hash / kRunOfBuckets * kScatter >> 32)) & (buckets_.size() - 1);
+  return (hash + (hash / kRunOfBuckets * kScatter >> 32)) & (table_.buckets.size() - 1);
 }
 
 int& Matcher::link_to(const Key& key) {
-  int* link = &buckets_[bucket_of(key)];
-  while (*link != kNobody && pending_[*link].key != key) {
-    link = &pending_[*link].next;
+  int* link = &table_.buckets[bucket_of(key)];
+  while (*link != kNobody && table_.pending[*link].key != key) {
+    link = &table_.pending[*link].next;
   }
   return *link;
 }
 
 // For when no place is free.
 void Matcher::grow() {
-  const int used = static_cast<int>(pending_.size());
-  pending_.resize(std::max(2 * pending_.size(), kRunOfBuckets));
-  buckets_.assign(2 * pending_.size(), kNobody);
+  const int used = static_cast<int>(table_.pending.size());
+  table_.pending.resize(std::max(2 * table_.pending.size(), kRunOfBuckets));
+  table_.buckets.assign(2 * table_.pending.size(), kNobody);
   for (int place = 0; place < used; ++place) {
-    pending_[place].next = kNobody;
-    link_to(pending_[place].key) = place;
+    table_.pending[place].next = kNobody;
+    link_to(table_.pending[place].key) = place;
   }
-  for (int place = static_cast<int>(pending_.size()) - 1; place >= used; --place) {
-    pending_[place].next = std::exchange(first_free_, place);
+  for (int place = static_cast<int>(table_.pending.size()) - 1; place >= used; --place) {
+    table_.pending[place].next = std::exchange(table_.first_free, place);
   }
 }
 
 std::vector<Entry> Matcher::take_members(int& link) {
   const int place = link;
-  Pending& pending = pending_[place];
-  link = std::exchange(pending.next, std::exchange(first_free_, place));
+  Pending& pending = table_.pending[place];
+  link = std::exchange(pending.next, std::exchange(table_.first_free, place));
   held_ -= pending.members.capacity();
   return std::exchange(pending.members, {});
 }
@@ -227,12 +227,12 @@ void Matcher::tell(std::span<Entry> members, bool whole) const {
 }
 
 [[gnu::flatten]] void Matcher::deliver(int& link, SpareMembers& spare) {
-  tell(pending_[link].members, true);
+  tell(table_.pending[link].members, true);
   spare.give_back(take_members(link));
 }
 
 void Matcher::give_up(int& link) {
-  Pending& pending = pending_[link];
+  Pending& pending = table_.pending[link];
   std::size_t present = 0;
   for (std::size_t member = 0; member < pending.members.size(); ++member) {
     if (((word_of(link, member) >> (member % kWordBits)) & 1) != 0) {

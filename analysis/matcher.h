@@ -40,7 +40,18 @@ class SpareMembers {
 
 // Puts together the entries of each operation. No clock is needed for that.
 class Matcher {
+  struct Pending;
+
  public:
+  // A hash table of its own: unordered_map's divisions and nodes cost more than the matching.
+  struct Table {
+    std::vector<Pending> pending;
+    // By place, for the members beyond the first word's.
+    std::vector<std::vector<std::uint64_t>> more_seated;
+    // A power of two of them, and no fewer than there are places.
+    std::vector<int> buckets;
+    int first_free = kNobody;
+  };
   using Consumer = std::function<void(const Match&)>;
 
   Matcher(const Layout& layout, Consumer consumer)
@@ -60,6 +71,13 @@ class Matcher {
   void give_up_before(int round);
   // The same for all. It takes no more entries, and frees its memory.
   void finish();
+
+  // Does nothing while an operation is incomplete. `other` must hold none.
+  void swap_table_if_idle(Table& other) {
+    if (held_ == 0) {
+      std::swap(table_, other);
+    }
+  }
 
   // The room, in entries, that incomplete operations take up.
   [[nodiscard]] std::size_t held() const { return held_; }
@@ -113,13 +131,7 @@ class Matcher {
 
   const Layout& layout_;
   Consumer consumer_;
-  // A hash table of its own: unordered_map's divisions and nodes cost more than the matching.
-  std::vector<Pending> pending_;
-  // By place, for the members beyond the first word's.
-  std::vector<std::vector<std::uint64_t>> more_seated_;
-  // A power of two of them, and no fewer than there are places.
-  std::vector<int> buckets_;
-  int first_free_ = kNobody;
+  Table table_;
   std::size_t held_ = 0;
   std::vector<std::vector<Entry>> distant_;
   // What the latest deliver_distant() set free.

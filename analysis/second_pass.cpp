@@ -112,6 +112,8 @@ struct alignas(64) Desk {
   std::vector<std::vector<const Entry*>> by_shard;
   std::vector<int> shards_in_use;
   SpareMembers spare;
+  // Lent to one neighbourhood after another, and so still in the cache.
+  Matcher::Table table;
 
   void sort_in(const Entry& entry, int shard) {
     if (by_shard[shard].empty()) {
@@ -151,9 +153,9 @@ class SecondPass {
     }
     for (std::size_t group = 0; group < study.layout.groups.size(); ++group) {
       const int home = neighbourhoods_.home_of(study.layout.groups[group]);
-      const std::size_t shard = home == kNobody ? group : home;
+      const std::size_t shard = home == kNobody ? distant_shard_of(group) : near_shard_of(home);
       for (const int seat : study.layout.groups[group].seats) {
-        routes_[seat] = {.shard = static_cast<std::uint8_t>(shard % shards_.size()),
+        routes_[seat] = {.shard = static_cast<std::uint8_t>(shard),
                          .is_distant = home == kNobody};
       }
     }
@@ -198,11 +200,27 @@ class SecondPass {
     return std::max(static_cast<std::size_t>(takes_one ? all : usual), kLeastRoundRows);
   }
 
+  // Half of the shards are for each kind of communicator.
+  [[nodiscard]] std::size_t near_shard_of(std::size_t neighbourhood) const {
+    return neighbourhood % (shards_.size() / 2);
+  }
+  [[nodiscard]] std::size_t distant_shard_of(std::size_t group) const {
+    return (shards_.size() / 2) + (group % (shards_.size() / 2));
+  }
+
+  void swap_table(std::size_t neighbourhood, int worker) {
+    Shard& shard = shards_[near_shard_of(neighbourhood)];
+    const std::lock_guard lock(shard.mutex);
+    shard.matcher.swap_table_if_idle(desks_[worker].table);
+  }
+
   void run_round(double from, double stretch) {
     for_each_index(neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
+      swap_table(index, worker);
       for (const Neighbourhoods::Circle& circle : neighbourhoods_.circles_in(index)) {
         read_in_turns(circle, worker, from, stretch);
       }
+      swap_table(index, worker);
     });
     deliver_distant();
     if (is_crowded()) {
@@ -372,10 +390,10 @@ class SecondPass {
 }  // namespace
 
 int shard_count(const Study& study) {
-  // With many shards, threads seldom wait for the same one. The count is prime because
+  // With many shards, threads seldom wait for the same one. Each half is prime because
   // communicators of one kind are numbered with a stride.
-  constexpr int kMostShards = 127;
-  return std::clamp(static_cast<int>(study.layout.groups.size()), 1, kMostShards);
+  constexpr int kMostOfEachKind = 127;
+  return 2 * std::clamp(static_cast<int>(study.layout.groups.size()), 1, kMostOfEachKind);
 }
 
 void run_second_pass(Study& study, const Options& options, int batch_rows, PassObserver& observer) {
