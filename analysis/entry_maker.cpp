@@ -35,6 +35,7 @@ EntryMaker::EntryMaker(Study& study, int source)
     state.rank = rank;
     state.host = study.layout.ranks[rank].host;
     state.scanned = &study.scan.ranks[rank];
+    state.early_launches = std::max(kLaunchesOfShortStep, state.scanned->launches / kWarmUpAtMost);
     state.seats.reserve(study.layout.ranks[rank].seats.size());
     for (const int seat : study.layout.ranks[rank].seats) {
       state.seats.push_back({.seat = seat, .slots = slots_of(study, seat)});
@@ -87,6 +88,7 @@ void EntryMaker::learn_shape(const Repeat& repeat, const Row& row, std::span<con
            .signature = Signature::of(place.seat, row),
            .entry = entries.back()};
   shape.entry.traits.first_use = (row.flags & flag::kFirstUse) != 0;
+  shape.entry.traits.warming_up = false;
 }
 
 [[gnu::flatten]] void EntryMaker::add(std::span<const Repeat> repeats, std::vector<Entry>& entries,
@@ -121,13 +123,16 @@ void EntryMaker::add(const Repeat& repeat, const Shape& shape, Entry& entry, Row
   }
   entry.seq = repeat.seq;
   entry.first_row = rows_++;
-  entry.traits.first_use = shape.entry.traits.first_use || repeat.seq == 0;
+  if (repeat.seq == 0) [[unlikely]] {
+    entry.traits.first_use = true;
+  }
   state.edges.pass_repeat();
   count_launch(entry, shape.seat, state);
-  const Times times{.called = repeat.host_start_ns,
-                    .returned = repeat.launch_return_ns(),
-                    .span = gpu_span_of(repeat)};
-  time_launch(entry, times, false, state);
+  const GpuSpan span = gpu_span_of(repeat);
+  entry.called = study_.clocks.since_start(state.host, repeat.host_start_ns, state.at_calls);
+  entry.queued = static_cast<float>(span.arrival - repeat.launch_return_ns());
+  state.in_calls += static_cast<double>(repeat.host_dur_ns);
+  place_on_gpu(entry, span, state);
   place_in_step(entry, shape.signature, context, state);
   if (is_collective) {
     make_meeting(entry, *shape.seat, state);
@@ -164,12 +169,9 @@ void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& st
   launch.traits.fused = row.launch_ops.value_or(1) > 1;
   launch.traits.first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay);
   launch.traits.polled = row.timing == Timing::poll;
+  launch.traits.warming_up = false;
   count_launch(launch, seat == kNobody ? nullptr : &state_of(seat, state), state);
-  const Times times{.called = call_time_of(row),
-                    .returned = or_unknown(row.launch_return_ns),
-                    .called_on_host = row.host_start_ns.has_value(),
-                    .span = gpu_span_of(row)};
-  time_launch(launch, times, context.is_alone, state);
+  time_launch(launch, row, context.is_alone, state);
   place_in_step(launch, Signature::of(seat, row), context, state);
 }
 
@@ -183,12 +185,14 @@ void EntryMaker::count_launch(Entry& launch, SeatState* seat, RankState& state) 
   }
 }
 
-void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
+void EntryMaker::time_launch(Entry& launch, const Row& row, bool is_alone,
                              RankState& state) const {
-  const auto& [called, returned, called_on_host, span] = times;
+  const std::int64_t called = call_time_of(row);
+  const std::int64_t returned = or_unknown(row.launch_return_ns);
+  const GpuSpan span = gpu_span_of(row);
   const Clocks& clocks = study_.clocks;
   launch.called = called == kUnknown ? 0 : clocks.since_start(state.host, called, state.at_calls);
-  launch.traits.has_host_times = called != kUnknown && returned != kUnknown && called_on_host;
+  launch.traits.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns;
   state.in_calls += launch.traits.has_host_times ? static_cast<double>(returned - called) : 0;
   launch.traits.timed = span.known;
   launch.traits.has_duration = span.known && span.has_duration;
@@ -196,14 +200,20 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
     state.breaks += is_alone ? 0 : 1;
     return;
   }
-  launch.start = clocks.since_start(state.host, span.start, state.at_starts);
+  launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
+  place_on_gpu(launch, span, state);
+}
+
+void EntryMaker::place_on_gpu(Entry& launch, const GpuSpan& span, RankState& state) const {
+  launch.start = study_.clocks.since_start(state.host, span.start, state.at_starts);
   launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
   launch.end = launch.start + static_cast<double>(span.end - span.start);
   launch.uncertainty = static_cast<float>(span.uncertainty);
-  launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
 
   // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
-  state.doubt += launch.traits.polled ? launch.uncertainty : 0;
+  if (launch.traits.polled) {
+    state.doubt += launch.uncertainty;
+  }
   // Either error can put two launches out of order, as they may have different anchors.
   const double tolerance = kEventResolution + (2 * launch.uncertainty);
   state.own = state.clock.advance(launch.arrival, launch.end, tolerance);
@@ -213,19 +223,19 @@ void EntryMaker::time_launch(Entry& launch, const Times& times, bool is_alone,
 void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& context,
                                RankState& state) {
   const RankScan& rank = *state.scanned;
-  const bool is_early =
-      state.launches <= kLaunchesOfShortStep || state.launches * kWarmUpAtMost <= rank.launches;
+  const bool is_marked = rank.marked_steps > 0;
   context.launch = &launch;
-  if (rank.marked_steps > 0) {
-    // A profile's first step is seldom the job's, which is numbered 0 or 1.
-    launch.traits.warming_up = is_early && rank.least_step <= 1 && context.step <= rank.least_step;
-  } else if (rank.pattern) {
+  if (!is_marked && rank.pattern) {
     state.steps.advance(*rank.pattern, signature);
     context.completes_step = state.steps.step_is_whole(*rank.pattern);
-    launch.traits.warming_up = is_early && state.steps.step() < 1;
     copy_in_parts(context.step, state.steps.step());
   }
   state.step = context.step.value_or(-1);
+  if (state.launches <= state.early_launches) {
+    // A profile's first step is seldom the job's, which is numbered 0 or 1.
+    launch.traits.warming_up = is_marked ? rank.least_step <= 1 && context.step <= rank.least_step
+                                         : rank.pattern && state.step < 1;
+  }
 }
 
 void EntryMaker::add_entry(const Row& row, Place place, RankState& state,
@@ -295,12 +305,13 @@ void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   if (seat.launch == state.launches) {
     return;
   }
-  Traits& traits = entry.traits;
+  Traits traits = entry.traits;
   traits.is_meeting = true;
   traits.follows_meeting = state.met_before == entry.seat;
   traits.follows_gap = std::exchange(seat.follows_gap, false);
   traits.opens_step = std::exchange(seat.step, state.step) != state.step;
   traits.own_is_known = traits.timed && seat.breaks == state.breaks;
+  entry.traits = traits;
   entry.own = state.own - seat.own;
   entry.doubt = static_cast<float>(state.doubt - seat.doubt);
   entry.in_calls = static_cast<float>(state.in_calls - seat.in_calls);

@@ -71,6 +71,8 @@ class EntryMaker {
     StepCounter steps;
     std::vector<SeatState> seats;
     std::int64_t launches = 0;
+    // No later one is taken for warm-up.
+    std::int64_t early_launches = 0;
     // Of the latest launch, or -1.
     std::int64_t step = -1;
     // The seat of the previous launch and of this one, if no member can leave it early.
@@ -101,19 +103,12 @@ class EntryMaker {
     Entry entry;
   };
 
-  // A launch's times on its host's clock. The first two may be kUnknown.
-  struct Times {
-    std::int64_t called = kUnknown;
-    std::int64_t returned = kUnknown;
-    bool called_on_host = true;
-    GpuSpan span;
-  };
-
   void add(const Repeat& repeat, const Shape& shape, Entry& entry, RowContext& context);
   [[gnu::noinline]] void note_gap();
   void begin_launch(const Row& row, RowContext& context, RankState& state) const;
   static void count_launch(Entry& launch, SeatState* seat, RankState& state);
-  void time_launch(Entry& launch, const Times& times, bool is_alone, RankState& state) const;
+  void time_launch(Entry& launch, const Row& row, bool is_alone, RankState& state) const;
+  void place_on_gpu(Entry& launch, const GpuSpan& span, RankState& state) const;
   static void place_in_step(Entry& launch, Signature signature, RowContext& context,
                             RankState& state);
   void add_entry(const Row& row, Place place, RankState& state, std::vector<Entry>& entries);
