@@ -204,7 +204,7 @@ int& Matcher::link_to(const Key& key) {
 void Matcher::grow() {
   const int used = static_cast<int>(table_.pending.size());
   table_.pending.resize(std::max(2 * table_.pending.size(), kRunOfBuckets));
-  table_.buckets.assign(2 * table_.pending.size(), kNobody);
+  table_.buckets.assign(8 * table_.pending.size(), kNobody);
   for (int place = 0; place < used; ++place) {
     table_.pending[place].next = kNobody;
     link_to(table_.pending[place].key) = place;

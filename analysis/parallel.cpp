@@ -61,6 +61,27 @@ void for_each_index(std::size_t count, int workers,
   }
 }
 
+void for_each_index_apart(std::size_t count, int workers,
+                          const std::function<void(std::size_t, int)>& task) {
+  struct alignas(64) Stretch {
+    std::atomic<std::size_t> next;
+    std::size_t end;
+  };
+  std::vector<Stretch> stretches(std::min<std::size_t>(workers, count));
+  for (std::size_t part = 0; part < stretches.size(); ++part) {
+    stretches[part].next = count * part / stretches.size();
+    stretches[part].end = count * (part + 1) / stretches.size();
+  }
+  for_each_index(stretches.size(), workers, [&](std::size_t own, int worker) {
+    for (std::size_t turn = 0; turn < stretches.size(); ++turn) {
+      auto& [next, end] = stretches[(own + turn) % stretches.size()];
+      for (std::size_t index = next++; index < end; index = next++) {
+        task(index, worker);
+      }
+    }
+  });
+}
+
 void side_by_side(int workers, std::initializer_list<std::function<void()>> tasks) {
   for_each_index(tasks.size(), workers,
                  [&](std::size_t index, int /*worker*/) { std::data(tasks)[index](); });

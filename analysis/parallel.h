@@ -14,6 +14,10 @@ namespace nccltap::analysis {
 // the calling thread. The first exception ends the work and is thrown again here.
 void for_each_index(std::size_t count, int workers,
                     const std::function<void(std::size_t, int)>& task);
+// The same where neighbouring indices write to neighbouring memory. Each worker begins on a stretch
+// of its own, so that they seldom take cache lines from each other.
+void for_each_index_apart(std::size_t count, int workers,
+                          const std::function<void(std::size_t, int)>& task);
 
 // The same for tasks that each write only their own results. Name the longest first.
 void side_by_side(int workers, std::initializer_list<std::function<void()>> tasks);

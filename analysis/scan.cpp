@@ -446,7 +446,7 @@ Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers, const
   const std::vector<char> samples_clock = choose_clock_seats(layout);
   std::mutex table_mutex;
   std::atomic<int> done = 0;
-  for_each_index(layout.sources.size(), workers, [&](std::size_t source, int worker) {
+  for_each_index_apart(layout.sources.size(), workers, [&](std::size_t source, int worker) {
     SourceScanner scanner(layout, static_cast<int>(source), samples_clock, scan);
     std::optional<TranscriptWriter> writer = transcripts.writer_for(static_cast<int>(source), worker);
     scanner.read(writer ? &*writer : nullptr);

@@ -215,7 +215,7 @@ class SecondPass {
   }
 
   void run_round(double from, double stretch) {
-    for_each_index(neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
+    for_each_index_apart(neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
       swap_table(index, worker);
       for (const Neighbourhoods::Circle& circle : neighbourhoods_.circles_in(index)) {
         read_in_turns(circle, worker, from, stretch);
