@@ -74,7 +74,8 @@ struct Observers final : PassObserver {
 };
 
 struct Workings {
-  Workings(const Run& run, const Options& options) : study(run, options, Study::Rereading::in_short), seen(study) {}
+  Workings(const Run& run, const Options& options)
+      : study(run, options, Study::Rereading::in_short), seen(study) {}
 
   Study study;
   Observers seen;

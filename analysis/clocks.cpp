@@ -107,7 +107,8 @@ std::vector<const Group*> groups_worth_fitting(const Layout& layout, const Scan&
     for (const int seat : group.seats) {
       const auto& [small, large, transfers] = scan.seats[seat].clock_samples;
       hosts.push_back(layout.ranks[layout.seats[seat].rank].host);
-      counts.push_back({small.samples().size(), large.samples().size(), transfers.samples().size()});
+      counts.push_back(
+          {small.samples().size(), large.samples().size(), transfers.samples().size()});
     }
     if (++copies[{std::move(hosts), std::move(counts)}] <= kMostCopies) {
       groups.push_back(&group);

@@ -185,8 +185,7 @@ void EntryMaker::count_launch(Entry& launch, SeatState* seat, RankState& state) 
   }
 }
 
-void EntryMaker::time_launch(Entry& launch, const Row& row, bool is_alone,
-                             RankState& state) const {
+void EntryMaker::time_launch(Entry& launch, const Row& row, bool is_alone, RankState& state) const {
   const std::int64_t called = call_time_of(row);
   const std::int64_t returned = or_unknown(row.launch_return_ns);
   const GpuSpan span = gpu_span_of(row);

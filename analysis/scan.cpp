@@ -439,7 +439,8 @@ std::int64_t Scan::rows() const {
   return total;
 }
 
-Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers, const Progress& progress) {
+Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers,
+              const Progress& progress) {
   Scan scan;
   scan.ranks.resize(layout.ranks.size());
   scan.seats.resize(layout.seats.size());
@@ -448,7 +449,8 @@ Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers, const
   std::atomic<int> done = 0;
   for_each_index_apart(layout.sources.size(), workers, [&](std::size_t source, int worker) {
     SourceScanner scanner(layout, static_cast<int>(source), samples_clock, scan);
-    std::optional<TranscriptWriter> writer = transcripts.writer_for(static_cast<int>(source), worker);
+    std::optional<TranscriptWriter> writer =
+        transcripts.writer_for(static_cast<int>(source), worker);
     scanner.read(writer ? &*writer : nullptr);
     if (writer) {
       transcripts.keep(static_cast<int>(source), worker, *writer);

@@ -169,6 +169,7 @@ struct Scan {
   [[nodiscard]] std::int64_t rows() const;
 };
 
-[[nodiscard]] Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers, const Progress& progress);
+[[nodiscard]] Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers,
+                            const Progress& progress);
 
 }  // namespace nccltap::analysis

@@ -155,8 +155,7 @@ class SecondPass {
       const int home = neighbourhoods_.home_of(study.layout.groups[group]);
       const std::size_t shard = home == kNobody ? distant_shard_of(group) : near_shard_of(home);
       for (const int seat : study.layout.groups[group].seats) {
-        routes_[seat] = {.shard = static_cast<std::uint8_t>(shard),
-                         .is_distant = home == kNobody};
+        routes_[seat] = {.shard = static_cast<std::uint8_t>(shard), .is_distant = home == kNobody};
       }
     }
     for (Desk& desk : desks_) {
@@ -215,13 +214,14 @@ class SecondPass {
   }
 
   void run_round(double from, double stretch) {
-    for_each_index_apart(neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
-      swap_table(index, worker);
-      for (const Neighbourhoods::Circle& circle : neighbourhoods_.circles_in(index)) {
-        read_in_turns(circle, worker, from, stretch);
-      }
-      swap_table(index, worker);
-    });
+    for_each_index_apart(
+        neighbourhoods_.count(), study_.workers, [&](std::size_t index, int worker) {
+          swap_table(index, worker);
+          for (const Neighbourhoods::Circle& circle : neighbourhoods_.circles_in(index)) {
+            read_in_turns(circle, worker, from, stretch);
+          }
+          swap_table(index, worker);
+        });
     deliver_distant();
     if (is_crowded()) {
       for_each_matcher(

@@ -22,7 +22,8 @@ struct Study {
   Study(const Run& run, const Options& options, Rereading rereading)
       : workers(worker_count(options)),
         layout(run),
-        transcripts(rereading == Rereading::in_short ? Transcripts(layout, workers) : Transcripts()),
+        transcripts(rereading == Rereading::in_short ? Transcripts(layout, workers)
+                                                     : Transcripts()),
         scan(scan_run(layout, transcripts, workers, Progress(options, 0, kFirstPass))),
         clocks(layout, scan, workers) {}
 

@@ -44,7 +44,8 @@ template <typename Action>
 void for_each_word(const Action& action) {
   [&]<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
     (action(Index), ...);
-  }(std::make_index_sequence<kWordsOfRow>());
+  }
+  (std::make_index_sequence<kWordsOfRow>());
 }
 
 TranscriptWord word_of(const Row& row, std::size_t index) {

@@ -1,11 +1,13 @@
 #include "analysis/arithmetic.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <vector>
 
+#include "analysis/parallel.h"
 #include "catch_compat.h"
 #include "model/hash.h"
 
@@ -19,6 +21,13 @@ std::vector<double> numbers_below(std::uint64_t limit, std::size_t count) {
     values[index] = static_cast<double>(hash_combine(count, index) % limit);
   }
   return values;
+}
+
+TEST_CASE("workers on stretches of their own visit each index once") {
+  const int workers = GENERATE(1, 2, 7);
+  std::vector<std::atomic<int>> visits(GENERATE(0U, 1U, 5U, 1000U));
+  for_each_index_apart(visits.size(), workers, [&](std::size_t index, int) { ++visits[index]; });
+  CHECK(std::vector<int>(visits.begin(), visits.end()) == std::vector<int>(visits.size(), 1));
 }
 
 TEST_CASE("medians and trimmed means are those of the sorted values") {

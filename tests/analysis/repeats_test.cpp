@@ -1,7 +1,10 @@
-// Both passes have a short way for Repeats. It must lead to the very same report.
+// Both passes have a short way for Repeats, and the second may read transcripts. Each way must lead
+// to the very same report.
 #include <array>
+#include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,6 +31,43 @@ std::string report_on(const std::vector<RowSource*>& sources) {
   return report::json_of(report);
 }
 
+// Says that it holds `calls`, and counts how often its rows are read to their end.
+class Claiming final : public test::WithoutRepeats, private RepeatSource {
+ public:
+  Claiming(RowSource& rows, std::int64_t calls)
+      : WithoutRepeats(rows), source_(*rows.repeats()), calls_(calls) {}
+
+  [[nodiscard]] const Row* next() override {
+    const Row* const row = WithoutRepeats::next();
+    readings_ += row == nullptr ? 1 : 0;
+    return row;
+  }
+  [[nodiscard]] RepeatSource* repeats() override { return this; }
+  [[nodiscard]] int readings() const { return readings_; }
+
+ private:
+  [[nodiscard]] std::int64_t call_count() const override { return calls_; }
+  [[nodiscard]] std::span<const Repeat> next_repeats() override { return source_.next_repeats(); }
+  [[nodiscard]] const Row& row_of(const Repeat& repeat) override { return source_.row_of(repeat); }
+
+  RepeatSource& source_;
+  std::int64_t calls_;
+  int readings_ = 0;
+};
+
+// Gives how often the first source was read.
+int compare_claiming(std::int64_t calls, const std::vector<RowSource*>& sources,
+                     const std::string& report) {
+  std::deque<Claiming> views;
+  std::vector<RowSource*> claiming;
+  claiming.reserve(sources.size());
+  for (RowSource* source : sources) {
+    claiming.push_back(&views.emplace_back(*source, calls));
+  }
+  REQUIRE(report_on(claiming) == report);
+  return views.front().readings();
+}
+
 // Gives the report.
 std::string compare_ways(const std::vector<std::filesystem::path>& files) {
   std::deque<journal::Reader> readers;
@@ -40,6 +80,10 @@ std::string compare_ways(const std::vector<std::filesystem::path>& files) {
   }
   std::string report = report_on(in_full);
   REQUIRE(report_on(in_short) == report);
+  // With room for transcripts, with too little, and as a run too long to have them.
+  CHECK(compare_claiming(100'000, in_short, report) == 1);
+  compare_claiming(0, in_short, report);
+  CHECK(compare_claiming(100'000'000, in_short, report) == 2);
   return report;
 }
 
