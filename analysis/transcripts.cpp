@@ -1,6 +1,7 @@
 #include "analysis/transcripts.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -16,6 +17,18 @@ constexpr std::size_t kWordsOfMebibyte = (1 << 20) / sizeof(TranscriptWord);
 constexpr std::size_t kMostWords = 256 * kWordsOfMebibyte;
 constexpr std::size_t kUsualBlock = 8 * kWordsOfMebibyte;
 
+// Login nodes limit a process's memory, and transcripts must not take what the analysis needs.
+std::size_t words_allowed() {
+  constexpr std::size_t kPartOfLimit = 16;
+  std::size_t words = kMostWords;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; ::getrlimit(resource, &limit) == 0) {
+      words = std::min<std::size_t>(words, limit.rlim_cur / kPartOfLimit / sizeof(TranscriptWord));
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 Transcripts::Transcripts(const Layout& layout, int workers) {
@@ -28,7 +41,7 @@ Transcripts::Transcripts(const Layout& layout, int workers) {
       words += transcripts[source].most_words;
     }
   }
-  if (words <= kMostWords) {
+  if (words <= words_allowed()) {
     transcripts_ = std::move(transcripts);
     shelves_.resize(workers);
     // What the last block of each leaves unused must not add up on a machine with many cores.

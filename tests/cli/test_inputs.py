@@ -4,6 +4,7 @@ import gzip
 import os
 import resource
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -138,6 +139,20 @@ def test_more_ranks_than_open_files(tmp_path: Path) -> None:
     out = tmp_path / "ranks"
     nccltap("export", folder, "--format", "ranks", "-o", out, preexec_fn=allow_few_files)
     assert len(list(out.glob("*/*.csv"))) == job.ranks
+
+
+def test_a_short_run_is_not_held_in_memory_that_is_limited(tmp_path: Path) -> None:
+    # Its transcripts would take 80 MB.
+    write_job = [tools.build_dir() / "bin/write-job", tmp_path, "64", "32000"]
+    culprit = int(subprocess.check_output(write_job))
+
+    def allow_little_memory() -> None:
+        # Each further thread takes its own stack and heap.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        resource.setrlimit(resource.RLIMIT_AS, (80 << 20, 80 << 20))
+
+    report = report_json(tmp_path, preexec_fn=allow_little_memory)
+    assert blame(report) == [("straggler", [culprit])]
 
 
 def test_real_flight_recorder_dumps() -> None:

@@ -131,14 +131,19 @@ def main() -> int:
         culprit = write_job(folder, options.ranks, options.operations // 10)
         few, short, duckdb = race_with_duckdb(folder, culprit)
         shutil.rmtree(folder)
+        # A run this long has no transcripts, which make up much of the short one's memory.
+        some, middle = report_on(folder, write_job(folder, options.ranks, options.operations // 5))
+        print(f"nccltap report, {some:>10,} operations {middle}", flush=True)
+        shutil.rmtree(folder)
         many, long = report_on(folder, write_job(folder, options.ranks, options.operations))
         print(f"nccltap report, {many:>10,} operations {long}")
 
     slowing = (long.cpu / many) / (short.cpu / few)
-    growth = long.peak_bytes / short.peak_bytes
+    growth = long.peak_bytes / min(short.peak_bytes, middle.peak_bytes)
+    most_bytes = max(cost.peak_bytes for cost in (short, middle, long))
     by_cpu, by_wall = duckdb.cpu / short.cpu, duckdb.wall / short.wall
     checks = {
-        f"Memory is {long.peak_bytes / 1e6:.0f} MB": long.peak_bytes < MOST_BYTES,
+        f"Memory is {most_bytes / 1e6:.0f} MB": most_bytes < MOST_BYTES,
         f"Memory grows {growth:.2f} times": growth <= MOST_GROWTH,
         f"CPU time for each operation grows {slowing:.2f} times": slowing <= MOST_GROWTH,
         f"DuckDB takes {by_cpu:.2f} times the CPU time": by_cpu >= LEAST_SPEED_UP,
