@@ -244,6 +244,7 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
     channel->has_one_size =
         channel->has_one_size && !sizes_differ(channel->latest.arguments, agreed.arguments);
     channel->latest = agreed;
+    ++channel->transfers;
   } else if (channels.size() < kMostSenders) {
     channels.push_back({.sender_seat = sender.seat, .latest = agreed});
   }
@@ -258,9 +259,11 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   const bool counts_differ =
       sender.arguments.unpacked().count != receiver.arguments.unpacked().count;
   finding.cause = counts_differ ? Cause::count : Cause::dtype;
-  // Where sizes vary, the end that repeats the last one may well be the one that is wrong.
+  // Where sizes vary, the end that repeats the last one may well be the one that is wrong. The
+  // first few may be headers.
+  constexpr std::int64_t kLeastTransfers = 4;
   const auto keeps_size = [&](const Entry& end) {
-    return channel != nullptr && channel->has_one_size &&
+    return channel != nullptr && channel->has_one_size && channel->transfers >= kLeastTransfers &&
            transfer_bytes(end.arguments) == transfer_bytes(channel->latest.arguments);
   };
   std::vector<std::string> clauses;

@@ -30,6 +30,7 @@ class Mismatches {
   struct Channel {
     int sender_seat = kNobody;
     Agreed latest;
+    std::int64_t transfers = 1;
     bool has_one_size = true;
   };
 
