@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t kMostWindows = 128;
 constexpr std::size_t kPausesKept = 6;
+// In average steps. The marks may stop while the job goes on.
+constexpr std::int64_t kLongestStep = 4;
 constexpr std::array kCauses{Cause::cpu_late, Cause::gpu_busy, Cause::inside_call};
 // So that one long pause does not outweigh a thousand chronic delays.
 constexpr double kHeaviestLateness = 50e6;
@@ -60,7 +62,8 @@ GroupDelays plan_periods(const Study& study, const Group& group) {
                        static_cast<double>(std::max<std::int64_t>(scanned.launches, 1)));
   }
   GroupDelays plan{.meetings_per_period = std::max<std::int64_t>(per_step, 1),
-                   .periods_are_steps = per_step > 0};
+                   .periods_are_steps = per_step > 0,
+                   .steps_are_marked = per_step > 0 && rank.marked_steps > 0};
   // A profile of two or three steps can still show a rank that is late all through them.
   if (scanned.meetings < plan.meetings_per_period * kEnoughPeriods) {
     const std::int64_t part =
@@ -113,10 +116,8 @@ void DelayLog::add(const Match& match) {
   }
   const GroupDelays& plan = groups_[match.group];
   progress.meetings += progress.started ? 1 : 0;
-  // Lateness is carried within a step, so periods must end where steps do.
-  if (first.traits.opens_step && plan.periods_are_steps && !progress.keeps_step) [[unlikely]] {
-    progress.keeps_step = true;
-    progress.meetings = 1;
+  if (first.traits.opens_step && plan.periods_are_steps) {
+    begin_step(match);
   }
   // Without a common clock there is no lateness, and a first use is set-up.
   if (!match.of_all.timed || !std::isfinite(study_.clocks.error_in(match.group))) {
@@ -136,14 +137,31 @@ void DelayLog::add(const Match& match) {
   if (!std::exchange(progress.started, true)) {
     progress.period_start = first.end;
   }
-  if (progress.meetings >= plan.meetings_per_period) {
-    if (progress.known_meetings > 0) {
-      end_period(match, first.end);
-    }
-    progress.period_start = first.end;
-    progress.meetings = 0;
-    progress.known_meetings = 0;
+  progress.latest_end = first.end;
+  if (progress.meetings >= plan.meetings_per_period * (plan.steps_are_marked ? kLongestStep : 1)) {
+    end_period(match);
   }
+}
+
+// Lateness is carried within a step, so periods must end where steps do.
+void DelayLog::begin_step(const Match& match) {
+  GroupProgress& progress = progress_[match.group];
+  if (!std::exchange(progress.keeps_step, true)) {
+    progress.meetings = 1;
+  } else if (groups_[match.group].steps_are_marked) {
+    end_period(match);
+    progress.meetings = 1;
+  }
+}
+
+void DelayLog::end_period(const Match& match) {
+  GroupProgress& progress = progress_[match.group];
+  if (progress.known_meetings > 0) {
+    log_period(match, progress.latest_end);
+  }
+  progress.period_start = progress.latest_end;
+  progress.meetings = 0;
+  progress.known_meetings = 0;
 }
 
 [[gnu::flatten]] void DelayLog::compare(const Match& match, const Stages::Cohort& cohort,
@@ -264,7 +282,7 @@ void DelayLog::abandon_period(const Match& match) {
   }
 }
 
-void DelayLog::end_period(const Match& match, double now) {
+void DelayLog::log_period(const Match& match, double now) {
   GroupProgress& progress = progress_[match.group];
   std::vector<Stretch>& stretches = groups_[match.group].stretches;
   // The squares of what is left of the set-up would outweigh all later ones.

@@ -74,6 +74,8 @@ struct GroupDelays {
   std::int64_t meetings_per_period = 1;
   // Whether a period is known to be a step.
   bool periods_are_steps = false;
+  // The rows name their steps, which then may differ in their number of meetings.
+  bool steps_are_marked = false;
 };
 
 class DelayLog {
@@ -105,6 +107,7 @@ class DelayLog {
     std::int64_t known_meetings = 0;
     std::int64_t periods_per_window = 1;
     double period_start = 0;
+    double latest_end = 0;
     bool started = false;
     bool keeps_step = false;
   };
@@ -116,8 +119,10 @@ class DelayLog {
   void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
                    bool own_is_known);
   void keep_pause(int seat, const LateArrival& pause);
+  void begin_step(const Match& match);
   void abandon_period(const Match& match);
-  void end_period(const Match& match, double now);
+  void end_period(const Match& match);
+  void log_period(const Match& match, double now);
   void halve_windows(int group);
 
   const Study& study_;

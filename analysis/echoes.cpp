@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "analysis/arithmetic.h"
 #include "analysis/hang_text.h"
 #include "analysis/naming.h"
 #include "analysis/standstill.h"
@@ -40,8 +41,10 @@ void drop_faint(const Study& study, const DelayLog& delays, std::vector<Suspect>
   std::set<int> greater;
   for (const Suspect& suspect : suspects) {
     shown_on.insert(suspect.seat);
-    const bool is_plain = &suspect == &suspects.front() || suspect.sampled ||
-                          lateness_of(layout, delays, suspect.seat) >= share_of(suspect) / 2;
+    const bool is_late = suspect.sampled
+                             ? suspect.is_late
+                             : lateness_of(layout, delays, suspect.seat) >= share_of(suspect) / 2;
+    const bool is_plain = &suspect == &suspects.front() || is_late;
     if (share_of(suspect) >= least_share && is_plain) {
       greater.insert(layout.seats[suspect.seat].rank);
     }
@@ -72,12 +75,16 @@ std::map<int, std::vector<int>> seats_by_group(const Layout& layout,
   return seats;
 }
 
-// The member that is steadily latest on that seat's communicator, and by how much more than the
-// seat.
-std::pair<int, double> latest_beside(const Layout& layout, const DelayLog& delays, int seat) {
+// The member of its stage that is steadily latest on that seat's communicator, and by how much more
+// than the seat.
+std::pair<int, double> latest_beside(const Layout& layout, const Stages& stages,
+                                     const DelayLog& delays, int seat) {
   const double own = lateness_of(layout, delays, seat);
   std::pair<int, double> latest{layout.seats[seat].rank, 0};
   for (const int other : layout.group_of(seat).seats) {
+    if (stages.stage_of(layout.seats[other].rank) != stages.stage_of(layout.seats[seat].rank)) {
+      continue;
+    }
     if (const double lead = lateness_of(layout, delays, other) - own; lead > latest.second) {
       latest = {layout.seats[other].rank, lead};
     }
@@ -87,13 +94,13 @@ std::pair<int, double> latest_beside(const Layout& layout, const DelayLog& delay
 
 // A prefetch that ends beside a kernel misleads the own clocks. Plain lateness does not: a suspect
 // that steadily waits for a rank on another communicator may have its delay from that one.
-void drop_those_that_wait(const Layout& layout, const DelayLog& delays,
+void drop_those_that_wait(const Layout& layout, const Stages& stages, const DelayLog& delays,
                           std::vector<Suspect>& suspects, Result& result) {
   std::set<int> awaited;
   std::erase_if(suspects, [&](const Suspect& suspect) {
     const double least = std::max(share_of(suspect) / 4, chronic::kLeastShare);
     for (const int seat : layout.ranks[layout.seats[suspect.seat].rank].seats) {
-      if (const auto [rank, lead] = latest_beside(layout, delays, seat);
+      if (const auto [rank, lead] = latest_beside(layout, stages, delays, seat);
           seat != suspect.seat && lead >= least) {
         awaited.insert(rank);
         return true;
@@ -107,6 +114,41 @@ void drop_those_that_wait(const Layout& layout, const DelayLog& delays,
                             "Others steadily wait for " + ranks_text(globals_of(layout, ranks)) +
                                 ", but overlapping operations hide where that delay begins."});
   }
+}
+
+// The share of its run for which a rank's sends and receives held it.
+double share_in_transfers(const Study& study, int rank) {
+  const RankScan& scanned = study.scan.ranks[rank];
+  double held = 0;
+  for (const int seat : study.layout.ranks[rank].seats) {
+    const SeatScan& on_seat = study.scan.seats[seat];
+    held += on_seat.meetings * 2 < on_seat.launches ? static_cast<double>(on_seat.held_ns) : 0;
+  }
+  const std::int64_t length = scanned.last_ns.value_or(0) - scanned.first_ns.value_or(0);
+  return length > 0 ? held / static_cast<double>(length) : 0;
+}
+
+// Each overlapped operation that ends beside a kernel turns some inherited lateness into own time.
+// But a rank that is behind by its own doing is held in its transfers less than its peers, not
+// more.
+void drop_held_in_transfers(const Study& study, const Stages& stages,
+                            std::vector<Suspect>& suspects) {
+  const Layout& layout = study.layout;
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const int rank = layout.seats[suspect.seat].rank;
+    if (suspect.sampled || study.scan.ranks[rank].transfer_launches == 0) {
+      return false;
+    }
+    std::vector<double> of_peers;
+    for (const int seat : layout.group_of(suspect.seat).seats) {
+      const int peer = layout.seats[seat].rank;
+      if (peer != rank && stages.stage_of(peer) == stages.stage_of(rank)) {
+        of_peers.push_back(share_in_transfers(study, peer));
+      }
+    }
+    const double least = std::max(share_of(suspect) / 4, chronic::kLeastShare / 2);
+    return share_in_transfers(study, rank) - median_of(of_peers) >= least;
+  });
 }
 
 // Sampled waits are sums, in which a short stay in an overlapped operation can cancel a long wait
@@ -173,9 +215,10 @@ void drop_partners_in_graphs(const Study& study, std::vector<Suspect>& suspects,
 
 void drop_echoes(const Study& study, const Stages& stages, const DelayLog& delays,
                  std::vector<Suspect>& suspects, Result& result) {
+  drop_held_in_transfers(study, stages, suspects);
   drop_faint(study, delays, suspects);
   drop_sampled_followers(study.layout, stages, suspects, result);
-  drop_those_that_wait(study.layout, delays, suspects, result);
+  drop_those_that_wait(study.layout, stages, delays, suspects, result);
   drop_partners_in_graphs(study, suspects, result);
 }
 

@@ -13,6 +13,8 @@ constexpr std::int64_t kWarmUpAtMost = 6;
 constexpr std::int64_t kLaunchesOfShortStep = 64;
 // Two events on one stream can read this much out of order.
 constexpr double kEventResolution = 2e3;
+// So can two launches with different anchors. Allowing more would take real overlap for waiting.
+constexpr float kMostStepOfAnchor = 25e3;
 
 }  // namespace
 
@@ -210,11 +212,12 @@ void EntryMaker::place_on_gpu(Entry& launch, const GpuSpan& span, RankState& sta
   launch.uncertainty = static_cast<float>(span.uncertainty);
 
   // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
+  float disorder = std::min(launch.uncertainty, kMostStepOfAnchor);
   if (launch.traits.polled) {
     state.doubt += launch.uncertainty;
+    disorder = launch.uncertainty;
   }
-  // Either error can put two launches out of order, as they may have different anchors.
-  const double tolerance = kEventResolution + (2 * launch.uncertainty);
+  const double tolerance = kEventResolution + (2 * disorder);
   state.own = state.clock.advance(launch.arrival, launch.end, tolerance);
 }
 
@@ -308,7 +311,7 @@ void EntryMaker::make_meeting(Entry& entry, SeatState& seat, RankState& state) {
   traits.is_meeting = true;
   traits.follows_meeting = state.met_before == entry.seat;
   traits.follows_gap = std::exchange(seat.follows_gap, false);
-  traits.opens_step = std::exchange(seat.step, state.step) != state.step;
+  traits.opens_step = state.step >= 0 && std::exchange(seat.step, state.step) != state.step;
   traits.own_is_known = traits.timed && seat.breaks == state.breaks;
   entry.traits = traits;
   entry.own = state.own - seat.own;

@@ -24,6 +24,8 @@ struct Suspect {
   // The periods, or under sampling the meetings, that show it.
   std::int64_t observations = 0;
   bool sampled = false;
+  // Of a sampled one: it arrives late there, and is not only seen to hold others up.
+  bool is_late = false;
   // Unknown where a bubble hides the delay, since the cause shows only at a late arrival.
   Cause cause = Cause::unknown;
   // Where only a part of the run shows it.

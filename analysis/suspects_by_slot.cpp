@@ -203,6 +203,7 @@ class SlotSearch {
     }
     const RankScan& rank = study_.scan.ranks[study_.layout.seats[seat].rank];
     const bool in_pattern = rank.pattern && rank.pattern->launches_on.contains(seat);
+    const bool is_late = shown.fell_behind.value >= shown.delay() / 2;
     return Suspect{.seat = seat,
                    .delay = shown.delay(),
                    .period = period,
@@ -210,9 +211,8 @@ class SlotSearch {
                                                        std::ssize(estimates_[seat]),
                    .observations = rounded(shown.samples),
                    .sampled = true,
-                   .cause = shown.fell_behind.value >= shown.delay() / 2
-                                ? delays_.of_seat(seat).main_cause()
-                                : Cause::unknown};
+                   .is_late = is_late,
+                   .cause = is_late ? delays_.of_seat(seat).main_cause() : Cause::unknown};
   }
 
   const Study& study_;

@@ -169,12 +169,14 @@ class StepSearch {
 
   [[nodiscard]] bool carry_lateness(std::span<const int> seats) const {
     constexpr std::int64_t kLeastMeetingsForRatio = 4;
-    // Among so few, the von Neumann ratio of a random walk is about that of one late meeting.
-    constexpr std::int64_t kFewMeetings = 8;
-    // A random walk comes to 5 or more, and lateness that arises anew each time to 1 or less.
+    // Over n meetings a random walk's von Neumann ratio is 6 / (n + 1). For a few that is as much
+    // as one noisy meeting gives, but then whole periods swing 5 times as much as the steps within
+    // them, and not 1. Swings alone would also come from a speed that varies by step.
+    constexpr double kMostForWalk = 7.5;
     constexpr double kLeastSwing = 2;
     constexpr double kLeastSquares = 1e6;
     std::vector<double> ratios;
+    std::vector<double> scaled_ratios;
     std::vector<double> swings;
     for (const int seat : seats) {
       const SeatDelays& logged = delays_.of_seat(seat);
@@ -182,13 +184,13 @@ class StepSearch {
           delays_.of_group(study_.layout.seats[seat].group).meetings_per_period;
       if (meetings >= kLeastMeetingsForRatio && logged.squared_distances > kLeastSquares) {
         ratios.push_back(logged.squared_steps / logged.squared_distances);
-      }
-      if (meetings <= kFewMeetings && logged.squared_steps > kLeastSquares) {
-        swings.push_back(Series(study_, delays_, seat).squared_swings() / logged.squared_steps);
+        scaled_ratios.push_back(ratios.back() * static_cast<double>(meetings + 1));
+        swings.push_back(Series(study_, delays_, seat).squared_swings() /
+                         std::max(logged.squared_steps, 1.0));
       }
     }
-    return (!ratios.empty() && median_of(ratios) < chronic::kCarriedBelow) ||
-           median_of(swings) > kLeastSwing;
+    const bool is_walk = median_of(scaled_ratios) < kMostForWalk && median_of(swings) > kLeastSwing;
+    return is_walk || (!ratios.empty() && median_of(ratios) < chronic::kCarriedBelow);
   }
 
   void measure_background(std::span<const int> seats) {

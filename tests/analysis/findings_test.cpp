@@ -1,11 +1,9 @@
-#include <cmath>
 #include <cstdint>
 #include <vector>
 
-#include "analysis/own_clock.h"
 #include "catch_compat.h"
-#include "tests/analysis/job_score.h"
 #include "tests/analysis/made_up_run.h"
+#include "tests/analysis/only_finding.h"
 
 namespace nccltap::jobs {
 namespace {
@@ -16,12 +14,6 @@ using analysis::FindingKind;
 using analysis::NoteKind;
 using analysis::Result;
 using Ranks = std::vector<int>;
-
-Finding only_finding(const Result& result, FindingKind kind) {
-  REQUIRE(result.findings.size() == 1);
-  REQUIRE(result.findings[0].kind == kind);
-  return result.findings[0];
-}
 
 // Ranks 0 to 2 of 4 are in an AllReduce that rank 3 has no row of.
 struct WaitingForRank3 {
@@ -187,46 +179,6 @@ TEST_CASE("a rank that calls once too often is blamed for the hang, not those wh
   CHECK(result.findings[1].ranks == Ranks{1});
 }
 
-TEST_CASE("sampled jobs that overlap their operations have the culprit named, and nobody else") {
-  // A percent of lateness carried through a few buckets; a later stage that the culprit holds up;
-  // and a group whose shortest duration the culprit changes.
-  const std::uint64_t seed = GENERATE(101123U, 113863U, 118194U, 208844U, 117506U, 210365U);
-  const JobPlan plan = draw_job(seed);
-  CAPTURE(describe(plan));
-  REQUIRE((plan.overlaps && plan.sample > 1));
-  const Score scored = score(plan, analyse_job(plan));
-  CHECK(scored.is_right);
-  CHECK_FALSE(scored.blames_innocent);
-}
-
-TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
-  const auto [seed, semblance] = GENERATE(table<std::uint64_t, const char*>({
-      {4004079, "a drifting clock makes a long wait outlast the next start"},
-      {4004517, "an overlapped operation shows the set-up's lateness again"},
-      {300928, "the first step is much of a short record"},
-      {4001953, "lateness is carried through a few meetings"},
-      {300407, "it is the worst of many ranks over a few steps"},
-      {302956, "it is the worst of many ranks over a few steps"},
-      {304741, "it is the worst of many ranks over a few steps"},
-      {305337, "it is the worst of many ranks over a few steps"},
-      {305894, "it is the worst of many ranks over a few steps"},
-      {302308, "a place in the step has few samples"},
-      {304106, "the culprit holds it up beside overlapped operations"},
-  }));
-  const JobPlan plan = draw_job(seed);
-  CAPTURE(semblance, describe(plan));
-  CHECK_FALSE(score(plan, analyse_job(plan)).blames_innocent);
-}
-
-TEST_CASE("a long wait is no own time, though by the GPU's clock it outlasts the next start") {
-  constexpr double kWait = 100e9;
-  constexpr double kDrift = 30e-6;
-  analysis::OwnClock clock;
-  CHECK(clock.advance(0, 1e6, 0) == 0);
-  CHECK(clock.advance(2e6, 2e6 + (kWait * (1 + kDrift)), 0) == 1e6);
-  CHECK(std::abs(clock.advance(3e6 + kWait, 4e6 + kWait, 0) - 2e6) < 1.01 * kWait * kDrift);
-}
-
 // Rank 1 receives from ranks 0 and 2 in turn.
 struct MiddleStage {
   void pass(int sender, std::int64_t seq, std::uint64_t sent, std::uint64_t received) {
@@ -244,9 +196,11 @@ TEST_CASE("the end of a transfer that leaves its pair's one size is at fault") {
   const int sender = GENERATE(0, 2);
   const bool receiver_is_wrong = GENERATE(false, true);
   MiddleStage stage;
-  stage.pass(sender, 0, 100, 100);
-  stage.pass(2 - sender, 0, 200, 200);
-  stage.pass(sender, 1, receiver_is_wrong ? 100 : 200, receiver_is_wrong ? 200 : 100);
+  for (std::int64_t seq = 0; seq < 4; ++seq) {
+    stage.pass(sender, seq, 100, 100);
+    stage.pass(2 - sender, seq, 200, 200);
+  }
+  stage.pass(sender, 4, receiver_is_wrong ? 100 : 200, receiver_is_wrong ? 200 : 100);
   CHECK(stage.blamed() == Ranks{receiver_is_wrong ? 1 : sender});
 }
 
@@ -254,8 +208,21 @@ TEST_CASE("neither end of a transfer is blamed where the pair's sizes vary") {
   MiddleStage stage;
   stage.pass(0, 0, 3, 3);
   stage.pass(0, 1, 100, 100);
+  stage.pass(0, 2, 3, 3);
+  stage.pass(0, 3, 100, 100);
   // The sender has left out its header, and so repeats the last size.
-  stage.pass(0, 2, 100, 3);
+  stage.pass(0, 4, 100, 3);
+  CHECK(stage.blamed().empty());
+}
+
+TEST_CASE("neither end of a transfer is blamed after only a few of one size") {
+  const int headers = GENERATE(1, 3);
+  MiddleStage stage;
+  for (std::int64_t seq = 0; seq < headers; ++seq) {
+    stage.pass(0, seq, 3, 3);
+  }
+  // The receiver expects another header.
+  stage.pass(0, headers, 100, 3);
   CHECK(stage.blamed().empty());
 }
 
@@ -268,87 +235,6 @@ TEST_CASE("ranks that only lost their peer are not at fault for the error") {
   CHECK(result.findings[0].ranks == Ranks{1});
   CHECK_THAT(result.findings[0].summary, ContainsSubstring("\"out of memory\""));
   CHECK(result.findings[1].ranks.empty());
-}
-
-TEST_CASE("a delay is chronic when it begins midway, or comes every few steps") {
-  JobPlan plan{.steps = 120, .jitter = 0.01, .fault = Fault::late_cpu, .culprit = 1};
-  SECTION("midway") {
-    plan.step = 80;
-    plan.delay_ns = 1e6;
-  }
-  SECTION("every fifth step") {
-    plan.every = 5;
-    plan.delay_ns = 10e6;
-  }
-  const Finding straggler = only_finding(analyse_job(plan), FindingKind::straggler);
-  CHECK(straggler.ranks == Ranks{1});
-  CHECK(straggler.time_ns.has_value() == (plan.step > 0));
-}
-
-TEST_CASE("the waiting that others pass on is counted for its origin") {
-  const Result result = analyse_job({.tensor = 4,
-                                     .data = 4,
-                                     .jitter = 0.01,
-                                     .fault = Fault::late_gpu,
-                                     .culprit = 5,
-                                     .delay_ns = 5e6});
-  // All 15 others wait 5 ms in each step after the first, though only 3 of them for rank 5 itself.
-  CHECK(result.ranks[5].caused_wait_ns.value_or(0) == Approx(15 * 29 * 5e6).epsilon(0.1));
-}
-
-TEST_CASE("the tensor peers of a straggler are not blamed where buckets overlap compute") {
-  const JobPlan plan = draw_job(1'000'034);
-  REQUIRE((plan.is_chronic() && plan.overlaps && plan.tensor > 1));
-  CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
-}
-
-TEST_CASE("two slow ranks are both named, the worse first") {
-  MadeUpRun run(8);
-  run[2].facts.host = "node1";
-  for (int rank = 0; rank < 8; ++rank) {
-    const std::int64_t late = (rank == 5 ? 9 : 0) + (rank == 2 ? 3 : 0);
-    for (std::int64_t step = 0; step < 20; ++step) {
-      run[rank].call(kWorld, ((step * 20) + late) * kMillisecond,
-                     ((step * 20) + 10) * kMillisecond);
-    }
-  }
-  const Result result = run.analyse();
-  REQUIRE(result.findings.size() == 2);
-  CHECK(result.findings[0].ranks == Ranks{5});
-  CHECK(result.findings[1].ranks == Ranks{2});
-}
-
-TEST_CASE("overlapped buckets do not multiply a small difference in speed") {
-  const Result result = analyse_job({.data = 8,
-                                     .steps = 60,
-                                     .layers = 24,
-                                     .buckets = 24,
-                                     .overlaps = true,
-                                     .jitter = 0.005,
-                                     .speed_spread = 0.01});
-  CHECK(result.findings.empty());
-}
-
-TEST_CASE("a pipeline's busiest stage is a note, since it has no peer") {
-  const Result result =
-      analyse_job({.data = 1, .pipeline = 4, .microbatches = 8, .stage_work = {1, 1, 1.5, 1}});
-  CHECK(result.findings.empty());
-  REQUIRE(has_note(result, NoteKind::not_enough_evidence));
-  CHECK_THAT(result.notes.back().text, ContainsSubstring("that of rank 2 waits least"));
-}
-
-TEST_CASE("lateness within a poll's uncertainty is not held against a rank") {
-  const std::int64_t uncertainty = GENERATE(kMillisecond / 10, 4 * kMillisecond);
-  MadeUpRun run(4);
-  for (int rank = 0; rank < 4; ++rank) {
-    for (std::int64_t step = 0; step < 40; ++step) {
-      const std::int64_t start = ((step * 20) + (rank == 2 ? 4 : 0)) * kMillisecond;
-      Row& row = run[rank].call(kWorld, start, ((step * 20) + 10) * kMillisecond);
-      row.timing = Timing::poll;
-      row.uncertainty_ns = rank == 2 ? uncertainty : kMillisecond / 10;
-    }
-  }
-  CHECK(run.analyse().findings.size() == (uncertainty < kMillisecond ? 1 : 0));
 }
 
 }  // namespace
