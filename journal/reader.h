@@ -20,7 +20,7 @@ namespace nccltap::journal {
 
 // The rows of one process's journal, as far as it was written when this was made. It keeps no
 // file open between calls, and buffers little, so thousands can be read side by side.
-class Reader final : public RowSource, private RepeatSource {
+class Reader final : public RowSource, public RepeatSource {
  public:
   // Takes any one segment and finds the others. Reads around damage, and reports it in
   // Process::damage. Throws InputError if nothing is usable, or the format is newer.
@@ -38,15 +38,15 @@ class Reader final : public RowSource, private RepeatSource {
   void for_each_mark(const MarkVisitor& visit) const override;
 
   [[nodiscard]] std::int64_t call_count() const override;
+  [[nodiscard]] std::span<const Repeat> next_repeats() override;
+  [[nodiscard]] const Row& row_of(const Repeat& repeat) override;
+
   // Rewinds, and from now on gives the set-up rows and at most that many of the newest calls.
   // The rest count as dropped.
   void keep_newest(std::int64_t calls);
 
  private:
   struct State;
-
-  [[nodiscard]] std::span<const Repeat> next_repeats() override;
-  [[nodiscard]] const Row& row_of(const Repeat& repeat) override;
 
   std::unique_ptr<State> state_;
 };
