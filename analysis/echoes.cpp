@@ -128,26 +128,49 @@ double share_in_transfers(const Study& study, int rank) {
   return length > 0 ? held / static_cast<double>(length) : 0;
 }
 
+// How much more that is than for its peers on the seat's communicator.
+double excess_in_transfers(const Study& study, const Stages& stages, int seat) {
+  const Layout& layout = study.layout;
+  const int rank = layout.seats[seat].rank;
+  std::vector<double> of_peers;
+  for (const int other : layout.group_of(seat).seats) {
+    const int peer = layout.seats[other].rank;
+    if (peer != rank && stages.stage_of(peer) == stages.stage_of(rank)) {
+      of_peers.push_back(share_in_transfers(study, peer));
+    }
+  }
+  return share_in_transfers(study, rank) - median_of(of_peers);
+}
+
 // Each overlapped operation that ends beside a kernel turns some inherited lateness into own time.
-// But a rank that is behind by its own doing is held in its transfers less than its peers, not
-// more.
+// So among suspects in several stages, one that was held clearly longer in its transfers is
+// cleared.
 void drop_held_in_transfers(const Study& study, const Stages& stages,
                             std::vector<Suspect>& suspects) {
-  const Layout& layout = study.layout;
+  const auto stage_of = [&](int seat) { return stages.stage_of(study.layout.seats[seat].rank); };
+  const auto is_with_worst = [&](const Suspect& suspect) {
+    return stage_of(suspect.seat) == stage_of(suspects.front().seat);
+  };
+  if (std::ranges::all_of(suspects, is_with_worst)) {
+    return;
+  }
+  std::map<int, double> excess_by_seat;
+  std::map<int, double> least_by_stage;
+  for (const Suspect& suspect : suspects) {
+    if (!suspect.sampled) {
+      const double excess = excess_in_transfers(study, stages, suspect.seat);
+      excess_by_seat[suspect.seat] = excess;
+      double& least = least_by_stage.try_emplace(stage_of(suspect.seat), excess).first->second;
+      least = std::min(least, excess);
+    }
+  }
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    const int rank = layout.seats[suspect.seat].rank;
-    if (suspect.sampled || study.scan.ranks[rank].transfer_launches == 0) {
-      return false;
-    }
-    std::vector<double> of_peers;
-    for (const int seat : layout.group_of(suspect.seat).seats) {
-      const int peer = layout.seats[seat].rank;
-      if (peer != rank && stages.stage_of(peer) == stages.stage_of(rank)) {
-        of_peers.push_back(share_in_transfers(study, peer));
-      }
-    }
-    const double least = std::max(share_of(suspect) / 4, chronic::kLeastShare / 2);
-    return share_in_transfers(study, rank) - median_of(of_peers) >= least;
+    const double margin = std::max(share_of(suspect) / 4, chronic::kLeastShare / 2);
+    const auto may_be_origin = [&](const std::pair<const int, double>& least) {
+      return least.first != stage_of(suspect.seat) &&
+             excess_by_seat[suspect.seat] - std::max(least.second, 0.0) >= margin;
+    };
+    return std::ranges::any_of(least_by_stage, may_be_origin);
   });
 }
 

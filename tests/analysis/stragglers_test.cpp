@@ -149,6 +149,12 @@ TEST_CASE("the rank that a straggler sends to is cleared, though overlap mislead
   CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
 }
 
+TEST_CASE("a straggler is named though its own delay comes back to it through the pipeline") {
+  const JobPlan plan = draw_job(GENERATE(5001787U, 5006675U));
+  REQUIRE(plan.pipeline > 1);
+  CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
+}
+
 double measure_of(const Finding& finding, std::string_view name) {
   const auto found = std::ranges::find(finding.measures, name, &analysis::Measure::name);
   REQUIRE(found != finding.measures.end());
