@@ -23,6 +23,7 @@ MOST_GROWTH = 1.25
 LEAST_SPEED_UP = 3
 # A shared machine's speed changes from second to second, so the two programs take turns.
 TURNS = 15
+LONG_TURNS = 5
 
 # Mean wait and transfer for each communicator, operation and size, with no clock alignment.
 QUERY = """
@@ -102,8 +103,8 @@ def query_on(table: Path) -> Cost:
     return Cost(wall, cpu, process.peak_bytes)
 
 
-def race_with_duckdb(folder: Path, culprit: int) -> tuple[int, Cost, Cost]:
-    """Gives the job's operations in all, and the median costs of its report and of the query."""
+def race_with_duckdb(folder: Path, culprit: int) -> tuple[Cost, Cost]:
+    """Gives the median costs of the report and of the query."""
     table = folder.with_suffix(".csv")
     export: list[str | Path] = [tools.cli(), "export", folder, "--format", "csv", "-o", table]
     subprocess.run(export, check=True)
@@ -116,7 +117,19 @@ def race_with_duckdb(folder: Path, culprit: int) -> tuple[int, Cost, Cost]:
     print(f"DuckDB on {table.stat().st_size / 1e6:>15,.0f} MB of CSV  {theirs}")
     print(f"nccltap report, {total:>10,} operations {ours}", flush=True)
     table.unlink()
-    return total, ours, theirs
+    return ours, theirs
+
+
+def race_with_itself(short: Path, long: Path, culprit: int) -> tuple[Cost, float]:
+    """Gives the long job's median cost, and by what factor each of its operations takes longer."""
+    costs, factors = [], []
+    for _ in range(LONG_TURNS):
+        few, brief = report_on(short, culprit)
+        many, cost = report_on(long, culprit)
+        costs.append(cost)
+        factors.append((cost.cpu / many) / (brief.cpu / few))
+    print(f"nccltap report, {many:>10,} operations {median_of(costs)}")
+    return median_of(costs), statistics.median(factors)
 
 
 def main() -> int:
@@ -127,18 +140,16 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 
     with tempfile.TemporaryDirectory(prefix="nccltap-bench-") as scratch:
-        folder = Path(scratch) / "job"
+        folder, longer = Path(scratch) / "job", Path(scratch) / "longer"
         culprit = write_job(folder, options.ranks, options.operations // 10)
-        few, short, duckdb = race_with_duckdb(folder, culprit)
-        shutil.rmtree(folder)
+        short, duckdb = race_with_duckdb(folder, culprit)
         # A run this long has no transcripts, which make up much of the short one's memory.
-        some, middle = report_on(folder, write_job(folder, options.ranks, options.operations // 5))
+        some, middle = report_on(longer, write_job(longer, options.ranks, options.operations // 5))
         print(f"nccltap report, {some:>10,} operations {middle}", flush=True)
-        shutil.rmtree(folder)
-        many, long = report_on(folder, write_job(folder, options.ranks, options.operations))
-        print(f"nccltap report, {many:>10,} operations {long}")
+        shutil.rmtree(longer)
+        write_job(longer, options.ranks, options.operations)
+        long, slowing = race_with_itself(folder, longer, culprit)
 
-    slowing = (long.cpu / many) / (short.cpu / few)
     growth = long.peak_bytes / min(short.peak_bytes, middle.peak_bytes)
     most_bytes = max(cost.peak_bytes for cost in (short, middle, long))
     by_cpu, by_wall = duckdb.cpu / short.cpu, duckdb.wall / short.wall
