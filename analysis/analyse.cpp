@@ -94,13 +94,11 @@ void add_waits(const Study& study, const Observers& seen, Result& result) {
   std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
 }
 
-void add_small_tables(const Study& study, Observers& seen, Result& result) {
+void add_small_tables(const Study& study, const Observers& seen, Result& result) {
   result.all_to_alls = all_to_alls_of(study);
   result.matrix = byte_matrix_of(study);
   result.steps = seen.steps.steps();
   result.clocks = study.clocks.table(study.layout);
-  result.lateness = seen.lateness.grid();
-  result.settings = settings_of(study.layout);
 }
 
 // What can be found without the tables.
@@ -121,7 +119,9 @@ Leads add_tables_and_find_leads(const Study& study, Observers& seen, Result& res
     result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
   };
   side_by_side(study.workers, {search_steps, search_slots, [&] { add_waits(study, seen, result); },
-                               add_operations, [&] { add_small_tables(study, seen, result); }});
+                               add_operations, [&] { result.settings = settings_of(study.layout); },
+                               [&] { result.lateness = seen.lateness.grid(); },
+                               [&] { add_small_tables(study, seen, result); }});
   add_program_tables(study, result);
   add_pauses(study.layout, result);
   return leads;

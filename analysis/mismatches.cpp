@@ -234,7 +234,6 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   std::vector<Channel>& channels = state.received[layout.seats[receiver.seat].member];
   const auto found = std::ranges::find(channels, sender.seat, &Channel::sender_seat);
   Channel* const channel = found == channels.end() ? nullptr : &*found;
-  const Agreed agreed{.seq = sender.seq, .arguments = sender.arguments};
   if (sizes_differ(sender.arguments, receiver.arguments)) {
     if (!state.first) {
       state.first = describe_transfer(match, channel);
@@ -242,11 +241,12 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
     }
   } else if (channel != nullptr) {
     channel->has_one_size =
-        channel->has_one_size && !sizes_differ(channel->latest.arguments, agreed.arguments);
-    channel->latest = agreed;
+        channel->has_one_size && !sizes_differ(channel->latest.arguments, sender.arguments);
+    channel->latest.seq = sender.seq;
+    channel->latest.arguments = sender.arguments;
     ++channel->transfers;
   } else if (channels.size() < kMostSenders) {
-    channels.push_back({.sender_seat = sender.seat, .latest = agreed});
+    channels.push_back({.sender_seat = sender.seat, .latest = {sender.seq, sender.arguments}});
   }
 }
 

@@ -35,7 +35,7 @@ std::string_view job_of(const Process& process) {
 std::vector<int> ranks_of(const Process& process) {
   std::vector<int> ranks;
   for (const Communicator& comm : process.communicators) {
-    if (comm.global_rank) {
+    if (comm.global_rank && comm.global_rank != process.rank) {
       ranks.push_back(*comm.global_rank);
     }
   }

@@ -442,9 +442,10 @@ std::int64_t Scan::rows() const {
 Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers,
               const Progress& progress) {
   Scan scan;
-  scan.ranks.resize(layout.ranks.size());
-  scan.seats.resize(layout.seats.size());
-  const std::vector<char> samples_clock = choose_clock_seats(layout);
+  std::vector<char> samples_clock;
+  side_by_side(workers, {[&] { scan.seats.resize(layout.seats.size()); },
+                         [&] { scan.ranks.resize(layout.ranks.size()); },
+                         [&] { samples_clock = choose_clock_seats(layout); }});
   std::mutex table_mutex;
   std::atomic<int> done = 0;
   for_each_index_apart(layout.sources.size(), workers, [&](std::size_t source, int worker) {

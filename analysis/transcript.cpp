@@ -66,6 +66,17 @@ bool agrees_in_steady_words(const Row& row, const TranscriptWord* words) {
   return differences == 0;
 }
 
+// Sources are read in short turns, too short for the processor to see where it is heading.
+void fetch_ahead(std::span<const TranscriptWord> words) {
+  constexpr std::size_t kWordsOfLine = 8;
+  constexpr std::size_t kLines = 8;
+  if (words.size() > kLines * kWordsOfLine) {
+    for (std::size_t line = 1; line <= kLines; ++line) {
+      __builtin_prefetch(&words[line * kWordsOfLine]);
+    }
+  }
+}
+
 bool has_text(const Row& row) {
   return (row.other_op.size() | row.info.size() | row.algo.size() | row.proto.size() |
           row.range.size()) != 0;
@@ -225,6 +236,7 @@ void TranscriptReader::rewind() {
 void TranscriptReader::begin_stretch() {
   head_ = std::bit_cast<Head>(left_.front());
   left_ = left_.subspan(1);
+  fetch_ahead(left_);
 }
 
 [[gnu::flatten]] const Row* TranscriptReader::next() {
@@ -277,6 +289,7 @@ std::span<const Repeat> TranscriptReader::unpack(std::size_t count) {
     words = words.subspan(kWordsOfRepeat);
   }
   left_ = words;
+  fetch_ahead(left_);
   baseline_ = baseline;
   head_.repeats -= count;
   return repeats;

@@ -54,6 +54,7 @@ void drop_duplicates(std::vector<Source>& sources) {
   using PidAndRank = std::pair<std::optional<std::int64_t>, std::optional<int>>;
   std::map<PidAndRank, std::vector<std::size_t>> alike;
   std::vector<Source> kept;
+  kept.reserve(sources.size());
   for (Source& source : sources) {
     const Process& process = source.rows->process();
     std::vector<std::size_t>& suspects = alike[{process.pid, process.rank}];

@@ -189,6 +189,7 @@ void Opener::open_journals() {
     }
     count_file_done();
   });
+  sources_.processes.reserve(journals.size());
   for (std::size_t index = 0; index < journals.size(); ++index) {
     if (readers[index]) {
       sources_.processes.push_back(

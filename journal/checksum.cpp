@@ -41,6 +41,11 @@ __attribute__((target("sse4.2"))) std::uint32_t extend_by_words(std::uint32_t cr
     wide = _mm_crc32_u64(wide, word);
   }
   crc = static_cast<std::uint32_t>(wide);
+  if (std::uint32_t half = 0; bytes.size() >= sizeof half) {
+    std::memcpy(&half, bytes.data(), sizeof half);
+    crc = _mm_crc32_u32(crc, half);
+    bytes.remove_prefix(sizeof half);
+  }
   for (const char byte : bytes) {
     crc = _mm_crc32_u8(crc, static_cast<std::uint8_t>(byte));
   }

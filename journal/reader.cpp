@@ -76,14 +76,16 @@ class Pass {
   }
 
   std::span<const Repeat> next_repeats() {
+    // Most blocks hold only a few.
+    std::span<const Repeat> repeats;
     while (call_ == nullptr && !finished_ && !assembler_.has_row_in_full()) {
-      const std::span<const Repeat> repeats = assembler_.next_repeats(parser_, next_setup_id_);
-      if (!repeats.empty() || assembler_.may_have_row()) {
-        return repeats;
+      repeats = assembler_.next_repeats(parser_, next_setup_id_, repeats.size());
+      if (assembler_.may_have_row()) {
+        break;
       }
       move_on();
     }
-    return {};
+    return repeats;
   }
 
   const Row& row_of(const Repeat& repeat) { return assembler_.row_of(repeat); }

@@ -49,7 +49,8 @@ bool are_ordinary(Fields... fields) {
 }
 
 [[gnu::flatten]] std::span<const Repeat> RowAssembler::next_repeats(RecordParser& parser,
-                                                                    Field last_id) {
+                                                                    Field last_id,
+                                                                    std::size_t count) {
   // That of the previous Call record, if it was read here.
   std::optional<int> shape;
   bool may_give = false;
@@ -70,7 +71,6 @@ bool are_ordinary(Fields... fields) {
     may_give = !is_brief || !std::is_same_v<Record, Call> || window_.size() > longest_window_;
   };
 
-  std::size_t count = 0;
   while (!is_out_of_turn()) {
     while (!window_.empty() && window_.front().is_settled()) {
       if (window_.front().full || window_.front().id() > last_id || count == repeats_.size()) {

@@ -47,8 +47,10 @@ class RowAssembler {
   // Reads records until the next row is complete; null if they run out. Valid until the next call.
   [[nodiscard]] const Row* next_row(RecordParser& parser);
 
-  // The same for the next few rows, while they are Repeats with ids up to `last_id`.
-  [[nodiscard]] std::span<const Repeat> next_repeats(RecordParser& parser, Field last_id);
+  // The same for the next few rows, while they are Repeats with ids up to `last_id`. They follow
+  // the first `count` of those that it gave last.
+  [[nodiscard]] std::span<const Repeat> next_repeats(RecordParser& parser, Field last_id,
+                                                     std::size_t count);
   [[nodiscard]] const Row& row_of(const Repeat& repeat);
   // If not, it needs more records.
   [[nodiscard]] bool may_have_row() const;
@@ -57,7 +59,7 @@ class RowAssembler {
   }
 
  private:
-  static constexpr std::size_t kRepeatsAtOnce = 16;
+  static constexpr std::size_t kRepeatsAtOnce = 32;
 
   struct Group {
     std::vector<OpenCall*> members;
