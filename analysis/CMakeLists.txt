@@ -1,7 +1,8 @@
 nccltap_add_layer(analysis
   SOURCES
     analyse.cpp annotate.cpp arithmetic.cpp attendance.cpp call_sites.cpp call_text.cpp
-    clock_fit.cpp clock_samples.cpp clocks.cpp correlation.cpp correlation_notes.cpp delay_log.cpp
+    carried_lateness.cpp clock_fit.cpp clock_samples.cpp clocks.cpp correlation.cpp
+    correlation_notes.cpp delay_log.cpp
     diff.cpp echoes.cpp entry_maker.cpp errors.cpp exchange.cpp exposure.cpp finding.cpp gaps.cpp
     hang_origins.cpp hang_text.cpp hangs.cpp histogram.cpp interval_union.cpp kernel_links.cpp
     lateness_map.cpp launch_log.cpp layout.cpp matcher.cpp mismatches.cpp naming.cpp
@@ -10,7 +11,7 @@ nccltap_add_layer(analysis
     scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp slow_groups.cpp sorting.cpp split.cpp
     stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp stragglers.cpp suspects_by_slot.cpp
     suspects_by_step.cpp tables.cpp traffic_meter.cpp transcript.cpp transcripts.cpp
-    wait_origins.cpp waits.cpp whereabouts.cpp wording.cpp
+    wait_origins.cpp waits.cpp whereabouts.cpp windows.cpp wording.cpp
   USES nccltap_model Threads::Threads)
 # As copy_in_parts in arithmetic.h explains, neighbouring fields must not be loaded as one.
 target_compile_options(nccltap_analysis PRIVATE -fno-tree-slp-vectorize)

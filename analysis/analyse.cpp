@@ -152,6 +152,7 @@ Result analyse(const Run& run, const Options& options) {
   }
   auto& [study, seen] = *workings;
   run_second_pass(study, options, kBatchRows, seen);
+  seen.delays.finish();
 
   Result result;
   Leads leads = add_tables_and_find_leads(study, seen, result);

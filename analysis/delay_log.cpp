@@ -13,19 +13,21 @@ namespace {
 
 constexpr std::size_t kMostWindows = 128;
 constexpr std::size_t kPausesKept = 6;
-// In average steps. The marks may stop while the job goes on.
-constexpr std::int64_t kLongestStep = 4;
 constexpr std::array kCauses{Cause::cpu_late, Cause::gpu_busy, Cause::inside_call};
 // So that one long pause does not outweigh a thousand chronic delays.
 constexpr double kHeaviestLateness = 50e6;
 
-template <typename Value>
-MedianOfOthers medians_of(const Match& match, const Stages::Cohort& cohort, const Value& value) {
+template <typename ValueOf>
+MedianOfOthers medians_of(const Stages::Cohort& cohort, const ValueOf& value_of) {
   thread_local std::vector<double> values;
   values.resize(cohort.size());
-  std::ranges::transform(cohort, values.begin(),
-                         [&](int member) { return std::invoke(value, match.members[member]); });
+  std::ranges::transform(cohort, values.begin(), value_of);
   return MedianOfOthers(values);
+}
+
+template <typename Value>
+MedianOfOthers medians_of(const Match& match, const Stages::Cohort& cohort, Value Entry::*value) {
+  return medians_of(cohort, [&](int member) { return match.members[member].*value; });
 }
 
 // Where the time went that made `late` that much later than the others.
@@ -112,13 +114,13 @@ void DelayLog::add(const Match& match) {
   }
   GroupProgress& progress = progress_[match.group];
   if (match.of_any.follows_gap) [[unlikely]] {
-    abandon_period(match);
+    abandon_period(match.group);
   }
-  const GroupDelays& plan = groups_[match.group];
-  progress.meetings += progress.started ? 1 : 0;
-  if (first.traits.opens_step && plan.periods_are_steps) {
-    begin_step(match);
+  if (first.traits.opens_step && groups_[match.group].periods_are_steps) {
+    begin_step(match.group);
   }
+  progress.meetings += progress.started || progress.keeps_step ? 1 : 0;
+  ++progress.since_mark;
   // Without a common clock there is no lateness, and a first use is set-up.
   if (!match.of_all.timed || !std::isfinite(study_.clocks.error_in(match.group))) {
     return;
@@ -138,30 +140,61 @@ void DelayLog::add(const Match& match) {
     progress.period_start = first.end;
   }
   progress.latest_end = first.end;
-  if (progress.meetings >= plan.meetings_per_period * (plan.steps_are_marked ? kLongestStep : 1)) {
-    end_period(match);
+  if (period_is_full(match.group)) {
+    end_period(match.group);
+  }
+}
+
+void DelayLog::finish() {
+  for (int group = 0; group < std::ssize(groups_); ++group) {
+    // No mark ends the last step. It is taken to be whole if it is as long as the one before.
+    const GroupProgress& progress = progress_[group];
+    if (progress.last_step > 0 && progress.meetings >= progress.last_step) {
+      end_period(group);
+    }
+    join_windows(group, joins_of_short(groups_[group].stretches));
   }
 }
 
 // Lateness is carried within a step, so periods must end where steps do.
-void DelayLog::begin_step(const Match& match) {
-  GroupProgress& progress = progress_[match.group];
+void DelayLog::begin_step(int group) {
+  GroupProgress& progress = progress_[group];
   if (!std::exchange(progress.keeps_step, true)) {
-    progress.meetings = 1;
-  } else if (groups_[match.group].steps_are_marked) {
-    end_period(match);
-    progress.meetings = 1;
+    progress.meetings = 0;
+  } else if (groups_[group].steps_are_marked) {
+    end_period(group);
+    ++progress.whole_steps;
+    progress.last_step = progress.since_mark;
+    progress.longest_step = std::max(progress.longest_step, progress.since_mark);
   }
+  progress.since_mark = 0;
 }
 
-void DelayLog::end_period(const Match& match) {
-  GroupProgress& progress = progress_[match.group];
+bool DelayLog::period_is_full(int group) const {
+  // The marks may stop while the job goes on. Its steps are then taken to be like the last.
+  constexpr std::int64_t kMostGrowth = 4;
+  constexpr std::int64_t kStepsToGoBy = 4;
+  const GroupProgress& progress = progress_[group];
+  const std::int64_t planned = groups_[group].meetings_per_period;
+  if (!groups_[group].steps_are_marked) {
+    return progress.meetings >= planned;
+  }
+  if (progress.whole_steps < kStepsToGoBy) {
+    return progress.meetings >= kMostGrowth * planned;
+  }
+  return progress.since_mark >= kMostGrowth * progress.longest_step &&
+         progress.meetings >= progress.last_step;
+}
+
+void DelayLog::end_period(int group) {
+  GroupProgress& progress = progress_[group];
   if (progress.known_meetings > 0) {
-    log_period(match, progress.latest_end);
+    log_period(group);
   }
   progress.period_start = progress.latest_end;
   progress.meetings = 0;
   progress.known_meetings = 0;
+  progress.waited = 0;
 }
 
 [[gnu::flatten]] void DelayLog::compare(const Match& match, const Stages::Cohort& cohort,
@@ -172,6 +205,7 @@ void DelayLog::end_period(const Match& match) {
   const Entry* const last = &match.members[cohort[index_of_greatest(cohort.size(), arrival_at)]];
   double least_own = last->own;
   double most_own = last->own;
+  double waited = 0;
   for (const int member : cohort) {
     const Entry& entry = match.members[member];
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
@@ -189,8 +223,10 @@ void DelayLog::end_period(const Match& match) {
       open.squared_steps += step * step;
       open.peak = std::max(open.peak, lateness);
       open.previous = lateness;
+      waited += last->arrival - entry.arrival;
     }
   }
+  progress_[match.group].waited += waited;
   if (slots_.is_needed()) {
     slots_.add_meeting(match, cohort, arrivals, medians_of(match, cohort, &Entry::end));
   }
@@ -274,78 +310,100 @@ void DelayLog::keep_pause(int seat, const LateArrival& pause) {
 }
 
 // The length of a gap would make any delay in the period look small.
-void DelayLog::abandon_period(const Match& match) {
-  GroupProgress& progress = progress_[match.group];
-  progress = {.periods_per_window = progress.periods_per_window};
-  for (const Entry& member : match.members) {
-    open_[member.seat] = {};
+void DelayLog::abandon_period(int group) {
+  GroupProgress& progress = progress_[group];
+  progress = {.whole_steps = progress.whole_steps,
+              .last_step = progress.last_step,
+              .longest_step = progress.longest_step,
+              .window = progress.window};
+  for (const int seat : study_.layout.groups[group].seats) {
+    open_[seat] = {};
   }
 }
 
-void DelayLog::log_period(const Match& match, double now) {
-  GroupProgress& progress = progress_[match.group];
-  std::vector<Stretch>& stretches = groups_[match.group].stretches;
+void DelayLog::log_period(int group) {
+  const GroupProgress& progress = progress_[group];
   // The squares of what is left of the set-up would outweigh all later ones.
-  const bool is_first = stretches.empty();
-  if (stretches.size() == kMostWindows && stretches.back().periods == progress.periods_per_window) {
-    halve_windows(match.group);
+  const bool is_first = groups_[group].stretches.empty();
+  open_window(group).append({.length = std::max(progress.latest_end - progress.period_start, 1.0),
+                             .periods = 1,
+                             .waited = progress.waited});
+  for (const Stages::Cohort& cohort : stages_.cohorts_of(group)) {
+    log_cohort(group, cohort, is_first);
   }
-  if (stretches.empty() || stretches.back().periods == progress.periods_per_window) {
+}
+
+void DelayLog::log_cohort(int group, const Stages::Cohort& cohort, bool is_first) {
+  const std::vector<int>& seats = study_.layout.groups[group].seats;
+  std::vector<Stretch>& stretches = groups_[group].stretches;
+  const auto meetings = static_cast<double>(progress_[group].known_meetings);
+  const std::size_t windows_to_come = std::min<std::size_t>(
+      study_.scan.seats[seats.front()].meetings / groups_[group].meetings_per_period, kMostWindows);
+  const MedianOfOthers owns =
+      medians_of(cohort, [&](int member) { return open_[seats[member]].own; });
+  const MedianOfOthers doubts =
+      medians_of(cohort, [&](int member) { return open_[seats[member]].doubt; });
+  for (const int member : cohort) {
+    OpenPeriod& open = open_[seats[member]];
+    SeatDelays& seat = seats_[seats[member]];
+    // A timer that is descheduled more than the others' must not make its rank look slow.
+    const double doubt = 2 * std::abs(open.doubt - doubts.without(open.doubt));
+    const double seen = open.own - owns.without(open.own);
+    const double excess = std::copysign(std::max(std::abs(seen) - doubt, 0.0), seen);
+    seat.windows.reserve(windows_to_come);
+    seat.windows.resize(stretches.size());
+    seat.windows.back().append({.excess = static_cast<float>(excess),
+                                .excess_if_slower = static_cast<float>(std::max(seen, 0.0)),
+                                .lateness = static_cast<float>(open.lateness - (seen - excess)),
+                                .peak = static_cast<float>(open.peak)});
+    stretches.back().own += open.own;
+    if (!is_first) {
+      seat.squared_steps += open.squared_steps;
+      seat.squared_distances += open.squared_lateness - (open.lateness * open.lateness / meetings);
+    }
+    open = {.inherited = open.inherited};
+  }
+}
+
+Stretch& DelayLog::open_window(int group) {
+  const GroupProgress& progress = progress_[group];
+  std::vector<Stretch>& stretches = groups_[group].stretches;
+  const auto needs_new = [&] {
+    return stretches.empty() || stretches.back().periods >= progress.window.periods ||
+           stretches.back().length >= progress.window.length;
+  };
+  if (stretches.size() == kMostWindows && needs_new()) {
+    make_room(group);
+  }
+  if (needs_new()) {
     stretches.push_back({.start = progress.period_start});
   }
-  stretches.back().length += std::max(now - progress.period_start, 1.0);
-  ++stretches.back().periods;
-
-  const auto meetings = static_cast<double>(progress.known_meetings);
-  const std::int64_t all_meetings = study_.scan.seats[match.members.front().seat].meetings;
-  const std::size_t windows_to_come =
-      std::min<std::size_t>(all_meetings / groups_[match.group].meetings_per_period, kMostWindows);
-  for (const Stages::Cohort& cohort : stages_.cohorts_of(match.group)) {
-    const MedianOfOthers owns =
-        medians_of(match, cohort, [&](const Entry& entry) { return open_[entry.seat].own; });
-    const MedianOfOthers doubts =
-        medians_of(match, cohort, [&](const Entry& entry) { return open_[entry.seat].doubt; });
-    for (const int member : cohort) {
-      OpenPeriod& open = open_[match.members[member].seat];
-      SeatDelays& seat = seats_[match.members[member].seat];
-      // A timer that is descheduled more than the others' must not make its rank look slow.
-      const double doubt = 2 * std::abs(open.doubt - doubts.without(open.doubt));
-      const double seen = open.own - owns.without(open.own);
-      const double excess = std::copysign(std::max(std::abs(seen) - doubt, 0.0), seen);
-      seat.windows.reserve(windows_to_come);
-      seat.windows.resize(stretches.size());
-      Window& window = seat.windows.back();
-      window.excess += static_cast<float>(excess);
-      window.excess_if_slower += static_cast<float>(std::max(seen, 0.0));
-      window.lateness += static_cast<float>(open.lateness - (seen - excess));
-      window.peak += static_cast<float>(open.peak);
-      if (!is_first) {
-        seat.squared_steps += open.squared_steps;
-        seat.squared_distances +=
-            open.squared_lateness - (open.lateness * open.lateness / meetings);
-      }
-      open = {.inherited = open.inherited};
-    }
-  }
+  return stretches.back();
 }
 
-void DelayLog::halve_windows(int group) {
-  const auto halve = [](auto& values, const auto& joined) {
-    for (std::size_t index = 0; index < values.size() / 2; ++index) {
-      values[index] = joined(values[2 * index], values[(2 * index) + 1]);
-    }
-    values.resize(values.size() / 2);
-  };
-  halve(groups_[group].stretches, [](const Stretch& one, const Stretch& next) {
-    return Stretch{one.start, one.length + next.length, one.periods + next.periods};
-  });
-  for (const int seat : study_.layout.groups[group].seats) {
-    halve(seats_[seat].windows, [](const Window& one, const Window& next) {
-      return Window{one.excess + next.excess, one.excess_if_slower + next.excess_if_slower,
-                    one.lateness + next.lateness, one.peak + next.peak};
-    });
+void DelayLog::make_room(int group) {
+  const std::vector<Stretch>& stretches = groups_[group].stretches;
+  WindowSize& size = progress_[group].window;
+  join_windows(group, joins_of_short(stretches));
+  if (stretches.size() > kMostWindows * 3 / 4) {
+    join_windows(group, joins_of_pairs(stretches.size()));
+    size.periods *= 2;
   }
-  progress_[group].periods_per_window *= 2;
+  // Much longer periods may follow, and must not end up in too few windows.
+  size.length = 2 * usual_length_of(stretches);
+}
+
+void DelayLog::join_windows(int group, const WindowJoins& joins) {
+  if (joins.size() == groups_[group].stretches.size()) {
+    return;
+  }
+  apply_joins(groups_[group].stretches, joins);
+  for (const int seat : study_.layout.groups[group].seats) {
+    // A member that is alone in its stage has none.
+    if (!seats_[seat].windows.empty()) {
+      apply_joins(seats_[seat].windows, joins);
+    }
+  }
 }
 
 }  // namespace nccltap::analysis

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "analysis/entry.h"
@@ -11,28 +12,12 @@
 #include "analysis/slot_log.h"
 #include "analysis/stages.h"
 #include "analysis/study.h"
+#include "analysis/windows.h"
 
 // How each member of a communicator compares with the others of its stage, over time. A *meeting*
 // is a collective or an all-to-all, and a *period* is one step's worth of a communicator's
 // meetings.
 namespace nccltap::analysis {
-
-// One member's sums over a few periods, each measured from the median of the others.
-struct Window {
-  // Its own time beyond theirs, and the same without the periods in which it was quicker.
-  float excess = 0;
-  float excess_if_slower = 0;
-  // Its lateness over all meetings, and at each period's worst.
-  float lateness = 0;
-  float peak = 0;
-};
-
-// When a window was. All members of a communicator share them.
-struct Stretch {
-  double start = 0;
-  double length = 0;
-  std::int64_t periods = 0;
-};
 
 // One meeting to which a member came late by its own doing.
 struct LateArrival {
@@ -84,6 +69,8 @@ class DelayLog {
 
   // Different communicators may come at once.
   void add(const Match& match);
+  // After the last match.
+  void finish();
 
   [[nodiscard]] const SeatDelays& of_seat(int seat) const { return seats_[seat]; }
   [[nodiscard]] const GroupDelays& of_group(int group) const { return groups_[group]; }
@@ -102,14 +89,26 @@ class DelayLog {
     double inherited = 0;
   };
 
+  // A window is full at either.
+  struct WindowSize {
+    std::int64_t periods = 1;
+    double length = std::numeric_limits<double>::infinity();
+  };
+
   struct GroupProgress {
     std::int64_t meetings = 0;
     std::int64_t known_meetings = 0;
-    std::int64_t periods_per_window = 1;
+    double waited = 0;
     double period_start = 0;
     double latest_end = 0;
     bool started = false;
     bool keeps_step = false;
+    std::int64_t whole_steps = 0;
+    // Where steps are marked, the meetings of this one so far, of the last, and of the longest.
+    std::int64_t since_mark = 0;
+    std::int64_t last_step = 0;
+    std::int64_t longest_step = 0;
+    WindowSize window;
   };
 
   void compare(const Match& match, const Stages::Cohort& cohort, bool own_is_known);
@@ -119,11 +118,15 @@ class DelayLog {
   void note_pauses(const Match& match, const Stages::Cohort& cohort, const MedianOfOthers& arrivals,
                    bool own_is_known);
   void keep_pause(int seat, const LateArrival& pause);
-  void begin_step(const Match& match);
-  void abandon_period(const Match& match);
-  void end_period(const Match& match);
-  void log_period(const Match& match, double now);
-  void halve_windows(int group);
+  void begin_step(int group);
+  [[nodiscard]] bool period_is_full(int group) const;
+  void abandon_period(int group);
+  void end_period(int group);
+  void log_period(int group);
+  void log_cohort(int group, const Stages::Cohort& cohort, bool is_first);
+  [[nodiscard]] Stretch& open_window(int group);
+  void make_room(int group);
+  void join_windows(int group, const WindowJoins& joins);
 
   const Study& study_;
   const Stages& stages_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "analysis/arithmetic.h"
+#include "analysis/carried_lateness.h"
 #include "analysis/suspects.h"
 
 namespace nccltap::analysis {
@@ -98,14 +99,6 @@ class Series {
     return total;
   }
 
-  // The sum of the squares by which a period's lateness differs from the usual, outliers aside.
-  [[nodiscard]] double squared_swings() const {
-    std::vector<double> lateness(windows_.size());
-    std::ranges::transform(windows_, lateness.begin(), &Window::lateness);
-    const double spread = spread_of(std::move(lateness));
-    return spread * spread * static_cast<double>(windows_.size());
-  }
-
  private:
   const std::vector<Window>& windows_;
   const std::vector<Stretch>& stretches_;
@@ -167,44 +160,22 @@ class StepSearch {
     return study_.scan.ranks[study_.layout.seats[seat].rank];
   }
 
-  [[nodiscard]] bool carry_lateness(std::span<const int> seats) const {
-    constexpr std::int64_t kLeastMeetingsForRatio = 4;
-    // Over n meetings a random walk's von Neumann ratio is 6 / (n + 1). For a few that is as much
-    // as one noisy meeting gives, but then whole periods swing 5 times as much as the steps within
-    // them, and not 1. Swings alone would also come from a speed that varies by step.
-    constexpr double kMostForWalk = 7.5;
-    constexpr double kLeastSwing = 2;
-    constexpr double kLeastSquares = 1e6;
-    std::vector<double> ratios;
-    std::vector<double> scaled_ratios;
-    std::vector<double> swings;
-    for (const int seat : seats) {
-      const SeatDelays& logged = delays_.of_seat(seat);
-      const std::int64_t meetings =
-          delays_.of_group(study_.layout.seats[seat].group).meetings_per_period;
-      if (meetings >= kLeastMeetingsForRatio && logged.squared_distances > kLeastSquares) {
-        ratios.push_back(logged.squared_steps / logged.squared_distances);
-        scaled_ratios.push_back(ratios.back() * static_cast<double>(meetings + 1));
-        swings.push_back(Series(study_, delays_, seat).squared_swings() /
-                         std::max(logged.squared_steps, 1.0));
-      }
-    }
-    const bool is_walk = median_of(scaled_ratios) < kMostForWalk && median_of(swings) > kLeastSwing;
-    return is_walk || (!ratios.empty() && median_of(ratios) < chronic::kCarriedBelow);
-  }
-
   void measure_background(std::span<const int> seats) {
     std::vector<double> spreads;
     std::vector<double> chances;
+    const bool carries = carry_lateness(study_.layout, delays_, seats);
     for (const int seat : seats) {
       const Series series(study_, delays_, seat);
       const auto periods = static_cast<double>(series.stretch(0).periods);
+      const double seen = series.typical(series.whole(), 1, &Window::excess_if_slower);
+      // Chance lateness is counted again at each meeting, like any other.
+      const double chance =
+          carries ? std::min(seen, series.typical(series.whole(), 1, &Window::peak)) : seen;
       spreads.push_back(spread_of(series.shares(series.whole(), 1, &Window::excess)) *
-                        std::sqrt(periods));
-      chances.push_back(series.typical(series.whole(), 1, &Window::excess_if_slower));
+                        std::sqrt(periods) * (chance < seen ? chance / seen : 1));
+      chances.push_back(chance);
     }
     const double spread = median_of(spreads);
-    const bool carries = carry_lateness(seats);
     std::vector<double> reordered = chances;
     reordered.resize(std::max<std::size_t>(reordered.size(), 2));
     const MedianOfOthers others(reordered);

@@ -1,13 +1,9 @@
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <optional>
-#include <string_view>
 #include <vector>
 
 #include "analysis/own_clock.h"
 #include "catch_compat.h"
-#include "model/hash.h"
 #include "tests/analysis/job_score.h"
 #include "tests/analysis/made_up_run.h"
 #include "tests/analysis/only_finding.h"
@@ -153,57 +149,6 @@ TEST_CASE("a straggler is named though its own delay comes back to it through th
   const JobPlan plan = draw_job(GENERATE(5001787U, 5006675U));
   REQUIRE(plan.pipeline > 1);
   CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
-}
-
-double measure_of(const Finding& finding, std::string_view name) {
-  const auto found = std::ranges::find(finding.measures, name, &analysis::Measure::name);
-  REQUIRE(found != finding.measures.end());
-  return found->value;
-}
-
-// Eight ranks work for 24 ms before each blocking AllReduce of 1 ms. Rank 3 is a tenth slower.
-struct BlockingJob {
-  void add_step(std::int64_t step, int calls, bool is_marked) {
-    for (int call = 0; call < calls; ++call) {
-      std::vector<std::int64_t> arrivals;
-      for (int rank = 0; rank < 8; ++rank) {
-        const double pace = Dice(hash_combine(step, rank)).between(0.99, 1.01);
-        const double work = (rank == 3 ? 26.4e6 : 24e6) * pace * dice.between(0.997, 1.003);
-        arrivals.push_back(now + std::llround(work));
-      }
-      now = std::ranges::max(arrivals) + kMillisecond;
-      for (int rank = 0; rank < 8; ++rank) {
-        Row& row = run[rank].call(kWorld, arrivals[rank], now);
-        row.bytes = 8192 * (call + 1);
-        row.step = is_marked ? std::optional(step) : std::nullopt;
-      }
-    }
-  }
-
-  MadeUpRun run{8};
-  Dice dice{1};
-  std::int64_t now = 0;
-};
-
-TEST_CASE("all of a slow rank's loss counts where each rank's speed varies from step to step") {
-  const int calls = GENERATE(4, 8, 9);
-  BlockingJob job;
-  for (int step = 0; step < 100; ++step) {
-    job.add_step(step, calls, false);
-  }
-  const Finding straggler = only_finding(job.run.analyse(), FindingKind::straggler);
-  CHECK(straggler.ranks == Ranks{3});
-  CHECK(measure_of(straggler, "delay_ns") == Approx(calls * 2.4e6).epsilon(0.05));
-}
-
-TEST_CASE("a loss is measured over whole marked steps, though the first has other calls") {
-  const int first_calls = GENERATE(1, 8, 30);
-  BlockingJob job;
-  for (int step = 0; step < 12; ++step) {
-    job.add_step(step, step == 0 ? first_calls : 8, true);
-  }
-  const Finding straggler = only_finding(job.run.analyse(), FindingKind::straggler);
-  CHECK(measure_of(straggler, "period_ns") == Approx(8 * 27.4e6).epsilon(0.01));
 }
 
 TEST_CASE("an uncertain clock does not turn an overlapped operation into a wait") {

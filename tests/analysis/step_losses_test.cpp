@@ -1,0 +1,191 @@
+// How much of a step a slow rank is taken to lose, in data-parallel jobs of several shapes.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "catch_compat.h"
+#include "tests/analysis/job_plan.h"
+#include "tests/analysis/made_up_run.h"
+#include "tests/analysis/only_finding.h"
+
+namespace nccltap::jobs {
+namespace {
+
+using analysis::Finding;
+using analysis::FindingKind;
+
+constexpr int kSlowRank = 3;
+
+// Eight ranks, whose AllReduces last 1 ms from the last arrival.
+class Job {
+ public:
+  // The number that the following calls give as their step.
+  void mark(std::optional<std::int64_t> step) { step_ = step; }
+
+  // Each call follows `work`, and `loss` more on the slow rank. A rank's pace varies by step.
+  void add_blocking_step(int calls, double work = 24e6, double loss = 2.4e6) {
+    const std::vector<double> paces = draw(0.99, 1.01);
+    for (int call = 0; call < calls; ++call) {
+      std::vector<double> arrivals;
+      for (int rank = 0; rank < kRanks; ++rank) {
+        const double own = work + (rank == kSlowRank ? loss : 0);
+        arrivals.push_back(now_ + (own * paces[rank] * dice_.between(0.997, 1.003)));
+      }
+      all_reduce(arrivals, call + 1);
+    }
+  }
+
+  // The slow rank's loader takes `loss` longer. Then 90 ms of compute run on beside the buckets.
+  void add_overlapped_step(int buckets, double loss) {
+    std::vector<double> arrivals = draw(now_, now_ + 1.5e6);
+    arrivals[kSlowRank] += loss;
+    for (int bucket = 0; bucket < buckets; ++bucket) {
+      for (double& arrival : arrivals) {
+        arrival += 90e6 / buckets * dice_.between(0.998, 1.002);
+      }
+      all_reduce(arrivals, bucket + 1);
+    }
+  }
+
+  // As when a loss is averaged for the log.
+  void add_prompt_call() { all_reduce(draw(now_ + 100e3, now_ + 110e3), 100); }
+
+  [[nodiscard]] analysis::Result analyse() { return run_.analyse(); }
+
+  [[nodiscard]] Finding straggler() {
+    Finding finding = only_finding(analyse(), FindingKind::straggler);
+    CHECK(finding.ranks == std::vector{kSlowRank});
+    return finding;
+  }
+
+ private:
+  static constexpr int kRanks = 8;
+
+  std::vector<double> draw(double low, double high) {
+    std::vector<double> values(kRanks);
+    std::ranges::generate(values, [&] { return dice_.between(low, high); });
+    return values;
+  }
+
+  void all_reduce(const std::vector<double>& arrivals, std::int64_t pages) {
+    now_ = std::ranges::max(arrivals) + 1e6;
+    for (int rank = 0; rank < kRanks; ++rank) {
+      Row& row = run_[rank].call(kWorld, std::llround(arrivals[rank]), std::llround(now_));
+      row.bytes = 4096 * pages;
+      row.step = step_;
+    }
+  }
+
+  MadeUpRun run_{kRanks};
+  Dice dice_{1};
+  double now_ = 0;
+  std::optional<std::int64_t> step_;
+};
+
+double measure_of(const Finding& finding, std::string_view name) {
+  const auto found = std::ranges::find(finding.measures, name, &analysis::Measure::name);
+  REQUIRE(found != finding.measures.end());
+  return found->value;
+}
+
+TEST_CASE("all of a slow rank's loss counts where each rank's speed varies from step to step") {
+  const int calls = GENERATE(2, 3, 4, 8, 9);
+  Job job;
+  for (int step = 0; step < 100; ++step) {
+    job.add_blocking_step(calls);
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(calls * 2.4e6).epsilon(0.05));
+}
+
+TEST_CASE("lateness that is carried through overlapped buckets counts once") {
+  const int buckets = GENERATE(2, 3, 5, 12);
+  const int prompt_calls = GENERATE(0, 1, 6);
+  const int steps = GENERATE(20, 300);
+  const bool is_healthy = GENERATE(true, false);
+  CAPTURE(buckets, prompt_calls, steps);
+  Job job;
+  for (int step = 0; step < steps; ++step) {
+    job.add_overlapped_step(buckets, is_healthy ? 1.5e6 : 4e6);
+    for (int call = 0; call < prompt_calls; ++call) {
+      job.add_prompt_call();
+    }
+  }
+  if (is_healthy) {
+    CHECK(job.analyse().findings.empty());
+  } else {
+    CHECK(measure_of(job.straggler(), "delay_ns") == Approx(4e6).epsilon(0.15));
+  }
+}
+
+TEST_CASE("a loss is measured over whole marked steps, though the first has other calls") {
+  const int first_calls = GENERATE(1, 8, 30);
+  Job job;
+  for (int step = 0; step < 12; ++step) {
+    job.mark(step);
+    job.add_blocking_step(step == 0 ? first_calls : 8);
+  }
+  CHECK(measure_of(job.straggler(), "period_ns") == Approx(8 * 27.4e6).epsilon(0.01));
+}
+
+TEST_CASE("the last marked step counts") {
+  Job job;
+  for (int step = 0; step < 6; ++step) {
+    job.mark(step);
+    job.add_blocking_step(3);
+  }
+  CHECK(measure_of(job.straggler(), "periods") == 6);
+}
+
+TEST_CASE("steps keep their length after the marks have stopped") {
+  Job job;
+  for (int step = 0; step < 300; ++step) {
+    job.mark(std::min(step, 10));
+    job.add_blocking_step(8);
+  }
+  const Finding straggler = job.straggler();
+  CHECK(measure_of(straggler, "period_ns") == Approx(8 * 27.4e6).epsilon(0.01));
+  CHECK(measure_of(straggler, "periods") > 290);
+}
+
+TEST_CASE("many short evaluation steps do not hide a rank that is slow in training") {
+  const auto [rounds, evaluations] = GENERATE(table<int, int>({{1, 3000}, {6, 200}, {60, 4}}));
+  const bool evaluates_first = GENERATE(true, false);
+  CAPTURE(rounds, evaluations, evaluates_first);
+  Job job;
+  int step = 0;
+  for (int phase = 0; phase < 2 * rounds; ++phase) {
+    const bool evaluates = (phase % 2 == 0) == evaluates_first;
+    for (int left = evaluates ? evaluations : 60 / rounds; left > 0; --left) {
+      job.mark(step++);
+      if (evaluates) {
+        job.add_blocking_step(1, 100e3, 0);
+      } else {
+        job.add_blocking_step(16);
+      }
+    }
+  }
+  CHECK(measure_of(job.straggler(), "delay_share") == Approx(2.4 / 27.4).epsilon(0.15));
+}
+
+TEST_CASE("a rank that is slow only in a short evaluation does not slow the job") {
+  const bool is_marked = GENERATE(true, false);
+  const int evaluations = GENERATE(300, 1000);
+  CAPTURE(is_marked, evaluations);
+  Job job;
+  for (int step = 0; step < 60 + evaluations; ++step) {
+    job.mark(is_marked ? std::optional(step) : std::nullopt);
+    if (step < 60) {
+      job.add_blocking_step(2, 700e6, 0);
+    } else {
+      job.add_blocking_step(1, 2e6, 0.5e6);
+    }
+  }
+  CHECK(job.analyse().findings.empty());
+}
+
+}  // namespace
+}  // namespace nccltap::jobs
