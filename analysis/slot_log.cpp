@@ -35,6 +35,7 @@ SlotLog::SlotLog(const Study& study) {
     return;
   }
   latest_.resize(study.layout.ranks.size());
+  timed_.resize(study.layout.seats.size());
   for (int seat = 0; seat < std::ssize(study.layout.seats); ++seat) {
     launches_.emplace_back(slots_of(study, seat));
     lateness_.emplace_back(study.scan.seats[seat].meetings > 0 ? slots_of(study, seat) : 0);
@@ -82,6 +83,12 @@ void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
     slot.at_end.add(entry.traits.polled ? 0
                                         : static_cast<float>(entry.end - ends.without(entry.end)));
     slot.shared_slot = match.members[cohort.front()].slot;
+    const TimedMeeting before = std::exchange(timed_[entry.seat], {entry.seq, lateness});
+    if (before.seq == entry.seq - 1) {
+      const auto step = static_cast<float>(lateness - before.lateness);
+      slot.squared_steps += step * step;
+      slot.steps += 1;
+    }
   }
 }
 

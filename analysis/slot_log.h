@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "analysis/arithmetic.h"
@@ -53,6 +54,9 @@ struct SlotLateness {
   Moments direct;
   Moments indirect;
   Moments at_end;
+  // Where the meeting before was timed too: the squares of the change in lateness since that one.
+  float squared_steps = 0;
+  float steps = 0;
   // The slot that this is on the cohort's first member, or -1 if it was never timed.
   int shared_slot = -1;
 };
@@ -78,11 +82,18 @@ class SlotLog {
   }
 
  private:
+  struct TimedMeeting {
+    std::optional<std::int64_t> seq;
+    double lateness = 0;
+  };
+
   bool needed_ = false;
   std::vector<std::vector<SlotLaunches>> launches_;
   std::vector<std::vector<SlotLateness>> lateness_;
   // Each rank's latest launch.
   std::vector<SlotId> latest_;
+  // Each seat's latest.
+  std::vector<TimedMeeting> timed_;
 };
 
 }  // namespace nccltap::analysis

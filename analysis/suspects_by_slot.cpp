@@ -89,6 +89,22 @@ std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
   return mean_of(squared_steps) * lateness.count / lateness.squares;
 }
 
+// Lateness that arises anew at a meeting differs from that at the one before by at least its own
+// spread. Where it differs much less, it was carried. Slots count by how much lateness they show.
+bool neighbours_show_carrying(std::span<const SlotEstimate> slots) {
+  constexpr double kMostSquaredStep = 0.5;
+  double carried = 0;
+  double all = 0;
+  for (const SlotEstimate& slot : slots) {
+    if (slot.squared_step) {
+      const double spread = std::sqrt(slot.noise);
+      carried += *slot.squared_step < kMostSquaredStep * slot.noise ? spread : 0;
+      all += spread;
+    }
+  }
+  return carried * 3 > all;
+}
+
 class SlotSearch {
  public:
   SlotSearch(const Study& study, const Stages& stages, const DelayLog& delays, const SlotLog& slots)
@@ -187,7 +203,8 @@ class SlotSearch {
     }
     const auto ratios = ratios_.find(stages_.role_of(seat));
     const bool carries =
-        ratios != ratios_.end() && median_of(ratios->second) < chronic::kCarriedBelow;
+        neighbours_show_carrying(estimates_[seat]) ||
+        (ratios != ratios_.end() && median_of(ratios->second) < chronic::kCarriedBelow);
     Evidence shown = worst;
     for (const Evidence& sum : {direct, all}) {
       if (!carries && !sum.may_be_carried_chance() &&

@@ -26,6 +26,8 @@ class Job {
   // The number that the following calls give as their step.
   void mark(std::optional<std::int64_t> step) { step_ = step; }
 
+  void time_one_call_in(int calls) { sampling_ = calls; }
+
   // Each call follows `work`, and `loss` more on the slow rank. A rank's pace varies by step.
   void add_blocking_step(int calls, double work = 24e6, double loss = 2.4e6) {
     const std::vector<double> paces = draw(0.99, 1.01);
@@ -73,16 +75,23 @@ class Job {
 
   void all_reduce(const std::vector<double>& arrivals, std::int64_t pages) {
     now_ = std::ranges::max(arrivals) + 1e6;
+    const bool is_timed = dice_.below(sampling_) == 0;
     for (int rank = 0; rank < kRanks; ++rank) {
       Row& row = run_[rank].call(kWorld, std::llround(arrivals[rank]), std::llround(now_));
       row.bytes = 4096 * pages;
       row.step = step_;
+      if (!is_timed) {
+        row.timing = Timing::none;
+        row.flags = flag::kUnsampled;
+        row.gpu_start_ns = row.gpu_dur_ns = row.gpu_share_ns = std::nullopt;
+      }
     }
   }
 
   MadeUpRun run_{kRanks};
   Dice dice_{1};
   double now_ = 0;
+  int sampling_ = 1;
   std::optional<std::int64_t> step_;
 };
 
@@ -102,12 +111,13 @@ TEST_CASE("all of a slow rank's loss counts where each rank's speed varies from 
 }
 
 TEST_CASE("lateness that is carried through overlapped buckets counts once") {
-  const int buckets = GENERATE(2, 3, 5, 12);
+  const int buckets = GENERATE(2, 3, 5, 14);
   const int prompt_calls = GENERATE(0, 1, 6);
-  const int steps = GENERATE(20, 300);
+  const auto [steps, sampling] = GENERATE(table<int, int>({{20, 1}, {300, 1}, {400, 4}}));
   const bool is_healthy = GENERATE(true, false);
-  CAPTURE(buckets, prompt_calls, steps);
+  CAPTURE(buckets, prompt_calls, steps, sampling);
   Job job;
+  job.time_one_call_in(sampling);
   for (int step = 0; step < steps; ++step) {
     job.add_overlapped_step(buckets, is_healthy ? 1.5e6 : 4e6);
     for (int call = 0; call < prompt_calls; ++call) {
