@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "analysis/arithmetic.h"
@@ -12,60 +14,57 @@
 namespace nccltap::analysis {
 namespace {
 
-// Kendall's test and Sen's slope, of own time against waiting. Windows are compared only with those
-// near them, since a job's work may change as it goes.
+// A rank that computes beside an operation is not held by it, so what seems its waiting there is
+// missing from its own time. Where operations block, own time is steadier by itself. Where they
+// overlap compute, it is steadier with that waiting added.
 class OwnAgainstWaiting {
  public:
+  // Windows are compared only with those near them, since a job's work may change as it goes.
   void add(std::span<const Stretch> stretches) {
-    constexpr std::size_t kNear = 16;
-    for (std::size_t first = 0; first < stretches.size(); first += kNear) {
-      add_pairs(stretches.subspan(first, std::min(kNear, stretches.size() - first)));
+    constexpr std::size_t kNear = 12;
+    for (std::size_t index = 1; index < stretches.size(); ++index) {
+      const std::size_t pairs = changes_alone_.size();
+      for (const Stretch& earlier : stretches.first(index).last(std::min(index, kNear))) {
+        add_pair(earlier, stretches[index]);
+      }
+      compared_windows_ += changes_alone_.size() > pairs ? 1 : 0;
     }
   }
 
-  [[nodiscard]] bool falls() const {
-    constexpr double kLeastErrors = 2.5;
-    return steep_pairs_ * 2 > pairs_ && lead_of_falling_ > kLeastErrors * std::sqrt(variance_);
+  // Nothing if the work varies too much to tell.
+  [[nodiscard]] std::optional<bool> shows_overlap() const {
+    constexpr double kLeastGap = 0.15;
+    const double by_chance = 1.2 / std::sqrt(std::max(compared_windows_, 1));
+    const double clear_ratio = 1 + std::max(by_chance, kLeastGap);
+    const double alone = trimmed_mean_of(changes_alone_);
+    const double with_waiting = trimmed_mean_of(changes_with_waiting_);
+    if (std::max(alone, with_waiting) <= clear_ratio * std::min(alone, with_waiting)) {
+      return std::nullopt;
+    }
+    return with_waiting < alone;
   }
 
  private:
-  // The slope is 0 for blocking operations, and -(n - 1) / n for n that overlap.
-  static constexpr double kSteep = -0.25;
-
-  void add_pairs(std::span<const Stretch> near) {
-    const auto count = static_cast<double>(near.size());
-    variance_ += count * (count - 1) * ((2 * count) + 5) / 18;
-    for (std::size_t index = 1; index < near.size(); ++index) {
-      for (const Stretch& earlier : near.first(index)) {
-        add_pair(earlier, near[index]);
-      }
-    }
-  }
-
   void add_pair(const Stretch& one, const Stretch& other) {
-    const auto change_of = [&](double Stretch::*sum) {
-      return (other.*sum / static_cast<double>(other.periods)) -
-             (one.*sum / static_cast<double>(one.periods));
-    };
-    if (const double more_waiting = change_of(&Stretch::waited); more_waiting != 0) {
-      const double slope = change_of(&Stretch::own) / more_waiting;
-      ++pairs_;
-      steep_pairs_ += slope < kSteep ? 1 : 0;
-      lead_of_falling_ += slope < 0 ? 1 : -1;
+    // Unlike windows hold unlike work, and a step with one meeting has no repeated waiting.
+    const bool are_alike =
+        one.periods == other.periods &&
+        std::max(one.length, other.length) < 2 * std::min(one.length, other.length);
+    const double more_waiting = other.repeated_wait - one.repeated_wait;
+    if (are_alike && one.repeated_wait > 0 && other.repeated_wait > 0) {
+      changes_alone_.push_back(std::abs(other.own - one.own));
+      changes_with_waiting_.push_back(std::abs(other.own - one.own + more_waiting));
     }
   }
 
-  std::int64_t pairs_ = 0;
-  std::int64_t steep_pairs_ = 0;
-  double lead_of_falling_ = 0;
-  double variance_ = 0;
+  int compared_windows_ = 0;
+  std::vector<double> changes_alone_;
+  std::vector<double> changes_with_waiting_;
 };
 
-// A rank that computes beside an operation is not held by it. So the longer the members seem to
-// wait in a step, the less own time they seem to have.
-bool waiting_displaces_own_time(const Layout& layout, const DelayLog& delays,
-                                std::span<const int> seats) {
-  constexpr std::size_t kEnoughGroups = 32;
+std::optional<bool> waiting_displaces_own_time(const Layout& layout, const DelayLog& delays,
+                                               std::span<const int> seats) {
+  constexpr std::size_t kEnoughGroups = 8;
   std::vector<int> groups(seats.size());
   std::ranges::transform(seats, groups.begin(), [&](int seat) { return layout.seats[seat].group; });
   sort_unique(groups);
@@ -74,18 +73,23 @@ bool waiting_displaces_own_time(const Layout& layout, const DelayLog& delays,
   for (const int group : groups) {
     trend.add(delays.of_group(group).stretches);
   }
-  return trend.falls();
+  return trend.shows_overlap();
 }
 
-// This needs several meetings in a step, but not many steps.
+// Below this, lateness does not vary enough to show anything.
+constexpr double kLeastSquares = 1e6;
+
+std::int64_t meetings_of(const Layout& layout, const DelayLog& delays, int seat) {
+  return delays.of_group(layout.seats[seat].group).meetings_per_period;
+}
+
 bool lateness_changes_slowly(const Layout& layout, const DelayLog& delays,
                              std::span<const int> seats) {
-  constexpr std::int64_t kLeastMeetingsForRatio = 4;
-  constexpr double kLeastSquares = 1e6;
+  constexpr std::int64_t kLeastMeetings = 4;
   std::vector<double> ratios;
   for (const int seat : seats) {
     const SeatDelays& logged = delays.of_seat(seat);
-    if (delays.of_group(layout.seats[seat].group).meetings_per_period >= kLeastMeetingsForRatio &&
+    if (meetings_of(layout, delays, seat) >= kLeastMeetings &&
         logged.squared_distances > kLeastSquares) {
       ratios.push_back(logged.squared_steps / logged.squared_distances);
     }
@@ -93,11 +97,47 @@ bool lateness_changes_slowly(const Layout& layout, const DelayLog& delays,
   return !ratios.empty() && median_of(ratios) < chronic::kCarriedBelow;
 }
 
+// The sum of the squares by which a period's lateness differs from the usual, outliers aside.
+double squared_swings_of(std::span<const Window> windows) {
+  std::vector<double> lateness(windows.size());
+  std::ranges::transform(windows, lateness.begin(), &Window::lateness);
+  const double spread = spread_of(std::move(lateness));
+  return spread * spread * static_cast<double>(windows.size());
+}
+
+// Lateness that arises anew swings half as much between periods as it steps within them. Carried
+// lateness swings far more, but so does that of blocking calls at a pace that varies by step. So
+// this sign is left to steps of few meetings, where to follow it wrongly hides least.
+bool lateness_swings_by_step(const Layout& layout, const DelayLog& delays,
+                             std::span<const int> seats) {
+  constexpr std::int64_t kMostMeetings = 16;
+  constexpr double kLeastSwing = 2;
+  std::vector<double> swings;
+  for (const int seat : seats) {
+    const SeatDelays& logged = delays.of_seat(seat);
+    if (meetings_of(layout, delays, seat) <= kMostMeetings &&
+        logged.squared_steps > kLeastSquares) {
+      swings.push_back(squared_swings_of(logged.windows) / logged.squared_steps);
+    }
+  }
+  return median_of(swings) > kLeastSwing;
+}
+
 }  // namespace
 
-bool carry_lateness(const Layout& layout, const DelayLog& delays, std::span<const int> seats) {
-  return lateness_changes_slowly(layout, delays, seats) ||
-         waiting_displaces_own_time(layout, delays, seats);
+Carrying carrying_of(const Layout& layout, const DelayLog& delays, std::span<const int> seats) {
+  if (lateness_changes_slowly(layout, delays, seats)) {
+    return Carrying::certain;
+  }
+  const std::optional<bool> shown = waiting_displaces_own_time(layout, delays, seats);
+  const bool carries = shown ? *shown : lateness_swings_by_step(layout, delays, seats);
+  return carries ? Carrying::likely : Carrying::no;
+}
+
+bool show_blocking(std::span<const Stretch> stretches) {
+  OwnAgainstWaiting trend;
+  trend.add(stretches);
+  return !trend.shows_overlap().value_or(true);
 }
 
 }  // namespace nccltap::analysis

@@ -82,6 +82,20 @@ GroupDelays plan_periods(const Study& study, const Group& group) {
 
 }  // namespace
 
+// One period with an uneven checkpoint must not outweigh all the others.
+void SeatDelays::add_squares(double steps, double distances) {
+  constexpr double kPeriods = 8;
+  const double squares = steps + distances;
+  if (steps == 0) {
+    return;
+  }
+  const double most = usual_squares > 0 ? kPeriods * usual_squares : squares;
+  const double weight = squares > most ? most / squares : 1;
+  squared_steps += weight * steps;
+  squared_distances += weight * distances;
+  usual_squares += ((weight * squares) - usual_squares) / (usual_squares > 0 ? kPeriods : 1);
+}
+
 Cause SeatDelays::main_cause() const {
   const auto* const heaviest = std::ranges::max_element(causes);
   const double all = causes[0] + causes[1] + causes[2];
@@ -194,7 +208,6 @@ void DelayLog::end_period(int group) {
   progress.period_start = progress.latest_end;
   progress.meetings = 0;
   progress.known_meetings = 0;
-  progress.waited = 0;
 }
 
 [[gnu::flatten]] void DelayLog::compare(const Match& match, const Stages::Cohort& cohort,
@@ -205,7 +218,6 @@ void DelayLog::end_period(int group) {
   const Entry* const last = &match.members[cohort[index_of_greatest(cohort.size(), arrival_at)]];
   double least_own = last->own;
   double most_own = last->own;
-  double waited = 0;
   for (const int member : cohort) {
     const Entry& entry = match.members[member];
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
@@ -223,10 +235,8 @@ void DelayLog::end_period(int group) {
       open.squared_steps += step * step;
       open.peak = std::max(open.peak, lateness);
       open.previous = lateness;
-      waited += last->arrival - entry.arrival;
     }
   }
-  progress_[match.group].waited += waited;
   if (slots_.is_needed()) {
     slots_.add_meeting(match, cohort, arrivals, medians_of(match, cohort, &Entry::end));
   }
@@ -325,9 +335,8 @@ void DelayLog::log_period(int group) {
   const GroupProgress& progress = progress_[group];
   // The squares of what is left of the set-up would outweigh all later ones.
   const bool is_first = groups_[group].stretches.empty();
-  open_window(group).append({.length = std::max(progress.latest_end - progress.period_start, 1.0),
-                             .periods = 1,
-                             .waited = progress.waited});
+  const double length = std::max(progress.latest_end - progress.period_start, 1.0);
+  open_window(group).append({.length = length, .periods = 1});
   for (const Stages::Cohort& cohort : stages_.cohorts_of(group)) {
     log_cohort(group, cohort, is_first);
   }
@@ -343,6 +352,12 @@ void DelayLog::log_cohort(int group, const Stages::Cohort& cohort, bool is_first
       medians_of(cohort, [&](int member) { return open_[seats[member]].own; });
   const MedianOfOthers doubts =
       medians_of(cohort, [&](int member) { return open_[seats[member]].doubt; });
+  const auto own_at = [&](std::size_t index) { return open_[seats[cohort[index]]].own; };
+  const OpenPeriod& slowest = open_[seats[cohort[index_of_greatest(cohort.size(), own_at)]]];
+  // The median stands for the others: one that is quick by chance has waited that much longer.
+  const double part = 1 / static_cast<double>(cohort.size());
+  stretches.back().own += (part * slowest.own) + ((1 - part) * owns.without(slowest.own));
+  stretches.back().repeated_wait += (1 - part) * (slowest.lateness - slowest.peak);
   for (const int member : cohort) {
     OpenPeriod& open = open_[seats[member]];
     SeatDelays& seat = seats_[seats[member]];
@@ -356,10 +371,9 @@ void DelayLog::log_cohort(int group, const Stages::Cohort& cohort, bool is_first
                                 .excess_if_slower = static_cast<float>(std::max(seen, 0.0)),
                                 .lateness = static_cast<float>(open.lateness - (seen - excess)),
                                 .peak = static_cast<float>(open.peak)});
-    stretches.back().own += open.own;
     if (!is_first) {
-      seat.squared_steps += open.squared_steps;
-      seat.squared_distances += open.squared_lateness - (open.lateness * open.lateness / meetings);
+      seat.add_squares(open.squared_steps,
+                       open.squared_lateness - (open.lateness * open.lateness / meetings));
     }
     open = {.inherited = open.inherited};
   }

@@ -49,7 +49,10 @@ struct SeatDelays {
   // and of its distances from the period's mean.
   double squared_steps = 0;
   double squared_distances = 0;
+  // What both together came to in the latest few periods.
+  double usual_squares = 0;
 
+  void add_squares(double steps, double distances);
   [[nodiscard]] Cause main_cause() const;
   [[nodiscard]] static std::size_t class_of(double pause);
 };
@@ -98,7 +101,6 @@ class DelayLog {
   struct GroupProgress {
     std::int64_t meetings = 0;
     std::int64_t known_meetings = 0;
-    double waited = 0;
     double period_start = 0;
     double latest_end = 0;
     bool started = false;

@@ -90,9 +90,10 @@ std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
 }
 
 // Lateness that arises anew at a meeting differs from that at the one before by at least its own
-// spread. Where it differs much less, it was carried. Slots count by how much lateness they show.
+// spread, and by a part of that where a rank's pace varies by step. Where it hardly differs, it was
+// carried. Slots count by how much lateness they show.
 bool neighbours_show_carrying(std::span<const SlotEstimate> slots) {
-  constexpr double kMostSquaredStep = 0.5;
+  constexpr double kMostSquaredStep = 0.1;
   double carried = 0;
   double all = 0;
   for (const SlotEstimate& slot : slots) {

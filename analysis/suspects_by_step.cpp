@@ -30,8 +30,7 @@ struct Background {
   double chance = 0;
   // How many they are.
   std::size_t seats = 0;
-  // The operations overlap compute, so each meeting shows all the lateness so far.
-  bool carries_lateness = false;
+  Carrying carrying = Carrying::no;
 };
 
 // A run of windows.
@@ -49,6 +48,10 @@ class Series {
 
   [[nodiscard]] Range whole() const { return {.count = windows_.size()}; }
   [[nodiscard]] const Stretch& stretch(std::size_t index) const { return stretches_[index]; }
+
+  [[nodiscard]] std::span<const Stretch> stretches(Range range) const {
+    return std::span(stretches_).subspan(range.first, range.count);
+  }
 
   // The value's share of the time in each `join` windows of the range.
   template <typename Value>
@@ -85,15 +88,24 @@ class Series {
 
   [[nodiscard]] std::int64_t periods(Range range) const {
     std::int64_t total = 0;
-    for (const Stretch& each : std::span(stretches_).subspan(range.first, range.count)) {
+    for (const Stretch& each : stretches(range)) {
       total += each.periods;
     }
     return total;
   }
 
+  [[nodiscard]] double periods_per_window(Range range) const {
+    std::vector<double> counts;
+    counts.reserve(range.count);
+    for (const Stretch& each : stretches(range)) {
+      counts.push_back(static_cast<double>(each.periods));
+    }
+    return median_of(std::move(counts));
+  }
+
   [[nodiscard]] double length_of(Range range) const {
     double total = 0;
-    for (const Stretch& each : std::span(stretches_).subspan(range.first, range.count)) {
+    for (const Stretch& each : stretches(range)) {
       total += each.length;
     }
     return total;
@@ -163,10 +175,11 @@ class StepSearch {
   void measure_background(std::span<const int> seats) {
     std::vector<double> spreads;
     std::vector<double> chances;
-    const bool carries = carry_lateness(study_.layout, delays_, seats);
+    const Carrying carrying = carrying_of(study_.layout, delays_, seats);
+    const bool carries = carrying != Carrying::no;
     for (const int seat : seats) {
       const Series series(study_, delays_, seat);
-      const auto periods = static_cast<double>(series.stretch(0).periods);
+      const double periods = series.periods_per_window(series.whole());
       const double seen = series.typical(series.whole(), 1, &Window::excess_if_slower);
       // Chance lateness is counted again at each meeting, like any other.
       const double chance =
@@ -180,7 +193,7 @@ class StepSearch {
     reordered.resize(std::max<std::size_t>(reordered.size(), 2));
     const MedianOfOthers others(reordered);
     for (std::size_t index = 0; index < seats.size(); ++index) {
-      backgrounds_[seats[index]] = {spread, others.without(chances[index]), seats.size(), carries};
+      backgrounds_[seats[index]] = {spread, others.without(chances[index]), seats.size(), carrying};
     }
   }
 
@@ -229,16 +242,25 @@ class StepSearch {
            share >= strictness * chronic::least_over_chance(background.chance);
   }
 
+  [[nodiscard]] bool carries_lateness(int seat, const Series& series, Range range) const {
+    const Carrying carrying = backgrounds_[seat].carrying;
+    if (carrying == Carrying::likely && range.count < series.whole().count) {
+      return !show_blocking(series.stretches(range));
+    }
+    return carrying != Carrying::no;
+  }
+
   [[nodiscard]] std::optional<Suspect> test(int seat, const Series& series, Range range,
                                             std::size_t join) const {
+    const bool carries = carries_lateness(seat, series, range);
     const auto own_delay = [&](const Window& window) -> double {
-      if (!backgrounds_[seat].carries_lateness) {
+      if (!carries) {
         return window.excess;
       }
       return std::min<double>(window.excess, window.peak - std::max(waited_elsewhere(window), 0.0));
     };
     const std::vector<double> shares = series.shares(range, join, own_delay);
-    const auto periods_in_each = static_cast<double>(series.periods({range.first, join}));
+    const double periods_in_each = series.periods_per_window(range) * static_cast<double>(join);
     if (!stands_out(seat, shares, periods_in_each,
                     join > 1 || range.count < series.whole().count)) {
       return std::nullopt;

@@ -3,8 +3,36 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 namespace nccltap::analysis {
+namespace {
+
+bool is_lone_pause(std::span<const Stretch> stretches, std::size_t index) {
+  constexpr double kLeastRatio = 4;
+  const double before = index > 0 ? stretches[index - 1].length : 0;
+  const double after = index + 1 < stretches.size() ? stretches[index + 1].length : 0;
+  return stretches[index].length > kLeastRatio * std::max(before, after);
+}
+
+// Lone long windows that come often are the job's real steps, with short ones between them.
+std::vector<double> lengths_without_pauses(std::span<const Stretch> stretches) {
+  constexpr std::size_t kLeastPeriodsPerPause = 20;
+  std::vector<double> all;
+  std::vector<double> others;
+  std::int64_t periods = 0;
+  for (std::size_t index = 0; index < stretches.size(); ++index) {
+    periods += stretches[index].periods;
+    all.push_back(stretches[index].length);
+    if (!is_lone_pause(stretches, index)) {
+      others.push_back(stretches[index].length);
+    }
+  }
+  const std::size_t pauses = all.size() - others.size();
+  return std::cmp_greater(pauses * kLeastPeriodsPerPause, periods) ? all : others;
+}
+
+}  // namespace
 
 void Window::append(const Window& next) {
   excess += next.excess;
@@ -17,16 +45,16 @@ void Stretch::append(const Stretch& next) {
   length += next.length;
   periods += next.periods;
   own += next.own;
-  waited += next.waited;
+  repeated_wait += next.repeated_wait;
 }
 
 double usual_length_of(std::span<const Stretch> stretches) {
+  // Those that are not alone, such as a checkpoint and the step after it.
   constexpr std::size_t kMostPauses = 9;
-  if (stretches.size() <= kMostPauses) {
+  std::vector<double> lengths = lengths_without_pauses(stretches);
+  if (lengths.size() <= kMostPauses) {
     return 0;
   }
-  std::vector<double> lengths(stretches.size());
-  std::ranges::transform(stretches, lengths.begin(), &Stretch::length);
   std::ranges::sort(lengths, std::greater{});
   const std::span<const double> rest = std::span(lengths).subspan(kMostPauses);
   double to_middle = std::accumulate(rest.begin(), rest.end(), 0.0) / 2;

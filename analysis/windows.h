@@ -25,9 +25,10 @@ struct Stretch {
   double start = 0;
   double length = 0;
   std::int64_t periods = 0;
-  // Summed over the members: their own time, and their waiting for the last of their stage.
+  // Of an average member: its own time, and its waiting for the slowest at all but the worst
+  // meeting of each period.
   double own = 0;
-  double waited = 0;
+  double repeated_wait = 0;
 
   void append(const Stretch& next);
 };
@@ -35,7 +36,7 @@ struct Stretch {
 // How many neighbouring windows go into each new one.
 using WindowJoins = std::vector<std::size_t>;
 
-// The length of the windows in which most of the time is spent. A few long pauses do not decide it.
+// The length of the windows in which most of the time is spent. Pauses do not decide it.
 [[nodiscard]] double usual_length_of(std::span<const Stretch> stretches);
 
 // Windows count equally, so those much shorter than usual, as of an evaluation, are taken together.

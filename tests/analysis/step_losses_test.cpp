@@ -26,11 +26,13 @@ class Job {
   // The number that the following calls give as their step.
   void mark(std::optional<std::int64_t> step) { step_ = step; }
 
+  void keep_steady_pace() { pace_variation_ = 0; }
+
   void time_one_call_in(int calls) { sampling_ = calls; }
 
   // Each call follows `work`, and `loss` more on the slow rank. A rank's pace varies by step.
   void add_blocking_step(int calls, double work = 24e6, double loss = 2.4e6) {
-    const std::vector<double> paces = draw(0.99, 1.01);
+    const std::vector<double> paces = draw(1 - pace_variation_, 1 + pace_variation_);
     for (int call = 0; call < calls; ++call) {
       std::vector<double> arrivals;
       for (int rank = 0; rank < kRanks; ++rank) {
@@ -41,13 +43,13 @@ class Job {
     }
   }
 
-  // The slow rank's loader takes `loss` longer. Then 90 ms of compute run on beside the buckets.
-  void add_overlapped_step(int buckets, double loss) {
+  // The slow rank's loader takes `loss` longer. Then the compute runs on beside the buckets.
+  void add_overlapped_step(int buckets, double loss, double compute = 90e6) {
     std::vector<double> arrivals = draw(now_, now_ + 1.5e6);
     arrivals[kSlowRank] += loss;
     for (int bucket = 0; bucket < buckets; ++bucket) {
       for (double& arrival : arrivals) {
-        arrival += 90e6 / buckets * dice_.between(0.998, 1.002);
+        arrival += compute / buckets * dice_.between(0.998, 1.002);
       }
       all_reduce(arrivals, bucket + 1);
     }
@@ -56,7 +58,26 @@ class Job {
   // As when a loss is averaged for the log.
   void add_prompt_call() { all_reduce(draw(now_ + 100e3, now_ + 110e3), 100); }
 
+  // All ranks pause alike.
+  void add_pause(double length) { now_ += length; }
+
+  // One rank writes, while the others wait at a barrier.
+  void add_checkpoint(int writer, double length) {
+    std::vector<double> arrivals = draw(now_ + 100e3, now_ + 110e3);
+    arrivals[writer] += length;
+    all_reduce(arrivals, 200);
+  }
+
+  [[nodiscard]] double about(double value, double variation) {
+    return value * dice_.between(1 - variation, 1 + variation);
+  }
+
   [[nodiscard]] analysis::Result analyse() { return run_.analyse(); }
+
+  [[nodiscard]] bool has_straggler() {
+    const std::vector<Finding> findings = analyse().findings;
+    return std::ranges::find(findings, FindingKind::straggler, &Finding::kind) != findings.end();
+  }
 
   [[nodiscard]] Finding straggler() {
     Finding finding = only_finding(analyse(), FindingKind::straggler);
@@ -91,6 +112,7 @@ class Job {
   MadeUpRun run_{kRanks};
   Dice dice_{1};
   double now_ = 0;
+  double pace_variation_ = 0.01;
   int sampling_ = 1;
   std::optional<std::int64_t> step_;
 };
@@ -131,9 +153,95 @@ TEST_CASE("lateness that is carried through overlapped buckets counts once") {
   }
 }
 
+TEST_CASE("a healthy overlapped job has no straggler, though all its steps vary in length") {
+  const int buckets = GENERATE(3, 4, 5);
+  const int steps = GENERATE(12, 40, 300);
+  const double variation = GENERATE(0.0, 0.03, 0.1);
+  CAPTURE(buckets, steps, variation);
+  Job job;
+  for (int step = 0; step < steps; ++step) {
+    job.add_overlapped_step(buckets, 1.5e6, job.about(90e6, variation));
+  }
+  CHECK(job.analyse().findings.empty());
+}
+
+TEST_CASE("a healthy overlapped job has no straggler, with evaluations between its steps") {
+  const int buckets = GENERATE(3, 5);
+  const int interval = GENERATE(1, 10);
+  CAPTURE(buckets, interval);
+  Job job;
+  int mark = 0;
+  for (int step = 1; step <= 100; ++step) {
+    job.mark(mark++);
+    job.add_overlapped_step(buckets, 1.5e6);
+    if (step % interval == 0) {
+      job.mark(mark++);
+      job.add_blocking_step(1, 20e6, 0);
+    }
+  }
+  CHECK(job.analyse().findings.empty());
+}
+
+TEST_CASE("one rank's final checkpoint does not make overlapped buckets look blocking") {
+  const int buckets = GENERATE(3, 5, 14);
+  const int writer = GENERATE(0, kSlowRank);
+  CAPTURE(buckets, writer);
+  Job job;
+  for (int step = 0; step < 60; ++step) {
+    job.mark(step);
+    job.add_overlapped_step(buckets, 1.5e6);
+  }
+  job.add_checkpoint(writer, 2e9);
+  CHECK_FALSE(job.has_straggler());
+}
+
+TEST_CASE("all of a slow rank's loss counts where blocking calls are sampled") {
+  const int calls = GENERATE(4, 8);
+  Job job;
+  job.time_one_call_in(4);
+  for (int step = 0; step < 400; ++step) {
+    job.add_blocking_step(calls);
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(calls * 2.4e6).epsilon(0.15));
+}
+
+TEST_CASE("occasional short batches do not hide a slow rank") {
+  Job job;
+  for (int step = 1; step <= 100; ++step) {
+    const double batch = step % 10 == 0 ? 0.1 : 1;
+    job.add_blocking_step(8, batch * 24e6, batch * 2.4e6);
+  }
+  CHECK(measure_of(job.straggler(), "delay_share") == Approx(2.4 / 27.4).epsilon(0.15));
+}
+
+TEST_CASE("many long pauses do not hide a slow rank") {
+  Job job;
+  for (int step = 1; step <= 600; ++step) {
+    job.add_blocking_step(8);
+    if (step % 40 == 0) {
+      job.add_pause(60e9);
+    }
+  }
+  CHECK(measure_of(job.straggler(), "delay_share") == Approx(2.4 / 27.4).epsilon(0.15));
+}
+
+TEST_CASE("a rank that turns slow is found in a job that began with an evaluation") {
+  Job job;
+  for (int step = 0; step < 1090; ++step) {
+    job.mark(step);
+    if (step < 1000) {
+      job.add_blocking_step(1, 100e3, 0);
+    } else {
+      job.add_blocking_step(16, 24e6, step < 1060 ? 0 : 2.4e6);
+    }
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(16 * 2.4e6).epsilon(0.15));
+}
+
 TEST_CASE("a loss is measured over whole marked steps, though the first has other calls") {
   const int first_calls = GENERATE(1, 8, 30);
   Job job;
+  job.keep_steady_pace();
   for (int step = 0; step < 12; ++step) {
     job.mark(step);
     job.add_blocking_step(step == 0 ? first_calls : 8);
