@@ -4,9 +4,9 @@ nccltap_add_layer(analysis
     carried_lateness.cpp clock_fit.cpp clock_samples.cpp clocks.cpp correlation.cpp
     correlation_notes.cpp delay_log.cpp
     diff.cpp echoes.cpp entry_maker.cpp errors.cpp exchange.cpp exposure.cpp finding.cpp gaps.cpp
-    hang_origins.cpp hang_text.cpp hangs.cpp histogram.cpp interval_union.cpp kernel_links.cpp
-    lateness_map.cpp launch_log.cpp layout.cpp matcher.cpp mismatches.cpp naming.cpp
-    neighbourhoods.cpp notes.cpp operation_table.cpp parallel.cpp profile_clock.cpp
+    handovers.cpp hang_origins.cpp hang_text.cpp hangs.cpp histogram.cpp interval_union.cpp
+    kernel_links.cpp lateness_map.cpp launch_log.cpp layout.cpp matcher.cpp mismatches.cpp
+    naming.cpp neighbourhoods.cpp notes.cpp operation_table.cpp parallel.cpp profile_clock.cpp
     profile_join.cpp profile_owner.cpp program_tables.cpp repeat_sums.cpp row_tallies.cpp runs.cpp
     scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp slow_groups.cpp sorting.cpp split.cpp
     stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp stragglers.cpp suspects_by_slot.cpp

@@ -97,6 +97,17 @@ bool lateness_changes_slowly(const Layout& layout, const DelayLog& delays,
   return !ratios.empty() && median_of(ratios) < chronic::kCarriedBelow;
 }
 
+bool lateness_is_handed_over(const DelayLog& delays, std::span<const int> seats) {
+  constexpr std::int64_t kLeastChances = 4;
+  std::vector<double> shares;
+  for (const int seat : seats) {
+    const Handovers& handovers = delays.of_seat(seat).handovers;
+    shares.push_back(static_cast<double>(handovers.seen()) /
+                     static_cast<double>(std::max(handovers.chances(), kLeastChances)));
+  }
+  return median_of(shares) > 0.5;
+}
+
 // The sum of the squares by which a period's lateness differs from the usual, outliers aside.
 double squared_swings_of(std::span<const Window> windows) {
   std::vector<double> lateness(windows.size());
@@ -126,7 +137,7 @@ bool lateness_swings_by_step(const Layout& layout, const DelayLog& delays,
 }  // namespace
 
 Carrying carrying_of(const Layout& layout, const DelayLog& delays, std::span<const int> seats) {
-  if (lateness_changes_slowly(layout, delays, seats)) {
+  if (lateness_changes_slowly(layout, delays, seats) || lateness_is_handed_over(delays, seats)) {
     return Carrying::certain;
   }
   const std::optional<bool> shown = waiting_displaces_own_time(layout, delays, seats);

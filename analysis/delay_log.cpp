@@ -89,6 +89,13 @@ void SeatDelays::add_squares(double steps, double distances) {
   if (steps == 0) {
     return;
   }
+  // The first had no measure to be held to until now.
+  if (++periods_with_squares == 2 && usual_squares > kPeriods * squares) {
+    const double first_weight = kPeriods * squares / usual_squares;
+    squared_steps *= first_weight;
+    squared_distances *= first_weight;
+    usual_squares = squares;
+  }
   const double most = usual_squares > 0 ? kPeriods * usual_squares : squares;
   const double weight = squares > most ? most / squares : 1;
   squared_steps += weight * steps;
@@ -235,6 +242,7 @@ void DelayLog::end_period(int group) {
       open.squared_steps += step * step;
       open.peak = std::max(open.peak, lateness);
       open.previous = lateness;
+      seats_[entry.seat].handovers.add_meeting(entry.own, lateness);
     }
   }
   if (slots_.is_needed()) {
@@ -375,6 +383,7 @@ void DelayLog::log_cohort(int group, const Stages::Cohort& cohort, bool is_first
       seat.add_squares(open.squared_steps,
                        open.squared_lateness - (open.lateness * open.lateness / meetings));
     }
+    seat.handovers.end_period();
     open = {.inherited = open.inherited};
   }
 }

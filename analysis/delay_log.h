@@ -8,6 +8,7 @@
 
 #include "analysis/entry.h"
 #include "analysis/finding.h"
+#include "analysis/handovers.h"
 #include "analysis/lateness_map.h"
 #include "analysis/slot_log.h"
 #include "analysis/stages.h"
@@ -51,6 +52,8 @@ struct SeatDelays {
   double squared_distances = 0;
   // What both together came to in the latest few periods.
   double usual_squares = 0;
+  std::int64_t periods_with_squares = 0;
+  Handovers handovers;
 
   void add_squares(double steps, double distances);
   [[nodiscard]] Cause main_cause() const;

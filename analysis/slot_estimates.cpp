@@ -15,7 +15,7 @@ struct SharedVariances {
   double length = 0;
   double lateness = 0;
   double at_end = 0;
-  std::optional<double> squared_step;
+  std::optional<double> step_variance;
 };
 
 Estimate estimate_of(const Moments& samples, double shared_variance) {
@@ -85,7 +85,7 @@ class SlotEstimator {
       std::vector<double> lengths;
       std::vector<double> lateness;
       std::vector<double> at_end;
-      std::vector<double> squared_steps;
+      std::vector<double> step_variances;
       for (const int seat : seats) {
         if (slot < slots_.launches_of(seat).size()) {
           collect(slots_.launches_of(seat)[slot].length, lengths);
@@ -94,16 +94,17 @@ class SlotEstimator {
           collect(lateness_in(seat, slot), lateness);
           const SlotLateness& logged = slots_.lateness_of(seat)[slot];
           collect(logged.at_end, at_end);
-          if (logged.steps > 0) {
-            squared_steps.push_back(logged.squared_steps / logged.steps);
+          collect(logged.steps, step_variances);
+          if (logged.steps.count == 1) {
+            step_variances.push_back(logged.steps.mean * logged.steps.mean);
           }
         }
       }
       shared[slot] = {.length = trimmed_mean_of(lengths),
                       .lateness = trimmed_mean_of(lateness),
                       .at_end = trimmed_mean_of(at_end)};
-      if (!squared_steps.empty()) {
-        shared[slot].squared_step = trimmed_mean_of(squared_steps);
+      if (!step_variances.empty()) {
+        shared[slot].step_variance = trimmed_mean_of(step_variances);
       }
     }
   }
@@ -157,7 +158,7 @@ class SlotEstimator {
       }
       estimate.samples = lateness.count;
       estimate.noise = shared_in({seat, slot}).lateness;
-      estimate.squared_step = shared_in({seat, slot}).squared_step;
+      estimate.step_variance = shared_in({seat, slot}).step_variance;
       estimate.fell_behind = estimate_of(lateness, estimate.noise);
       // Delays are skewed, so the mean of a few is far out more often than a normal one would be.
       constexpr double kForFewSamples = 8;

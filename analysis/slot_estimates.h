@@ -30,8 +30,8 @@ struct SlotEstimate {
   Estimate fell_behind;
   // The variance of one meeting's lateness, as is usual in this role.
   double noise = 0;
-  // The mean square of its change since the meeting before, likewise, if both were ever timed.
-  std::optional<double> squared_step;
+  // The variance of its change since the meeting before, likewise, if both were ever timed.
+  std::optional<double> step_variance;
   // How much longer than its peers it was held in other operations in between, if that is known.
   Estimate waited;
   bool waited_is_known = false;

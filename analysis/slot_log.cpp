@@ -85,9 +85,7 @@ void SlotLog::add_meeting(const Match& match, const Stages::Cohort& cohort,
     slot.shared_slot = match.members[cohort.front()].slot;
     const TimedMeeting before = std::exchange(timed_[entry.seat], {entry.seq, lateness});
     if (before.seq == entry.seq - 1) {
-      const auto step = static_cast<float>(lateness - before.lateness);
-      slot.squared_steps += step * step;
-      slot.steps += 1;
+      slot.steps.add(static_cast<float>(lateness - before.lateness));
     }
   }
 }

@@ -54,9 +54,8 @@ struct SlotLateness {
   Moments direct;
   Moments indirect;
   Moments at_end;
-  // Where the meeting before was timed too: the squares of the change in lateness since that one.
-  float squared_steps = 0;
-  float steps = 0;
+  // Where the meeting before was timed too: the change in lateness since that one.
+  Moments steps;
   // The slot that this is on the cohort's first member, or -1 if it was never timed.
   int shared_slot = -1;
 };

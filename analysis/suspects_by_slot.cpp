@@ -93,13 +93,13 @@ std::optional<double> von_neumann_ratio(std::span<const SlotEstimate> slots) {
 // spread, and by a part of that where a rank's pace varies by step. Where it hardly differs, it was
 // carried. Slots count by how much lateness they show.
 bool neighbours_show_carrying(std::span<const SlotEstimate> slots) {
-  constexpr double kMostSquaredStep = 0.1;
+  constexpr double kMostStepVariance = 0.1;
   double carried = 0;
   double all = 0;
   for (const SlotEstimate& slot : slots) {
-    if (slot.squared_step) {
+    if (slot.step_variance) {
       const double spread = std::sqrt(slot.noise);
-      carried += *slot.squared_step < kMostSquaredStep * slot.noise ? spread : 0;
+      carried += *slot.step_variance < kMostStepVariance * slot.noise ? spread : 0;
       all += spread;
     }
   }

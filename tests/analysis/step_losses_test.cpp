@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/delay_log.h"
 #include "catch_compat.h"
 #include "tests/analysis/job_plan.h"
 #include "tests/analysis/made_up_run.h"
@@ -55,6 +56,35 @@ class Job {
     }
   }
 
+  // As in DDP: a forward pass, and then a backward pass beside buckets that share one stream. The
+  // GPUs differ steadily, and the slow rank's by `slowness`.
+  void add_training_step(int buckets, double slowness, double compute) {
+    const std::vector<double> paces = steady_paces(slowness);
+    const std::vector<double> jitters = draw(0.998, 1.002);
+    const double start = now_;
+    for (int bucket = 1; bucket <= buckets; ++bucket) {
+      const double work = compute * (1 + (2.0 * bucket / buckets)) / 3;
+      std::vector<double> arrivals;
+      for (int rank = 0; rank < kRanks; ++rank) {
+        arrivals.push_back(std::max(start + (work * paces[rank] * jitters[rank]), now_));
+      }
+      all_reduce(arrivals, bucket);
+    }
+  }
+
+  // The same GPUs at calls that block, after unequal work.
+  void add_layers(int layers, double slowness) {
+    const std::vector<double> paces = steady_paces(slowness);
+    for (int call = 0; call < 2 * layers; ++call) {
+      const double work = call % 2 == 0 ? 12e6 : 4e6;
+      std::vector<double> arrivals;
+      for (int rank = 0; rank < kRanks; ++rank) {
+        arrivals.push_back(now_ + about(work * paces[rank], 0.002));
+      }
+      all_reduce(arrivals, call + 1);
+    }
+  }
+
   // As when a loss is averaged for the log.
   void add_prompt_call() { all_reduce(draw(now_ + 100e3, now_ + 110e3), 100); }
 
@@ -87,6 +117,12 @@ class Job {
 
  private:
   static constexpr int kRanks = 8;
+
+  static std::vector<double> steady_paces(double slowness) {
+    std::vector<double> paces{0.996, 1.002, 0.999, 1, 1.004, 0.998, 1.001, 1};
+    paces[kSlowRank] += slowness;
+    return paces;
+  }
 
   std::vector<double> draw(double low, double high) {
     std::vector<double> values(kRanks);
@@ -165,6 +201,42 @@ TEST_CASE("a healthy overlapped job has no straggler, though all its steps vary 
   CHECK(job.analyse().findings.empty());
 }
 
+TEST_CASE("a slower GPU's loss counts once, however many buckets show it") {
+  const int buckets = GENERATE(3, 8, 20);
+  const int prompt_calls = GENERATE(0, 1, 3);
+  const double variation = GENERATE(0.0, 0.1);
+  const auto [steps, sampling] = GENERATE(table<int, int>({{12, 1}, {200, 1}, {400, 4}}));
+  const double slowness = GENERATE(0.015, 0.06);
+  CAPTURE(buckets, prompt_calls, variation, steps, sampling, slowness);
+  Job job;
+  job.time_one_call_in(sampling);
+  for (int step = 0; step < steps; ++step) {
+    job.add_training_step(buckets, slowness, job.about(300e6, variation));
+    for (int call = 0; call < prompt_calls; ++call) {
+      job.add_prompt_call();
+    }
+  }
+  if (slowness < 0.025) {
+    CHECK(job.analyse().findings.empty());
+  } else {
+    // The others' next bucket waits for this one, so no more lateness shows than the time between.
+    const double shown = std::min(slowness * 300e6, (200e6 * (1 + slowness) / buckets) - 1e6);
+    CHECK(measure_of(job.straggler(), "delay_ns") == Approx(shown).epsilon(0.1));
+  }
+}
+
+TEST_CASE("steady differences between GPUs do not make blocking calls look overlapped") {
+  const int layers = GENERATE(1, 4, 20);
+  const auto [steps, sampling] = GENERATE(table<int, int>({{12, 1}, {100, 1}, {400, 4}}));
+  CAPTURE(layers, steps, sampling);
+  Job job;
+  job.time_one_call_in(sampling);
+  for (int step = 0; step < steps; ++step) {
+    job.add_layers(layers, 0.1);
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(layers * 1.6e6).epsilon(0.15));
+}
+
 TEST_CASE("a healthy overlapped job has no straggler, with evaluations between its steps") {
   const int buckets = GENERATE(3, 5);
   const int interval = GENERATE(1, 10);
@@ -193,6 +265,16 @@ TEST_CASE("one rank's final checkpoint does not make overlapped buckets look blo
   }
   job.add_checkpoint(writer, 2e9);
   CHECK_FALSE(job.has_straggler());
+}
+
+TEST_CASE("one uneven period does not decide how lateness changes, wherever it comes") {
+  const int uneven = GENERATE(0, 1, 2, 50);
+  CAPTURE(uneven);
+  analysis::SeatDelays seat;
+  for (int period = 0; period < 100; ++period) {
+    seat.add_squares(period == uneven ? 2e18 : 1e9, period == uneven ? 1e18 : 1e10);
+  }
+  CHECK(seat.squared_steps / seat.squared_distances == Approx(0.15).epsilon(0.1));
 }
 
 TEST_CASE("all of a slow rank's loss counts where blocking calls are sampled") {
