@@ -67,7 +67,7 @@ class WaitGraph {
       }
     }
     std::ranges::stable_sort(nodes, std::greater{},
-                             [&](int node) { return blockage_at(node).waited; });
+                             [&](int node) { return seniority_of(blockage_at(node)); });
     for (const int node : nodes) {
       take_origins(blockage_at(node), false);
       if (forward_[node].empty()) {
@@ -122,7 +122,8 @@ class WaitGraph {
         found_.dead_ends.push_back(&blockage);
       }
     }
-    std::ranges::stable_sort(found_.dead_ends, std::greater{}, &Blockage::waited);
+    std::ranges::stable_sort(found_.dead_ends, std::greater{},
+                             [](const Blockage* blockage) { return seniority_of(*blockage); });
   }
 
   // Whatever leads to no origin and no dead end leads into a cycle.

@@ -83,7 +83,7 @@ class HangReporter {
         })) {
       return false;
     }
-    const Blockage* longest = nullptr;
+    const Blockage* first = nullptr;
     const Finding* reason = nullptr;
     for (const Blockage& blockage : standstill_.blockages()) {
       if (!blockage.stalled || blockage.group == kNobody) {
@@ -92,15 +92,15 @@ class HangReporter {
       const auto mismatch =
           std::ranges::find(result_.findings, layout_.groups[blockage.group].id, &Finding::comm);
       if (mismatch != result_.findings.end() && !was_outlived(*mismatch, blockage) &&
-          (longest == nullptr || blockage.waited > longest->waited)) {
-        longest = &blockage;
+          (first == nullptr || seniority_of(blockage) > seniority_of(*first))) {
+        first = &blockage;
         reason = &*mismatch;
       }
     }
-    if (longest == nullptr) {
+    if (first == nullptr) {
       return false;
     }
-    Finding finding = begin_hang(study_, *longest);
+    Finding finding = begin_hang(study_, *first);
     finding.cause = reason->cause;
     finding.ranks = reason->ranks;
     finding.summary += " That follows from the mismatch at #" +
@@ -142,7 +142,7 @@ class HangReporter {
                                                     : Cause::never_called;
   }
 
-  // The operation that most of the origins are absent from, and of several the longest.
+  // The operation that most of the origins are absent from, and of several the first.
   [[nodiscard]] const Blockage& most_telling() const {
     std::vector<bool> is_origin(layout_.ranks.size());
     for (const Origin& origin : found_.origins) {
@@ -151,7 +151,7 @@ class HangReporter {
     const auto merit = [&](const Blockage& blockage) {
       const auto origins = std::ranges::count_if(
           blockage.absent, [&](int absent) { return is_origin[blockage.attendees[absent].rank]; });
-      return std::tuple(origins > 0 && !blockage.waiters.empty(), origins, blockage.waited);
+      return std::tuple(origins > 0 && !blockage.waiters.empty(), origins, seniority_of(blockage));
     };
     return *std::ranges::max_element(standstill_.blockages(), {}, merit);
   }

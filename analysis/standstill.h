@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "analysis/finding.h"
@@ -59,6 +61,12 @@ struct Blockage {
   // A member has finished it, which none can before all have arrived: it waits for nobody.
   bool overtaken = false;
 };
+
+// Greater for a wait that began earlier. Its length depends on when each rank's last heartbeat
+// fell, and would put another operation first at each look.
+[[nodiscard]] inline std::pair<std::int64_t, double> seniority_of(const Blockage& blockage) {
+  return {-blockage.since_ns.value_or(std::numeric_limits<std::int64_t>::max()), blockage.waited};
+}
 
 [[nodiscard]] inline bool has(const Blockage& blockage, Presence presence) {
   return std::ranges::find(blockage.attendees, presence, &Attendee::presence) !=

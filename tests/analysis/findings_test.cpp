@@ -37,6 +37,21 @@ TEST_CASE("a hang says which operation, who entered and where the absent rank wa
   CHECK_THAT(hang.summary, ContainsSubstring("last seen in AllReduce #2"));
 }
 
+TEST_CASE("of two waits for one rank the first is shown, whichever has the later heartbeat") {
+  constexpr CommId kEarlier = 2;
+  constexpr CommId kLater = 3;
+  MadeUpRun run(3);
+  run.add_communicator(kEarlier, {0, 2});
+  run.add_communicator(kLater, {1, 2});
+  run.warm_up(3);
+  run[0].unfinished(kEarlier, kSecond, Status::running);
+  run[1].unfinished(kLater, kSecond + 1'000'000, Status::running);
+  run[GENERATE(0, 1)].facts.heartbeat_ns = kEpoch + (101 * kSecond);
+  const Finding hang = only_finding(run.analyse(), FindingKind::hang);
+  CHECK(hang.ranks == Ranks{2});
+  CHECK(hang.comm == kEarlier);
+}
+
 TEST_CASE("a short wait is no hang, unless it was aborted") {
   const Status status = GENERATE(Status::running, Status::aborted);
   WaitingForRank3 job(status);

@@ -73,7 +73,10 @@ def test_check_ends_with_the_verdict_of_the_report(tmp_path, lines, cause):
     with watching(job.out, "--check", *STALL, scratch=tmp_path) as watch, job.running():
         assert watch.status() == 1
         assert watch.metrics.blame == reported_blame(job) == {3: cause}
-    assert f"Hang. The job hangs in AllReduce #{2 * MESH.steps} " in watch.said
+        (hang,) = of_kind(job.report(*STALL), "hang")
+    # Ranks 1 and 2 both wait for rank 3, and the scheduler decides which begins first.
+    assert hang["seq"] in (MESH.steps, 2 * MESH.steps)
+    assert f"Hang. The job hangs in AllReduce #{hang['seq']} " in watch.said
 
 
 def test_a_hang_that_ends_is_taken_back(tmp_path):
