@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <set>
@@ -144,6 +145,32 @@ bool stands_out(const Layout& layout, const DelayLog& delays, int seat, const La
   return rivals_of(layout, delays, seat, pause.length / 3) <= kMostRivals;
 }
 
+// The longest first.
+std::vector<LateArrival> long_pauses_of(const Layout& layout, const DelayLog& delays, double step) {
+  std::vector<LateArrival> pauses;
+  for (int seat = 0; seat < std::ssize(layout.seats); ++seat) {
+    std::ranges::copy_if(delays.of_seat(seat).pauses, std::back_inserter(pauses),
+                         [&](const LateArrival& pause) { return is_long(pause, step); });
+  }
+  std::ranges::sort(pauses, std::greater{}, &LateArrival::length);
+  return pauses;
+}
+
+// Beside overlapped operations, a little of a long pause can seem the own time of those it held up.
+bool may_be_echo(const LateArrival& pause, std::span<const LateArrival> long_pauses, double step) {
+  constexpr double kLeastRatio = 3;
+  for (const LateArrival& origin : long_pauses) {
+    if (origin.length < kLeastRatio * pause.length) {
+      break;
+    }
+    const double reach = std::max(step, origin.usual_own);
+    if (pause.when >= origin.when - reach && pause.when <= origin.when + origin.length + reach) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Several communicators may see one pause. The longest comes first.
 std::vector<SeenPause> without_repeats(std::vector<SeenPause> pauses) {
   std::ranges::stable_sort(pauses, std::greater{},
@@ -261,6 +288,7 @@ void add_incidents(const Study& study, const Stages& stages, const DelayLog& del
     }
   }
   const double step = result.steps ? static_cast<double>(result.steps->p50_ns) : 0;
+  const std::vector<LateArrival> long_pauses = long_pauses_of(layout, delays, step);
   std::vector<Finding> findings;
   std::vector<int> commonplace;
   for (const Rank& rank : layout.ranks) {
@@ -271,9 +299,10 @@ void add_incidents(const Study& study, const Stages& stages, const DelayLog& del
             !was_felt(layout, stages, delays, seat, pause)) {
           continue;
         }
-        if (stands_out(layout, delays, seat, pause)) {
+        const bool is_rare = stands_out(layout, delays, seat, pause);
+        if (is_rare && !may_be_echo(pause, long_pauses, step)) {
           pauses.push_back({pause, seat});
-        } else if (pause.length >= kLeastIncident) {
+        } else if (!is_rare && pause.length >= kLeastIncident) {
           commonplace.push_back(rank.global);
         }
       }

@@ -124,10 +124,31 @@ TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
       {302308, "a place in the step has few samples"},
       {5003105, "a short stay in sampled buckets cancels its wait for the culprit"},
       {304106, "the culprit holds it up beside overlapped operations"},
+      {7001291, "the culprit's one pause holds it up beside overlapped operations"},
   }));
   const JobPlan plan = draw_job(seed);
   CAPTURE(semblance, describe(plan));
   CHECK_FALSE(score(plan, analyse_job(plan)).blames_innocent);
+}
+
+TEST_CASE("a pause is an incident, though another rank had a far longer one at another time") {
+  constexpr std::int64_t kWork = 20'000'000;
+  const int lesser_at = GENERATE(17, 23);
+  MadeUpRun run(4);
+  std::int64_t now = 0;
+  for (int step = 0; step < 40; ++step) {
+    const std::vector<std::int64_t> pauses{0, step == 20 ? 50 * kWork : 0,
+                                           step == lesser_at ? 5 * kWork : 0, 0};
+    const std::int64_t end = now + kWork + pauses[1] + pauses[2] + 1'000'000;
+    for (int rank = 0; rank < 4; ++rank) {
+      run[rank].call(kWorld, now + kWork + pauses[rank], end);
+    }
+    now = end;
+  }
+  const std::vector<Finding> findings = run.analyse().findings;
+  REQUIRE(findings.size() == 2);
+  CHECK(findings[0].ranks == Ranks{1});
+  CHECK(findings[1].ranks == Ranks{2});
 }
 
 TEST_CASE("a long wait is no own time, though by the GPU's clock it outlasts the next start") {
