@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "analysis/arithmetic.h"
@@ -75,17 +76,31 @@ std::map<int, std::vector<int>> seats_by_group(const Layout& layout,
   return seats;
 }
 
+// By seat. Under sampling, only a suspect's lateness is sure enough to count.
+std::vector<double> steady_lateness(const Layout& layout, const DelayLog& delays,
+                                    const std::vector<Suspect>& suspects) {
+  std::vector<double> lateness(layout.seats.size());
+  for (int seat = 0; seat < std::ssize(lateness); ++seat) {
+    lateness[seat] = lateness_of(layout, delays, seat);
+  }
+  for (const Suspect& suspect : suspects) {
+    if (suspect.sampled && suspect.is_late) {
+      lateness[suspect.seat] = share_of(suspect);
+    }
+  }
+  return lateness;
+}
+
 // The member of its stage that is steadily latest on that seat's communicator, and by how much more
 // than the seat.
 std::pair<int, double> latest_beside(const Layout& layout, const Stages& stages,
-                                     const DelayLog& delays, int seat) {
-  const double own = lateness_of(layout, delays, seat);
+                                     std::span<const double> lateness, int seat) {
   std::pair<int, double> latest{layout.seats[seat].rank, 0};
   for (const int other : layout.group_of(seat).seats) {
     if (stages.stage_of(layout.seats[other].rank) != stages.stage_of(layout.seats[seat].rank)) {
       continue;
     }
-    if (const double lead = lateness_of(layout, delays, other) - own; lead > latest.second) {
+    if (const double lead = lateness[other] - lateness[seat]; lead > latest.second) {
       latest = {layout.seats[other].rank, lead};
     }
   }
@@ -96,11 +111,12 @@ std::pair<int, double> latest_beside(const Layout& layout, const Stages& stages,
 // that steadily waits for a rank on another communicator may have its delay from that one.
 void drop_those_that_wait(const Layout& layout, const Stages& stages, const DelayLog& delays,
                           std::vector<Suspect>& suspects, Result& result) {
+  const std::vector<double> lateness = steady_lateness(layout, delays, suspects);
   std::set<int> awaited;
   std::erase_if(suspects, [&](const Suspect& suspect) {
     const double least = std::max(share_of(suspect) / 4, chronic::kLeastShare);
     for (const int seat : layout.ranks[layout.seats[suspect.seat].rank].seats) {
-      if (const auto [rank, lead] = latest_beside(layout, stages, delays, seat);
+      if (const auto [rank, lead] = latest_beside(layout, stages, lateness, seat);
           seat != suspect.seat && lead >= least) {
         awaited.insert(rank);
         return true;

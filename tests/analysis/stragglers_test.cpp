@@ -101,7 +101,8 @@ TEST_CASE("lateness within a poll's uncertainty is not held against a rank") {
 TEST_CASE("sampled jobs that overlap their operations have the culprit named, and nobody else") {
   // A percent of lateness carried through a few buckets; a later stage that the culprit holds up;
   // and a group whose shortest duration the culprit changes.
-  const std::uint64_t seed = GENERATE(101123U, 113863U, 118194U, 208844U, 117506U, 210365U);
+  const std::uint64_t seed =
+      GENERATE(101123U, 113863U, 118194U, 208844U, 117506U, 210365U, 8008910U);
   const JobPlan plan = draw_job(seed);
   CAPTURE(describe(plan));
   REQUIRE((plan.overlaps && plan.sample > 1));
