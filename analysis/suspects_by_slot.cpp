@@ -28,6 +28,8 @@ struct Evidence {
   double joint_error = 0;
   // A later stage is seen to wait for it.
   bool holds_up_others = false;
+  // One slot, picked from all of the seat's.
+  bool is_best_slot = false;
 
   void add(const SlotEstimate& slot) {
     fell_behind += slot.fell_behind;
@@ -49,7 +51,13 @@ struct Evidence {
     return fell_behind.value - (holds_up_others ? waited.value : std::max(waited.value, 0.0));
   }
 
-  [[nodiscard]] bool stands_out(double period, double standard_errors) const {
+  // `rivals` is the number of seats in its role.
+  [[nodiscard]] bool stands_out(double period, std::size_t rivals) const {
+    // All the lateness may lie in one slot, so more slots do not make up for few samples of each.
+    const double periods = std::max(samples / std::max(slots, 1), 1.0);
+    // The best of many slots must pass a stricter test.
+    const double standard_errors =
+        chronic::standard_errors(rivals, periods) + (is_best_slot ? 1 : 0);
     const double chance = kChancePerDeviation * std::sqrt(noise) / period;
     const double own = fell_behind.value - waited.value;
     return samples >= kLeastSamples && delay() >= kLeastShare * period &&
@@ -115,6 +123,7 @@ class SlotSearch {
         estimates_(estimate_slots(study, stages, slots)),
         is_late_(study.layout.ranks.size()) {
     for (int seat = 0; seat < std::ssize(estimates_); ++seat) {
+      ++seats_in_[stages.role_of(seat)];
       const Evidence all = sum_of(estimates_[seat]);
       if (all.samples > 0 && all.fell_behind.value >= kLeastShare * period_of(seat)) {
         is_late_[study.layout.seats[seat].rank] = true;
@@ -176,6 +185,7 @@ class SlotSearch {
 
   [[nodiscard]] std::optional<Suspect> examine(int seat) const {
     const double period = period_of(seat);
+    const std::size_t rivals = seats_in_.at(stages_.role_of(seat));
     const bool holds_up_others = held_up_a_receiver(study_.layout, stages_, seat, [&](int theirs) {
       const Evidence sum = sum_of(estimates_[theirs]);
       return std::min(sum.fell_behind.value, sum.waited.value) >= kLeastShare * period_of(theirs);
@@ -195,10 +205,9 @@ class SlotSearch {
       if (slot.waited.variance == 0) {
         direct.add(slot);
       }
-      // The best of many slots must pass a stricter test.
-      Evidence alone{.holds_up_others = holds_up_others};
+      Evidence alone{.holds_up_others = holds_up_others, .is_best_slot = true};
       alone.add(slot);
-      if (alone.delay() > worst.delay() && alone.stands_out(period, chronic::kStandardErrors + 1)) {
+      if (alone.delay() > worst.delay() && alone.stands_out(period, rivals)) {
         worst = alone;
       }
     }
@@ -208,8 +217,7 @@ class SlotSearch {
         (ratios != ratios_.end() && median_of(ratios->second) < chronic::kCarriedBelow);
     Evidence shown = worst;
     for (const Evidence& sum : {direct, all}) {
-      if (!carries && !sum.may_be_carried_chance() &&
-          sum.stands_out(period, chronic::kStandardErrors)) {
+      if (!carries && !sum.may_be_carried_chance() && sum.stands_out(period, rivals)) {
         shown = sum;
       }
     }
@@ -240,6 +248,7 @@ class SlotSearch {
   // By rank, whoever's fault it is.
   std::vector<bool> is_late_;
   std::map<Stages::Role, std::vector<double>> ratios_;
+  std::map<Stages::Role, std::size_t> seats_in_;
 };
 
 }  // namespace

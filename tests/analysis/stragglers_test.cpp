@@ -122,6 +122,7 @@ TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
       {304741, "it is the worst of many ranks over a few steps"},
       {305337, "it is the worst of many ranks over a few steps"},
       {305894, "it is the worst of many ranks over a few steps"},
+      {9002691, "it is the worst of many ranks over a few samples"},
       {302308, "a place in the step has few samples"},
       {5003105, "a short stay in sampled buckets cancels its wait for the culprit"},
       {304106, "the culprit holds it up beside overlapped operations"},
