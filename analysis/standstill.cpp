@@ -216,10 +216,14 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   blockage.stalled =
       blockage.stalled || (is_certain && can_stall && (aborted || waited > stall_ns_));
   blockage.aborted = blockage.aborted || aborted;
+  const std::optional<std::int64_t> since_ns =
+      study_.clocks.aligned(study_.layout.ranks[rank].host, since);
   if (waited > blockage.waited || !blockage.since_ns) {
     blockage.waited = waited;
-    blockage.since_ns = study_.clocks.aligned(study_.layout.ranks[rank].host, since);
+    blockage.since_ns = since_ns;
   }
+  blockage.began_ns = std::min(blockage.began_ns, since_ns.value_or(blockage.began_ns));
+  blockage.lasted = blockage.lasted || !was_killed_early(rank);
 
   const auto own = std::ranges::find(blockage.attendees, &call, &Attendee::call);
   const bool is_queued = own == blockage.attendees.end()

@@ -7,7 +7,6 @@
 #include <map>
 #include <optional>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 #include "analysis/finding.h"
@@ -55,6 +54,10 @@ struct Blockage {
   std::vector<int> waiters;
   double waited = 0;
   std::optional<std::int64_t> since_ns;
+  // When the first of them began to wait.
+  std::int64_t began_ns = std::numeric_limits<std::int64_t>::max();
+  // One of them lived to the end of the record.
+  bool lasted = false;
   // For longer than the stall time, or until it was aborted.
   bool stalled = false;
   bool aborted = false;
@@ -62,10 +65,10 @@ struct Blockage {
   bool overtaken = false;
 };
 
-// Greater for a wait that began earlier. Its length depends on when each rank's last heartbeat
-// fell, and would put another operation first at each look.
-[[nodiscard]] inline std::pair<std::int64_t, double> seniority_of(const Blockage& blockage) {
-  return {-blockage.since_ns.value_or(std::numeric_limits<std::int64_t>::max()), blockage.waited};
+// Greater for a wait that lasted, and then for one that began earlier. Its length depends on when
+// each rank's last heartbeat fell, and would put another operation first at each look.
+[[nodiscard]] inline std::tuple<bool, std::int64_t, double> seniority_of(const Blockage& blockage) {
+  return {blockage.lasted, -blockage.began_ns, blockage.waited};
 }
 
 [[nodiscard]] inline bool has(const Blockage& blockage, Presence presence) {

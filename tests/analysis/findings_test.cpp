@@ -40,16 +40,34 @@ TEST_CASE("a hang says which operation, who entered and where the absent rank wa
 TEST_CASE("of two waits for one rank the first is shown, whichever has the later heartbeat") {
   constexpr CommId kEarlier = 2;
   constexpr CommId kLater = 3;
-  MadeUpRun run(3);
-  run.add_communicator(kEarlier, {0, 2});
+  MadeUpRun run(4);
+  run.add_communicator(kEarlier, {0, 2, 3});
   run.add_communicator(kLater, {1, 2});
   run.warm_up(3);
   run[0].unfinished(kEarlier, kSecond, Status::running);
   run[1].unfinished(kLater, kSecond + 1'000'000, Status::running);
-  run[GENERATE(0, 1)].facts.heartbeat_ns = kEpoch + (101 * kSecond);
+  run[3].unfinished(kEarlier, kSecond + 2'000'000, Status::running);
+  run[GENERATE(0, 1, 3)].facts.heartbeat_ns = kEpoch + (101 * kSecond);
   const Finding hang = only_finding(run.analyse(), FindingKind::hang);
   CHECK(hang.ranks == Ranks{2});
   CHECK(hang.comm == kEarlier);
+}
+
+TEST_CASE("a crash is judged by the wait that lasted, not that of a neighbour killed with it") {
+  constexpr CommId kNeighbours = 2;
+  constexpr CommId kSurvivors = 3;
+  MadeUpRun run(3);
+  run.add_communicator(kNeighbours, {0, 2});
+  run.add_communicator(kSurvivors, {1, 2});
+  run.warm_up(3);
+  run[0].unfinished(kNeighbours, kSecond, Status::running);
+  run[1].unfinished(kSurvivors, kSecond + 20'000'000, Status::running);
+  run[2].facts.heartbeat_ns = kEpoch + kSecond;
+  run[0].facts.heartbeat_ns = kEpoch + kSecond + GENERATE(kSecond / 4, 3 * kSecond);
+  const Finding hang = only_finding(run.analyse(), FindingKind::hang);
+  CHECK(hang.ranks == Ranks{2});
+  CHECK(hang.cause == Cause::died);
+  CHECK(hang.comm == kSurvivors);
 }
 
 TEST_CASE("a short wait is no hang, unless it was aborted") {
