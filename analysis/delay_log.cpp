@@ -223,6 +223,7 @@ void DelayLog::end_period(int group) {
   const bool is_first = progress_[match.group].known_meetings == 0;
   const auto arrival_at = [&](std::size_t index) { return match.members[cohort[index]].arrival; };
   const Entry* const last = &match.members[cohort[index_of_greatest(cohort.size(), arrival_at)]];
+  const bool needs_everyone = last->needs_everyone();
   double least_own = last->own;
   double most_own = last->own;
   for (const int member : cohort) {
@@ -242,7 +243,7 @@ void DelayLog::end_period(int group) {
       open.squared_steps += step * step;
       open.peak = std::max(open.peak, lateness);
       open.previous = lateness;
-      seats_[entry.seat].handovers.add_meeting(entry.own, lateness);
+      seats_[entry.seat].handovers.add_meeting(entry.own, lateness, needs_everyone);
     }
   }
   if (slots_.is_needed()) {

@@ -10,8 +10,11 @@ namespace nccltap::analysis {
 void Handovers::end_period() {
   constexpr double kLeastChange = 5e3;
   constexpr double kTolerance = 0.25;
+  // A forward pass is a quarter of a step or more. Far less work says nothing of the other calls.
+  constexpr double kLeastShareOfWork = 1.0 / 6;
   const Pair pair = std::exchange(open_, {});
-  if (!pair.is_unequal()) {
+  const double period_own = std::exchange(period_own_, 0);
+  if (!pair.is_unequal() || pair.first.own < kLeastShareOfWork * period_own) {
     return;
   }
   const Pair before = std::exchange(previous_, pair);

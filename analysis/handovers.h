@@ -9,12 +9,14 @@ namespace nccltap::analysis {
 // too. Lateness that is the same at both was handed over.
 class Handovers {
  public:
-  void add_meeting(double own, double lateness) {
+  void add_meeting(double own, double lateness, bool needs_everyone) {
     const Meeting meeting{.own = own, .lateness = lateness};
     if (latest_.own > open_.first.own) {
       open_ = {.first = latest_, .second = meeting};
     }
-    latest_ = meeting;
+    // A Broadcast hands lateness over even where it blocks.
+    latest_ = needs_everyone ? meeting : Meeting{};
+    period_own_ += own;
   }
 
   void end_period();
@@ -37,6 +39,7 @@ class Handovers {
   };
 
   Meeting latest_;
+  double period_own_ = 0;
   Pair open_;
   Pair previous_;
   std::int64_t chances_ = 0;

@@ -145,26 +145,38 @@ bool stands_out(const Layout& layout, const DelayLog& delays, int seat, const La
   return rivals_of(layout, delays, seat, pause.length / 3) <= kMostRivals;
 }
 
-// The longest first.
-std::vector<LateArrival> long_pauses_of(const Layout& layout, const DelayLog& delays, double step) {
-  std::vector<LateArrival> pauses;
+void sort_longest_first(std::vector<SeenPause>& pauses) {
+  std::ranges::stable_sort(pauses, std::greater{},
+                           [](const SeenPause& seen) { return seen.pause.length; });
+}
+
+// Those that held others up, the longest first.
+std::vector<SeenPause> long_pauses_of(const Layout& layout, const Stages& stages,
+                                      const DelayLog& delays, double step) {
+  std::vector<SeenPause> pauses;
   for (int seat = 0; seat < std::ssize(layout.seats); ++seat) {
-    std::ranges::copy_if(delays.of_seat(seat).pauses, std::back_inserter(pauses),
-                         [&](const LateArrival& pause) { return is_long(pause, step); });
+    for (const LateArrival& pause : delays.of_seat(seat).pauses) {
+      if (is_long(pause, step) && was_felt(layout, stages, delays, seat, pause)) {
+        pauses.push_back({pause, seat});
+      }
+    }
   }
-  std::ranges::sort(pauses, std::greater{}, &LateArrival::length);
+  sort_longest_first(pauses);
   return pauses;
 }
 
 // Beside overlapped operations, a little of a long pause can seem the own time of those it held up.
-bool may_be_echo(const LateArrival& pause, std::span<const LateArrival> long_pauses, double step) {
+bool may_be_echo(const Layout& layout, const SeenPause& seen,
+                 std::span<const SeenPause> long_pauses, double step) {
   constexpr double kLeastRatio = 3;
-  for (const LateArrival& origin : long_pauses) {
+  const LateArrival& pause = seen.pause;
+  for (const auto& [origin, seat] : long_pauses) {
     if (origin.length < kLeastRatio * pause.length) {
       break;
     }
     const double reach = std::max(step, origin.usual_own);
-    if (pause.when >= origin.when - reach && pause.when <= origin.when + origin.length + reach) {
+    if (layout.seats[seat].rank != layout.seats[seen.seat].rank &&
+        pause.when >= origin.when - reach && pause.when <= origin.when + origin.length + reach) {
       return true;
     }
   }
@@ -173,8 +185,7 @@ bool may_be_echo(const LateArrival& pause, std::span<const LateArrival> long_pau
 
 // Several communicators may see one pause. The longest comes first.
 std::vector<SeenPause> without_repeats(std::vector<SeenPause> pauses) {
-  std::ranges::stable_sort(pauses, std::greater{},
-                           [](const SeenPause& seen) { return seen.pause.length; });
+  sort_longest_first(pauses);
   std::vector<SeenPause> distinct;
   for (const SeenPause& seen : pauses) {
     const auto is_same = [&](const SeenPause& kept) {
@@ -288,7 +299,7 @@ void add_incidents(const Study& study, const Stages& stages, const DelayLog& del
     }
   }
   const double step = result.steps ? static_cast<double>(result.steps->p50_ns) : 0;
-  const std::vector<LateArrival> long_pauses = long_pauses_of(layout, delays, step);
+  const std::vector<SeenPause> long_pauses = long_pauses_of(layout, stages, delays, step);
   std::vector<Finding> findings;
   std::vector<int> commonplace;
   for (const Rank& rank : layout.ranks) {
@@ -300,7 +311,7 @@ void add_incidents(const Study& study, const Stages& stages, const DelayLog& del
           continue;
         }
         const bool is_rare = stands_out(layout, delays, seat, pause);
-        if (is_rare && !may_be_echo(pause, long_pauses, step)) {
+        if (is_rare && !may_be_echo(layout, {pause, seat}, long_pauses, step)) {
           pauses.push_back({pause, seat});
         } else if (!is_rare && pause.length >= kLeastIncident) {
           commonplace.push_back(rank.global);

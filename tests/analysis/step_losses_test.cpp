@@ -29,6 +29,8 @@ class Job {
 
   void keep_steady_pace() { pace_variation_ = 0; }
 
+  void vary_blocking_work_by(double jitter) { jitter_ = jitter; }
+
   void time_one_call_in(int calls) { sampling_ = calls; }
 
   // Each call follows `work`, and `loss` more on the slow rank. A rank's pace varies by step.
@@ -38,7 +40,7 @@ class Job {
       std::vector<double> arrivals;
       for (int rank = 0; rank < kRanks; ++rank) {
         const double own = work + (rank == kSlowRank ? loss : 0);
-        arrivals.push_back(now_ + (own * paces[rank] * dice_.between(0.997, 1.003)));
+        arrivals.push_back(now_ + (own * paces[rank] * dice_.between(1 - jitter_, 1 + jitter_)));
       }
       all_reduce(arrivals, call + 1);
     }
@@ -64,9 +66,9 @@ class Job {
     const double start = now_;
     for (int bucket = 1; bucket <= buckets; ++bucket) {
       const double work = compute * (1 + (2.0 * bucket / buckets)) / 3;
-      std::vector<double> arrivals;
+      std::vector<double> arrivals(kRanks);
       for (int rank = 0; rank < kRanks; ++rank) {
-        arrivals.push_back(std::max(start + (work * paces[rank] * jitters[rank]), now_));
+        arrivals[rank] = std::max(start + (work * paces[rank] * jitters[rank]), now_);
       }
       all_reduce(arrivals, bucket);
     }
@@ -77,12 +79,25 @@ class Job {
     const std::vector<double> paces = steady_paces(slowness);
     for (int call = 0; call < 2 * layers; ++call) {
       const double work = call % 2 == 0 ? 12e6 : 4e6;
-      std::vector<double> arrivals;
+      std::vector<double> arrivals(kRanks);
       for (int rank = 0; rank < kRanks; ++rank) {
-        arrivals.push_back(now_ + about(work * paces[rank], 0.002));
+        arrivals[rank] = now_ + about(work * paces[rank], 0.002);
       }
       all_reduce(arrivals, call + 1);
     }
+  }
+
+  // After `work`, a call that holds nobody up, and a blocking one just after it.
+  void add_call_that_nobody_waits_for(Op op, double work) {
+    std::vector<double> arrivals = draw(now_ + work, now_ + work + 500e3);
+    for (int rank = 0; rank < kRanks; ++rank) {
+      const double end = op == Op::broadcast ? arrivals[rank] : std::ranges::max(arrivals);
+      run_[rank].call(kWorld, std::llround(arrivals[rank]), std::llround(end + 20e3)).op = op;
+    }
+    for (double& arrival : arrivals) {
+      arrival += 1e6;
+    }
+    all_reduce(arrivals, 300);
   }
 
   // As when a loss is averaged for the log.
@@ -149,6 +164,7 @@ class Job {
   Dice dice_{1};
   double now_ = 0;
   double pace_variation_ = 0.01;
+  double jitter_ = 0.003;
   int sampling_ = 1;
   std::optional<std::int64_t> step_;
 };
@@ -235,6 +251,20 @@ TEST_CASE("steady differences between GPUs do not make blocking calls look overl
     job.add_layers(layers, 0.1);
   }
   CHECK(measure_of(job.straggler(), "delay_ns") == Approx(layers * 1.6e6).epsilon(0.15));
+}
+
+TEST_CASE("one call that nobody waits for does not make a step's blocking calls look overlapped") {
+  const auto [op, work] =
+      GENERATE(table<Op, double>({{Op::all_reduce, 8e6}, {Op::broadcast, 30e6}}));
+  CAPTURE(work);
+  Job job;
+  job.keep_steady_pace();
+  job.vary_blocking_work_by(0.04);
+  for (int step = 0; step < 100; ++step) {
+    job.add_call_that_nobody_waits_for(op, work);
+    job.add_blocking_step(40, 2e6, 300e3);
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(40 * 300e3).epsilon(0.1));
 }
 
 TEST_CASE("a healthy overlapped job has no straggler, with evaluations between its steps") {

@@ -153,6 +153,26 @@ TEST_CASE("a pause is an incident, though another rank had a far longer one at a
   CHECK(findings[1].ranks == Ranks{2});
 }
 
+TEST_CASE("a rank's pauses are an incident, though a rarely used communicator sees their sum") {
+  constexpr CommId kLogging = 2;
+  constexpr std::int64_t kWork = 20'000'000;
+  MadeUpRun run(4);
+  run.add_communicator(kLogging, {0, 1, 2, 3});
+  std::int64_t now = 0;
+  for (int step = 0; step < 600; ++step) {
+    const std::int64_t pause = step > 200 && step < 250 && step % 10 == 0 ? 5 * kWork : 0;
+    const std::int64_t end = now + kWork + pause + 1'000'000;
+    for (int rank = 0; rank < 4; ++rank) {
+      run[rank].call(kWorld, now + kWork + (rank == 2 ? pause : 0), end).step = step;
+      if (step % 50 == 49) {
+        run[rank].call(kLogging, end + 100'000, end + 150'000).step = step;
+      }
+    }
+    now = end + 150'000;
+  }
+  CHECK(only_finding(run.analyse(), FindingKind::incident).ranks == Ranks{2});
+}
+
 TEST_CASE("a long wait is no own time, though by the GPU's clock it outlasts the next start") {
   constexpr double kWait = 100e9;
   constexpr double kDrift = 30e-6;
