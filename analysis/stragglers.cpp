@@ -145,11 +145,6 @@ bool stands_out(const Layout& layout, const DelayLog& delays, int seat, const La
   return rivals_of(layout, delays, seat, pause.length / 3) <= kMostRivals;
 }
 
-void sort_longest_first(std::vector<SeenPause>& pauses) {
-  std::ranges::stable_sort(pauses, std::greater{},
-                           [](const SeenPause& seen) { return seen.pause.length; });
-}
-
 // Those that held others up, the longest first.
 std::vector<SeenPause> long_pauses_of(const Layout& layout, const Stages& stages,
                                       const DelayLog& delays, double step) {
@@ -161,7 +156,8 @@ std::vector<SeenPause> long_pauses_of(const Layout& layout, const Stages& stages
       }
     }
   }
-  sort_longest_first(pauses);
+  std::ranges::stable_sort(pauses, std::greater{},
+                           [](const SeenPause& seen) { return seen.pause.length; });
   return pauses;
 }
 
@@ -183,9 +179,8 @@ bool may_be_echo(const Layout& layout, const SeenPause& seen,
   return false;
 }
 
-// Several communicators may see one pause. The longest comes first.
-std::vector<SeenPause> without_repeats(std::vector<SeenPause> pauses) {
-  sort_longest_first(pauses);
+// Several communicators may see one pause. `pauses` has the longest first.
+std::vector<SeenPause> without_repeats(std::span<const SeenPause> pauses) {
   std::vector<SeenPause> distinct;
   for (const SeenPause& seen : pauses) {
     const auto is_same = [&](const SeenPause& kept) {
@@ -300,27 +295,25 @@ void add_incidents(const Study& study, const Stages& stages, const DelayLog& del
   }
   const double step = result.steps ? static_cast<double>(result.steps->p50_ns) : 0;
   const std::vector<SeenPause> long_pauses = long_pauses_of(layout, stages, delays, step);
-  std::vector<Finding> findings;
+  std::map<int, std::vector<SeenPause>> incidents_by_rank;
   std::vector<int> commonplace;
-  for (const Rank& rank : layout.ranks) {
-    std::vector<SeenPause> pauses;
-    for (const int seat : rank.seats) {
-      for (const LateArrival& pause : delays.of_seat(seat).pauses) {
-        if (!is_long(pause, step) || stragglers.contains(rank.global) ||
-            !was_felt(layout, stages, delays, seat, pause)) {
-          continue;
-        }
-        const bool is_rare = stands_out(layout, delays, seat, pause);
-        if (is_rare && !may_be_echo(layout, {pause, seat}, long_pauses, step)) {
-          pauses.push_back({pause, seat});
-        } else if (!is_rare && pause.length >= kLeastIncident) {
-          commonplace.push_back(rank.global);
-        }
-      }
+  for (const SeenPause& seen : long_pauses) {
+    const int rank = layout.seats[seen.seat].rank;
+    const int global = layout.ranks[rank].global;
+    if (stragglers.contains(global)) {
+      continue;
     }
-    if (!pauses.empty()) {
-      findings.push_back(describe_incident(study, without_repeats(std::move(pauses))));
+    const bool is_rare = stands_out(layout, delays, seen.seat, seen.pause);
+    if (is_rare && !may_be_echo(layout, seen, long_pauses, step)) {
+      incidents_by_rank[rank].push_back(seen);
+    } else if (!is_rare && seen.pause.length >= kLeastIncident) {
+      commonplace.push_back(global);
     }
+  }
+  std::vector<Finding> findings;
+  findings.reserve(incidents_by_rank.size());
+  for (const auto& [rank, pauses] : incidents_by_rank) {
+    findings.push_back(describe_incident(study, without_repeats(pauses)));
   }
   std::ranges::stable_sort(findings, std::greater{},
                            [](const Finding& finding) { return finding.measures.front().value; });
