@@ -40,12 +40,10 @@ class SlotEstimator {
  public:
   SlotEstimator(const Study& study, const Stages& stages, const SlotLog& slots)
       : layout_(study.layout), stages_(stages), slots_(slots), estimates_(layout_.seats.size()) {
-    std::map<Stages::Role, std::vector<int>> seats_in;
     for (int seat = 0; seat < std::ssize(layout_.seats); ++seat) {
-      seats_in[stages.role_of(seat)].push_back(seat);
       typical_lengths_.push_back(typical_of(slots.launches_of(seat), &SlotLaunches::length));
     }
-    for (const auto& [role, seats] : seats_in) {
+    for (const auto& [role, seats] : stages.seats_by_role()) {
       share_variances(role, seats);
     }
   }

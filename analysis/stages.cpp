@@ -77,6 +77,7 @@ Stages::Stages(const Study& study)
     }
   }
   for (int seat = 0; seat < std::ssize(layout.seats); ++seat) {
+    seats_by_role_[roles_[seat]].push_back(seat);
     const int rank = layout.seats[seat].rank;
     for (const auto& [peer, traffic] : study.scan.seats[seat].peers) {
       const int receiver = layout.seat_in(layout.group_of(seat), peer);

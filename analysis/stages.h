@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <tuple>
 #include <vector>
 
@@ -22,6 +23,9 @@ class Stages {
   // 0 for the first stage, and for any rank of a job without a pipeline.
   [[nodiscard]] int stage_of(int rank) const { return stages_[rank]; }
   [[nodiscard]] const Role& role_of(int seat) const { return roles_[seat]; }
+  [[nodiscard]] const std::map<Role, std::vector<int>>& seats_by_role() const {
+    return seats_by_role_;
+  }
   [[nodiscard]] const std::vector<Cohort>& cohorts_of(int group) const { return cohorts_[group]; }
 
   // The ranks of other stages that it sends to.
@@ -32,6 +36,7 @@ class Stages {
  private:
   std::vector<int> stages_;
   std::vector<Role> roles_;
+  std::map<Role, std::vector<int>> seats_by_role_;
   std::vector<std::vector<int>> receivers_;
   std::vector<std::vector<Cohort>> cohorts_;
 };

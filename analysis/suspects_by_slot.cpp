@@ -123,7 +123,6 @@ class SlotSearch {
         estimates_(estimate_slots(study, stages, slots)),
         is_late_(study.layout.ranks.size()) {
     for (int seat = 0; seat < std::ssize(estimates_); ++seat) {
-      ++seats_in_[stages.role_of(seat)];
       const Evidence all = sum_of(estimates_[seat]);
       if (all.samples > 0 && all.fell_behind.value >= kLeastShare * period_of(seat)) {
         is_late_[study.layout.seats[seat].rank] = true;
@@ -185,7 +184,7 @@ class SlotSearch {
 
   [[nodiscard]] std::optional<Suspect> examine(int seat) const {
     const double period = period_of(seat);
-    const std::size_t rivals = seats_in_.at(stages_.role_of(seat));
+    const std::size_t rivals = stages_.seats_by_role().at(stages_.role_of(seat)).size();
     const bool holds_up_others = held_up_a_receiver(study_.layout, stages_, seat, [&](int theirs) {
       const Evidence sum = sum_of(estimates_[theirs]);
       return std::min(sum.fell_behind.value, sum.waited.value) >= kLeastShare * period_of(theirs);
@@ -248,7 +247,6 @@ class SlotSearch {
   // By rank, whoever's fault it is.
   std::vector<bool> is_late_;
   std::map<Stages::Role, std::vector<double>> ratios_;
-  std::map<Stages::Role, std::size_t> seats_in_;
 };
 
 }  // namespace
