@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -10,34 +11,21 @@
 
 // A transcript is a series of stretches. Each has a head, some Repeats and, but for the last, a row
 // in full. A Repeat comes in full if it is the first of its shape, begins a step, follows a hole in
-// the ids, or has a number that is too large.
+// the ids, or has a number that is too large. A row in full is a mask of the words in which it
+// differs from the previous one, and then those words.
 namespace nccltap::analysis {
 namespace {
 
 using transcript::Baseline;
 using transcript::Head;
 using transcript::kShapes;
+using transcript::kWordsOfRow;
 
 constexpr std::size_t kWordsOfRepeat = 3;
 constexpr int kHalfBits = 32;
 constexpr int kShapeBits = std::bit_width(kShapes - 1);
-constexpr std::size_t kWordsOfRow = sizeof(Row) / sizeof(TranscriptWord);
 static_assert(std::is_trivially_copyable_v<Row> && sizeof(Row) % sizeof(TranscriptWord) == 0);
-
-// The words in which one call mostly differs from the last. A wrong choice would only cost room.
-constexpr std::array<bool, kWordsOfRow> kIsChangeable = [] {
-  std::array<bool, kWordsOfRow> is_changeable{};
-  for (const std::size_t offset :
-       {offsetof(Row, id), offsetof(Row, comm), offsetof(Row, op), offsetof(Row, peer),
-        offsetof(Row, seq), offsetof(Row, count), offsetof(Row, bytes), offsetof(Row, stream),
-        offsetof(Row, launch), offsetof(Row, host_start_ns), offsetof(Row, host_dur_ns),
-        offsetof(Row, launch_return_ns), offsetof(Row, gpu_start_ns), offsetof(Row, gpu_dur_ns),
-        offsetof(Row, gpu_share_ns), offsetof(Row, uncertainty_ns), offsetof(Row, algbw_gbs),
-        offsetof(Row, busbw_gbs)}) {
-    is_changeable[offset / sizeof(TranscriptWord)] = true;
-  }
-  return is_changeable;
-}();
+static_assert(kWordsOfRow <= std::numeric_limits<TranscriptWord>::digits, "One bit for each");
 
 // Unrolled, so that each index is a constant.
 template <typename Action>
@@ -56,14 +44,6 @@ TranscriptWord word_of(const Row& row, std::size_t index) {
 
 void set_word(Row& row, std::size_t index, TranscriptWord word) {
   std::memcpy(reinterpret_cast<char*>(&row) + (index * sizeof word), &word, sizeof word);
-}
-
-bool agrees_in_steady_words(const Row& row, const TranscriptWord* words) {
-  TranscriptWord differences = 0;
-  for_each_word([&](std::size_t index) {
-    differences |= kIsChangeable[index] ? 0 : word_of(row, index) ^ words[index];
-  });
-  return differences == 0;
 }
 
 // Sources are read in short turns, too short for the processor to see where it is heading.
@@ -119,7 +99,7 @@ std::span<const TranscriptWord> TranscriptWriter::finish() {
   if (!has_room_for(0)) {
     return {};
   }
-  end_stretch(kShapes, false);
+  end_stretch(kShapes);
   return room_.first(used_);
 }
 
@@ -163,29 +143,27 @@ std::size_t TranscriptWriter::pack(std::span<const Repeat> repeats) {
 
 [[gnu::flatten]] void TranscriptWriter::add(const Row& row, std::size_t shape) {
   const Row& kept = has_text(row) && !room_.empty() ? with_kept_texts(row) : row;
-  // With the next head.
-  if (!has_room_for(kWordsOfRow + 1)) {
+  // With its mask and the next head.
+  if (!has_room_for(kWordsOfRow + 2)) {
     return;
   }
-  const bool is_whole = whole_row_ == nullptr || !agrees_in_steady_words(kept, whole_row_);
-  end_stretch(shape, is_whole);
+  end_stretch(shape);
   if (shape < kShapes) {
     known_shapes_[shape] = true;
   }
   baseline_ = Baseline::after(kept);
 
-  TranscriptWord* words = room_.data() + used_;
-  if (is_whole) {
-    whole_row_ = words;
-    std::memcpy(words, &kept, sizeof kept);
-    words += kWordsOfRow;
-  } else {
-    for_each_word([&](std::size_t index) {
-      if (kIsChangeable[index]) {
-        *words++ = word_of(kept, index);
-      }
-    });
-  }
+  TranscriptWord* words = room_.data() + used_ + 1;
+  TranscriptWord mask = 0;
+  for_each_word([&](std::size_t index) {
+    const TranscriptWord word = word_of(kept, index);
+    const TranscriptWord differs = word != std::exchange(previous_row_[index], word) ? 1 : 0;
+    // Without a branch: the next word overwrites one that is not needed.
+    *words = word;
+    words += differs;
+    mask |= differs << index;
+  });
+  room_[used_] = mask;
   head_ = words - room_.data();
   used_ = head_ + 1;
 }
@@ -215,10 +193,9 @@ void TranscriptWriter::keep(std::string_view& text) {
   text = *kept;
 }
 
-void TranscriptWriter::end_stretch(std::size_t shape, bool row_is_whole) {
+void TranscriptWriter::end_stretch(std::size_t shape) {
   const Head head{.repeats = static_cast<std::uint32_t>((used_ - head_ - 1) / kWordsOfRepeat),
-                  .shape = static_cast<std::uint16_t>(shape),
-                  .row_is_whole = static_cast<std::uint16_t>(row_is_whole)};
+                  .shape = static_cast<std::uint32_t>(shape)};
   room_[head_] = std::bit_cast<TranscriptWord>(head);
 }
 
@@ -230,6 +207,7 @@ TranscriptReader::TranscriptReader(RowSource& original, std::span<const Transcri
 void TranscriptReader::rewind() {
   left_ = all_;
   baseline_ = {};
+  std::memset(static_cast<void*>(&row_), 0, sizeof row_);
   begin_stretch();
 }
 
@@ -247,15 +225,8 @@ void TranscriptReader::begin_stretch() {
     return nullptr;
   }
   const TranscriptWord* words = left_.data();
-  if (head_.row_is_whole != 0) {
-    std::memcpy(static_cast<void*>(&row_), words, sizeof row_);
-    words += kWordsOfRow;
-  } else {
-    for_each_word([&](std::size_t index) {
-      if (kIsChangeable[index]) {
-        set_word(row_, index, *words++);
-      }
-    });
+  for (TranscriptWord mask = *words++; mask != 0; mask &= mask - 1) {
+    set_word(row_, std::countr_zero(mask), *words++);
   }
   left_ = left_.subspan(words - left_.data());
   baseline_ = Baseline::after(row_);

@@ -13,7 +13,7 @@
 #include "model/row.h"
 
 // One source's rows as the first pass read them, packed so that the second need not decode its
-// file again. A Repeat takes three words, and most other rows about twenty.
+// file again. A Repeat takes three words, and most other rows about fifteen.
 namespace nccltap::analysis {
 
 using TranscriptWord = std::uint64_t;
@@ -22,14 +22,13 @@ using TranscriptTexts = std::set<std::string, std::less<>>;
 namespace transcript {
 
 inline constexpr std::size_t kShapes = 256;
+inline constexpr std::size_t kWordsOfRow = sizeof(Row) / sizeof(TranscriptWord);
 
 // Opens a stretch of Repeats, and describes the row that follows them.
 struct Head {
   std::uint32_t repeats = 0;
   // kShapes if the row is no Repeat.
-  std::uint16_t shape = 0;
-  // Otherwise only its changeable words follow.
-  std::uint16_t row_is_whole = 0;
+  std::uint32_t shape = 0;
 };
 
 // What the next Repeat is packed against.
@@ -60,7 +59,7 @@ class TranscriptWriter {
   [[gnu::noinline]] void add(const Row& row, std::size_t shape);
   [[nodiscard, gnu::noinline]] const Row& with_kept_texts(const Row& row);
   void keep(std::string_view& text);
-  void end_stretch(std::size_t shape, bool row_is_whole);
+  void end_stretch(std::size_t shape);
 
   std::span<TranscriptWord> room_;
   TranscriptTexts& texts_;
@@ -68,8 +67,7 @@ class TranscriptWriter {
   std::size_t head_ = 0;
   std::size_t used_ = 1;
   transcript::Baseline baseline_;
-  // In the room: the latest row that was written whole, if any.
-  const TranscriptWord* whole_row_ = nullptr;
+  std::array<TranscriptWord, transcript::kWordsOfRow> previous_row_{};
   std::array<bool, transcript::kShapes> known_shapes_{};
   Row copy_;
 };

@@ -15,7 +15,8 @@ constexpr std::size_t kWordsOfCall = 6;
 constexpr std::size_t kWordsOfSource = 1024;
 constexpr std::size_t kWordsOfMebibyte = (1 << 20) / sizeof(TranscriptWord);
 constexpr std::size_t kMostWords = 256 * kWordsOfMebibyte;
-constexpr std::size_t kUsualBlock = 8 * kWordsOfMebibyte;
+constexpr std::size_t kUsualBlock = 2 * kWordsOfMebibyte;
+constexpr std::size_t kLeastSourcesOfFullBlock = 4;
 
 // Login nodes limit a process's memory, and transcripts must not take what the analysis needs.
 std::size_t words_allowed() {
@@ -55,8 +56,10 @@ std::optional<TranscriptWriter> Transcripts::writer_for(int source, int worker) 
   }
   Transcript& transcript = transcripts_[source];
   Shelf& shelf = shelves_[worker];
+  // Half of a block may stay unused if it is for one source, or a few.
+  const bool will_be_filled = transcript.most_words * kLeastSourcesOfFullBlock <= words_of_block_;
   if (shelf.free.size() < transcript.most_words &&
-      !shelf.add_block(std::max(transcript.most_words, words_of_block_))) {
+      !shelf.add_block(std::max(transcript.most_words, words_of_block_), will_be_filled)) {
     return std::nullopt;
   }
   return TranscriptWriter(shelf.free.first(transcript.most_words), transcript.texts);
@@ -74,15 +77,15 @@ std::unique_ptr<RowSource> Transcripts::reader_for(int source, RowSource& origin
   return std::make_unique<TranscriptReader>(original, transcripts_[source].words);
 }
 
-bool Transcripts::Shelf::add_block(std::size_t words) {
+bool Transcripts::Shelf::add_block(std::size_t words, bool will_be_filled) {
   const std::size_t bytes = words * sizeof(TranscriptWord);
-  void* const block =
-      ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // Faulting pages in one by one costs half as much again. Huge pages cost even more in a virtual
+  // machine that gives its free memory back to the host.
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (will_be_filled ? MAP_POPULATE : 0);
+  void* const block = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (block == MAP_FAILED) {
     return false;
   }
-  // Faulting small pages in would cost a good part of what the transcripts save.
-  ::madvise(block, bytes, MADV_HUGEPAGE);
   blocks.push_back({static_cast<TranscriptWord*>(block), Unmap{bytes}});
   free = {blocks.back().get(), words};
   return true;

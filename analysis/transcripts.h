@@ -43,7 +43,7 @@ class Transcripts {
     std::span<TranscriptWord> free;
 
     // False if there is no memory.
-    [[nodiscard]] bool add_block(std::size_t words);
+    [[nodiscard]] bool add_block(std::size_t words, bool will_be_filled);
   };
 
   std::vector<Transcript> transcripts_;
