@@ -137,10 +137,12 @@ int* Matcher::add(const Entry& entry, int round, SpareMembers& spare) {
     return nullptr;
   }
   seated |= bit;
-  if (member >= pending.members.size()) [[unlikely]] {
-    pending.members.resize(member + 1);
+  if (member < pending.members.size()) [[likely]] {
+    pending.members[member] = entry;
+  } else {
+    pending.members.resize(member);
+    pending.members.push_back(entry);
   }
-  pending.members[member] = entry;
   return --pending.absent == 0 ? &link : nullptr;
 }
 

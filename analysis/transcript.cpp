@@ -153,17 +153,18 @@ std::size_t TranscriptWriter::pack(std::span<const Repeat> repeats) {
   }
   baseline_ = Baseline::after(kept);
 
-  TranscriptWord* words = room_.data() + used_ + 1;
   TranscriptWord mask = 0;
   for_each_word([&](std::size_t index) {
-    const TranscriptWord word = word_of(kept, index);
-    const TranscriptWord differs = word != std::exchange(previous_row_[index], word) ? 1 : 0;
-    // Without a branch: the next word overwrites one that is not needed.
-    *words = word;
-    words += differs;
-    mask |= differs << index;
+    const std::size_t last_first = kWordsOfRow - 1 - index;
+    mask = (2 * mask) + (word_of(kept, last_first) != previous_row_[last_first] ? 1 : 0);
   });
-  room_[used_] = mask;
+  TranscriptWord* words = room_.data() + used_;
+  *words++ = mask;
+  for (; mask != 0; mask &= mask - 1) {
+    const int index = std::countr_zero(mask);
+    previous_row_[index] = word_of(kept, index);
+    *words++ = previous_row_[index];
+  }
   head_ = words - room_.data();
   used_ = head_ + 1;
 }
