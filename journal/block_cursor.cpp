@@ -51,7 +51,7 @@ std::optional<Block> BlockCursor::next() {
     leave_segment();
   }
   buffered_ = {};
-  buffer_ = std::vector<char>();
+  buffer_.release();
   return std::nullopt;
 }
 
@@ -190,11 +190,10 @@ std::string_view BlockCursor::peek(std::size_t length) {
 }
 
 void BlockCursor::refill() {
-  const std::size_t wanted = std::min<std::uint64_t>(kBufferSize, segment_size_ - position_);
-  buffer_.resize(std::max(buffer_.size(), wanted));
+  const std::span<char> room = buffer_.room_for(segment_size_ - position_);
   buffer_start_ = position_;
-  const auto [length, error] = read_part(segments_.front(), position_, {buffer_.data(), wanted});
-  buffered_ = {buffer_.data(), length};
+  const auto [length, error] = read_part(segments_.front(), position_, room);
+  buffered_ = {room.data(), length};
   if (error != 0) {
     loss_ = Loss::anything;
     ends_in_damage_ = true;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "journal/format.h"
+#include "journal/read_buffer.h"
 #include "journal/segments.h"
 
 namespace nccltap::journal {
@@ -35,10 +36,6 @@ enum class Loss : std::uint8_t {
   calls,  // The size cap removed them, and kept the facts.
   anything,
 };
-
-// Thousands of readers each have one. The room beyond a block spares the search after damage from
-// reading again at every byte.
-inline constexpr std::size_t kBufferSize = kMaxPayload + 1024;
 
 // Walks the sound blocks of a journal's segments, and finds the next one after damage.
 class BlockCursor {
@@ -82,7 +79,7 @@ class BlockCursor {
   bool has_only_facts_ = true;
   bool ends_in_damage_ = false;
   Loss loss_ = Loss::none;
-  std::vector<char> buffer_;
+  ReadBuffer buffer_;
   // In that, or in a segment that is held in memory.
   std::string_view buffered_;
   std::uint64_t buffer_start_ = 0;
