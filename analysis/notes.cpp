@@ -114,8 +114,8 @@ void note_resolution(const Study& study, Result& result) {
   std::vector<double> uncertainties;
   bool polled = false;
   for (const RankScan& rank : study.scan.ranks) {
-    if (rank.uncertainties.count() > 0) {
-      uncertainties.push_back(static_cast<double>(rank.uncertainties.quantile(0.5)));
+    if (rank.placed_launches > 0) {
+      uncertainties.push_back(static_cast<double>(rank.usual_uncertainty_ns));
       polled = polled || rank.polled_launches > 0;
     }
   }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "analysis/arithmetic.h"
+#include "analysis/histogram.h"
 #include "analysis/row_times.h"
 #include "analysis/scan.h"
 #include "model/row.h"
@@ -65,15 +66,16 @@ inline void note_route(const Row& row, const RowFigures& figures, SeatScan& seat
   note_bytes(row, figures.launched ? std::max<std::int64_t>(figures.bytes, 0) : 0, seat);
 }
 
-inline void note_placed_launch(const GpuSpan& span, RankScan& rank) {
+inline void note_placed_launch(const GpuSpan& span, RankScan& rank, Histogram& uncertainties) {
   constexpr std::uint64_t kUncertaintyStride = 7;
   if (static_cast<std::uint64_t>(rank.placed_launches++) % kUncertaintyStride == 0) {
-    rank.uncertainties.add(span.uncertainty);
+    uncertainties.add(span.uncertainty);
   }
 }
 
 // For the first row of each launch.
-inline void note_times(const Row& row, std::int64_t called, const GpuSpan& span, RankScan& rank) {
+inline void note_times(const Row& row, std::int64_t called, const GpuSpan& span, RankScan& rank,
+                       Histogram& uncertainties) {
   if (called != kUnknown) {
     keep_least(rank.first_ns, std::optional(called));
     keep_greatest(rank.last_ns, std::optional(called));
@@ -86,7 +88,7 @@ inline void note_times(const Row& row, std::int64_t called, const GpuSpan& span,
   if (!span.known) {
     return;
   }
-  note_placed_launch(span, rank);
+  note_placed_launch(span, rank, uncertainties);
   rank.polled_launches += row.timing == Timing::poll ? 1 : 0;
   keep_greatest(rank.last_ns, std::optional(span.end));
   keep_greatest(rank.last_gpu_end_ns, std::optional(span.end));

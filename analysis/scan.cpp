@@ -80,6 +80,9 @@ class SourceScanner {
       if (rank.last_call && rank.last_call->op != Op::other) {
         rank.last_call->name = name_of(rank.last_call->op);
       }
+      if (state.uncertainties.count() > 0) {
+        rank.usual_uncertainty_ns = state.uncertainties.quantile(0.5);
+      }
       rank.pattern = state.patterns.pattern();
       rank.broke_pattern = state.patterns.broke_pattern();
       std::ranges::stable_sort(rank.open_calls, {}, &KeptCall::id);
@@ -99,6 +102,7 @@ class SourceScanner {
     int rank = 0;
     OperationTable operations;
     PatternFinder patterns;
+    Histogram uncertainties;
     LaunchEdges edges;
     Exchange exchange;
     int exchange_seat = kNobody;
@@ -185,7 +189,7 @@ class SourceScanner {
     }
     shape.sums.add(repeat, span);
     advance(*shape.reach, row, repeat.host_start_ns);
-    note_placed_launch(span, *shape.rank);
+    note_placed_launch(span, *shape.rank, state.uncertainties);
     state.edges.pass_repeat();
     state.patterns.add_launch(shape.launch);
     if (repeat.step != 0) {
@@ -311,7 +315,7 @@ class SourceScanner {
     const bool begins = state.edges.begins_launch(row);
     if (begins) {
       ++rank.launches;
-      note_times(row, called, span, rank);
+      note_times(row, called, span, rank, state.uncertainties);
       state.patterns.add_launch(PatternFinder::Launch::of(place.seat, row));
     } else {
       state.patterns.add_to_last_launch();

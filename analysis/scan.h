@@ -68,8 +68,8 @@ struct RankScan {
   std::int64_t ended_launches = 0;
   std::int64_t placed_launches = 0;
   std::int64_t polled_launches = 0;
-  // Of a sample of the placed launches.
-  Histogram uncertainties;
+  // The median of a sample of the placed launches.
+  std::int64_t usual_uncertainty_ns = 0;
   std::int64_t longest_launch_ns = 0;
   std::optional<std::int64_t> first_ns;
   std::optional<std::int64_t> last_ns;

@@ -273,7 +273,7 @@ class StepSearch {
     const bool is_late = series.typical(range, join, &Window::lateness) >= kLeastShare / 2;
     const RankScan& rank = rank_of(seat);
     const double unseen =
-        rank.polled_launches > 0 ? static_cast<double>(rank.uncertainties.quantile(0.5)) : 0;
+        rank.polled_launches > 0 ? static_cast<double>(rank.usual_uncertainty_ns) : 0;
     const auto times = static_cast<double>(join);
     if (!chronic::is_long_enough(delay * times, is_late ? peak * times : 0,
                                  delays_.of_seat(seat).main_cause()) ||
