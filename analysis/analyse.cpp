@@ -107,7 +107,7 @@ struct Leads {
   std::vector<Suspect> by_slot;
 };
 
-Leads add_tables_and_find_leads(const Study& study, Observers& seen, Result& result) {
+Leads add_tables_and_find_leads(Study& study, Observers& seen, Result& result) {
   Leads leads;
   const auto search_steps = [&] {
     leads.by_step = suspects_by_step(study, seen.stages, seen.delays);
@@ -121,7 +121,8 @@ Leads add_tables_and_find_leads(const Study& study, Observers& seen, Result& res
   side_by_side(study.workers, {search_steps, search_slots, [&] { add_waits(study, seen, result); },
                                add_operations, [&] { result.settings = settings_of(study.layout); },
                                [&] { result.lateness = seen.lateness.grid(); },
-                               [&] { add_small_tables(study, seen, result); }});
+                               [&] { add_small_tables(study, seen, result); },
+                               [&] { study.transcripts = {}; }});
   add_program_tables(study, result);
   add_pauses(study.layout, result);
   return leads;
