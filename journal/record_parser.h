@@ -213,7 +213,11 @@ using RecordParser = ParserOf<Predictions>;
 // The one that opens a block of calls.
 [[nodiscard]] inline Tally tally_in(std::string_view payload) {
   Tally found;
-  ParserOf<std::tuple<Tally>>(payload).visit_next([&](const Tally& tally) { found = tally; });
+  ParserOf<std::tuple<Tally>>(payload).visit_next([&](const Tally& tally) {
+    // Loading fields as one stalls if they have just been stored apart.
+    found.calls_before = tally.calls_before;
+    found.calls = tally.calls;
+  });
   return found;
 }
 
