@@ -35,9 +35,7 @@ void choose_members(const Layout& layout, const Group& group, std::vector<char>&
 void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) {
   // An anchor's error is the same from row to row, and is part of what the fit measures.
   const bool polled = row.timing == Timing::poll;
-  if (samples_.size() == samples_.capacity()) {
-    samples_.reserve(samples_.empty() ? kMostClockSamples / 8 : kMostClockSamples);
-  }
+  samples_.reserve(kMostClockSamples);
   ClockSample& sample = samples_.emplace_back();
   sample.key = key;
   sample.arrival = span.start;
@@ -77,6 +75,24 @@ void ClockSamples::offer(const Row& row, const GpuSpan& span, int seat_rank) {
         row.op == Op::send ? (std::uint64_t{own} << 32) | peer : (std::uint64_t{peer} << 32) | own;
     transfers.offer(hash_combine(key, route), row, span);
   }
+}
+
+void ClockSampleStore::keep(int seat, const ClockSamples& samples, int worker) {
+  seats_[seat] = {.small_collectives = copy(samples.small_collectives, worker),
+                  .large_collectives = copy(samples.large_collectives, worker),
+                  .transfers = copy(samples.transfers, worker)};
+}
+
+std::span<const ClockSample> ClockSampleStore::copy(const ClockSampler& sampler, int worker) {
+  constexpr std::size_t kSamplesOfBlock = 128 * kMostClockSamples;
+  const std::vector<ClockSample>& samples = sampler.samples();
+  std::vector<Block>& blocks = blocks_[worker];
+  if (blocks.empty() || blocks.back().size() + samples.size() > kSamplesOfBlock) {
+    blocks.emplace_back().reserve(kSamplesOfBlock);
+  }
+  Block& block = blocks.back();
+  block.insert(block.end(), samples.begin(), samples.end());
+  return std::span(block).last(samples.size());
 }
 
 std::vector<char> choose_clock_seats(const Layout& layout) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "analysis/layout.h"
@@ -50,6 +51,34 @@ struct ClockSamples {
 
   // `seat_rank` is the row's own rank in its communicator.
   void offer(const Row& row, const GpuSpan& span, int seat_rank);
+};
+
+// What one seat has offered in all.
+struct KeptSamples {
+  std::span<const ClockSample> small_collectives;
+  std::span<const ClockSample> large_collectives;
+  std::span<const ClockSample> transfers;
+};
+
+// The samples of all seats. They lie in large blocks, which the second pass can use again: the
+// holes that small ones leave in the heap would be of no use to it.
+class ClockSampleStore {
+ public:
+  ClockSampleStore() = default;
+  ClockSampleStore(std::size_t seats, int workers) : seats_(seats), blocks_(workers) {}
+
+  // Different workers may come at once.
+  void keep(int seat, const ClockSamples& samples, int worker);
+  [[nodiscard]] const KeptSamples& of(int seat) const { return seats_[seat]; }
+
+ private:
+  using Block = std::vector<ClockSample>;
+
+  [[nodiscard]] std::span<const ClockSample> copy(const ClockSampler& sampler, int worker);
+
+  std::vector<KeptSamples> seats_;
+  // By worker. None grows beyond its first capacity.
+  std::vector<std::vector<Block>> blocks_;
 };
 
 // For each seat, whether its samples are wanted.

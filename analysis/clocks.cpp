@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -19,6 +20,7 @@ struct Link {
   ClockFit fit;
 };
 
+using Samples = std::span<const ClockSample>;
 // By pair of hosts.
 using BestFits = std::map<std::pair<int, int>, ClockFit>;
 
@@ -34,8 +36,8 @@ class LinkFinder {
       : layout_(layout), scan_(scan), spans_(spans) {}
 
   BestFits find(const Group& group) && {
-    link_by_collectives(group, &ClockSamples::small_collectives, false);
-    link_by_collectives(group, &ClockSamples::large_collectives, true);
+    link_by_collectives(group, &KeptSamples::small_collectives, false);
+    link_by_collectives(group, &KeptSamples::large_collectives, true);
     link_by_transfers(group);
     return std::move(best_);
   }
@@ -50,10 +52,8 @@ class LinkFinder {
   }
 
   // A star around the member with the most samples.
-  void link_by_collectives(const Group& group, ClockSampler ClockSamples::*kind, bool large) {
-    const auto samples = [&](int seat) -> const std::vector<ClockSample>& {
-      return (scan_.seats[seat].clock_samples.*kind).samples();
-    };
+  void link_by_collectives(const Group& group, Samples KeptSamples::*kind, bool large) {
+    const auto samples = [&](int seat) { return scan_.clock_samples.of(seat).*kind; };
     const int hub = *std::ranges::max_element(group.seats, {}, [&](int seat) {
       constexpr std::size_t kPlenty = 64;
       return std::min(samples(seat).size(), kPlenty);
@@ -70,7 +70,7 @@ class LinkFinder {
 
   void link_by_transfers(const Group& group) {
     for (const int seat : group.seats) {
-      const std::vector<ClockSample>& own = scan_.seats[seat].clock_samples.transfers.samples();
+      const Samples own = scan_.clock_samples.of(seat).transfers;
       if (own.empty()) {
         continue;
       }
@@ -78,7 +78,7 @@ class LinkFinder {
         const int other = layout_.seat_in(group, peer);
         if (other != kNobody && host_of(other) > host_of(seat)) {
           keep(seat, other,
-               fit_transfers(own, scan_.seats[other].clock_samples.transfers.samples(),
+               fit_transfers(own, scan_.clock_samples.of(other).transfers,
                              spans_[host_of(seat)]));
         }
       }
@@ -105,10 +105,10 @@ std::vector<const Group*> groups_worth_fitting(const Layout& layout, const Scan&
     std::vector<int> hosts;
     std::vector<SampleCounts> counts;
     for (const int seat : group.seats) {
-      const auto& [small, large, transfers] = scan.seats[seat].clock_samples;
+      const auto& [small, large, transfers] = scan.clock_samples.of(seat);
       hosts.push_back(layout.ranks[layout.seats[seat].rank].host);
       counts.push_back(
-          {small.samples().size(), large.samples().size(), transfers.samples().size()});
+          {small.size(), large.size(), transfers.size()});
     }
     if (++copies[{std::move(hosts), std::move(counts)}] <= kMostCopies) {
       groups.push_back(&group);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -95,6 +96,12 @@ class SourceScanner {
     }
   }
 
+  void give_clock_samples(ClockSampleStore& store, int worker) const {
+    for (const auto& [seat, samples] : clock_samples_) {
+      store.keep(seat, samples, worker);
+    }
+  }
+
   [[nodiscard]] const SiteTable& sites() const { return sites_; }
 
  private:
@@ -174,7 +181,7 @@ class SourceScanner {
     shape.rank = &scan_.ranks[shape.place.rank];
     SeatScan& seat = scan_.seats[shape.place.seat];
     shape.reach = reach_of(row, seat);
-    shape.clock_samples = samples_clock_[shape.place.seat] != 0 ? &seat.clock_samples : nullptr;
+    shape.clock_samples = clock_samples_of(shape.place.seat);
     shape.launch = PatternFinder::Launch::of(shape.place.seat, row);
   }
 
@@ -216,6 +223,11 @@ class SourceScanner {
   RankState& state_of(int rank) {
     return states_.size() == 1 ? states_.front()
                                : *std::ranges::find(states_, rank, &RankState::rank);
+  }
+
+  // Null if they are not wanted.
+  ClockSamples* clock_samples_of(int seat) {
+    return samples_clock_[seat] != 0 ? &clock_samples_[seat] : nullptr;
   }
 
   void add(const Row& row) {
@@ -337,8 +349,8 @@ class SourceScanner {
       ++seat.placed_launches;
       add_to(seat.held_ns, span.end - span.arrival);
     }
-    if (span.known && samples_clock_[place.seat] != 0) {
-      seat.clock_samples.offer(row, span, row.comm->rank.value_or(kNobody));
+    if (ClockSamples* const samples = span.known ? clock_samples_of(place.seat) : nullptr) {
+      samples->offer(row, span, row.comm->rank.value_or(kNobody));
     }
     if (row.kind == Kind::p2p) {
       add_transfer(place.seat, row, state);
@@ -404,6 +416,8 @@ class SourceScanner {
   Scan& scan_;
   std::vector<RankState> states_;
   std::vector<std::unique_ptr<Shape>> shapes_;
+  // By seat.
+  std::map<int, ClockSamples> clock_samples_;
   RowIds ids_;
   SiteTable sites_;
 };
@@ -446,6 +460,7 @@ std::int64_t Scan::rows() const {
 Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers,
               const Progress& progress) {
   Scan scan;
+  scan.clock_samples = ClockSampleStore(layout.seats.size(), workers);
   std::vector<char> samples_clock;
   side_by_side(workers, {[&] { scan.seats.resize(layout.seats.size()); },
                          [&] { scan.ranks.resize(layout.ranks.size()); },
@@ -460,6 +475,7 @@ Scan scan_run(const Layout& layout, Transcripts& transcripts, int workers,
     if (writer) {
       transcripts.keep(static_cast<int>(source), worker, *writer);
     }
+    scanner.give_clock_samples(scan.clock_samples, worker);
     const Stacks stacks = stacks_of(layout.sources[source]->process());
     {
       const std::lock_guard lock(table_mutex);

@@ -149,7 +149,6 @@ struct SeatScan {
   std::int64_t bytes_to_each = 0;
   std::int64_t unrouted_bytes = 0;
   ExchangeTally all_to_alls;
-  ClockSamples clock_samples;
 
   std::string created_by;
   std::optional<std::int64_t> setup_ns;
@@ -165,6 +164,8 @@ struct Scan {
   std::vector<SeatScan> seats;
   OperationTable operations;
   RunSites sites;
+  // Only until the clocks are fitted.
+  ClockSampleStore clock_samples;
 
   [[nodiscard]] std::int64_t rows() const;
 };

@@ -397,10 +397,6 @@ int shard_count(const Study& study) {
 }
 
 void run_second_pass(Study& study, const Options& options, int batch_rows, PassObserver& observer) {
-  // The clocks are fitted, and this pass needs the room.
-  for (SeatScan& seat : study.scan.seats) {
-    seat.clock_samples = {};
-  }
   SecondPass(study, batch_rows, observer).run(Progress(options, Study::kFirstPass, 1));
 }
 

@@ -25,7 +25,9 @@ struct Study {
         transcripts(rereading == Rereading::in_short ? Transcripts(layout, workers)
                                                      : Transcripts()),
         scan(scan_run(layout, transcripts, workers, Progress(options, 0, kFirstPass))),
-        clocks(layout, scan, workers) {}
+        clocks(layout, scan, workers) {
+    scan.clock_samples = {};
+  }
 
   int workers;
   Layout layout;
