@@ -1,6 +1,9 @@
 // The promises of docs/journal.md: the bytes, and what releases owe each other.
+#include <array>
 #include <initializer_list>
 #include <limits>
+#include <sstream>
+#include <tuple>
 
 #include "catch_compat.h"
 #include "exporters/process_files.h"
@@ -16,6 +19,25 @@ using journal::BlockKind;
 
 std::string bytes_of(std::initializer_list<unsigned char> values) {
   return {values.begin(), values.end()};
+}
+
+std::string describe_mark(const Mark& mark) {
+  constexpr std::array kTypes{"range", "step", "pause", "memory"};
+  std::ostringstream text;
+  text << (mark.is_open ? "open " : "") << kTypes.at(field(mark.type)) << " at "
+       << mark.start_ns - kStartNs << " for " << mark.dur_ns << ": ";
+  if (mark.type == Mark::Type::range) {
+    text << mark.path << " (" << name_of(mark.category) << ") on " << mark.thread << " ["
+         << mark.metadata << ']';
+  } else if (mark.type == Mark::Type::step) {
+    text << mark.step;
+  } else if (mark.type == Mark::Type::memory) {
+    const MemoryUse& use = mark.memory;
+    text << "GPU " << use.device.value_or(-1) << " used " << use.used.value_or(-1) << " allocated "
+         << use.allocated.value_or(-1) << " reserved " << use.reserved.value_or(-1) << " peak "
+         << use.peak.value_or(-1);
+  }
+  return text.str();
 }
 
 TEST_CASE("the checksum is CRC-32C") {
@@ -110,6 +132,27 @@ TEST_CASE("the committed journal of format 1 still reads the same") {
       CHECK(now[row].at(cell.first) == cell.second);
     }
   }
+}
+
+TEST_CASE("the committed marks of format 1 still read the same") {
+  journal::Reader reader(std::filesystem::path(NCCLTAP_UNIT_DATA) / "format1.marks.tap");
+  CHECK(reader.process().damage.empty());
+  CHECK(reader.process().find_fact("marks_dropped") == "5");
+
+  using Origin = std::tuple<std::string, std::optional<std::int64_t>, std::optional<std::int64_t>>;
+  std::vector<Origin> origins;
+  while (const Row* row = reader.next()) {
+    origins.emplace_back(row->range, row->step, row->stack);
+  }
+  CHECK(origins == std::vector<Origin>{{"forward", 6, 4}, {"forward/sync", 7, 3}});
+
+  std::vector<std::string> marks;
+  reader.for_each_mark([&](const Mark& mark) { marks.push_back(describe_mark(mark)); });
+  CHECK(marks == std::vector<std::string>{
+                     "range at 100 for 200: forward/sync (communication) on 4711 [layer=3]",
+                     "step at 50 for 400: 7", "pause at 500 for 600: ",
+                     "memory at 1200 for 0: GPU 1 used 4000 allocated 1000 reserved 3000 peak 2000",
+                     "open range at 1300 for 1998700: forward (forward) on 4712 []"});
 }
 
 }  // namespace
