@@ -55,6 +55,9 @@ std::string steps_text(const analysis::Steps& steps) {
   if (steps.communicating_share) {
     text += "; " + analysis::percent_text(*steps.communicating_share) + " spent communicating";
   }
+  if (!steps.marked && steps.calls_per_step == 1) {
+    text += ". The calls are all alike, so a true step may hold several";
+  }
   return text;
 }
 

@@ -40,6 +40,15 @@ def test_a_delay_counts_for_the_step_that_it_is_in(tmp_path, marking):
     assert "Length Communicating 117 " in report_words(tmp_path)
 
 
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_steps_of_identical_calls_come_with_a_caution(tmp_path, is_marked):
+    job = SketchedJob(tmp_path, 2)
+    for number in range(20):
+        run_step(job, number if is_marked else None)
+    assert job.report()["steps"]["calls_per_step"] == (2 if is_marked else 1)
+    assert ("a true step may hold several" in report_words(tmp_path)) != is_marked
+
+
 def test_export_selects_by_the_jobs_own_numbers(tmp_path):
     job = SketchedJob(tmp_path / "in", 2)
     for number in [None, None, 0, 1, 2, 3]:
