@@ -119,12 +119,11 @@ Leads add_tables_and_find_leads(Study& study, Observers& seen, Result& result) {
     result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
   };
   // The longest come first.
-  side_by_side(study.workers,
-               {search_steps, search_slots, [&] { study.transcripts = {}; },
-                [&] { add_waits(study, seen, result); }, add_operations,
-                [&] { add_small_tables(study, seen, result); },
-                [&] { result.lateness = seen.lateness.grid(); },
-                [&] { result.settings = settings_of(study.layout); }});
+  side_by_side(study.workers, {search_steps, search_slots, [&] { study.transcripts = {}; },
+                               [&] { add_waits(study, seen, result); }, add_operations,
+                               [&] { add_small_tables(study, seen, result); },
+                               [&] { result.lateness = seen.lateness.grid(); },
+                               [&] { result.settings = settings_of(study.layout); }});
   add_program_tables(study, result);
   add_pauses(study.layout, result);
   return leads;

@@ -78,8 +78,7 @@ class LinkFinder {
         const int other = layout_.seat_in(group, peer);
         if (other != kNobody && host_of(other) > host_of(seat)) {
           keep(seat, other,
-               fit_transfers(own, scan_.clock_samples.of(other).transfers,
-                             spans_[host_of(seat)]));
+               fit_transfers(own, scan_.clock_samples.of(other).transfers, spans_[host_of(seat)]));
         }
       }
     }
@@ -107,8 +106,7 @@ std::vector<const Group*> groups_worth_fitting(const Layout& layout, const Scan&
     for (const int seat : group.seats) {
       const auto& [small, large, transfers] = scan.clock_samples.of(seat);
       hosts.push_back(layout.ranks[layout.seats[seat].rank].host);
-      counts.push_back(
-          {small.size(), large.size(), transfers.size()});
+      counts.push_back({small.size(), large.size(), transfers.size()});
     }
     if (++copies[{std::move(hosts), std::move(counts)}] <= kMostCopies) {
       groups.push_back(&group);

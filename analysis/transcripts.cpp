@@ -9,7 +9,7 @@
 namespace nccltap::analysis {
 namespace {
 
-// Enough where one call in seven is no Repeat.
+// Enough where one call in four is no Repeat.
 constexpr std::size_t kWordsOfCall = 6;
 // For the set-up, and the first row of each shape.
 constexpr std::size_t kWordsOfSource = 1024;

@@ -50,7 +50,8 @@ void grow_heap_in_large_steps() {
   // Threads other than the first take only one step, for each 64 MiB.
   constexpr int kLargeStep = 64 << 20;
   constexpr int kStepsOfAllThreads = 512 << 20;
-  const int step = memory_is_limited() ? kSmallStep : kStepsOfAllThreads / analysis::worker_count({});
+  const int step =
+      memory_is_limited() ? kSmallStep : kStepsOfAllThreads / analysis::worker_count({});
   mallopt(M_TOP_PAD, std::clamp(step, kSmallStep, kLargeStep));
   // Setting that stops this one from adapting.
   mallopt(M_MMAP_THRESHOLD, kSmallStep);
