@@ -183,8 +183,9 @@ class TraceReader {
     const std::optional<Op> op = parse_torch_op(notes.name);
     // An uneven all-gather runs as broadcasts, and its noted size differs from rank to rank. A
     // barrier is noted as empty, and is an AllReduce of one element.
-    const bool runs_in_pieces = has_root(kernel.op) && kernel.op != op;
-    if (op && !runs_in_pieces && notes.name != "barrier") {
+    const bool may_be_uneven = notes.name == "all_gather" || notes.name == "reduce_scatter";
+    const bool may_run_in_pieces = (has_root(kernel.op) || may_be_uneven) && kernel.op != op;
+    if (op && !may_run_in_pieces && notes.name != "barrier") {
       kernel.sizes = notes.sizes;
     }
     const bool is_transfer = kind_of(op.value_or(kernel.op)) == Kind::p2p;
@@ -296,6 +297,10 @@ std::optional<Op> op_in_kernel_name(std::string_view name) {
   }
   if (!name.starts_with("nccl") || !contains(name, "Kernel")) {
     return std::nullopt;
+  }
+  // NCCL's name for a group of broadcasts from several roots.
+  if (contains(name, "AllGatherV")) {
+    return Op::broadcast;
   }
   // Each before the names that are part of it.
   constexpr std::array kNamed{Op::all_reduce, Op::reduce_scatter, Op::all_gather, Op::all_to_all,

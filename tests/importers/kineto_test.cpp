@@ -121,6 +121,22 @@ TEST_CASE("Early traces, which spell numbers as text, are read") {
   CHECK(row.gpu_dur_ns == 12'000);
 }
 
+TEST_CASE("An all-gather of a list has a size only if its kernel shows that it is even") {
+  const auto [kernel, count] = GENERATE(table<std::string, std::optional<std::uint64_t>>(
+      {{"ncclDevKernel_AllGather_RING_LL(x)", 30},
+       {"ncclDevKernel_AllGatherV_RING_LL(x)", std::nullopt},
+       {"ncclDevKernel_Generic(x)", std::nullopt}}));
+  CAPTURE(kernel);
+  Trace trace(0, 2);
+  trace.kernel(kernel, 5000, 5100, notes("all_gather", 30, 60));
+  Folder folder;
+  folder.write("trace0.json", trace.json());
+  const Imported imported = folder.import();
+  const Row row = rows_of(imported.processes.at(0)).at(0);
+  CHECK(row.op == Op::all_gather);
+  CHECK(row.count == count);
+}
+
 TEST_CASE("Kernel names of every generation are known, and tell only the operation") {
   CHECK(op_in_kernel_name("ncclAllReduceRingLLKernel_sum_f32(ncclColl)") == Op::all_reduce);
   CHECK(op_in_kernel_name("ncclKernel_ReduceScatter_RING_LL_Sum_half(x)") == Op::reduce_scatter);
