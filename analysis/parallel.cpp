@@ -1,6 +1,7 @@
 #include "analysis/parallel.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,6 +15,16 @@
 
 namespace nccltap::analysis {
 
+std::optional<std::size_t> memory_limit() {
+  std::optional<std::size_t> least;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+      least = std::min<std::size_t>(least.value_or(limit.rlim_cur), limit.rlim_cur);
+    }
+  }
+  return least;
+}
+
 int worker_count(const Options& options) {
   constexpr int kMostWorkers = 256;
   if (options.threads > 0) {
@@ -24,7 +35,12 @@ int worker_count(const Options& options) {
   const int cores = sched_getaffinity(0, sizeof granted, &granted) == 0
                         ? CPU_COUNT(&granted)
                         : static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(cores, 1, kMostWorkers);
+  // Each thread reserves a stack and a heap, 72 MiB together, and the work needs the rest.
+  constexpr std::size_t kBytesOfWorker = std::size_t{256} << 20;
+  const std::size_t bytes = memory_limit().value_or(kMostWorkers * kBytesOfWorker);
+  const auto most =
+      static_cast<int>(std::clamp<std::size_t>(bytes / kBytesOfWorker, 1, kMostWorkers));
+  return std::clamp(cores, 1, most);
 }
 
 void for_each_index(std::size_t count, int workers,

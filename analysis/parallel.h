@@ -3,10 +3,14 @@
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 
 #include "analysis/options.h"
 
 namespace nccltap::analysis {
+
+// In bytes: the lesser of `ulimit -v` and `-d`, which login nodes set.
+[[nodiscard]] std::optional<std::size_t> memory_limit();
 
 [[nodiscard]] int worker_count(const Options& options);
 

@@ -1,10 +1,11 @@
 #include "analysis/transcripts.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdint>
+
+#include "analysis/parallel.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -21,13 +22,8 @@ constexpr std::size_t kLeastSourcesOfFullBlock = 4;
 // Login nodes limit a process's memory, and transcripts must not take what the analysis needs.
 std::size_t words_allowed() {
   constexpr std::size_t kPartOfLimit = 16;
-  std::size_t words = kMostWords;
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit limit{}; ::getrlimit(resource, &limit) == 0) {
-      words = std::min<std::size_t>(words, limit.rlim_cur / kPartOfLimit / sizeof(TranscriptWord));
-    }
-  }
-  return words;
+  const std::optional<std::size_t> limit = memory_limit();
+  return limit ? std::min(*limit / kPartOfLimit / sizeof(TranscriptWord), kMostWords) : kMostWords;
 }
 
 }  // namespace

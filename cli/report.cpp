@@ -1,8 +1,6 @@
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <optional>
 
@@ -35,14 +33,6 @@ struct Remains {
   std::shared_ptr<const void> analysis;
 };
 
-// As on login nodes.
-bool memory_is_limited() {
-  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
-    rlimit limit{};
-    return ::getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
-  });
-}
-
 // Otherwise each thread asks the kernel again for every few pages that it comes to need.
 void grow_heap_in_large_steps() {
 #ifdef __GLIBC__
@@ -51,7 +41,7 @@ void grow_heap_in_large_steps() {
   constexpr int kLargeStep = 64 << 20;
   constexpr int kStepsOfAllThreads = 512 << 20;
   const int step =
-      memory_is_limited() ? kSmallStep : kStepsOfAllThreads / analysis::worker_count({});
+      analysis::memory_limit() ? kSmallStep : kStepsOfAllThreads / analysis::worker_count({});
   mallopt(M_TOP_PAD, std::clamp(step, kSmallStep, kLargeStep));
   // Setting that stops this one from adapting.
   mallopt(M_MMAP_THRESHOLD, kSmallStep);

@@ -1,5 +1,7 @@
 #include "analysis/arithmetic.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -57,6 +59,18 @@ TEST_CASE("the median of the others leaves one value out") {
       REQUIRE(medians.without(values[index]) == median_of(others));
     }
   }
+}
+
+TEST_CASE("a limit on memory limits the threads") {
+  rlimit usual{};
+  REQUIRE(::getrlimit(RLIMIT_DATA, &usual) == 0);
+  const rlimit low{.rlim_cur = 300 << 20, .rlim_max = usual.rlim_max};
+  // Nothing allocates in between.
+  const int status = ::setrlimit(RLIMIT_DATA, &low);
+  const int workers = worker_count({});
+  ::setrlimit(RLIMIT_DATA, &usual);
+  CHECK(status == 0);
+  CHECK(workers == 1);
 }
 
 }  // namespace
