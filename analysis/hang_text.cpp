@@ -130,8 +130,8 @@ std::string conduct_text(Cause cause, std::span<const int> ranks) {
     case Cause::stuck_in_init:
       return "never joined it";
     case Cause::died:
-      return "died: " + agree(ranks, "its heartbeat", "their heartbeats") +
-             " stopped when the wait began";
+      return "died: " + agree(ranks, "its record ends", "their records end") +
+             " when the wait began";
     case Cause::exited:
       return "exited without calling it";
     case Cause::no_file:
@@ -162,7 +162,8 @@ std::string hang_advice(Cause cause) {
       return "Check that every rank started and reached this point, and that all can reach each "
              "other: see NCCL_SOCKET_IFNAME, the firewall and NCCL_DEBUG=INFO.";
     case Cause::died:
-      return "Read that rank's log, and its host's kernel log for an out-of-memory kill or an Xid.";
+      return "Read that rank's log for an error, and its host's kernel log for an out-of-memory "
+             "kill or an Xid.";
     case Cause::exited:
       return "That rank left its loop early: look for an exception in its log, or for ranks with "
              "different numbers of batches.";

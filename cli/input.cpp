@@ -46,6 +46,13 @@ std::string listed(const std::vector<std::string>& problems) {
   return text;
 }
 
+bool holds_nsight_profile(const std::string& path) {
+  std::vector<std::string> unlisted;
+  return std::ranges::any_of(files_below(path, unlisted), [](const fs::path& file) {
+    return file.extension() == ".nsys-rep" || file.extension() == ".sqlite";
+  });
+}
+
 Sources open_paths(const Words& paths) {
   Paths named;
   Paths found;
@@ -86,6 +93,10 @@ Input Input::open(const Words& paths) {
   const std::string where = analysis::list_text(paths);
   if (!input.sources_.unusable.empty()) {
     throw InputError("nothing in " + where + " can be used:" + listed(input.sources_.unusable));
+  }
+  if (std::ranges::any_of(paths, holds_nsight_profile)) {
+    throw InputError(where +
+                     " holds only profiles of Nsight Systems, which `nccltap correlate` reads");
   }
   throw InputError("no NCCL call is recorded in " + where + ".\n" + likely_reasons_for_no_calls());
 }

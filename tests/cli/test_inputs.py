@@ -147,12 +147,15 @@ def test_a_short_run_is_not_held_in_memory_that_is_limited(tmp_path: Path) -> No
     culprit = int(subprocess.check_output(write_job))
 
     def allow_little_memory() -> None:
-        # Each further thread takes its own stack and heap.
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         resource.setrlimit(resource.RLIMIT_AS, (80 << 20, 80 << 20))
 
     report = report_json(tmp_path, preexec_fn=allow_little_memory)
     assert blame(report) == [("straggler", [culprit])]
+
+
+def test_a_folder_of_nsight_profiles_points_to_correlate(tmp_path: Path) -> None:
+    (tmp_path / "rank0.nsys-rep").write_bytes(b"NVIDIA Tegra Profiler Report")
+    assert "nccltap correlate" in refusal("report", tmp_path)
 
 
 def test_real_flight_recorder_dumps() -> None:
