@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -108,6 +109,29 @@ bool lateness_is_handed_over(const DelayLog& delays, std::span<const int> seats)
   return median_of(shares) > 0.5;
 }
 
+// Where transfers nearly fill the time between buckets, all but the slowest member have the next
+// one queued already. That cuts lateness off at the same length each time, which hides the other
+// signs. A loop of calls with no work between any of them is no such queue.
+bool buckets_queue_up(const Layout& layout, const DelayLog& delays, std::span<const int> seats) {
+  constexpr double kLeastShareOfMeetings = 0.25;
+  std::set<int> groups;
+  double times = 0;
+  for (const int seat : seats) {
+    groups.insert(layout.seats[seat].group);
+    times += static_cast<double>(delays.of_seat(seat).times_behind_queue);
+  }
+  double periods = 0;
+  double meetings = 0;
+  for (const int group : groups) {
+    const GroupDelays& logged = delays.of_group(group);
+    for (const Stretch& stretch : logged.stretches) {
+      periods += static_cast<double>(stretch.periods);
+      meetings += static_cast<double>(stretch.periods * logged.meetings_per_period);
+    }
+  }
+  return times > kLeastShareOfMeetings * meetings && times < meetings - (periods / 2);
+}
+
 // The sum of the squares by which a period's lateness differs from the usual, outliers aside.
 double squared_swings_of(std::span<const Window> windows) {
   std::vector<double> lateness(windows.size());
@@ -137,7 +161,8 @@ bool lateness_swings_by_step(const Layout& layout, const DelayLog& delays,
 }  // namespace
 
 Carrying carrying_of(const Layout& layout, const DelayLog& delays, std::span<const int> seats) {
-  if (lateness_changes_slowly(layout, delays, seats) || lateness_is_handed_over(delays, seats)) {
+  if (lateness_changes_slowly(layout, delays, seats) || lateness_is_handed_over(delays, seats) ||
+      buckets_queue_up(layout, delays, seats)) {
     return Carrying::certain;
   }
   const std::optional<bool> shown = waiting_displaces_own_time(layout, delays, seats);

@@ -50,6 +50,14 @@ Cause cause_of(const Match& match, const Stages::Cohort& cohort, const Entry& la
   return late.queued - (queued / others) >= lateness / 2 ? Cause::gpu_busy : Cause::cpu_late;
 }
 
+// Whether another member went straight on from the previous meeting, and this one soon after.
+bool kept_a_queue_waiting(const Entry& last, double least_own) {
+  constexpr double kLeastOwn = 50e3;
+  constexpr double kMostOfQueued = 0.1;
+  return last.own >= kLeastOwn && least_own < kMostOfQueued * last.own &&
+         last.own < last.length() && last.needs_everyone() && !last.traits.polled;
+}
+
 GroupDelays plan_periods(const Study& study, const Group& group) {
   constexpr std::int64_t kEnoughPeriods = 8;
   constexpr std::int64_t kLeastMeetingsOfPart = 3;
@@ -231,8 +239,10 @@ void DelayLog::end_period(int group) {
     const double lateness = entry.arrival - arrivals.without(entry.arrival);
     least_own = std::min(least_own, entry.own);
     most_own = std::max(most_own, entry.own);
-    map_.add(entry.seat, entry.arrival,
-             entry.traits.polled && lateness < entry.uncertainty ? 0 : lateness);
+    if (!match.of_any.warming_up) {
+      map_.add(entry.seat, entry.arrival,
+               entry.traits.polled && lateness < entry.uncertainty ? 0 : lateness);
+    }
     if (own_is_known) {
       OpenPeriod& open = open_[entry.seat];
       const double step = is_first ? 0 : lateness - open.previous;
@@ -245,6 +255,9 @@ void DelayLog::end_period(int group) {
       open.previous = lateness;
       seats_[entry.seat].handovers.add_meeting(entry.own, lateness, needs_everyone);
     }
+  }
+  if (own_is_known && kept_a_queue_waiting(*last, least_own)) {
+    ++seats_[last->seat].times_behind_queue;
   }
   if (slots_.is_needed()) {
     slots_.add_meeting(match, cohort, arrivals, medians_of(match, cohort, &Entry::end));

@@ -54,6 +54,8 @@ struct SeatDelays {
   double usual_squares = 0;
   std::int64_t periods_with_squares = 0;
   Handovers handovers;
+  // The meetings at which it came last, and another member had had nothing to do since the last.
+  std::int64_t times_behind_queue = 0;
 
   void add_squares(double steps, double distances);
   [[nodiscard]] Cause main_cause() const;

@@ -21,7 +21,7 @@ using analysis::FindingKind;
 
 constexpr int kSlowRank = 3;
 
-// Eight ranks, whose AllReduces last 1 ms from the last arrival.
+// Eight ranks, whose AllReduces last 1 ms from the last arrival, unless that is set.
 class Job {
  public:
   // The number that the following calls give as their step.
@@ -30,6 +30,8 @@ class Job {
   void keep_steady_pace() { pace_variation_ = 0; }
 
   void vary_blocking_work_by(double jitter) { jitter_ = jitter; }
+
+  void set_transfer(double length) { transfer_ = length; }
 
   void time_one_call_in(int calls) { sampling_ = calls; }
 
@@ -146,7 +148,7 @@ class Job {
   }
 
   void all_reduce(const std::vector<double>& arrivals, std::int64_t pages) {
-    now_ = std::ranges::max(arrivals) + 1e6;
+    now_ = std::ranges::max(arrivals) + transfer_;
     const bool is_timed = dice_.below(sampling_) == 0;
     for (int rank = 0; rank < kRanks; ++rank) {
       Row& row = run_[rank].call(kWorld, std::llround(arrivals[rank]), std::llround(now_));
@@ -165,6 +167,7 @@ class Job {
   double now_ = 0;
   double pace_variation_ = 0.01;
   double jitter_ = 0.003;
+  double transfer_ = 1e6;
   int sampling_ = 1;
   std::optional<std::int64_t> step_;
 };
@@ -239,6 +242,34 @@ TEST_CASE("a slower GPU's loss counts once, however many buckets show it") {
     const double shown = std::min(slowness * 300e6, (200e6 * (1 + slowness) / buckets) - 1e6);
     CHECK(measure_of(job.straggler(), "delay_ns") == Approx(shown).epsilon(0.1));
   }
+}
+
+TEST_CASE("buckets that nearly fill their stream do not multiply a loss") {
+  constexpr double kBetweenBuckets = 15e6;
+  const double transfer = GENERATE(12e6, 13.5e6, 14.5e6);
+  const double slowness = GENERATE(0.0, 0.015, 0.1);
+  CAPTURE(transfer, slowness);
+  Job job;
+  job.set_transfer(transfer);
+  for (int step = 0; step < 80; ++step) {
+    job.add_training_step(8, slowness, 12 * kBetweenBuckets);
+  }
+  if (slowness < 0.025) {
+    CHECK(job.analyse().findings.empty());
+  } else {
+    // Only the first bucket, after five twelfths of the work, shows its lateness whole.
+    const double shown = slowness * 5 * kBetweenBuckets;
+    CHECK(measure_of(job.straggler(), "delay_ns") == Approx(shown).epsilon(0.1));
+  }
+}
+
+TEST_CASE("a delay before each call counts each time in a loop without work") {
+  const double loss = GENERATE(500e3, 20e6);
+  Job job;
+  for (int step = 0; step < 100; ++step) {
+    job.add_blocking_step(6, 0, loss);
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(6 * loss).epsilon(0.05));
 }
 
 TEST_CASE("steady differences between GPUs do not make blocking calls look overlapped") {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <stdexcept>
@@ -58,6 +59,21 @@ TEST_CASE("one process may hold several ranks") {
 
   CHECK(run.analyse().coverage.ranks_found == 2);
   CHECK(run.annotate()[0].annotation.wait_ns == 4 * kMs);
+}
+
+TEST_CASE("the map of lateness leaves the first step out") {
+  MadeUpRun run(3);
+  for (std::int64_t step = 0; step < 20; ++step) {
+    for (std::int64_t call = 0; call < 2; ++call) {
+      const std::int64_t due = ((2 * step) + call) * 100 * kMs;
+      const std::array<std::int64_t, 3> delays{step == 0 ? 50 * kMs : 0, 0, 5 * kMs};
+      for (int rank = 0; rank < 3; ++rank) {
+        run[rank].call(kWorld, due + delays[rank], due + (60 * kMs)).step = step;
+      }
+    }
+  }
+  const Result result = run.analyse();
+  CHECK(std::ranges::max(result.lateness.cells) == 5 * kMs);
 }
 
 TEST_CASE("statistics are right, and quantiles within 1%") {
