@@ -9,6 +9,7 @@
 #include "analysis/arithmetic.h"
 #include "analysis/hang_text.h"
 #include "analysis/naming.h"
+#include "analysis/slow_groups.h"
 #include "analysis/standstill.h"
 #include "analysis/wording.h"
 
@@ -192,11 +193,20 @@ void drop_held_in_transfers(const Study& study, const Stages& stages,
 
 // Sampled waits are sums, in which a short stay in an overlapped operation can cancel a long wait
 // for an earlier stage.
-void drop_sampled_followers(const Layout& layout, const Stages& stages,
+void drop_sampled_followers(const Study& study, const Stages& stages,
                             std::vector<Suspect>& suspects, Result& result) {
   // A delay that is carried through several operations is counted more than once.
   constexpr double kMostGrowth = 3;
+  if (std::ranges::none_of(suspects, &Suspect::sampled)) {
+    return;
+  }
+  const Layout& layout = study.layout;
   std::map<int, double> worst_in_stage;
+  for (const auto& [group, share] : shares_lost_by_slow_groups(study)) {
+    const int rank = layout.seats[layout.groups[group].seats.front()].rank;
+    double& worst = worst_in_stage[stages.stage_of(rank)];
+    worst = std::max(worst, share);
+  }
   for (const Suspect& suspect : suspects) {
     double& worst = worst_in_stage[stages.stage_of(layout.seats[suspect.seat].rank)];
     worst = std::max(worst, share_of(suspect));
@@ -256,7 +266,7 @@ void drop_echoes(const Study& study, const Stages& stages, const DelayLog& delay
                  std::vector<Suspect>& suspects, Result& result) {
   drop_held_in_transfers(study, stages, suspects);
   drop_faint(study, delays, suspects);
-  drop_sampled_followers(study.layout, stages, suspects, result);
+  drop_sampled_followers(study, stages, suspects, result);
   drop_those_that_wait(study.layout, stages, delays, suspects, result);
   drop_partners_in_graphs(study, suspects, result);
 }

@@ -155,13 +155,8 @@ Finding describe(const Study& study, const Slowness& slowness, std::span<const S
   return finding;
 }
 
-}  // namespace
-
-std::vector<Finding> find_slow_groups(const Study& study, const Result& result) {
+std::map<int, Slowness> slowness_by_group(const Study& study, double least_ratio) {
   const Layout& layout = study.layout;
-  const bool has_straggler =
-      std::ranges::count(result.findings, FindingKind::straggler, &Finding::kind) > 0;
-  const double least_ratio = has_straggler ? kLeastRatioBesideStraggler : kLeastRatio;
   std::map<std::tuple<std::size_t, Op, std::int64_t>, std::vector<TransferSample>> alike;
   for (const auto& [group, operations] : study.scan.operations.by_group()) {
     for (const OperationSizes& sizes : operations) {
@@ -185,7 +180,24 @@ std::vector<Finding> find_slow_groups(const Study& study, const Result& result) 
       }
     }
   }
+  return by_group;
+}
 
+}  // namespace
+
+std::map<int, double> shares_lost_by_slow_groups(const Study& study) {
+  std::map<int, double> shares;
+  for (const auto& [group, slowness] : slowness_by_group(study, kLeastRatioBesideStraggler)) {
+    shares[group] = slowness.cost / study.clocks.duration_ns();
+  }
+  return shares;
+}
+
+std::vector<Finding> find_slow_groups(const Study& study, const Result& result) {
+  const bool has_straggler =
+      std::ranges::count(result.findings, FindingKind::straggler, &Finding::kind) > 0;
+  const std::map<int, Slowness> by_group =
+      slowness_by_group(study, has_straggler ? kLeastRatioBesideStraggler : kLeastRatio);
   std::vector<const Slowness*> slow;
   for (const auto& [group, slowness] : by_group) {
     if (slowness.cost >= kLeastShareOfRun * study.clocks.duration_ns()) {

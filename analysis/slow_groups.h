@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "analysis/result.h"
@@ -11,5 +12,8 @@ namespace nccltap::analysis {
 // communicators of the same size that make the same calls. The second pass must have filled the
 // operation table, and the result's settings and stragglers must be there already.
 [[nodiscard]] std::vector<Finding> find_slow_groups(const Study& study, const Result& result);
+
+// Of the run, by group: for those that are slow beyond what a straggler can make them seem.
+[[nodiscard]] std::map<int, double> shares_lost_by_slow_groups(const Study& study);
 
 }  // namespace nccltap::analysis

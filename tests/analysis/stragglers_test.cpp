@@ -126,6 +126,7 @@ TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
       {302308, "a place in the step has few samples"},
       {5003105, "a short stay in sampled buckets cancels its wait for the culprit"},
       {304106, "the culprit holds it up beside overlapped operations"},
+      {13001351, "a slow group in the stage before holds it up under sampling"},
       {7001291, "the culprit's one pause holds it up beside overlapped operations"},
   }));
   const JobPlan plan = draw_job(seed);
