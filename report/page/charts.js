@@ -48,8 +48,10 @@ function drawLateness(section, data) {
     sayWhyEmpty(section, "No collective was timed on all of its ranks, so none can be compared.");
     return;
   }
-  // Without a floor, the jitter of a healthy run would fill the whole scale.
-  const floor = greatest([data.steps ? data.steps.p50_ns / 20 : 1e6, 2 * data.least_lateness_ns]);
+  // Without a floor, the jitter of a healthy run would fill the whole scale. But a straggler's
+  // delay is spread over all of a step's collectives, and may be far below that floor.
+  const harmless = data.steps ? data.steps.p50_ns / 20 : 1e6;
+  const floor = greatest([data.late_ranks.length > 0 ? 1 : harmless, 2 * data.least_lateness_ns]);
   const darkest = Math.max(greatest(cells.flat()), floor);
   // The root keeps a chronic straggler visible beside one long pause.
   const colourOf = (ns) => (ns === null ? NOT_MEASURED : warmColour(Math.sqrt(ns / darkest)));
