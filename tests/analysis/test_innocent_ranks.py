@@ -194,7 +194,8 @@ def train_with_prefetch(job, tensor, data, gather_length, slowness):
 
 @pytest.mark.parametrize("width", [2, 4])
 @pytest.mark.parametrize(
-    ("gather_ms", "slowness", "is_named"), [(3, 1, False), (3, 1.2, True), (8, 1.5, False)]
+    ("gather_ms", "slowness", "is_named"),
+    [(3, 1, False), (3, 1.2, True), (7, 1.2, False), (8, 1.5, True)],
 )
 def test_prefetching_does_not_spread_the_blame(tmp_path, width, gather_ms, slowness, is_named):
     tensor = [list(range(first, first + width)) for first in range(0, 8, width)]
