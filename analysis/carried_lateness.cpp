@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -63,12 +62,17 @@ class OwnAgainstWaiting {
   std::vector<double> changes_with_waiting_;
 };
 
-std::optional<bool> waiting_displaces_own_time(const Layout& layout, const DelayLog& delays,
-                                               std::span<const int> seats) {
-  constexpr std::size_t kEnoughGroups = 8;
+std::vector<int> groups_of(const Layout& layout, std::span<const int> seats) {
   std::vector<int> groups(seats.size());
   std::ranges::transform(seats, groups.begin(), [&](int seat) { return layout.seats[seat].group; });
   sort_unique(groups);
+  return groups;
+}
+
+std::optional<bool> waiting_displaces_own_time(const Layout& layout, const DelayLog& delays,
+                                               std::span<const int> seats) {
+  constexpr std::size_t kEnoughGroups = 8;
+  std::vector<int> groups = groups_of(layout, seats);
   groups.resize(std::min(groups.size(), kEnoughGroups));
   OwnAgainstWaiting trend;
   for (const int group : groups) {
@@ -114,15 +118,13 @@ bool lateness_is_handed_over(const DelayLog& delays, std::span<const int> seats)
 // signs. A loop of calls with no work between any of them is no such queue.
 bool buckets_queue_up(const Layout& layout, const DelayLog& delays, std::span<const int> seats) {
   constexpr double kLeastShareOfMeetings = 0.25;
-  std::set<int> groups;
   double times = 0;
   for (const int seat : seats) {
-    groups.insert(layout.seats[seat].group);
     times += static_cast<double>(delays.of_seat(seat).times_behind_queue);
   }
   double periods = 0;
   double meetings = 0;
-  for (const int group : groups) {
+  for (const int group : groups_of(layout, seats)) {
     const GroupDelays& logged = delays.of_group(group);
     for (const Stretch& stretch : logged.stretches) {
       periods += static_cast<double>(stretch.periods);
