@@ -13,6 +13,7 @@
 #include "cli/errors.h"
 #include "cli/no_calls.h"
 #include "cli/symbolise.h"
+#include "importers/profile_import.h"
 #include "model/numbers.h"
 #include "report/overview.h"
 #include "report/text.h"
@@ -46,11 +47,19 @@ std::string listed(const std::vector<std::string>& problems) {
   return text;
 }
 
+bool is_nsight_profile(const fs::path& file) {
+  using enum importers::ProfileFormat;
+  try {
+    const auto format = importers::recognise_profile(file);
+    return format == nsight_report || format == nsight_export;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 bool holds_nsight_profile(const std::string& path) {
   std::vector<std::string> unlisted;
-  return std::ranges::any_of(files_below(path, unlisted), [](const fs::path& file) {
-    return file.extension() == ".nsys-rep" || file.extension() == ".sqlite";
-  });
+  return std::ranges::any_of(files_below(path, unlisted), is_nsight_profile);
 }
 
 Sources open_paths(const Words& paths) {
