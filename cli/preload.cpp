@@ -12,7 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kLibraryName = "libnccltap.so";
+constexpr std::string_view kLibraryName = "nccltap.so";
+constexpr std::string_view kLinkName = "libnccltap.so";
 
 // The loader splits LD_PRELOAD at spaces and colons, expands `$`, and knows no quoting.
 bool loader_can_read(const fs::path& path) {
@@ -33,22 +34,28 @@ fs::path make_private_folder() {
   return folder;
 }
 
-// Two copies of the library would record each call twice.
-std::string preloads_of_others() {
+// It refuses to start unless it is first, in a job that sets its own default options.
+bool is_address_sanitizer(const fs::path& entry) {
+  const std::string name = entry.filename();
+  return name.starts_with("libasan.") || name.starts_with("libclang_rt.asan");
+}
+
+}  // namespace
+
+std::vector<std::string> preloads_of_others() {
   const char* const inherited = std::getenv("LD_PRELOAD");
   std::string_view rest = inherited != nullptr ? inherited : "";
-  std::string others;
+  std::vector<std::string> others;
   while (!rest.empty()) {
     const std::string_view entry = rest.substr(0, rest.find_first_of(" :"));
     rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
-    if (!entry.empty() && fs::path(entry).filename() != kLibraryName) {
-      others.append(entry).append(":");
+    const fs::path name = fs::path(entry).filename();
+    if (!entry.empty() && name != kLibraryName && name != kLinkName) {
+      others.emplace_back(entry);
     }
   }
   return others;
 }
-
-}  // namespace
 
 fs::path find_library() {
   fs::path library =
@@ -67,8 +74,12 @@ Preload::Preload(const fs::path& library) {
     entry = link_folder_ / kLibraryName;
     fs::create_symlink(library, entry);
   }
-  // Ours goes last: a sanitizer's runtime refuses to start unless it is first.
-  value_ = preloads_of_others() + entry.string();
+  // An earlier NCCL, or an earlier library that replaces dlsym, would hide calls from ours.
+  std::vector<std::string> entries = preloads_of_others();
+  entries.insert(std::ranges::find_if_not(entries, is_address_sanitizer), entry);
+  for (const std::string& each : entries) {
+    value_ += (value_.empty() ? "" : ":") + each;
+  }
 }
 
 Preload::~Preload() {

@@ -2,13 +2,17 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace nccltap::cli {
 
-// ../lib/libnccltap.so, seen from this program. Throws std::runtime_error if it is not there.
+// ../lib/nccltap.so, seen from this program. Throws std::runtime_error if it is not there.
 [[nodiscard]] std::filesystem::path find_library();
 
-// A value for LD_PRELOAD that loads the library after those that are named there already. It is
+// What LD_PRELOAD holds, but for copies of the library: two would record each call twice.
+[[nodiscard]] std::vector<std::string> preloads_of_others();
+
+// A value for LD_PRELOAD that loads the library before those that are named there already. It is
 // good for as long as this object lives.
 class Preload {
  public:

@@ -14,6 +14,8 @@ target_link_libraries(nccltap_api INTERFACE ${CMAKE_DL_LIBS})
 set_target_properties(nccltap_api PROPERTIES EXPORT_NAME nccltap)
 set_target_properties(nccltap_preload PROPERTIES EXPORT_NAME preload)
 install(TARGETS nccltap_api nccltap_preload EXPORT nccltap LIBRARY DESTINATION lib)
+# A link, which in a wheel becomes a copy.
+install(FILES ${CMAKE_BINARY_DIR}/lib/libnccltap.so DESTINATION lib)
 install(FILES ${PROJECT_SOURCE_DIR}/include/nccltap.h DESTINATION include)
 
 if(TARGET nccltap_program)

@@ -46,3 +46,9 @@ extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* n
   return is_nccl ? nccltap::shim::choose_for_nccl(handle, name, caller)
                  : nccltap::shim::next_dlsym();
 }
+
+// GCC's AddressSanitizer ends a job if any library is loaded before its runtime, for fear that it
+// replaces malloc. We replace nothing that the sanitizer does.
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}

@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kVariable = "NCCL_PROFILER_PLUGIN";
+constexpr const char* kOwnSoname = "libnccltap.so";
 constexpr const char* kDefaultPlugin = "libnccl-profiler.so";
 
 bool sets_variable(const fs::path& file) {
@@ -64,7 +65,8 @@ bool is_same_file(const fs::path& one, const fs::path& other) {
 
 std::optional<std::string> other_profiler_plugin(const std::string& own_path) {
   if (const std::string chosen(variable(kVariable)); !chosen.empty()) {
-    const bool is_us = is_same_file(chosen, own_path) || chosen == fs::path(own_path).filename();
+    const bool is_us = is_same_file(chosen, own_path) || chosen == kOwnSoname ||
+                       chosen == fs::path(own_path).filename();
     return is_us ? std::nullopt : std::optional(kVariable + ('=' + chosen));
   }
   for (const fs::path& file : configuration_files()) {

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <sstream>
-
+#include "cli/preload.h"
 #include "collectors/launcher.h"
 #include "shim/settings.h"
 
@@ -31,21 +29,16 @@ Check check_settings() {
 }
 
 Check check_preloads() {
-  std::string list(variable("LD_PRELOAD"));
-  std::ranges::replace(list, ':', ' ');
-  std::istringstream entries(list);
   std::string others;
-  for (std::string entry; entries >> entry;) {
-    if (std::filesystem::path(entry).filename() != "libnccltap.so") {
-      others += (others.empty() ? "" : ", ") + entry;
-    }
+  for (const std::string& entry : cli::preloads_of_others()) {
+    others += (others.empty() ? "" : ", ") + entry;
   }
   if (others.empty()) {
     return {"preloads", Outcome::pass, "LD_PRELOAD holds no other library"};
   }
   return {"preloads", Outcome::warn,
-          fmt::format("LD_PRELOAD holds {}. One that wraps NCCL or dlsym can hide calls, or add to "
-                      "their times. The measurements keep them loaded",
+          fmt::format("LD_PRELOAD holds {}. One that wraps NCCL or dlsym adds to calls' times, and "
+                      "can hide calls if it comes first. The measurements keep them loaded",
                       others)};
 }
 

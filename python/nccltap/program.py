@@ -14,7 +14,7 @@ from typing import IO, Any, Iterable, Iterator, Mapping, Union
 AnyPath = Union[str, "os.PathLike[str]"]
 Paths = Union[AnyPath, Iterable[AnyPath]]
 
-_LIBRARY = "lib/libnccltap.so"
+_LIBRARY = "lib/nccltap.so"
 
 
 class Error(Exception):

@@ -68,10 +68,16 @@ def test_the_folder_is_made_absolute(tmp_path: Path) -> None:
     assert environment_of_job(**scratch)["NCCL_TAP_DIR"] == "%q{SCRATCH}/tap"
 
 
-def test_other_preloads_stay_and_ours_comes_once(build_dir: Path) -> None:
-    library = build_dir / "lib/libnccltap.so"
-    seen = environment_of_job(LD_PRELOAD=f"libm.so.6 {library}:libdl.so.2")
-    assert seen["LD_PRELOAD"] == f"libm.so.6:libdl.so.2:{library}"
+def test_other_preloads_stay_and_ours_comes_first_and_once(build_dir: Path) -> None:
+    library = build_dir / "lib/nccltap.so"
+    link = library.with_name("libnccltap.so")
+    seen = environment_of_job(LD_PRELOAD=f"libm.so.6 {library}:libdl.so.2:{link}")
+    assert seen["LD_PRELOAD"] == f"{library}:libm.so.6:libdl.so.2"
+
+
+def test_only_the_address_sanitizer_comes_before_ours(build_dir: Path) -> None:
+    seen = environment_of_job(LD_PRELOAD="/absent/libasan.so.8:libm.so.6")
+    assert seen["LD_PRELOAD"] == f"/absent/libasan.so.8:{build_dir}/lib/nccltap.so:libm.so.6"
 
 
 def test_a_library_whose_path_the_loader_would_split(build_dir: Path, tmp_path: Path) -> None:
@@ -85,9 +91,9 @@ def test_a_library_whose_path_the_loader_would_split(build_dir: Path, tmp_path: 
 
     without_library = subprocess.run(words, **options)
     assert without_library.returncode == 2
-    assert "libnccltap.so is missing" in without_library.stderr
+    assert "nccltap.so is missing" in without_library.stderr
 
-    library = shutil.copy(build_dir / "lib/libnccltap.so", prefix / "lib")
+    library = shutil.copy(build_dir / "lib/nccltap.so", prefix / "lib")
     assert str(library) in subprocess.run(words, check=True, **options).stdout
     assert not list((tmp_path / "temp").iterdir())
 

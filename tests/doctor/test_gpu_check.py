@@ -71,7 +71,7 @@ def test_the_examples_on_two_ranks(tmp_path):
 def test_an_example_whose_calls_go_untimed(tmp_path):
     options = ["--modes", "none", "--rounds", "1", "--examples", "pipeline"]
     gpu_check(
-        tmp_path, *options, status=1, torch=True, gpus=1, fail_event_create="object=libnccltap"
+        tmp_path, *options, status=1, torch=True, gpus=1, fail_event_create="object=nccltap.so"
     )
     found = summary(tmp_path)
     assert found.named("fail") == {"pipeline.timed"}

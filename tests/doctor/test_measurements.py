@@ -34,7 +34,7 @@ def test_a_healthy_machine(tmp_path):
 
     log = simulator.read_log(tmp_path / "truth")
     assert not log.violations
-    assert log.timed_records("libnccltap") > 0
+    assert log.timed_records("nccltap.so") > 0
     assert log.timed_records("nccltap-probe") == 0
     assert {context["device"] for context in log.contexts} == {0, 1}
 
@@ -116,7 +116,7 @@ def test_overlap_that_the_users_own_settings_lose(tmp_path):
 
 
 def test_calls_that_go_untimed(tmp_path):
-    found = diagnose(tmp_path, modes="events", fail_event_create="object=libnccltap")
+    found = diagnose(tmp_path, modes="events", fail_event_create="object=nccltap.so")
     assert found.named("fail") == checks_of("events")
     assert found.says("events.error", "fail", "only 0 of")
     assert "makes no more events" in found["events.error"]["detail"]

@@ -141,7 +141,7 @@ def test_a_copied_installation(tmp_path):
         return run_doctor(tmp_path, "--json", "--modes", "none", env=env, program=program)
 
     assert Diagnosis(run_copy().stdout).says("library", "pass", str(copy))
-    (copy / "lib/libnccltap.so").write_text("not a library")
+    (copy / "lib/nccltap.so").write_text("not a library")
     assert Diagnosis(run_copy().stdout).says("library", "fail", "wrote no journal")
     (copy / "lib/nccltap-probe").unlink()
     done = run_copy()

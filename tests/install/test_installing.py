@@ -23,6 +23,8 @@ project(consumer C)
 find_package(nccltap 0.1 REQUIRED)
 add_executable(job job.c)
 target_link_libraries(job PRIVATE nccltap::nccltap)
+add_executable(linked_job job.c)
+target_link_libraries(linked_job PRIVATE -Wl,--no-as-needed nccltap::nccltap nccltap::preload)
 """
 JOB = """
 #include <nccltap.h>
@@ -52,6 +54,9 @@ def installed(folder, python, *what):
 def check_traces_ddp(folder, programs):
     library = output_of(folder, programs / "nccltap", "path")
     assert library.startswith(str(folder))
+    for preload in (library, library.replace("/nccltap.so", "/libnccltap.so")):
+        maps = output_of(folder, "cat", "/proc/self/maps", LD_PRELOAD=preload)
+        assert os.path.isfile(preload) and "libnccl" not in maps
 
     job = Job(folder, traced=False, env={"OMP_NUM_THREADS": 1})
     ddp = [*Launch(2, script=tools.ROOT / "examples/ddp.py").command(), "--steps", 20]
@@ -96,7 +101,7 @@ def test_cmake_install_with_the_header_and_the_package(tmp_path):
     output_of(tmp_path, "cmake", "--install", tools.build_dir(), "--prefix", tmp_path / "first")
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
     nccltap = prefix / "bin/nccltap"
-    assert output_of(tmp_path, nccltap, "path") == str(prefix / "lib/libnccltap.so")
+    assert output_of(tmp_path, nccltap, "path") == str(prefix / "lib/nccltap.so")
     assert output_of(tmp_path, nccltap, "path", "--include") == str(prefix / "include")
 
     (tmp_path / "CMakeLists.txt").write_text(CONSUMER)
@@ -105,6 +110,7 @@ def test_cmake_install_with_the_header_and_the_package(tmp_path):
     output_of(tmp_path, "cmake", "-G", "Ninja", "-B", "build", f"-Dnccltap_DIR={package}")
     output_of(tmp_path, "cmake", "--build", "build")
     assert output_of(tmp_path, "build/job") == "alone"
-    assert (
-        output_of(tmp_path, "build/job", LD_PRELOAD=str(prefix / "lib/libnccltap.so")) == "traced"
-    )
+    assert os.readlink(prefix / "lib/libnccltap.so") == "nccltap.so"
+    for name in ("nccltap.so", "libnccltap.so"):
+        assert output_of(tmp_path, "build/job", LD_PRELOAD=str(prefix / "lib" / name)) == "traced"
+    assert output_of(tmp_path, "build/linked_job") == "traced"

@@ -127,7 +127,7 @@ def desk(tmp_path, tmp_path_factory):
     [
         ("README.md", "AllReduce"),
         ("docs/command-line.md", "AllReduce"),
-        ("docs/install.md", "libnccltap.so"),
+        ("docs/install.md", "nccltap.so"),
         ("docs/watch.md", "AllReduce"),
     ],
 )

@@ -138,7 +138,7 @@ def perfetto_ui() -> Path:
 def release_library() -> Path:
     """The library that scripts/build-release made, in $NCCLTAP_RELEASE_BUILD or ./build-release."""
     folder = _folder_from("NCCLTAP_RELEASE_BUILD", ROOT / "build-release")
-    return _require(folder / "lib/libnccltap.so", "scripts/build-release")
+    return _require(folder / "lib/nccltap.so", "scripts/build-release")
 
 
 def wheel() -> Path:
@@ -174,7 +174,7 @@ def under_old_glibc(
 def aarch64_library() -> Path:
     """The cross-compiled library, in $NCCLTAP_AARCH64_BUILD or ./build-aarch64."""
     folder = _folder_from("NCCLTAP_AARCH64_BUILD", ROOT / "build-aarch64")
-    return _require(folder / "lib/libnccltap.so", "scripts/test aarch64")
+    return _require(folder / "lib/nccltap.so", "scripts/test aarch64")
 
 
 def aarch64_compiler(language: Literal["gcc", "g++"] = "g++") -> Path:

@@ -58,7 +58,7 @@ def wait_until(condition, what, timeout=120):
 
 
 def library():
-    return tools.build_dir() / "lib/libnccltap.so"
+    return tools.build_dir() / "lib/nccltap.so"
 
 
 def on_private_network(command):
@@ -151,8 +151,8 @@ class Job:
 
     def check_no_harm(self):
         assert not self.log.violations
-        assert not self.log.blocking_calls("libnccltap")
-        assert not self.log.contexts_made_by("libnccltap")
+        assert not self.log.blocking_calls("nccltap.so")
+        assert not self.log.contexts_made_by("nccltap.so")
 
     def paired(self):
         """Each call's row with its operation in the simulator's log. They must be the same set."""

@@ -136,7 +136,7 @@ def test_no_driver(tmp_path, driver):
 
 @pytest.mark.sanitize
 def test_a_driver_that_makes_no_events(tmp_path):
-    job = Puppet(tmp_path, fail_event_create="object=libnccltap").play(JOB, status=7)
+    job = Puppet(tmp_path, fail_event_create="object=nccltap.so").play(JOB, status=7)
     assert job.said == RESULT
     assert {(row.status, "pool_empty" in row.flags) for row in job.calls} == {("issued", True)}
     check_one_warning(job, "events")
@@ -164,7 +164,7 @@ def test_a_sticky_error(tmp_path):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("fault", ["block_query", "block_elapsed"])
 def test_event_calls_that_never_return(tmp_path, fault):
-    job = Puppet(tmp_path, **{fault: "object=libnccltap"})
+    job = Puppet(tmp_path, **{fault: "object=nccltap.so"})
     job.play("init size=2" + WORK + "exit status=7", status=7)
     assert job.said == RESULT
     assert len(job.calls) == 20
@@ -249,7 +249,7 @@ def test_captures_are_not_broken_by_the_timer(tmp_path):
     assert job.said == []
     assert [capture["result"] for capture in job.log.captures] == [0] * 200
     assert [row.timing for row in job.calls] == ["events"] * 50
-    assert any(call["call"] == "cuEventQuery" for call in job.log.calls_from("libnccltap"))
+    assert any(call["call"] == "cuEventQuery" for call in job.log.calls_from("nccltap.so"))
     job.check_no_harm()
 
 
@@ -328,7 +328,7 @@ def test_communicators_that_come_and_go(tmp_path, count):
     job.play(f"repeat times={count} {{\ninit size=2\nAllReduce\ndestroy\n}}")
     assert len({row.comm for row, _ in job.paired()}) == count
     assert {(row.seq, row.status, row.timing) for row in job.calls} == {(0, "ok", "events")}
-    made = [call for call in job.log.calls_from("libnccltap") if call["call"] == "cuEventCreate"]
+    made = [call for call in job.log.calls_from("nccltap.so") if call["call"] == "cuEventCreate"]
     assert sum(call["count"] for call in made) < 10_000
     job.check_no_harm()
 
@@ -402,5 +402,5 @@ def test_an_idle_context_is_left_alone(tmp_path):
     ):
         job.await_statuses(["ok"])
         job.resume()
-        before = simulator.read_log(job.truth).calls_from("libnccltap")
-    assert job.log.calls_from("libnccltap") == before
+        before = simulator.read_log(job.truth).calls_from("nccltap.so")
+    assert job.log.calls_from("nccltap.so") == before

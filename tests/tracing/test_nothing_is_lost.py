@@ -60,7 +60,7 @@ def test_a_stuck_driver_gives_unknown_until_it_answers(tmp_path):
     job = Puppet(tmp_path)
     script = """
         init size=2
-        set name=BLOCK_QUERY value=object=libnccltap
+        set name=BLOCK_QUERY value=object=nccltap.so
         AllReduce times=2
         pause
         set name=BLOCK_QUERY value=off
@@ -80,7 +80,7 @@ def test_an_end_is_on_record_before_its_time_is_asked_for(tmp_path):
         gate name=hold
         AllReduce count=0
         pause
-        set name=BLOCK_ELAPSED value=object=libnccltap
+        set name=BLOCK_ELAPSED value=object=nccltap.so
         open_gate name=hold
         pause
     """

@@ -52,7 +52,7 @@ def test_a_paused_call_records_no_event(tmp_path):
     assert [row.op for row in job.setups] == ["CommInitRank"]
     assert job.calls == []
     # A few anchors may be among them.
-    assert job.log.timed_records("libnccltap") < 100
+    assert job.log.timed_records("nccltap.so") < 100
 
 
 def test_a_graph_captured_in_a_pause_has_rows_for_its_later_replays(tmp_path):

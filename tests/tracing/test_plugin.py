@@ -41,7 +41,7 @@ def test_each_member_of_a_group_has_its_own_time(tmp_path, version):
     check_times(pairs)
     assert job.calls[1].gpu_dur_ns > 2 * job.calls[0].gpu_dur_ns
     assert median(abs(row.gpu_start_ns - true.start_ns) for row, true in pairs) < 1000 * US
-    assert job.log.timed_records("libnccltap") == 0
+    assert job.log.timed_records("nccltap.so") == 0
     job.check_no_harm()
 
 

@@ -24,7 +24,7 @@ def test_one_hardware_queue_gets_no_timed_event(tmp_path):
     """)
     (warning,) = job.warnings
     assert "CUDA_DEVICE_MAX_CONNECTIONS=1" in warning
-    assert job.log.timed_records("libnccltap") == 0
+    assert job.log.timed_records("nccltap.so") == 0
     assert {(row.timing, row.status) for row in job.calls} == {("poll", "ok")}
     pairs = job.paired()
     for row, true in pairs[:8]:
@@ -88,7 +88,7 @@ def test_all_ranks_pick_the_same_operations(tmp_path):
     # A step has eight collectives, and one in eight is timed: not always the same one.
     assert len(Counter(seq % 8 for kind, seq in picked[0] if kind == "coll")) == 8
     assert all(("unsampled" in row.flags) == (not row.timing) for row in job.calls)
-    assert job.log.timed_records("libnccltap") < 4 * len(picked[0]) + 500
+    assert job.log.timed_records("nccltap.so") < 4 * len(picked[0]) + 500
 
 
 def test_a_launch_is_timed_if_any_member_is_picked(tmp_path):

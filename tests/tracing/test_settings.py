@@ -16,14 +16,14 @@ def suffixes(job):
 def test_level_off_does_nothing(tmp_path):
     job = Puppet(tmp_path, settings={"level": "OFF"}).play(JOB)
     assert (job.out.exists(), job.result.stderr, len(job.log.ops)) == (False, "", 3)
-    assert job.log.calls_from("libnccltap") == []
+    assert job.log.calls_from("nccltap.so") == []
 
 
 def test_host_timing_never_calls_the_driver(tmp_path):
     job = Puppet(tmp_path, settings={"timing": "Host"}).play(JOB)
     assert [(row.status, row.gpu_start_ns) for row, _ in job.paired()] == [("issued", None)] * 3
     assert all(row.host_dur_ns > 0 for row in job.calls)
-    assert job.log.calls_from("libnccltap") == []
+    assert job.log.calls_from("nccltap.so") == []
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_four_driver_calls_a_launch(tmp_path, launch):
             f"stream name=s\ninit size=2\nrepeat times={times} {{\n{launch}\n}}\nsync"
         )
         totals.append(
-            sum(call["count"] for call in job.log.calls_from("libnccltap") if call["job_thread"])
+            sum(call["count"] for call in job.log.calls_from("nccltap.so") if call["job_thread"])
         )
     assert totals[1] - totals[0] == 4 * 1000
 

@@ -6,6 +6,7 @@
 //   find ASKER SCOPE NAME      whether dlsym finds it, and what dlerror says
 //   locate ASKER SCOPE NAME    the same, and in which file
 //   threads                    how many there are
+//   maps                       prints /proc/self/maps
 //
 // A FILE, an ASKER or a SCOPE is a file that was opened, or `program`. A SCOPE can also be
 // `default` or `next`.
@@ -90,6 +91,14 @@ static void count_threads(void) {
   printf("%d threads\n", count);
 }
 
+static void print_maps(void) {
+  FILE* maps = require(fopen("/proc/self/maps", "r"), "list of mappings");
+  for (int letter = getc(maps); letter != EOF; letter = getc(maps)) {
+    putchar(letter);
+  }
+  fclose(maps);
+}
+
 static void look_up_and_act(const char* verb, char** words) {
   ask = function_in(words[0], "look_up");
   scope = handle_of(words[1]);
@@ -113,6 +122,8 @@ static void obey(const char* verb, char** words) {
     check(chdir(words[0]), "chdir");
   } else if (strcmp(verb, "threads") == 0) {
     count_threads();
+  } else if (strcmp(verb, "maps") == 0) {
+    print_maps();
   } else if (strcmp(verb, "call") == 0) {
     int (*function)(size_t) = function_in(words[0], words[1]);
     check(function(strtoul(words[2], NULL, 10)), words[1]);
