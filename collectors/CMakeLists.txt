@@ -1,6 +1,7 @@
 nccltap_add_layer(collectors
   SOURCES anchor_fit.cpp brackets.cpp call_stacks.cpp caller.cpp comm_ids.cpp comm_table.cpp
-          context_clock.cpp driver.cpp gpu_contexts.cpp gpu_timer_fit.cpp groups.cpp host_clock.cpp
+          context_clock.cpp driver.cpp environment_record.cpp gpu_contexts.cpp gpu_timer_fit.cpp
+          groups.cpp host_clock.cpp
           journal_sink.cpp launcher.cpp ledger.cpp log.cpp nvtx_program_ranges.cpp nvtx_ranges.cpp
           plugin.cpp plugin_matching.cpp plugin_trust.cpp program_marks.cpp promised_handles.cpp
           range_paths.cpp recorder.cpp sampling.cpp setup_calls.cpp threads.cpp timer.cpp tracer.cpp

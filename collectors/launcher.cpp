@@ -2,9 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <climits>
 #include <cstdlib>
 
@@ -52,20 +50,6 @@ std::string job_name() {
   return "";
 }
 
-bool is_of_interest(std::string_view name) {
-  return name.starts_with("NCCL_") || name.starts_with("TORCH_NCCL_") ||
-         name == "CUDA_DEVICE_MAX_CONNECTIONS" || name == "CUDA_LAUNCH_BLOCKING" ||
-         name == "CUDA_VISIBLE_DEVICES";
-}
-
-// Traces get passed around.
-bool may_be_secret(std::string_view name) {
-  static constexpr std::array<std::string_view, 5> kWords{"PSK", "SECRET", "TOKEN", "PASSW",
-                                                          "_KEY"};
-  return std::ranges::any_of(
-      kWords, [&](std::string_view word) { return name.find(word) != std::string_view::npos; });
-}
-
 }  // namespace
 
 std::string_view variable(const char* name) {
@@ -97,24 +81,6 @@ LauncherInfo read_launcher() {
   }
   add(fact::kJob, job_name());
   return info;
-}
-
-std::vector<Fact> environment_facts() {
-  std::vector<Fact> facts;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t length = text.find('=');
-    const std::string_view name = text.substr(0, length);
-    if (length != std::string_view::npos && is_of_interest(name)) {
-      facts.push_back(
-          {.name = std::string(name),
-           .value = may_be_secret(name) ? "(hidden)" : std::string(text.substr(length + 1))});
-    }
-  }
-  std::ranges::sort(facts, {}, &Fact::name);
-  facts.insert(facts.begin(),
-               {.name = std::string(fact::kProgram), .value = program_invocation_short_name});
-  return facts;
 }
 
 }  // namespace nccltap

@@ -22,7 +22,4 @@ struct LauncherInfo {
 // Read at the first NCCL call: Ray and mp.spawn set these variables after the process starts.
 [[nodiscard]] LauncherInfo read_launcher();
 
-// The program, and the variables that change how NCCL behaves.
-[[nodiscard]] std::vector<Fact> environment_facts();
-
 }  // namespace nccltap

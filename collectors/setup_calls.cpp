@@ -103,6 +103,8 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
                     .stack = place.stack};
     if (creates_communicator(call.op)) {
       begin_creation(setup, call, position, setups.front().record.id);
+    } else if (changes_communicator(call.op)) {
+      setup.comm = resolve(library, call.comm);
     } else {
       begin_ending(setup, call);
     }
@@ -146,6 +148,9 @@ void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int pos
     comm.size = call.size;
   } else {
     setup.ordinal = comm_ids_.name_by_unique_id(comm, *call.id, call.rank);
+    if (call.op != Op::comm_grow) {
+      tracer_.environment.note_digests(comm.id, *call.id);
+    }
     comm.rank = call.rank;
     comm.size = call.size;
   }
@@ -161,8 +166,9 @@ void SetupCalls::begin_ending(OpenSetup& setup, const SetupCall& call) {
   }
   const auto is_about_it = [&](const OpenSetup& open) { return open.comm == setup.comm; };
   for (OpenSetup& earlier : take_in_progress(is_about_it)) {
-    // An init that is aborted never finishes, and the journal shows that.
-    if (call.op != Op::comm_abort || !creates_communicator(op_of(earlier))) {
+    // One that waits for other ranks and is aborted never finishes, and the journal shows that.
+    const Op op = op_of(earlier);
+    if (call.op != Op::comm_abort || !(creates_communicator(op) || changes_communicator(op))) {
       finish(earlier, nccl::kSuccess, flag::kImprecise);
     }
   }

@@ -64,10 +64,8 @@ Tracer::Tracer(Config settings, const Host& host)
       recorder(clock, mailboxes, ledger, naming_of(config, clock, host)),
       before_timing_(host.before_timing) {
   ledger.note(fact::kVersion, version());
-  for (const std::vector<Fact>& facts : {read_launcher().facts, environment_facts()}) {
-    for (const Fact& known : facts) {
-      ledger.note(known);
-    }
+  for (const Fact& known : read_launcher().facts) {
+    ledger.note(known);
   }
   // Last: a constructor that throws must leave no thread behind.
   recorder.start();

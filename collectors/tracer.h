@@ -10,6 +10,7 @@
 #include "collectors/call_stacks.h"
 #include "collectors/comm_table.h"
 #include "collectors/config.h"
+#include "collectors/environment_record.h"
 #include "collectors/gpu_contexts.h"
 #include "collectors/host_clock.h"
 #include "collectors/journal_sink.h"
@@ -73,6 +74,7 @@ class Tracer {
   RowCounter row_counter;
   Mailboxes mailboxes;
   Ledger ledger;
+  EnvironmentRecord environment{ledger};
   ProgramMarks& marks = ProgramMarks::of_process();
   // Null below level `full`.
   const std::unique_ptr<CallStacks> stacks;

@@ -168,7 +168,7 @@ static_assert(sizeof(OpenCall) <= 256);
 }
 
 [[nodiscard]] constexpr Op op_from(Field value) {
-  const bool known = value >= 0 && value <= static_cast<Field>(Op::comm_get_async_error);
+  const bool known = value >= 0 && value <= static_cast<Field>(Op::comm_resume);
   return known ? static_cast<Op>(value) : Op::other;
 }
 

@@ -263,7 +263,8 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
   if (survey.may_have_lost_end_of(setup)) {
     return Status::issued;
   }
-  if (creates_communicator(row.op) && survey.abort_after(row.comm, row.host_start_ns.value_or(0))) {
+  if ((creates_communicator(row.op) || changes_communicator(row.op)) &&
+      survey.abort_after(row.comm, row.host_start_ns.value_or(0))) {
     return Status::aborted;
   }
   // With a result, NCCL has accepted it, and the job is not waiting for it.

@@ -5,6 +5,7 @@
 #include "journal/record_parser.h"
 #include "model/global_rank.h"
 #include "model/row.h"
+#include "model/variables.h"
 
 namespace nccltap::journal {
 namespace {
@@ -99,6 +100,7 @@ class Survey::Collector {
 
   void finish() {
     assign_global_ranks(launcher_, process_);
+    hide_secrets(process_.facts);
     for (Field index = 0; index <= std::ssize(process_.communicators); ++index) {
       survey_.first_comms_.push_back(survey_.look_up_comm(index));
     }

@@ -23,7 +23,8 @@ constexpr auto kOps =
           "Scatter", "Send", "Recv", "PutSignal", "Signal", "WaitSignal", "CommInitRank",
           "CommInitRankConfig", "CommInitRankScalable", "CommInitAll", "CommSplit", "CommShrink",
           "CommGrow", "CommFinalize", "CommDestroy", "CommAbort", "CommRevoke", "GroupStart",
-          "GroupEnd", "GroupSimulateEnd", "GetUniqueId", "CommGetUniqueId", "CommGetAsyncError");
+          "GroupEnd", "GroupSimulateEnd", "GetUniqueId", "CommGetUniqueId", "CommGetAsyncError",
+          "CommWindowRegister", "DevCommCreate", "CommSuspend", "CommResume");
 constexpr auto kDataTypes = words("int8", "uint8", "int32", "uint32", "int64", "uint64", "float16",
                                   "float32", "float64", "bfloat16", "float8_e4m3", "float8_e5m2");
 constexpr auto kRedOps = words("sum", "prod", "max", "min", "avg", "premulsum", "invalid");
@@ -34,7 +35,7 @@ constexpr auto kFlags = words("first_use", "imprecise", "pool_empty", "unsampled
 constexpr auto kResults = words("ncclSuccess", "ncclUnhandledCudaError", "ncclSystemError",
                                 "ncclInternalError", "ncclInvalidArgument", "ncclInvalidUsage",
                                 "ncclRemoteError", "ncclInProgress", "ncclTimeout");
-static_assert(kOps.size() == static_cast<std::size_t>(Op::comm_get_async_error) + 1);
+static_assert(kOps.size() == static_cast<std::size_t>(Op::comm_resume) + 1);
 
 constexpr std::string_view kUnnamedType = "type";
 constexpr std::size_t kCommDigits = 16;

@@ -37,13 +37,17 @@ enum class Op : std::uint8_t {
   comm_destroy,
   comm_abort,
   comm_revoke,
-  // The rest are rows only when they fail.
+  // These six are rows only when they fail.
   group_start,
   group_end,
   group_simulate_end,
   get_unique_id,
   comm_get_unique_id,
   comm_get_async_error,
+  comm_window_register,
+  dev_comm_create,
+  comm_suspend,
+  comm_resume,
   // Not a call that this version knows: the row carries its name.
   other = 255,
 };
@@ -124,6 +128,11 @@ using CommId = std::uint64_t;
 
 [[nodiscard]] constexpr bool creates_communicator(Op op) {
   return op >= Op::comm_init_rank && op <= Op::comm_grow;
+}
+
+// All of a communicator's ranks must make these, in the same order, and wait for each other.
+[[nodiscard]] constexpr bool changes_communicator(Op op) {
+  return op >= Op::comm_window_register && op <= Op::comm_resume;
 }
 
 [[nodiscard]] constexpr bool is_unfinished(Status status) {

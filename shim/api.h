@@ -117,6 +117,15 @@
   X(ncclCommAbort, TraceSetup, (Comm comm), (comm), .op = Op::comm_abort, .comm = comm)            \
   X(ncclCommRevoke, TraceSetup, (Comm comm, int flags), (comm, flags),                             \
     .op = Op::comm_revoke, .comm = comm)                                                           \
+  X(ncclCommWindowRegister, TraceSetup,                                                            \
+    (Comm comm, void* buffer, std::size_t size, void** window, int flags),                         \
+    (comm, buffer, size, window, flags), .op = Op::comm_window_register, .comm = comm)             \
+  X(ncclDevCommCreate, TraceSetup,                                                                 \
+    (Comm comm, const void* requirements, void* made), (comm, requirements, made),                 \
+    .op = Op::dev_comm_create, .comm = comm)                                                       \
+  X(ncclCommSuspend, TraceSetup, (Comm comm, int flags), (comm, flags),                            \
+    .op = Op::comm_suspend, .comm = comm)                                                          \
+  X(ncclCommResume, TraceSetup, (Comm comm), (comm), .op = Op::comm_resume, .comm = comm)          \
                                                                                                    \
   X(ncclGroupStart, TraceGroupStart, (), (), )                                                     \
   X(ncclGroupEnd, TraceGroupEnd, (), (), Op::group_end)                                            \

@@ -147,7 +147,8 @@ void Digest::shorten() {
     if (!was_counted) {
       count_(*row);
     }
-    const bool is_fact = row->kind == Kind::setup && row->op <= Op::comm_revoke;
+    const bool is_fact =
+        row->kind == Kind::setup && (row->op <= Op::comm_revoke || changes_communicator(row->op));
     (is_fact ? counted : finished_calls).push_back(row->id);
   }
   state_.oldest_open_ns = choice.oldest_open_ns();

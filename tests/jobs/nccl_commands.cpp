@@ -181,8 +181,15 @@ void operate(const Line& line) {
 }
 
 void register_window(const Line& line) {
-  report(line, ncclCommWindowRegister(comm_named(line), buffers_of(line).target, kBufferSize,
-                                      &named<ncclWindow_t>("@"), NCCL_WIN_COLL_SYMMETRIC));
+  report_accepted(line,
+                  ncclCommWindowRegister(comm_named(line), buffers_of(line).target, kBufferSize,
+                                         &named<ncclWindow_t>("@"), NCCL_WIN_COLL_SYMMETRIC));
+}
+
+void create_device_comm(const Line& line) {
+  const int requirements = 0;
+  int made = 0;
+  report_accepted(line, call("ncclDevCommCreate", comm_named(line), &requirements, &made));
 }
 
 void simulate_end(const Line& line) {
@@ -228,6 +235,13 @@ Commands nccl_commands() {
       {"grow", grow},
       {"poll", poll},
       {"window", register_window},
+      {"device_comm", create_device_comm},
+      {"suspend",
+       [](const Line& line) {
+         report_accepted(line, call("ncclCommSuspend", comm_named(line), 1));
+       }},
+      {"resume",
+       [](const Line& line) { report_accepted(line, call("ncclCommResume", comm_named(line))); }},
       {"finalize",
        [](const Line& line) { report_accepted(line, ncclCommFinalize(comm_named(line))); }},
       {"destroy", [](const Line& line) { report(line, ncclCommDestroy(comm_named(line))); }},

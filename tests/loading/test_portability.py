@@ -19,6 +19,7 @@ OTHER_CALLS = [
     *("CommInitAll", "CommInitRank", "CommInitRankConfig", "CommInitRankScalable"),
     *("CommSplit", "CommShrink", "CommGrow", "CommGetAsyncError"),
     *("CommFinalize", "CommDestroy", "CommAbort", "CommRevoke"),
+    *("CommWindowRegister", "DevCommCreate", "CommSuspend", "CommResume"),
 ]
 EXPORTS = {
     *(f"nccl{name}{variant}" for name in COLLECTIVES for variant in ("", "Config")),

@@ -14,16 +14,15 @@ PASSED_OVER = {
         *("ncclCommCuDevice", "ncclCommUserRank", "ncclCommMemStats", "ncclCommQueryProperties"),
         "ncclWinGetUserPtr",
     ],
-    "It manages memory, and moves none of the job's data": [
+    "It manages memory, and waits for no other rank": [
         *("ncclMemAlloc", "ncclMemFree", "ncclCommRegister", "ncclCommDeregister"),
-        *("ncclCommWindowRegister", "ncclCommWindowDeregister"),
-        *("ncclCommSuspend", "ncclCommResume"),
+        "ncclCommWindowDeregister",
     ],
     "It names a reduction, which the collective that uses it records": [
         *("ncclRedOpCreatePreMulSum", "ncclRedOpDestroy"),
     ],
     "It prepares for the device API, whose operations make no call on the host": [
-        *("ncclDevCommCreate", "ncclDevCommDestroy", "ncclLLA2ACalcSlots", "ncclTeam*"),
+        *("ncclDevCommDestroy", "ncclLLA2ACalcSlots", "ncclTeam*"),
         *("nccl*CreateRequirement", "ncclGet*DevicePointer", "ncclGet*DeviceLeInfo"),
     ],
     "It reads or changes NCCL's settings": [

@@ -83,7 +83,8 @@ foreach(major 12 13)
 endforeach()
 
 gpusim_add_stand_in(gpusim_nccl NAME nccl MAJOR 2 EXPORTS nccl/exports.map SOURCES
-  nccl/api_creation.cpp nccl/api_operations.cpp nccl/api_queries.cpp nccl/api_teardown.cpp
+  nccl/api_creation.cpp nccl/api_memory.cpp nccl/api_operations.cpp nccl/api_queries.cpp
+  nccl/api_teardown.cpp
   nccl/communicator.cpp nccl/data.cpp nccl/enqueue.cpp nccl/group.cpp nccl/kernel.cpp
   nccl/launch.cpp nccl/meeting.cpp nccl/nccl_call.cpp nccl/plugin.cpp nccl/profiler.cpp
   nccl/proxy.cpp nccl/reduce.cpp nccl/task.cpp

@@ -14,7 +14,6 @@ using namespace gpusim::nccl;
 namespace {
 
 constexpr int kScalarOnDevice = 0;
-constexpr int kSymmetricWindow = 1;
 
 constexpr std::array kResultTexts{
     "no error",       "unhandled cuda error",  "unhandled system error",
@@ -133,7 +132,7 @@ Result ncclMemFree(void* address) {
   });
 }
 
-// The buffer's address serves as the handle of its registration or window.
+// The buffer's address serves as the handle of its registration.
 Result ncclCommRegister(Handle* handle, void* buffer, std::size_t /*size*/, void** registration) {
   return nccl_call(GPUSIM_ENTRY, [&] {
     find_communicator(handle);
@@ -144,17 +143,6 @@ Result ncclCommRegister(Handle* handle, void* buffer, std::size_t /*size*/, void
 
 Result ncclCommDeregister(Handle* handle, void* /*registration*/) {
   return nccl_call(GPUSIM_ENTRY, [&] { find_communicator(handle); });
-}
-
-Result ncclCommWindowRegister(Handle* handle, void* buffer, std::size_t size, void** window,
-                              int flags) {
-  return nccl_call(GPUSIM_ENTRY, [&] {
-    const CommPtr comm = ready_communicator(handle);
-    require_pointer(window, "win");
-    if ((flags & kSymmetricWindow) != 0)
-      comm->symmetric_windows[buffer] = size;
-    *window = buffer;
-  });
 }
 
 Result ncclCommWindowDeregister(Handle* handle, void* window) {
@@ -185,6 +173,5 @@ GPUSIM_PROFILING_NAME(ncclMemAlloc)
 GPUSIM_PROFILING_NAME(ncclMemFree)
 GPUSIM_PROFILING_NAME(ncclCommRegister)
 GPUSIM_PROFILING_NAME(ncclCommDeregister)
-GPUSIM_PROFILING_NAME(ncclCommWindowRegister)
 GPUSIM_PROFILING_NAME(ncclCommWindowDeregister)
 GPUSIM_PROFILING_NAME(ncclWinGetUserPtr)

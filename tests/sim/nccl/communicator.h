@@ -48,6 +48,7 @@ struct Communicator {
 
   std::uint64_t splits = 0;
   std::uint64_t grows = 0;
+  std::uint64_t barriers = 0;
   std::map<std::uint64_t, std::uint64_t> shrinks;  // By the set of ranks left out.
   std::map<RedOp, Scalar> scalars;
   std::map<const void*, std::size_t> symmetric_windows;

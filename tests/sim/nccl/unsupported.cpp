@@ -11,9 +11,6 @@ using namespace gpusim::nccl;
 
 GPUSIM_UNSUPPORTED(ncclCommMemStats)
 GPUSIM_UNSUPPORTED(ncclCommQueryProperties)
-GPUSIM_UNSUPPORTED(ncclCommResume)
-GPUSIM_UNSUPPORTED(ncclCommSuspend)
-GPUSIM_UNSUPPORTED(ncclDevCommCreate)
 GPUSIM_UNSUPPORTED(ncclDevCommDestroy)
 GPUSIM_UNSUPPORTED(ncclGetLsaMultimemDevicePointer)
 GPUSIM_UNSUPPORTED(ncclGetMultimemDeviceLeInfo)
