@@ -10,8 +10,8 @@ nccltap_add_layer(cli
     # From paths to runs.
     duplicates.cpp find_files.cpp input.cpp sources.cpp
     # Running a job.
-    elf_file.cpp job.cpp liveness.cpp no_calls.cpp output_folder.cpp preload.cpp settings.cpp
-    signal_witness.cpp
+    elf_file.cpp job.cpp killed_ranks.cpp liveness.cpp no_calls.cpp output_folder.cpp preload.cpp
+    settings.cpp signal_witness.cpp
     # Naming the frames of stacks.
     elf_symbols.cpp source_lines.cpp symbolise.cpp
     # Exports.

@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "exporters/bounded_export.h"
 #include "journal/reader.h"
 
 namespace nccltap::cli {
@@ -42,7 +43,9 @@ bool Liveness::may_still_write(const Source& journal) const {
     return is_running_here(process);
   }
   if (process.exited) {
-    return true;  // Its heartbeat has stopped, but it is writing its own files, or has.
+    // Its heartbeat has stopped, but it writes its own files for this long.
+    const std::chrono::nanoseconds last_beat(process.heartbeat_ns.value_or(0));
+    return std::chrono::system_clock::now().time_since_epoch() - last_beat < kHostExportTime;
   }
   std::this_thread::sleep_until(opened_ + kWatchFor);
   return journal::Reader(journal.file).process().heartbeat_ns != process.heartbeat_ns;

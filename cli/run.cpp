@@ -6,15 +6,16 @@
 #include "analysis/wording.h"
 #include "cli/console.h"
 #include "cli/errors.h"
-#include "cli/exit_files.h"
 #include "cli/input.h"
 #include "cli/job.h"
+#include "cli/killed_ranks.h"
 #include "cli/liveness.h"
 #include "cli/no_calls.h"
 #include "cli/output_folder.h"
 #include "cli/preload.h"
 #include "cli/settings.h"
 #include "cli/subcommands.h"
+#include "exporters/bounded_export.h"
 #include "report/text.h"
 
 namespace nccltap::cli {
@@ -54,17 +55,26 @@ std::size_t own_run(const Input& input) {
   return input.runs().size() - 1;
 }
 
-void save_killed_ranks(const Input& input, const RunOptions& options) {
-  try {
-    const std::size_t count = complete_exit_files(input.sources().processes,
-                                                  setting_of(options.settings, "NCCL_TAP_EXPORT"));
-    if (count > 0) {
-      tell("made the exit files of " + analysis::count_text(count, "rank") +
-           " that ended without writing them");
-    }
-  } catch (const std::exception& error) {
-    // On a full disk the report is still worth having.
-    tell(error.what());
+void save_killed_ranks(const Input& input, const RunOptions& options, const OutputFolder& folder) {
+  const Rescue rescue = complete_exit_files(input.sources().processes,
+                                            setting_of(options.settings, "NCCL_TAP_EXPORT"));
+  const auto command_for = [&folder](const Paths& journals) {
+    constexpr std::size_t kMostNamed = 4;
+    const Paths folders = folder.folders();
+    return export_command(folders.at(0), journals.size() <= kMostNamed ? journals : folders);
+  };
+  const auto ranks = [](const Paths& journals) {
+    return analysis::count_text(std::ssize(journals), "rank") + " that ended without writing them";
+  };
+  if (!rescue.whole.empty()) {
+    tell("made the exit files of " + ranks(rescue.whole));
+  }
+  if (!rescue.cut.empty()) {
+    tell("not all calls were exported to the files of " + ranks(rescue.cut) + ". " +
+         reason_for_cut_export() + command_for(rescue.cut));
+  }
+  if (!rescue.failed.empty()) {
+    tell("cannot export: " + rescue.error + ". To try again: " + command_for(rescue.failed));
   }
 }
 
@@ -75,7 +85,7 @@ void wind_up(const Words& command, const RunOptions& options, const OutputFolder
     tell(why_no_calls(command, options, folder));
     return;
   }
-  save_killed_ranks(input, options);
+  save_killed_ranks(input, options, folder);
   if (!options.no_report) {
     report::Report report = input.analyse(own_run(input));
     if (report.runs.size() > 1) {

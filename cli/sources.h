@@ -3,16 +3,12 @@
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cli/find_files.h"
 #include "model/row.h"
 
 namespace nccltap::cli {
-
-// Before the suffix of exit files that hold only the newest rows.
-inline constexpr std::string_view kTailInfix = ".tail";
 
 // One process of a job.
 struct Source {

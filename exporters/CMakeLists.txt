@@ -1,7 +1,7 @@
 nccltap_add_layer(exporters
-  SOURCES chrome.cpp chrome_marks.cpp csv.cpp digits.cpp lanes.cpp output_file.cpp process_files.cpp
-          text.cpp
-  USES nccltap_model)
+  SOURCES bounded_export.cpp chrome.cpp chrome_marks.cpp csv.cpp digits.cpp lanes.cpp
+          output_file.cpp process_files.cpp text.cpp
+  USES nccltap_journal nccltap_model)
 
 # The formats that only the command line writes. The preloaded library needs none of this.
 if(NCCLTAP_CLI AND NOT NCCLTAP_LIBRARY_ONLY)

@@ -49,10 +49,15 @@ OutputFile::~OutputFile() {
   }
 }
 
+fs::path OutputFile::draft_of(const fs::path& path, std::int64_t pid) {
+  return path.parent_path() /
+         ('.' + path.filename().native() + '.' + std::to_string(pid) + ".part");
+}
+
 // A draft without a name leaves nothing behind even after SIGKILL. Network file systems lack them.
 void OutputFile::open_draft() {
   const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
-  draft_ = folder / ('.' + path_.filename().native() + '.' + std::to_string(::getpid()) + ".part");
+  draft_ = draft_of(path_, ::getpid());
   file_ = open_file(folder, O_WRONLY | O_TMPFILE);
   if (file_.get() < 0 || ::access(proc_path(file_).c_str(), F_OK) != 0) {
     file_ = open_file(draft_, O_WRONLY | O_CREAT | O_TRUNC);
@@ -61,6 +66,7 @@ void OutputFile::open_draft() {
 }
 
 void OutputFile::write_through(std::string_view text) {
+  flushed_ = size() + std::ssize(text);
   write_fully(file_.get(), {buffer_.data(), next_}, path_);
   next_ = buffer_.data();
   write_fully(file_.get(), text, path_);

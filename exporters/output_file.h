@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <string_view>
@@ -44,6 +45,12 @@ class OutputFile {
 
   void commit();
 
+  [[nodiscard]] std::int64_t size() const { return flushed_ + (next_ - buffer_.data()); }
+
+  // What a process that was killed while it wrote `path` may have left behind.
+  [[nodiscard]] static std::filesystem::path draft_of(const std::filesystem::path& path,
+                                                      std::int64_t pid);
+
  private:
   static constexpr std::size_t kLongestNumber = 32;
 
@@ -66,6 +73,7 @@ class OutputFile {
   std::vector<char> buffer_;
   char* next_;
   char* end_;
+  std::int64_t flushed_ = 0;
 };
 
 }  // namespace nccltap

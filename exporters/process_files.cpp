@@ -35,14 +35,37 @@ std::string utc_stamp(std::int64_t unix_ns) {
          padded(clock.subseconds().count(), 6);
 }
 
+// Counts what goes into a file, and asks whether it may go on.
+class Gate {
+ public:
+  Gate(OutputFile& file, const KeepGoing& keep_going) : file_(file), keep_going_(keep_going) {}
+
+  [[nodiscard]] bool count_row() { return ++rows_ % kRowsBetweenChecks != 0 || ask(false); }
+
+  [[nodiscard]] bool commit() {
+    if (!ask(true)) {
+      return false;
+    }
+    file_.commit();
+    return true;
+  }
+
+ private:
+  [[nodiscard]] bool ask(bool is_all) const {
+    return !keep_going_ || keep_going_({.rows = rows_, .bytes = file_.size(), .is_all = is_all});
+  }
+
+  OutputFile& file_;
+  const KeepGoing& keep_going_;
+  std::int64_t rows_ = 0;
+};
+
 template <typename Action>
-bool for_each_row(RowSource& source, const KeepGoing& keep_going, Action action) {
+bool for_each_row(RowSource& source, Gate& gate, Action action) {
   source.rewind();
-  std::int64_t rows = 0;
   while (const Row* row = source.next()) {
     action(*row);
-    ++rows;
-    if (rows % kRowsBetweenChecks == 0 && keep_going && !keep_going(rows)) {
+    if (!gate.count_row()) {
       return false;
     }
   }
@@ -54,24 +77,23 @@ std::int64_t origin_of(RowSource& source) {
     return earliest_time(source, *start);
   }
   std::optional<std::int64_t> earliest;
-  for_each_row(source, {}, [&](const Row& row) {
-    const auto start = row.host_start_ns ? row.host_start_ns : row.gpu_start_ns;
+  source.rewind();
+  while (const Row* row = source.next()) {
+    const auto start = row->host_start_ns ? row->host_start_ns : row->gpu_start_ns;
     if (start && (!earliest || start < earliest)) {
       earliest = start;
     }
-  });
+  }
   return earliest.value_or(0);
 }
 
 // Those that ended before `since_ns` go with calls that are left out.
-bool write_marks(const RowSource& source, std::int64_t since_ns, std::int64_t rows,
-                 const KeepGoing& keep_going, ChromeWriter& trace) {
+bool write_marks(const RowSource& source, std::int64_t since_ns, Gate& gate, ChromeWriter& trace) {
   bool is_whole = true;
   source.for_each_mark([&](const Mark& mark) {
     if (is_whole && mark.start_ns + mark.dur_ns >= since_ns) {
       trace.write_mark(source.process(), mark);
-      ++rows;
-      is_whole = rows % kRowsBetweenChecks != 0 || !keep_going || keep_going(rows);
+      is_whole = gate.count_row();
     }
   });
   return is_whole;
@@ -106,43 +128,40 @@ std::string folder_of(const Process& process) {
 bool write_process_csv(RowSource& source, const std::filesystem::path& file,
                        const KeepGoing& keep_going) {
   OutputFile output(file);
+  Gate gate(output, keep_going);
   CsvWriter csv(output);
   const Process& process = source.process();
   std::int64_t next_id = 0;
-  const bool is_whole = for_each_row(source, keep_going, [&](const Row& row) {
+  const bool is_whole = for_each_row(source, gate, [&](const Row& row) {
     csv.write_row(process, row);
     next_id = std::max(next_id, std::min(row.id, kHighestId) + 1);
   });
   if (is_whole) {
     csv.write_meta_rows(process, next_id);
-    output.commit();
   }
-  return is_whole;
+  return is_whole && gate.commit();
 }
 
 bool write_process_trace(RowSource& source, const std::filesystem::path& file,
                          const KeepGoing& keep_going) {
   OutputFile output(file);
+  Gate gate(output, keep_going);
   ChromeWriter trace(output, origin_of(source));
   const Process& process = source.process();
   constexpr std::int64_t kEver = std::numeric_limits<std::int64_t>::min();
-  std::int64_t rows = 0;
   std::optional<std::int64_t> since_ns;
-  const bool has_all_rows = for_each_row(source, keep_going, [&](const Row& row) {
+  const bool has_all_rows = for_each_row(source, gate, [&](const Row& row) {
     trace.write_row(process, row);
-    ++rows;
     if (!since_ns && process.dropped > 0 && moves_data(row.kind)) {
       since_ns = row.host_start_ns;
     }
   });
-  const bool is_whole =
-      has_all_rows && write_marks(source, since_ns.value_or(kEver), rows, keep_going, trace);
+  const bool is_whole = has_all_rows && write_marks(source, since_ns.value_or(kEver), gate, trace);
   if (is_whole) {
     trace.finish(process.dropped == 0 ? ""
                                       : std::to_string(process.dropped) + " calls are left out");
-    output.commit();
   }
-  return is_whole;
+  return is_whole && gate.commit();
 }
 
 }  // namespace nccltap

@@ -13,14 +13,22 @@ namespace nccltap {
 
 inline constexpr std::string_view kCsvSuffix = ".csv";
 inline constexpr std::string_view kTraceSuffix = ".trace.json";
+// Before the suffix of files that hold only the newest rows.
+inline constexpr std::string_view kTailInfix = ".tail";
 
 // `rank3.pid4711.20261225-052828-123456`, in UTC.
 [[nodiscard]] std::string stem_of(const Process& process);
 // The host's name, made safe as a folder's.
 [[nodiscard]] std::string folder_of(const Process& process);
 
-// Asked now and then, with the number of rows written so far. False gives up.
-using KeepGoing = std::function<bool(std::int64_t rows)>;
+struct Written {
+  std::int64_t rows = 0;
+  std::int64_t bytes = 0;
+  bool is_all = false;
+};
+
+// Asked now and then, and once more before the file appears. False gives up.
+using KeepGoing = std::function<bool(const Written&)>;
 
 // Both rewind the source. They return false, leaving no file, if told to give up.
 bool write_process_csv(RowSource& source, const std::filesystem::path& file,

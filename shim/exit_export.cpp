@@ -1,85 +1,34 @@
 #include "shim/exit_export.h"
 
 #include <algorithm>
+#include <array>
 #include <exception>
 #include <string>
 #include <string_view>
 
-#include "collectors/host_clock.h"
+#include "collectors/launcher.h"
 #include "collectors/log.h"
-#include "exporters/process_files.h"
-#include "journal/reader.h"
-#include "journal/segments.h"
+#include "exporters/bounded_export.h"
+#include "model/numbers.h"
 
 namespace nccltap::shim {
 namespace {
 
 namespace fs = std::filesystem;
 
-using Write = bool (*)(RowSource&, const fs::path&, const KeepGoing&);
-
-// Long enough to tell how fast rows go out.
-constexpr std::int64_t kTrial = 200 * kMillisecond;
-// A tail is for a first look, and its trace must open in a viewer.
-constexpr std::int64_t kLongestTail = 200'000;
-
-std::int64_t now() {
-  return read_clock(CLOCK_MONOTONIC);
+// For ranks that each have a folder of their own, and so cannot see each other's journals.
+std::int64_t announced_local_ranks(const Process& process) {
+  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
+                           "SLURM_STEP_TASKS_PER_NODE"}) {
+    // Slurm's is like `8(x2),4`.
+    const std::string_view text = variable(name);
+    if (const auto ranks = parse_integer<int>(text.substr(0, text.find_first_of("(,")))) {
+      return *ranks;
+    }
+  }
+  const bool has_own_folder = variable("NCCL_TAP_DIR").find("%p") != std::string_view::npos;
+  return has_own_folder ? process.world_size.value_or(1) : 1;
 }
-
-class Export {
- public:
-  explicit Export(const fs::path& stem) : stem_(stem), reader_(journal::segment_path(stem, 0)) {}
-
-  [[nodiscard]] bool is_whole() const { return is_whole_; }
-
-  // All rows may take until `deadline_for_all`, which leaves time for a tail if they do not make
-  // it.
-  void write(Write format, std::string_view suffix, std::int64_t deadline_for_all,
-             std::int64_t deadline) {
-    if (is_whole_) {
-      if (attempt(format, std::string(suffix), deadline_for_all)) {
-        return;
-      }
-      is_whole_ = false;
-    }
-    for (std::int64_t rows = kLongestTail; rows > 0 && now() < deadline; rows /= 4) {
-      if (rows < reader_.call_count()) {
-        reader_.keep_newest(rows);
-      }
-      if (attempt(format, ".tail" + std::string(suffix), deadline)) {
-        return;
-      }
-    }
-  }
-
- private:
-  bool attempt(Write format, const std::string& suffix, std::int64_t deadline) {
-    const auto total = static_cast<double>(reader_.call_count());
-    std::int64_t first_time = 0;
-    std::int64_t first_rows = 0;
-    const auto will_make_it = [&](std::int64_t rows) {
-      const std::int64_t time = now();
-      // From the first check, since finding a tail's start takes a while too.
-      if (first_rows == 0) {
-        first_time = time;
-        first_rows = rows;
-      }
-      if (time - first_time < kTrial) {
-        return time < deadline;
-      }
-      const double per_row =
-          static_cast<double>(time - first_time) / static_cast<double>(rows - first_rows);
-      return per_row * std::max(total - static_cast<double>(rows), 0.0) <
-             static_cast<double>(deadline - time);
-    };
-    return format(reader_, stem_.native() + suffix, will_make_it);
-  }
-
-  fs::path stem_;
-  journal::Reader reader_;
-  bool is_whole_ = true;
-};
 
 }  // namespace
 
@@ -87,25 +36,22 @@ void export_at_exit(const Config& config, const fs::path& stem, std::int64_t dea
   if (!config.export_csv && !config.export_chrome) {
     return;
   }
-  const std::string for_the_rest = "nccltap export --format ranks -o " + config.folder.string() +
-                                   ' ' + journal::segment_path(stem, 0).string();
+  const std::array journal{journal::segment_path(stem, 0)};
   try {
-    Export files(stem);
-    const std::int64_t tenth = (deadline - now()) / 10;
-    if (config.export_csv) {
-      const std::int64_t for_trace = config.export_chrome ? 2 * tenth : 0;
-      files.write(write_process_csv, kCsvSuffix, deadline - for_trace - tenth,
-                  deadline - for_trace);
-    }
-    if (config.export_chrome) {
-      files.write(write_process_trace, kTraceSuffix, deadline - (2 * tenth), deadline);
-    }
-    if (!files.is_whole()) {
-      log::warn("there is no time to export all calls at exit, so the newest are in " +
-                stem.string() + ".tail.*. For all of them: " + for_the_rest);
+    journal::Reader reader(journal.front());
+    const Process& process = reader.process();
+    const std::int64_t sharers =
+        std::max(count_contemporaries(stem, process), announced_local_ranks(process));
+    const ExportShare share{
+        .bytes = kHostExportBytes / sharers,
+        .deadline = std::chrono::steady_clock::time_point(std::chrono::nanoseconds(deadline))};
+    if (!export_within(share, reader, stem, {config.export_csv, config.export_chrome})) {
+      log::warn("not all calls were exported at exit. " + reason_for_cut_export() +
+                export_command(config.folder, journal));
     }
   } catch (const std::exception& error) {
-    log::fault(std::string("cannot export: ") + error.what() + ". To try again: " + for_the_rest);
+    log::fault(std::string("cannot export: ") + error.what() +
+               ". To try again: " + export_command(config.folder, journal));
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace nccltap::shim {
 
-// Writes the CSV and then the Chrome trace from the journal with that stem, by `deadline` on the
-// monotonic clock. Where all rows do not fit, the newest go to STEM.tail.* instead.
+// Writes the CSV and the Chrome trace from the journal with that stem, within this process's share
+// of the host's bound, and by `deadline` on the monotonic clock.
 void export_at_exit(const Config& config, const std::filesystem::path& stem, std::int64_t deadline);
 
 }  // namespace nccltap::shim

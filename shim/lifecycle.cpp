@@ -14,6 +14,7 @@
 #include "collectors/log.h"
 #include "collectors/shield.h"
 #include "collectors/tracer.h"
+#include "exporters/bounded_export.h"
 #include "exporters/process_files.h"
 #include "shim/exit_export.h"
 #include "shim/loaded_objects.h"
@@ -28,8 +29,8 @@ constinit std::atomic<bool> is_switched_off{false};
 
 namespace {
 
-// All that exit waits for us, with room left under the 10 s that we promise.
-constexpr std::int64_t kExitLimit = 9 * kSecond;
+// All that exit waits for us, with room left under the time that we promise.
+constexpr std::int64_t kExitLimit = (kHostExportTime.count() - 1) * kSecond;
 constexpr std::int64_t kFlushLimit = 500 * kMillisecond;
 // For an export that has run out of time to clean up.
 constexpr std::int64_t kExportMargin = 700 * kMillisecond;

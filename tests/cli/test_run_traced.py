@@ -119,11 +119,11 @@ def test_a_folder_with_placeholders(bench: Bench, tmp_path: Path) -> None:
 
 
 def test_a_name_that_is_not_utf8(bench: Bench, tmp_path: Path) -> None:
-    bench.env["NCCL_TEAM"] = os.fsdecode(b"\xc3\xa9 \xff \xc0\x9b \xed\xa0\x80 \xe2\x82")
+    bench.env["NCCL_IB_HCA"] = os.fsdecode(b"\xc3\xa9 \xff \xc0\x9b \xed\xa0\x80 \xe2\x82")
     shown = r"é \xff \xc0\x9b \xed\xa0\x80 \xe2\x82"
     assert shown in bench.run().stdout
     settings = report_json(bench.out, "--html", tmp_path / "page.html")["settings"]
-    (value,) = [setting["value"] for setting in settings if setting["name"] == "NCCL_TEAM"]
+    (value,) = [setting["value"] for setting in settings if setting["name"] == "NCCL_IB_HCA"]
     assert set(value) == {"é", " ", "\ufffd"}
     assert shown in (tmp_path / "page.html").read_text(encoding="utf-8")
 
@@ -161,7 +161,7 @@ def test_terminating_us_ends_the_job_and_saves_its_calls(bench: Bench) -> None:
 
 @pytest.mark.parametrize(
     ("present", "expected"),
-    [(".csv", ["csv", "tap", "trace.json"]), (".tail.csv", ["tail.csv", "tap"])],
+    [(".csv", ["csv", "tap", "trace.json"]), (".tail.csv", ["tail.csv", "tap", "trace.json"])],
 )
 def test_files_that_a_rank_left_stand(bench: Bench, present: str, expected: list[str]) -> None:
     with bench.waiting_job() as (cli, pid):

@@ -13,6 +13,6 @@ set_source_files_properties(journal_format_test.cpp PROPERTIES
   COMPILE_DEFINITIONS NCCLTAP_UNIT_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 nccltap_add_unit_test(exporters_test
-  SOURCES chrome_test.cpp csv_test.cpp
+  SOURCES bounded_export_test.cpp chrome_test.cpp csv_test.cpp
   LIBRARIES unit_test_support nlohmann_json::nlohmann_json)
 nccltap_add_unit_test(collectors_test SOURCES collectors_test.cpp LIBRARIES nccltap_collectors)

@@ -196,7 +196,7 @@ TEST_CASE("an export that is given up leaves no file") {
   const TempFolder folder;
   ListedRows source;
   source.rows.resize(5000);
-  const KeepGoing never = [](std::int64_t /*rows*/) { return false; };
+  const KeepGoing never = [](const Written& /*written*/) { return false; };
   CHECK_FALSE(write_process_csv(source, folder / "a.csv", never));
   CHECK_FALSE(write_process_trace(source, folder / "a.json", never));
   CHECK(folder.names().empty());
