@@ -1,12 +1,15 @@
 // NCCL's API: the ways to make a communicator.
 #include <sys/random.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #include "core/settings.h"
 #include "nccl/group.h"
@@ -18,6 +21,7 @@ namespace {
 
 constexpr int kNoColour = -1;
 constexpr int kShrinkAbort = 1;
+constexpr int kFirstWithSharedGpus = 23003;
 
 enum Derivation : std::uint64_t { by_split, by_shrink, by_grow };
 
@@ -91,17 +95,45 @@ void check_not_aborted(const Communicator& comm) {
     reject(Result::internal_error, "the communicator was aborted while it waited for its ranks");
 }
 
+// NCCL reads its variables once in a process.
+std::uint64_t host_hash() {
+  static const std::uint64_t hash = [] {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), name.size() - 1);
+    const char* const id = std::getenv("NCCL_HOSTID");
+    return std::hash<std::string_view>{}(id ? id : name.data());
+  }();
+  return hash;
+}
+
+bool ranks_may_share_a_gpu() {
+  static const char* const setting = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+  return settings().nccl_version >= kFirstWithSharedGpus && setting &&
+         std::strtol(setting, nullptr, 0) != 0;
+}
+
+void check_gpus_are_distinct(const Communicator& comm) {
+  std::set<std::pair<std::uint64_t, int>> taken;
+  for (int rank = 0; rank < comm.size && !ranks_may_share_a_gpu(); ++rank) {
+    const Member& member = comm.meeting->member(rank);
+    if (!taken.emplace(member.host, member.gpu).second)
+      reject(Result::invalid_usage, "rank " + std::to_string(rank) + " is on a duplicate GPU");
+  }
+}
+
 // Returns true once all ranks are there.
 bool join(Communicator& comm) {
   check_not_aborted(comm);
   comm.has_phantom_peers = settings().phantom_peers && comm.size > 1;
   if (!comm.has_phantom_peers) {
     if (!comm.meeting) {
-      const Member self{.global_rank = comm.global_rank};
+      const Member self{
+          .global_rank = comm.global_rank, .host = host_hash(), .gpu = comm.device().physical};
       comm.meeting = std::make_unique<Meeting>(comm.id, comm.size, comm.rank, self);
     }
     if (!comm.meeting->everyone_joined())
       return false;
+    check_gpus_are_distinct(comm);
   }
   for (int rank = 0; rank < comm.size; ++rank)
     comm.global_ranks.push_back(comm.meeting ? comm.meeting->member(rank).global_rank : rank);
@@ -230,7 +262,7 @@ std::vector<int> checked_devices(int count, const int* list) {
     const int device = list ? list[index] : index;
     if (list && (device < 0 || device >= device_count()))
       reject(Result::invalid_argument, "Invalid device " + std::to_string(device));
-    if (std::ranges::find(devices, device) != devices.end())
+    if (!ranks_may_share_a_gpu() && std::ranges::find(devices, device) != devices.end())
       reject(Result::invalid_usage, "device " + std::to_string(device) + " is listed twice");
     devices.push_back(device);
   }
@@ -306,7 +338,9 @@ Result ncclCommSplit(Handle* handle, int colour, int key, Handle** out, const Co
   const auto split = [&] {
     const CommPtr parent = ready_parent(handle, out);
     const CommPtr child = make_child("ncclCommSplit", *parent, config);
-    add_job({parent, Split(parent, child, {parent->global_rank, colour, key}, out)});
+    add_job(
+        {parent, Split(parent, child,
+                       {.global_rank = parent->global_rank, .colour = colour, .key = key}, out)});
   };
   return nccl_call(GPUSIM_ENTRY, [&] { return in_group(split); });
 }

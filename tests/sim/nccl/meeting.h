@@ -16,6 +16,8 @@ struct Member {
   int global_rank;
   int colour;
   int key;
+  std::uint64_t host;
+  int gpu;
 };
 
 struct Arrival {

@@ -105,6 +105,37 @@ def test_one_rank_is_late(jobs: Jobs, fault: str, earlier: str | None, later: st
     assert launch(log, 2)[0].end_ns > getattr(late, later)
 
 
+TWO_RANKS_ON_ONE_GPU = """
+unique, comm = UniqueId(), c_void_p()
+assert nccl.ncclGetUniqueId(byref(unique)) == 0
+print(nccl.ncclCommInitRank(byref(comm), 2, unique, int(sys.argv[1])))
+"""
+MULTI_RANK = {"NCCL_MULTI_RANK_GPU_ENABLE": "1"}
+INVALID_USAGE = 5
+
+
+@pytest.mark.parametrize(
+    ("version", "variables", "host_ids", "result"),
+    [
+        (23003, {}, "aa", INVALID_USAGE),
+        (22907, MULTI_RANK, "aa", INVALID_USAGE),
+        (23003, MULTI_RANK, "aa", 0),
+        (21801, {}, "ab", 0),
+    ],
+)
+def test_ranks_share_a_gpu_only_as_nccl_allows(jobs, version, variables, host_ids, result):
+    env = jobs.environment(gpus=1, nccl_version=version) | variables | {"NCCL_COMM_ID": "one"}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, "-c", PRELUDE + TWO_RANKS_ON_ONE_GPU, str(rank)],
+            env=env | {"NCCL_HOSTID": host_id},
+            stdout=subprocess.PIPE,
+        )
+        for rank, host_id in enumerate(host_ids)
+    ]
+    assert [int(rank.communicate(timeout=60)[0]) for rank in ranks] == [result] * 2
+
+
 def test_a_group_is_slow_only_if_all_its_ranks_are_named(jobs: Jobs) -> None:
     def transfer_ms(ranks: str) -> float:
         shutil.rmtree(jobs.folder)
