@@ -11,7 +11,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS probe/spin.ptx)
 configure_file(probe/spin_ptx.h.in spin_ptx.h @ONLY)
 
 add_executable(nccltap_probe
-  probe/communicators.cpp probe/experiments.cpp probe/gpu.cpp probe/main.cpp probe/workload.cpp)
+  probe/communicators.cpp probe/experiments.cpp probe/gpu.cpp probe/main.cpp probe/peers.cpp
+  probe/workload.cpp)
 target_include_directories(nccltap_probe PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(nccltap_probe PRIVATE nccltap_settings nvidia::headers ${CMAKE_DL_LIBS})
 if(NOT NCCLTAP_SANITIZE AND NOT NCCLTAP_FUZZ)

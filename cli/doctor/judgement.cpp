@@ -23,7 +23,7 @@ std::int64_t allowed_cost(const std::string& mode) {
 
 // Events also see the kernel's launch, and NCCL's call the hand-over between GPUs and the transfer.
 std::int64_t allowed_error(const Subject& subject, std::int64_t length) {
-  const std::int64_t fixed = subject.kind == Subject::Kind::nccl ? 150 : 50;
+  const std::int64_t fixed = subject.kind == Subject::Kind::stand_in ? 50 : 150;
   return fixed * kMicrosecond + length / 100;
 }
 
@@ -57,6 +57,10 @@ Deviation deviation_of(const std::vector<Reading>& readings, std::int64_t length
 }  // namespace
 
 std::string name_of(const Subject& subject) {
+  if (subject.shares_gpu()) {
+    const bool is_one = subject.kind == Subject::Kind::nccl_in_one_context;
+    return fmt::format("2 NCCL ranks on one GPU, in {}", is_one ? "one process" : "two processes");
+  }
   if (subject.kind != Subject::Kind::nccl) {
     return "the stand-in";
   }
@@ -110,6 +114,39 @@ Check judge_error(const Plan& plan, const Trial& traced) {
     check.detail += ": the host is too busy for polling to tell";
   }
   return check;
+}
+
+// The GPU's turns add an unknown time, so the duration is only held between two certain bounds.
+Check judge_peers(const Plan& plan, const Trial& traced) {
+  constexpr std::int64_t kLateness = probe::kLengths[probe::kLateLengthIndex];
+  const std::vector<Reading>& readings = traced.readings[probe::kLateLengthIndex];
+  const bool is_polled = plan.mode == "poll";
+  if (readings.size() < probe::kRepeats) {
+    return {.outcome = is_polled ? Outcome::not_checked : Outcome::fail,
+            .detail = fmt::format("only {} of {} waits have a duration, with {}", readings.size(),
+                                  probe::kRepeats, name_of(plan.subject))};
+  }
+  const auto median_with = [&](int uncertainties) {
+    std::vector<std::int64_t> durations;
+    durations.reserve(readings.size());
+    for (const Reading& reading : readings) {
+      durations.push_back(reading.duration_ns +
+                          (is_polled ? uncertainties * reading.uncertainty_ns : 0));
+    }
+    return probe::median(durations);
+  };
+  const bool is_within =
+      median_with(1) >= kLateness / 2 &&
+      median_with(-1) <= traced.waited_ns + allowed_error(plan.subject, traced.waited_ns);
+  return {
+      .outcome = is_within ? Outcome::pass : Outcome::fail,
+      .detail = fmt::format("a wait for a rank {} late reads {}, and took the caller {}, with {}. "
+                            "They take turns, so that is no measure of NCCL's speed",
+                            duration_text(kLateness), duration_text(median_with(0)),
+                            duration_text(traced.waited_ns), name_of(plan.subject)),
+      .figures = {{"lateness_ns", kLateness},
+                  {"duration_ns", median_with(0)},
+                  {"caller_ns", traced.waited_ns}}};
 }
 
 bool shows_overlap(const Trial& trial) {

@@ -11,6 +11,7 @@ namespace nccltap::doctor {
 
 [[nodiscard]] Check judge_cost(const Plan& plan, const Trial& traced, const Trial& untraced);
 [[nodiscard]] Check judge_error(const Plan& plan, const Trial& traced);
+[[nodiscard]] Check judge_peers(const Plan& plan, const Trial& traced);
 [[nodiscard]] Check judge_overlap(const Plan& plan, const Trial& traced, const Trial& untraced);
 
 // Whether at least half of the compute ran beside the call.

@@ -18,12 +18,14 @@ namespace {
 // Noise comes and goes, so a figure fails only if it is over its limit this many times running.
 constexpr int kAttempts = 3;
 constexpr int kFirstNcclWithKernelTimes = 22700;
+constexpr int kFirstNcclToShareAContext = 23003;
 
 constexpr std::string_view kCost = "cost";
 constexpr std::string_view kError = "error";
 constexpr std::string_view kOverlap = "overlap";
 constexpr std::string_view kOneQueue = "overlap_one_queue";
 constexpr std::string_view kPlugin = "plugin";
+constexpr std::string_view kPeers = "peers";
 constexpr std::array kAspects{kCost, kError, kOverlap, kOneQueue};
 
 using Aspects = std::vector<std::string_view>;
@@ -35,7 +37,7 @@ std::string check_name(const std::string& mode, std::string_view aspect) {
 cli::Words experiments_for(const Aspects& aspects) {
   cli::Words experiments;
   for (const std::string_view aspect : aspects) {
-    if (aspect != kPlugin) {
+    if (aspect != kPlugin && aspect != kPeers) {
       const std::string_view overlap_or_cost = aspect == kCost ? "cost" : "overlap";
       experiments.emplace_back(aspect == kError ? "lengths" : overlap_or_cost);
     }
@@ -65,6 +67,9 @@ Check judge(std::string_view aspect, const Plan& plan, const Trial& traced, cons
   if (aspect == kError) {
     return judge_error(plan, traced);
   }
+  if (aspect == kPeers) {
+    return judge_peers(plan, traced);
+  }
   Check check = judge_overlap(plan, traced, untraced);
   const bool is_known_loss =
       aspect == kOneQueue && plan.mode == "events" && check.outcome == Outcome::fail;
@@ -73,6 +78,19 @@ Check judge(std::string_view aspect, const Plan& plan, const Trial& traced, cons
     check.detail += ". That is why `auto` polls under CUDA_DEVICE_MAX_CONNECTIONS=1";
   }
   return check;
+}
+
+Check broken_baseline(const Subject& subject, bool one_queue, const Obstacle& obstacle) {
+  const std::string where = one_queue ? " under CUDA_DEVICE_MAX_CONNECTIONS=1" : "";
+  const std::string detail =
+      name_of(subject) + where + " fails even without nccltap: " + obstacle.reason;
+  if (subject.shares_gpu()) {
+    // A GPU in an exclusive compute mode refuses, and jobs do not mind.
+    const bool is_one = subject.kind == Subject::Kind::nccl_in_one_context;
+    return {is_one ? "untraced.one_context" : "untraced.peers", Outcome::warn, detail};
+  }
+  return {subject.kind == Subject::Kind::nccl ? "untraced.nccl" : "untraced.stand_in",
+          Outcome::fail, detail};
 }
 
 class Measurer {
@@ -102,6 +120,11 @@ class Measurer {
         examine(nccl_works() ? nccl_ : stand_in_, mode, {kCost});
       }
     }
+    for (const std::string& mode : site_.machine.gpus.size() == 1 ? modes : cli::Words()) {
+      if (mode != "host") {
+        measure_with_peer_process(mode);
+      }
+    }
     return in_order(modes);
   }
 
@@ -122,23 +145,53 @@ class Measurer {
     if (const std::string reason = why_no_plugin(); !reason.empty()) {
       skip(mode, all, reason);
     } else if (nccl_.ranks == 1) {
-      skip(mode, all, "needs two GPUs: NCCL tells its plugin nothing about one rank's collectives");
-      examine(nccl_, mode, {kPlugin});
+      measure_kernel_mode_on_one_gpu();
     } else {
       examine(nccl_, mode, {kPlugin, kCost, kError, kOverlap});
       examine(nccl_, mode, {kOneQueue});
     }
   }
 
-  std::string why_no_plugin() {
-    if (!site_.nccl) {
-      return "needs the real NCCL, and none was found";
+  void measure_kernel_mode_on_one_gpu() {
+    const std::string mode = "kernel";
+    examine(nccl_, mode, {kPlugin});
+    skip(mode, {kOverlap, kOneQueue},
+         "meaningless on a shared GPU, where the other rank's kernels are in the same queues");
+    if (site_.nccl && site_.nccl->version >= kFirstNcclToShareAContext) {
+      examine(two_ranks(Subject::Kind::nccl_in_one_context), mode, {kCost, kError});
+    } else {
+      skip(mode, {kCost, kError},
+           "meaningless between processes that take turns on one GPU. Two ranks in one process "
+           "need two GPUs, or NCCL 2.30.3");
     }
-    if (site_.nccl->version < kFirstNcclWithKernelTimes) {
+  }
+
+  void measure_with_peer_process(const std::string& mode) {
+    const std::string reason = mode == "kernel" ? why_no_plugin() : why_no_nccl();
+    if (reason.empty()) {
+      examine(two_ranks(Subject::Kind::nccl_in_two_processes), mode, {kPeers});
+    } else {
+      skip(mode, {kPeers}, reason);
+    }
+  }
+
+  [[nodiscard]] Subject two_ranks(Subject::Kind kind) const {
+    return {.kind = kind, .library = nccl_.library, .ranks = 2};
+  }
+
+  std::string why_no_plugin() {
+    if (site_.nccl && site_.nccl->version < kFirstNcclWithKernelTimes) {
       return "needs NCCL 2.27 or later";
     }
-    if (site_.other_plugin) {
+    if (site_.nccl && site_.other_plugin) {
       return "NCCL's one plugin slot is taken by " + *site_.other_plugin;
+    }
+    return why_no_nccl();
+  }
+
+  std::string why_no_nccl() {
+    if (!site_.nccl) {
+      return "needs the real NCCL, and none was found";
     }
     return nccl_works() ? "" : "NCCL did not run here, even untraced";
   }
@@ -162,7 +215,7 @@ class Measurer {
     }
     const bool has_long_calls = subject.kind == Subject::Kind::stand_in || subject.ranks > 1;
     Aspects aspects{one_queue ? kOneQueue : kCost};
-    if (has_long_calls && !one_queue) {
+    if (has_long_calls && !one_queue && !subject.shares_gpu()) {
       aspects.push_back(kOverlap);
     }
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
@@ -172,11 +225,7 @@ class Measurer {
       }
     }
     if (trial.obstacle && trial.obstacle->outcome == Outcome::fail) {
-      const std::string where = one_queue ? " under CUDA_DEVICE_MAX_CONNECTIONS=1" : "";
-      broken_baselines_.push_back(
-          {subject.kind == Subject::Kind::nccl ? "untraced.nccl" : "untraced.stand_in",
-           Outcome::fail,
-           name_of(subject) + where + " fails even without nccltap: " + trial.obstacle->reason});
+      broken_baselines_.push_back(broken_baseline(subject, one_queue, *trial.obstacle));
     }
     return trial;
   }
@@ -227,7 +276,7 @@ class Measurer {
   [[nodiscard]] Checks in_order(const cli::Words& modes) const {
     Checks checks = broken_baselines_;
     for (const std::string& mode : modes) {
-      for (const std::string_view aspect : {kPlugin, kCost, kError, kOverlap, kOneQueue}) {
+      for (const std::string_view aspect : {kPlugin, kCost, kError, kOverlap, kOneQueue, kPeers}) {
         if (const auto found = results_.find(check_name(mode, aspect)); found != results_.end()) {
           checks.push_back(found->second);
           checks.back().name = found->first;

@@ -17,7 +17,8 @@ struct Site {
   std::optional<std::string> other_plugin;
 };
 
-// For each mode: MODE.cost, MODE.error, MODE.overlap and MODE.overlap_one_queue.
+// For each mode: MODE.cost, MODE.error, MODE.overlap and MODE.overlap_one_queue. On a machine
+// with one GPU, also MODE.peers.
 [[nodiscard]] Checks measure_modes(Prober& prober, const Site& site, const cli::Words& modes);
 
 }  // namespace nccltap::doctor

@@ -19,13 +19,17 @@ cli::Words arguments_for(const Plan& plan) {
   if (subject.kind == Subject::Kind::no_gpu) {
     return {"call-once", subject.library};
   }
-  cli::Words arguments{subject.kind == Subject::Kind::nccl ? "nccl" : "stand-in", subject.library,
-                       std::to_string(subject.ranks)};
+  if (subject.kind == Subject::Kind::nccl_in_two_processes) {
+    return {"peers", subject.library};
+  }
+  const std::string second_device = subject.shares_gpu() ? ",0" : ",1";
+  cli::Words arguments{subject.kind == Subject::Kind::stand_in ? "stand-in" : "nccl",
+                       subject.library, subject.ranks == 1 ? "0" : '0' + second_device};
   arguments.insert(arguments.end(), plan.experiments.begin(), plan.experiments.end());
   return arguments;
 }
 
-// The probe's ranks are in one process, which needs no network and must not join the user's job.
+// The probe's ranks are on this host. They need no network, and must not join the user's job.
 Changes private_nccl() {
   return {{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_NET", "Socket"},
           {"NCCL_NET_PLUGIN", "none"},  {"NCCL_IB_DISABLE", "1"},
@@ -53,6 +57,14 @@ Changes environment_for(const Plan& plan, const Prober& prober, const fs::path& 
   changes["CUDA_DISABLE_PTX_JIT"] = std::nullopt;
   changes["CUDA_DEVICE_MAX_CONNECTIONS"] =
       plan.one_queue ? std::optional<std::string>("1") : std::nullopt;
+  if (plan.subject.shares_gpu()) {
+    // Both would find the same GPU in an NVLink domain twice.
+    changes["NCCL_MNNVL_ENABLE"] = "0";
+    changes["NCCL_NVLS_ENABLE"] = "0";
+  }
+  if (plan.subject.kind == Subject::Kind::nccl_in_one_context) {
+    changes["NCCL_MULTI_RANK_GPU_ENABLE"] = "1";
+  }
   if (plan.devices) {
     changes["CUDA_VISIBLE_DEVICES"] = plan.devices;
   }
@@ -90,18 +102,20 @@ void read_journal(const fs::path& output, const Plan& plan, std::int64_t calls, 
   if (journals.empty()) {
     throw InputError("the library wrote no journal");
   }
-  journal::Reader reader(journals.front());
-  const std::string_view mode = reader.process().find_fact(fact::kTiming).value_or("none");
-  if (mode != plan.mode) {
-    throw InputError(fmt::format("the library used the mode {} instead", mode));
-  }
   std::int64_t recorded = 0;
   std::int64_t timed = 0;
-  while (const Row* row = reader.next()) {
-    if (moves_data(row->kind)) {
-      ++recorded;
-      timed += row->status == Status::ok && name_of(row->timing) == plan.mode ? 1 : 0;
-      note_reading(*row, trial);
+  for (const fs::path& file : journals) {
+    journal::Reader reader(file);
+    const std::string_view mode = reader.process().find_fact(fact::kTiming).value_or("none");
+    if (mode != plan.mode) {
+      throw InputError(fmt::format("the library used the mode {} instead", mode));
+    }
+    while (const Row* row = reader.next()) {
+      if (moves_data(row->kind)) {
+        ++recorded;
+        timed += row->status == Status::ok && name_of(row->timing) == plan.mode ? 1 : 0;
+        note_reading(*row, trial);
+      }
     }
   }
   if (recorded != calls) {
@@ -110,6 +124,14 @@ void read_journal(const fs::path& output, const Plan& plan, std::int64_t calls, 
   if (expects_gpu_times(plan) && timed < kLeastTimedShare * calls) {
     throw InputError(fmt::format("only {} of {} calls were timed", timed, calls));
   }
+}
+
+std::int64_t calls_of_all_processes(const Answers& answers) {
+  std::int64_t calls = 0;
+  for (const std::string& text : answers.all("calls")) {
+    calls += parse_integer<std::int64_t>(text).value_or(0);
+  }
+  return calls;
 }
 
 // The library's own warning, or the loader's about it.
@@ -130,10 +152,11 @@ Trial run_trial(Prober& prober, const Plan& plan) {
   Trial trial{.obstacle = answers.obstacle,
               .caller_ns = answers.number("caller_ns"),
               .finished_ns = answers.number("finished_ns"),
-              .both_ns = answers.number("both_ns")};
+              .both_ns = answers.number("both_ns"),
+              .waited_ns = answers.number("waited_ns")};
   if (!trial.obstacle && !plan.mode.empty()) {
     try {
-      read_journal(output, plan, answers.number("calls"), trial);
+      read_journal(output, plan, calls_of_all_processes(answers), trial);
     } catch (const InputError& error) {
       trial.obstacle = Obstacle{Outcome::fail, error.what() + complaint_in(answers)};
     }

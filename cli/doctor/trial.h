@@ -14,10 +14,22 @@ namespace nccltap::doctor {
 
 // The probe's name for what it calls, with the library's file and the ranks to make.
 struct Subject {
-  enum class Kind : std::uint8_t { no_gpu, stand_in, nccl };
+  enum class Kind : std::uint8_t {
+    no_gpu,
+    stand_in,
+    // A GPU for each rank.
+    nccl,
+    // Two ranks on one GPU: in one process, where they run side by side, or in two, taking turns.
+    nccl_in_one_context,
+    nccl_in_two_processes
+  };
   Kind kind = Kind::stand_in;
   std::string library;
   int ranks = 1;
+
+  [[nodiscard]] bool shares_gpu() const {
+    return kind == Kind::nccl_in_one_context || kind == Kind::nccl_in_two_processes;
+  }
 };
 
 struct Plan {
@@ -44,6 +56,8 @@ struct Trial {
   std::int64_t finished_ns = 0;
   // For a call and the compute beside it.
   std::int64_t both_ns = 0;
+  // For a call that another process was late for, on the host's clock.
+  std::int64_t waited_ns = 0;
   // For each of probe::kLengths, the calls that were given a duration.
   std::array<std::vector<Reading>, probe::kLengths.size()> readings;
 };

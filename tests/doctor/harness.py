@@ -35,6 +35,20 @@ class Diagnosis:
     def named(self, status):
         return {check["name"] for check in self.json["checks"] if check["status"] == status}
 
+    @property
+    def faults(self):
+        """The failures, but for costs: on the simulator those show how busy this machine is."""
+        return {name for name in self.named("fail") if not name.endswith(".cost")}
+
+    def follows_from_its_figures(self, name):
+        """For the checks that read the host's clock."""
+        figures = self[name]["figures"]
+        if name.endswith(".cost"):
+            is_within = figures["added_ns"] <= figures["limit_ns"]
+        else:
+            is_within = figures["both_ns"] < 1.5 * figures["each_ns"]
+        return is_within == (self[name]["status"] == "pass")
+
     def says(self, name, status, words=""):
         return self[name]["status"] == status and words in self[name]["detail"]
 

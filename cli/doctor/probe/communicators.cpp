@@ -14,14 +14,38 @@ int nccl_version(const SharedObject& library) {
   return version;
 }
 
-Communicators::Communicators(const std::string& library, int ranks)
-    : library_(library), all_reduce_(library_.find<AllReduce>("ncclAllReduce")), comms_(ranks) {
+void require_sum_of_ones(float sum, int ranks) {
+  if (sum != static_cast<float>(ranks)) {
+    throw std::runtime_error("AllReduce summed " + std::to_string(ranks) + " ones to " +
+                             std::to_string(sum));
+  }
+}
+
+Communicators::Communicators(const std::string& library, const std::vector<int>& devices)
+    : library_(library),
+      all_reduce_(library_.find<AllReduce>("ncclAllReduce")),
+      comms_(devices.size()) {
+  const int ranks = static_cast<int>(devices.size());
   if (ranks > 1) {
     group_start_ = library_.find<GroupCall>("ncclGroupStart");
     group_end_ = library_.find<GroupCall>("ncclGroupEnd");
   }
   auto* const init = library_.find<nccl::Result(nccl::Comm*, int, const int*)>("ncclCommInitAll");
-  require_success(init(comms_.data(), ranks, nullptr), "ncclCommInitAll");
+  require_success(init(comms_.data(), ranks, devices.data()), "ncclCommInitAll");
+}
+
+Communicators::Communicators(const std::string& library, int ranks, int rank,
+                             const std::function<void(nccl::UniqueId&)>& share)
+    : library_(library), all_reduce_(library_.find<AllReduce>("ncclAllReduce")), comms_(1) {
+  nccl::UniqueId id{};
+  if (rank == 0) {
+    require_success(library_.find<nccl::Result(nccl::UniqueId*)>("ncclGetUniqueId")(&id),
+                    "ncclGetUniqueId");
+  }
+  share(id);
+  auto* const init =
+      library_.find<nccl::Result(nccl::Comm*, int, nccl::UniqueId, int)>("ncclCommInitRank");
+  require_success(init(comms_.data(), ranks, id, rank), "ncclCommInitRank");
 }
 
 void Communicators::all_reduce(std::span<const Operands> operands, std::size_t count) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,7 +15,10 @@ namespace nccltap::probe {
 // 22809 is NCCL 2.28.9.
 [[nodiscard]] int nccl_version(const SharedObject& library);
 
-// The ranks of one communicator, on GPU 0 and up, in the real NCCL or the stand-in. Functions are
+// Throws unless that is what AllReduce should make of a 1 from each rank.
+void require_sum_of_ones(float sum, int ranks);
+
+// This process's ranks of one communicator, in the real NCCL or the stand-in. Functions are
 // looked up on the library's handle, as vLLM and JAX do. Every failure throws.
 class Communicators {
  public:
@@ -24,7 +28,11 @@ class Communicators {
     nccl::Stream stream = nullptr;
   };
 
-  Communicators(const std::string& library, int ranks);
+  // All of its ranks, on these GPUs.
+  Communicators(const std::string& library, const std::vector<int>& devices);
+  // One of them, on the current GPU. `share` gives rank 0's id to the others.
+  Communicators(const std::string& library, int ranks, int rank,
+                const std::function<void(nccl::UniqueId&)>& share);
 
   // A sum of floats, with operands for each rank.
   void all_reduce(std::span<const Operands> operands, std::size_t count);

@@ -1,12 +1,15 @@
 // The child process of `nccltap doctor`: all that can hang or crash happens here.
 #include <cstdio>
 #include <exception>
+#include <functional>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "cli/doctor/probe/experiments.h"
+#include "cli/doctor/probe/peers.h"
 #include "cli/doctor/probe/protocol.h"
 #include "shim/plugin_slot.h"
 
@@ -17,7 +20,8 @@ using Words = std::span<const std::string>;
 
 constexpr const char* kUsage =
     "this is run by `nccltap doctor`, as: driver | version NCCL | plugin LIBRARY | "
-    "call-once STAND_IN | stand-in STAND_IN 1 EXPERIMENT... | nccl NCCL RANKS EXPERIMENT...";
+    "call-once STAND_IN | stand-in STAND_IN 0 EXPERIMENT... | "
+    "nccl NCCL 0|0,0|0,1 EXPERIMENT... | peers NCCL";
 
 void answer(const std::string& key, const std::string& value) {
   // On a line of its own whatever others have printed, and out before any crash.
@@ -61,7 +65,7 @@ void describe_plugin_slot(const std::string& own_library) {
 }
 
 void call_without_gpu(const std::string& stand_in) {
-  Communicators communicators(stand_in, 1);
+  Communicators communicators(stand_in, {0});
   const Communicators::Operands no_work;
   communicators.all_reduce({&no_work, 1}, kPlainCount);
   communicators.destroy();
@@ -92,6 +96,33 @@ void run_experiments(Workload& workload, Words names) {
   answer("calls", workload.communicators().calls_made());
 }
 
+void be_peer(const std::string& library, const Peer& peer) {
+  const PeerResult result = wait_for_late_peer(library, peer);
+  answer("calls", result.calls);
+  if (peer.rank == 0) {
+    answer("waited_ns", result.waited_ns);
+  }
+}
+
+std::vector<int> devices_in(const std::string& list) {
+  std::vector<int> devices;
+  std::istringstream words(list);
+  for (std::string word; std::getline(words, word, ',');) {
+    devices.push_back(std::stoi(word));
+  }
+  return devices;
+}
+
+int status_of(const std::function<void()>& task) {
+  try {
+    task();
+    return 0;
+  } catch (const std::exception& error) {
+    answer("error", error.what());
+    return 1;
+  }
+}
+
 void run(Words words) {
   const std::string task = words.empty() ? "" : words[0];
   if (task == "driver") {
@@ -106,8 +137,11 @@ void run(Words words) {
     StandInWorkload workload(words[1]);
     run_experiments(workload, words.subspan(3));
   } else if (task == "nccl" && words.size() >= 3) {
-    NcclWorkload workload(words[1], words[2] == "2" ? 2 : 1);
+    NcclWorkload workload(words[1], devices_in(words[2]));
     run_experiments(workload, words.subspan(3));
+  } else if (task == "peers" && words.size() == 2) {
+    run_two_processes(
+        [&](const Peer& peer) { return status_of([&] { be_peer(words[1], peer); }); });
   } else {
     throw std::invalid_argument(kUsage);
   }
@@ -117,11 +151,6 @@ void run(Words words) {
 }  // namespace nccltap::probe
 
 int main(int argc, char** argv) {
-  try {
-    nccltap::probe::run(std::vector<std::string>(argv + 1, argv + argc));
-    return 0;
-  } catch (const std::exception& error) {
-    nccltap::probe::answer("error", error.what());
-    return 1;
-  }
+  return nccltap::probe::status_of(
+      [&] { nccltap::probe::run(std::vector<std::string>(argv + 1, argv + argc)); });
 }

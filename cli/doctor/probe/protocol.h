@@ -22,6 +22,9 @@ inline constexpr std::array<std::int64_t, 3> kLengths{200 * kMicrosecond, 2 * kM
                                                       20 * kMillisecond};
 inline constexpr std::size_t kRepeats = 7;
 
+// Of two ranks in two processes, one is late by this length.
+inline constexpr std::size_t kLateLengthIndex = kLengths.size() - 1;
+
 // A call's element count tells the doctor which rows are those of a known length.
 inline constexpr std::size_t kPlainCount = 1;
 [[nodiscard]] constexpr std::size_t count_for_length(std::size_t index) {

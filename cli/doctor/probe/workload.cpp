@@ -21,14 +21,14 @@ class Spin final : public StandInWork {
 
 }  // namespace
 
-Workload::Workload(const std::string& library, int ranks)
-    : ranks_(make_ranks(ranks)),
+Workload::Workload(const std::string& library, const std::vector<int>& devices)
+    : ranks_(make_ranks(devices)),
       compute_stream_(rank(0).gpu.make_stream()),
-      communicators_(library, ranks) {}
+      communicators_(library, devices) {}
 
-std::vector<Workload::Rank> Workload::make_ranks(int count) {
+std::vector<Workload::Rank> Workload::make_ranks(const std::vector<int>& devices) {
   std::vector<Rank> ranks;
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
+  for (const int ordinal : devices) {
     const Gpu gpu(ordinal);
     ranks.push_back({.gpu = gpu, .stream = gpu.make_stream()});
     // A kernel's first launch may load it, and wait for the whole GPU to do so.
@@ -64,10 +64,10 @@ void StandInWorkload::call_for(std::int64_t length_ns, std::size_t count) {
   communicators().all_reduce({&operands, 1}, count);
 }
 
-NcclWorkload::NcclWorkload(const std::string& library, int ranks)
-    : Workload(library, ranks), first_rank_arrived_(rank(0).gpu.make_untimed_event()) {
+NcclWorkload::NcclWorkload(const std::string& library, const std::vector<int>& devices)
+    : Workload(library, devices), first_rank_arrived_(rank(0).gpu.make_untimed_event()) {
   constexpr std::size_t kMostValues = count_for_length(kLengths.size());
-  for (int index = 0; index < ranks; ++index) {
+  for (int index = 0; index < ranks(); ++index) {
     const auto& [gpu, stream] = rank(index);
     // Not in place, or one rank's call would launch nothing.
     operands_.push_back({.source = gpu.upload(std::vector<float>(kMostValues, 1)),
@@ -94,11 +94,7 @@ void NcclWorkload::call_for(std::int64_t length_ns, std::size_t count) {
 
 void NcclWorkload::verify() const {
   for (int index = 0; index < ranks(); ++index) {
-    const float sum = rank(index).gpu.first_value_of(operands_[index].target);
-    if (sum != static_cast<float>(ranks())) {
-      throw std::runtime_error("AllReduce summed " + std::to_string(ranks()) + " ones to " +
-                               std::to_string(sum));
-    }
+    require_sum_of_ones(rank(index).gpu.first_value_of(operands_[index].target), ranks());
   }
 }
 

@@ -13,7 +13,8 @@ namespace nccltap::probe {
 // AllReduce calls to experiment with. Rank 0, on GPU 0, is the one that is observed.
 class Workload {
  public:
-  Workload(const std::string& library, int ranks);
+  // A rank on each of these GPUs, which may repeat.
+  Workload(const std::string& library, const std::vector<int>& devices);
   Workload(const Workload&) = delete;
   Workload& operator=(const Workload&) = delete;
   virtual ~Workload() = default;
@@ -43,7 +44,7 @@ class Workload {
   [[nodiscard]] const Rank& rank(int index) const { return ranks_[index]; }
 
  private:
-  static std::vector<Rank> make_ranks(int count);
+  static std::vector<Rank> make_ranks(const std::vector<int>& devices);
 
   std::vector<Rank> ranks_;
   CUstream compute_stream_;
@@ -53,7 +54,7 @@ class Workload {
 // One rank, whose call is a kernel of the wanted length.
 class StandInWorkload final : public Workload {
  public:
-  explicit StandInWorkload(const std::string& library) : Workload(library, 1) {}
+  explicit StandInWorkload(const std::string& library) : Workload(library, {0}) {}
 
   void call_briefly() override;
   void call_for(std::int64_t length_ns, std::size_t count) override;
@@ -62,7 +63,7 @@ class StandInWorkload final : public Workload {
 // The real NCCL. A call lasts as long as rank 1 is made late, so call_for needs two ranks.
 class NcclWorkload final : public Workload {
  public:
-  NcclWorkload(const std::string& library, int ranks);
+  NcclWorkload(const std::string& library, const std::vector<int>& devices);
 
   void call_briefly() override;
   void call_for(std::int64_t length_ns, std::size_t count) override;
