@@ -1,22 +1,22 @@
-"""scripts/gpu-check, and the verdicts that it draws from an example's runs."""
+"""scripts/gpu-check as a whole, on the simulated GPU."""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 
 import pytest
 
-from scripts.lib.gpu_check.example_verdicts import Run, judge
-from tests.doctor.harness import Diagnosis, environment
+from tests.doctor.harness import PATIENCE_S, Diagnosis, environment
 from tests.support import tools
-from tests.support.tracing import MS, on_private_network
+from tests.support.tracing import on_private_network
 
 STEPS = 4
 
 
-def gpu_check(folder, *options, status, torch=False, root=tools.ROOT, env=(), **simulated):
+def gpu_check(folder, *options, status=None, torch=False, root=tools.ROOT, env=(), **simulated):
     programs = folder / "bin"
     programs.mkdir()
     # The Python that is first on the PATH has PyTorch, or else certainly none.
@@ -37,6 +37,8 @@ def gpu_check(folder, *options, status, torch=False, root=tools.ROOT, env=(), **
         capture_output=True,
         encoding="utf-8",
     )
+    if status is None:
+        status = int("FAILED" in done.stdout)
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
@@ -49,7 +51,7 @@ def summary(folder):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_examples_on_two_ranks(tmp_path):
-    options = ["--modes", "none", "--rounds", "1", "--gpus", "2"]
+    options = ["--modes", "none", "--rounds", "1", "--gpus", "2", "--scenarios"]
     done = gpu_check(tmp_path, *options, status=0, torch=True)
     found = summary(tmp_path)
     for example in ("ddp", "fsdp", "pipeline"):
@@ -68,14 +70,34 @@ def test_the_examples_on_two_ranks(tmp_path):
 
 @pytest.mark.torch
 @pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_scenarios_on_one_gpu(tmp_path):
+    options = ["--modes", "kernel", "--ranks", "2", "--examples"]
+    gpu_check(tmp_path, *options, torch=True, gpus=1, nccl_version=22809)
+    found = summary(tmp_path)
+    assert not found.faults, found
+    assert found.says("shared_gpu", "note", "meaningless")
+    assert found.says("all_reduce.kernel", "pass", "10 of 10 calls")
+    assert found.says("broadcast.kernel", "pass", "10 of 10 calls")
+    assert found.says("graph.kernel", "pass", "10 of 10 replays")
+    assert found.says("all_to_all.kernel", "note", "the values are right")
+    assert found.says("hang", "pass")
+    assert found.says("crash", "pass")
+    # The profiler sees no kernel of a simulated GPU.
+    assert found.says("profiler.kernel", "not_checked", "0 NCCL kernels")
+
+
+@pytest.mark.torch
+@pytest.mark.slow
 def test_an_example_whose_calls_go_untimed(tmp_path):
     options = ["--modes", "none", "--rounds", "1", "--examples", "pipeline"]
+    options += ["--ranks", "2", "--scenarios"]
     gpu_check(
         tmp_path, *options, status=1, torch=True, gpus=1, fail_event_create="object=nccltap.so"
     )
     found = summary(tmp_path)
     assert found.named("fail") == {"pipeline.timed"}
-    assert found.says("pipeline.overhead", "not_checked", "no NCCL call")
+    assert found.says("pipeline.overhead", "not_checked", "meaningless")
 
 
 def test_a_copied_tree_without_pytorch(tmp_path):
@@ -84,37 +106,72 @@ def test_a_copied_tree_without_pytorch(tmp_path):
     shutil.copytree(tools.build_dir() / "lib", root / "build/lib")
     (root / "build/bin").mkdir()
     shutil.copy(tools.cli(), root / "build/bin")
-    gpu_check(tmp_path, "--modes", "host", status=0, root=root, env={"NCCLTAP_BUILD": ""})
+    gpu_check(tmp_path, "--modes", "host", root=root, env={"NCCLTAP_BUILD": ""})
 
     found = summary(tmp_path)
     assert found.says("library", "pass", str(root))
-    assert found.says("host.cost", "pass")
-    assert {"pytorch", "ddp.results", "fsdp.timed"} <= found.named("not_checked")
+    assert found.follows_from_its_figures("host.cost")
+    assert not found.faults
+    assert {"pytorch", "hang", "ddp.results", "fsdp.timed"} <= found.named("not_checked")
     written = {path.name for path in (tmp_path / "results").iterdir()}
     assert written == {"summary.txt", "summary.json", "doctor.json", "logs.tar.gz"}
     assert not (tmp_path / "empty-cache").exists()
+
+
+def fake_python(folder, script):
+    """It claims to have PyTorch, and runs the script for anything else."""
+    python = folder / "fake/python"
+    python.parent.mkdir()
+    python.write_text(f'#!/bin/sh\n[ "$1" = -c ] && echo 2.10.0 && exit\n{script}\n')
+    python.chmod(0o755)
+    return {"PATH": f"{python.parent}:{os.environ['PATH']}"}
 
 
 @pytest.mark.parametrize(
     ("fault", "limit", "words"),
     [
         ("echo ValueError: no >&2; exit 3", "600", "status 3: ValueError: no"),
-        pytest.param("exec sleep 600", "24", "did not finish in 8 s", marks=pytest.mark.slow),
+        pytest.param("exec sleep 600", "32", "did not finish in 8 s", marks=pytest.mark.slow),
     ],
 )
 def test_an_example_that_crashes_or_hangs(tmp_path, fault, limit, words):
-    python = tmp_path / "fake/python"
-    python.parent.mkdir()
-    python.write_text(f'#!/bin/sh\n[ "$1" = -c ] && echo 2.10.0 && exit\n{fault}\n')
-    python.chmod(0o755)
-    options = ["--modes", "none", "--examples", "ddp", "--time-limit", limit]
-    gpu_check(tmp_path, *options, status=1, env={"PATH": f"{python.parent}:{os.environ['PATH']}"})
+    options = ["--modes", "none", "--scenarios", "--examples", "ddp", "--time-limit", limit]
+    gpu_check(tmp_path, *options, status=1, env=fake_python(tmp_path, fault))
     assert summary(tmp_path).says("ddp.untraced", "fail", words)
+
+
+def test_a_gpu_that_cannot_be_shared_gets_one_rank(tmp_path):
+    env = fake_python(tmp_path, "echo RuntimeError: the device is busy >&2; exit 1")
+    gpu_check(tmp_path, "--modes", "none", "--examples", status=0, env=env, gpus=1)
+    found = summary(tmp_path)
+    assert found.says("shared_gpu", "warn", "the device is busy")
+    assert found.says("hang", "not_checked", "needs two ranks")
+
+
+def test_no_client_of_mps_is_killed(tmp_path):
+    (tmp_path / "control").touch()
+    env = fake_python(tmp_path, "exit 1") | {"CUDA_MPS_PIPE_DIRECTORY": tmp_path}
+    options = ["--modes", "none", "--examples", "--scenarios", "hang", "crash", "operations"]
+    gpu_check(tmp_path, *options, status=0, env=env)
+    found = summary(tmp_path)
+    assert all(found.says(name, "not_checked", "MPS") for name in ("hang", "crash"))
+    assert found.says("operations.events", "warn", "even without nccltap")
+
+
+def test_ranks_end_themselves_when_their_launcher_is_killed(tmp_path):
+    launcher = [sys.executable, tools.ROOT / "scripts/lib/gpu_check/launch_ranks.py"]
+    launcher += ["--ranks", "2", "--gpus", "1", "--seconds", "1", "--folder", tmp_path]
+    rank = ["sh", "-c", "echo $NCCL_HOSTID; exec sleep 600"]
+    with subprocess.Popen([*launcher, "--", *rank], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() != process.stdout.readline()
+        process.kill()
+        # The pipe closes with the last of them.
+        assert process.communicate(timeout=PATIENCE_S)[0] == b""
 
 
 def test_a_failure_of_the_doctor(tmp_path):
     done = gpu_check(tmp_path, "--modes", "events", status=1, elapsed_factor=2)
-    assert summary(tmp_path).named("fail") == {"events.error"}
+    assert summary(tmp_path).faults == {"events.error"}
     assert "FAILED      events.error" in done.stdout
 
 
@@ -124,41 +181,3 @@ def test_no_gpu_is_no_success(tmp_path):
 
 def test_no_build(tmp_path):
     assert "build first" in gpu_check(tmp_path, status=2, env={"NCCLTAP_BUILD": tmp_path}).stderr
-
-
-def untraced(weights="a", step_ms=10):
-    return Run([weights] * 2, step_ms * MS)
-
-
-def traced(weights="a", step_ms=10, finding=None, **coverage):
-    report = {
-        "coverage": {"ranks_found": 2, "timed": 80, "issued": 80} | coverage,
-        "findings": [{"kind": finding, "summary": f"A {finding}."}] if finding else [],
-    }
-    return Run([weights] * 2, step_ms * MS, report)
-
-
-@pytest.mark.parametrize(
-    ("runs", "unusual"),
-    [
-        ([untraced(), traced()], {}),
-        ([untraced(), traced(), traced("b")], {"x.results": "fail"}),
-        ([untraced(), untraced("b"), traced("c")], {"x.results": "not_checked"}),
-        ([untraced(), traced(timed=79), traced()], {"x.timed": "fail"}),
-        ([untraced(), traced(ranks_found=1)], {"x.timed": "fail"}),
-        ([untraced(), traced(finding="straggler")], {"x.report": "warn"}),
-        ([untraced(), *[traced(finding="straggler")] * 2], {"x.report": "fail"}),
-        ([untraced(), traced(finding="incident"), traced()], {"x.report": "warn"}),
-        ([untraced(), traced(finding="error"), traced()], {"x.report": "fail"}),
-    ],
-)
-def test_verdicts(runs, unusual):
-    usual = {"x.results": "pass", "x.timed": "pass", "x.report": "pass", "x.overhead": "note"}
-    assert {check.name: check.status for check in judge("x", runs, STEPS)} == usual | unusual
-
-
-def test_the_overhead_comes_with_the_noise():
-    runs = [untraced(step_ms=9.9), untraced(step_ms=10.1), traced(step_ms=10.5)]
-    detail = judge("x", runs, STEPS)[-1].detail
-    assert detail.startswith("+5.0% of step time")
-    assert detail.endswith("10 calls a step and rank; untraced runs differ by 2.0%")

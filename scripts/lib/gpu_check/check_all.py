@@ -1,4 +1,4 @@
-"""Runs nccltap doctor, and the PyTorch examples with and without the library, on the GPUs here.
+"""Runs nccltap doctor, small PyTorch jobs and the examples on the GPUs here. One is enough.
 
 Exit status: 0 nothing failed; 1 a check failed; 2 there is no build or no GPU to check.
 """
@@ -17,11 +17,14 @@ import tarfile
 import tempfile
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from example_runs import OUT_OF_TIME, Setup, check_examples, unchecked
-from example_verdicts import Check
+from checks import Check
+from example_runs import check_examples, unchecked
+from jobs import OUT_OF_TIME, Setup
+from scenario_runs import SCENARIO_NAMES, check_scenarios, try_sharing
 from timed_commands import CommandError, Commands, OutOfTimeError
 
 EXAMPLE_NAMES = ["ddp", "fsdp", "pipeline"]
@@ -32,7 +35,11 @@ WORDS = {
     "fail": "FAILED",
     "not_checked": "not checked",
 }
-DOCTOR_SHARE_OF_TIME = 0.2
+DOCTOR_SHARE_OF_TIME = 0.15
+RANKS_ON_A_SINGLE_GPU = 4
+STEPS = 200
+# Each call takes several of the GPU's turns, of milliseconds each.
+STEPS_ON_A_SHARED_GPU = 12
 
 # fully_shard is the newest thing that the examples use.
 ASK_TORCH = """
@@ -61,12 +68,24 @@ def parse_options() -> argparse.Namespace:
         help="where the results go (default: $OUT, or nccltap-out-check)",
     )
     parser.add_argument("--examples", nargs="*", choices=EXAMPLE_NAMES, default=EXAMPLE_NAMES)
-    parser.add_argument("--modes", default="events,poll,kernel,host", help="for the doctor")
+    parser.add_argument("--scenarios", nargs="*", choices=SCENARIO_NAMES, default=SCENARIO_NAMES)
+    parser.add_argument("--modes", default="events,poll,kernel,host", help="of timing, or none")
+    parser.add_argument(
+        "--ranks",
+        metavar="N",
+        type=functools.partial(at_least, 1),
+        help=f"of each job (default: one for each GPU, or {RANKS_ON_A_SINGLE_GPU} on a single one)",
+    )
+    parser.add_argument(
+        "--steps",
+        metavar="N",
+        type=functools.partial(at_least, 4),
+        help=f"of an example (default: {STEPS}, or {STEPS_ON_A_SHARED_GPU} on a shared GPU)",
+    )
     for name, least, default, meaning in [
-        ("--gpus", 1, 4, "the most GPUs for the examples"),
-        ("--steps", 4, 200, "of each run"),
+        ("--gpus", 1, 4, "the most GPUs for the jobs"),
         ("--rounds", 1, 2, "how often each example runs with and without the library"),
-        ("--time-limit", 5, 285, "seconds for everything; one run gets a third"),
+        ("--time-limit", 7, 400, "seconds for everything; one run gets a quarter"),
     ]:
         parser.add_argument(
             name,
@@ -107,18 +126,29 @@ def run_doctor(commands: Commands, nccltap: Path, options: argparse.Namespace) -
     return json.loads(answer)
 
 
-def run_examples(
-    commands: Commands, nccltap: Path, ranks: int, options: argparse.Namespace
-) -> list[Check]:
-    checks, python = [], None
-    if ranks > 0 and options.examples:
+def run_jobs(
+    commands: Commands, nccltap: Path, gpus: int, options: argparse.Namespace
+) -> Iterator[list[Check]]:
+    """Gives results as they come."""
+    scenarios = list(dict.fromkeys(options.scenarios))
+    examples = list(dict.fromkeys(options.examples))
+    python = None
+    if gpus > 0 and (scenarios or examples):
         python, torch_check = find_torch(commands)
-        checks.append(torch_check)
+        yield [torch_check]
     if python is None:
-        reason = "there is no usable PyTorch" if ranks > 0 else "there is no usable GPU"
-        return checks + [check for name in options.examples for check in unchecked(name, reason)]
-    setup = Setup(commands, nccltap, python, ranks, options.steps)
-    return checks + check_examples(setup, list(dict.fromkeys(options.examples)), options.rounds)
+        reason = "there is no usable PyTorch" if gpus > 0 else "there is no usable GPU"
+        yield [Check(name, "not_checked", reason) for name in scenarios]
+        yield [check for name in examples for check in unchecked(name, reason)]
+        return
+    ranks = options.ranks or (gpus if gpus > 1 else RANKS_ON_A_SINGLE_GPU)
+    setup = Setup(commands, nccltap, python, ranks, gpus)
+    if setup.shares_gpu:
+        setup, sharing = try_sharing(setup)
+        yield [sharing]
+    yield from check_scenarios(setup, scenarios, options.modes.lower().split(","))
+    steps = options.steps or (STEPS_ON_A_SHARED_GPU if setup.shares_gpu else STEPS)
+    yield check_examples(setup, examples, steps, options.rounds)
 
 
 def show(checks: list[Check]) -> str:
@@ -141,14 +171,14 @@ def check_all(commands: Commands, nccltap: Path, options: argparse.Namespace) ->
     checks = [Check(**check) for check in doctor["checks"]]
     text = show(checks)
 
-    gpus = doctor["gpus"][: options.gpus]
+    gpus = doctor["gpus"][: min(options.gpus, options.ranks or options.gpus)]
     hardware = hardware_of(gpus)
-    example_checks = run_examples(commands, nccltap, len(gpus), options)
-    for check in example_checks:
-        if check.status == "note":
-            check.detail += f"; on {hardware}"
-    text += show(example_checks)
-    checks += example_checks
+    for more in run_jobs(commands, nccltap, len(gpus), options):
+        for check in more:
+            if check.status == "note" and check.figures:
+                check.detail += f"; on {hardware}"
+        text += show(more)
+        checks += more
 
     counts = Counter(check.status for check in checks)
     verdict = (

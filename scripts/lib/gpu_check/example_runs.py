@@ -2,48 +2,21 @@
 
 from __future__ import annotations
 
-import json
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from example_verdicts import ASPECTS, Check, Run, judge
-from timed_commands import CommandError, Commands, OutOfTimeError
+from checks import Check
+from example_verdicts import ASPECTS, Run, judge
+from jobs import HERE, OUT_OF_TIME, Setup
+from timed_commands import CommandError, OutOfTimeError
 
-HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[2] / "examples"
-OUT_OF_TIME = "gpu-check ran out of time; --time-limit gives it more"
-
-# All ranks are on this machine, so NCCL needs no network.
-_LOCAL_ONLY = {
-    "NCCL_SOCKET_IFNAME": "lo",
-    "NCCL_NET": "Socket",
-    "NCCL_NET_PLUGIN": "none",
-    "NCCL_IB_DISABLE": "1",
-    "NCCL_RAS_ENABLE": "0",
-}
-
-
-def _environment() -> dict[str, str]:
-    """With the library's default settings, and nothing of a surrounding job."""
-    unwanted = ("NCCL_TAP_", "NCCL_COMM_ID", "TORCHELASTIC_", "CUDA_DEVICE_MAX_CONNECTIONS")
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-    return {"OMP_NUM_THREADS": "1"} | kept | _LOCAL_ONLY
-
-
-@dataclass
-class Setup:
-    commands: Commands
-    nccltap: Path
-    python: Path
-    ranks: int
-    steps: int
 
 
 @dataclass
 class Example:
     name: str
     setup: Setup
+    steps: int
     runs: list[Run] = field(default_factory=list)
     failure: Check | None = None
 
@@ -63,39 +36,25 @@ class Example:
             return [self.failure, *unchecked(self.name, "a run failed")]
         if len(self.runs) < 2:
             return unchecked(self.name, OUT_OF_TIME)
-        return judge(self.name, self.runs, self.setup.steps)
+        return judge(self.name, self.runs, self.steps, self.setup.shares_gpu)
 
     def _run(self, name: str, is_traced: bool) -> Run:
-        setup = self.setup
-        folder = setup.commands.logs / name
-        folder.mkdir()
-        traces = folder / "traces"
-        command: list[str | Path | int] = [setup.python, "-B", HERE / "run_example.py"]
-        command += [EXAMPLES / f"{self.name}.py", "--ranks", setup.ranks]
-        command += ["--steps", setup.steps, "--folder", folder]
-        env = _environment()
-        if is_traced:
-            command = [setup.nccltap, "run", "-o", str(traces).replace("%", "%%"), "--", *command]
-        else:
-            # The user's own LD_PRELOAD may hold the library.
-            env["NCCL_TAP_LEVEL"] = "off"
-        setup.commands.run(command, f"{name}/job", env)
-
-        files = [folder / f"rank{rank}.json" for rank in range(setup.ranks)]
-        ranks = [json.loads(file.read_text()) for file in files]
-        run = Run([rank["weights"] for rank in ranks], max(rank["step_ns"] for rank in ranks))
-        if is_traced:
-            command = [setup.nccltap, "report", "--json", traces]
-            run.report = json.loads(setup.commands.run(command, f"{name}/report"))
-        return run
+        arguments = [EXAMPLES / f"{self.name}.py", self.steps]
+        job = self.setup.run(name, "run_example.py", arguments, "auto" if is_traced else None)
+        ranks = job.results()
+        return Run(
+            [rank["weights"] for rank in ranks],
+            max(rank["step_ns"] for rank in ranks),
+            job.report() if is_traced else None,
+        )
 
 
 def unchecked(name: str, reason: str) -> list[Check]:
     return [Check(f"{name}.{aspect}", "not_checked", reason) for aspect in ASPECTS]
 
 
-def check_examples(setup: Setup, names: list[str], rounds: int) -> list[Check]:
-    examples = [Example(name, setup) for name in names]
+def check_examples(setup: Setup, names: list[str], steps: int, rounds: int) -> list[Check]:
+    examples = [Example(name, setup, steps) for name in names]
     try:
         # Round by round, so that a slow machine loses repeats and not examples.
         for number in range(1, rounds + 1):

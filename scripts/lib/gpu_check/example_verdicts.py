@@ -3,21 +3,13 @@
 from __future__ import annotations
 
 import statistics
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
-Status = Literal["pass", "note", "warn", "fail", "not_checked"]
+from checks import Check
+
 ASPECTS = ("results", "timed", "report", "overhead")
-
-
-@dataclass
-class Check:
-    """As in the doctor's JSON."""
-
-    name: str
-    status: Status
-    detail: str
-    figures: dict[str, float] = field(default_factory=dict)
+_FAULTS = ("hang", "mismatch", "error")
 
 
 @dataclass
@@ -30,15 +22,17 @@ class Run:
     report: Any = None
 
 
-def judge(name: str, runs: list[Run], steps: int) -> list[Check]:
+def judge(name: str, runs: list[Run], steps: int, shares_gpu: bool) -> list[Check]:
     """Needs a run of each kind."""
     untraced = [run for run in runs if run.report is None]
     traced = [run for run in runs if run.report is not None]
     return [
         _judge_results(f"{name}.results", untraced, traced),
         _judge_timing(f"{name}.timed", traced),
-        _judge_report(f"{name}.report", traced),
-        _describe_overhead(f"{name}.overhead", untraced, traced, steps),
+        _judge_report(f"{name}.report", traced, shares_gpu),
+        Check(f"{name}.overhead", "not_checked", "meaningless where ranks take turns on a GPU")
+        if shares_gpu
+        else _describe_overhead(f"{name}.overhead", untraced, traced, steps),
     ]
 
 
@@ -62,13 +56,15 @@ def _judge_timing(name: str, traced: list[Run]) -> Check:
     return Check(name, "pass", detail, figures)
 
 
-def _judge_report(name: str, traced: list[Run]) -> Check:
+def _judge_report(name: str, traced: list[Run], shares_gpu: bool) -> Check:
     """A busy host can really make a rank late once, but hardly in every run."""
     findings = [finding for run in traced for finding in run.report["findings"]]
     if not findings:
         return Check(name, "pass", "no findings")
     summaries = " ".join(dict.fromkeys(finding["summary"] for finding in findings))
-    is_broken = any(finding["kind"] in ("hang", "mismatch", "error") for finding in findings)
+    is_broken = any(finding["kind"] in _FAULTS for finding in findings)
+    if shares_gpu and not is_broken:
+        return Check(name, "note", f"meaningless where ranks take turns on a GPU: {summaries}")
     is_repeated = len(traced) > 1 and all(run.report["findings"] for run in traced)
     if is_broken or is_repeated:
         return Check(name, "fail", summaries)

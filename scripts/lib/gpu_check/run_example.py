@@ -1,9 +1,8 @@
-"""Runs a PyTorch example on several ranks, which each leave their step times and final weights.
+"""One rank of a PyTorch example: run_example.py FOLDER EXAMPLE STEPS
 
-The ranks meet through a file: torchrun would listen on every network interface.
+It leaves its step time and a digest of its final weights.
 """
 
-import argparse
 import ctypes
 import functools
 import hashlib
@@ -11,11 +10,13 @@ import json
 import os
 import runpy
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any
+
+import torch.distributed as dist
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 
 class StepWatcher:
@@ -46,57 +47,22 @@ class StepWatcher:
         return digest.hexdigest()
 
 
-def run_rank(options: argparse.Namespace) -> None:
-    # Here, so that the process that only starts the ranks does not spend seconds on it.
-    import torch.distributed as dist
-    from torch.optim.optimizer import register_optimizer_step_post_hook
-
+def main(folder: str, example: str, steps: str) -> None:
+    rank = int(os.environ["RANK"])
     dist.init_process_group = functools.partial(
         dist.init_process_group,
-        init_method=f"file://{options.folder}/meeting",
-        rank=options.rank,
-        world_size=options.ranks,
+        init_method=f"file://{folder}/meeting",
+        rank=rank,
+        world_size=int(os.environ["WORLD_SIZE"]),
     )
     watcher = StepWatcher()
     register_optimizer_step_post_hook(watcher)
-    sys.argv = [options.example, "--steps", str(options.steps)]
-    runpy.run_path(options.example, run_name="__main__")
+    sys.argv = [example, "--steps", steps]
+    runpy.run_path(example, run_name="__main__")
 
     result = {"step_ns": watcher.step_ns(), "weights": watcher.weights_digest()}
-    (options.folder / f"rank{options.rank}.json").write_text(json.dumps(result))
-
-
-def run_ranks(ranks: int) -> int:
-    """Returns 1 as soon as a rank fails, since the others would wait for it."""
-    running = []
-    for rank in map(str, range(ranks)):
-        place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": str(ranks)}
-        command = [sys.executable, *sys.argv, "--rank", rank]
-        running.append(subprocess.Popen(command, env=os.environ | place))
-    while True:
-        statuses = [process.poll() for process in running]
-        if any(statuses):
-            for process in running:
-                process.kill()
-            return 1
-        if None not in statuses:
-            return 0
-        time.sleep(0.05)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("example")
-    parser.add_argument("--ranks", type=int, required=True)
-    parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--folder", type=Path, required=True, help="absolute, and empty")
-    parser.add_argument("--rank", type=int, help="be this rank, instead of starting them all")
-    options = parser.parse_args()
-    if options.rank is None:
-        return run_ranks(options.ranks)
-    run_rank(options)
-    return 0
+    Path(folder, f"rank{rank}.json").write_text(json.dumps(result))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main(*sys.argv[1:])

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 # One hung command must leave time for the others.
-COMMANDS_PER_LIMIT = 3
+COMMANDS_PER_LIMIT = 4
 
 
 class CommandError(Exception):
@@ -56,7 +56,8 @@ class Commands:
 def _cause_in(errors: Path) -> str:
     """A traceback is followed by the warnings of a process that did not clean up."""
     lines = errors.read_text(errors="replace").strip().splitlines()
-    telling = [line for line in lines if "Error" in line] or lines
+    of_the_job = [line for line in lines if not line.startswith("nccltap:")]
+    telling = [line for line in lines if "Error" in line] or of_the_job or lines
     return f": {telling[-1].strip()}" if telling else ""
 
 
