@@ -9,7 +9,8 @@ nccltap_add_layer(analysis
     naming.cpp neighbourhoods.cpp notes.cpp operation_table.cpp parallel.cpp profile_clock.cpp
     profile_join.cpp profile_owner.cpp program_tables.cpp repeat_sums.cpp row_tallies.cpp runs.cpp
     scan.cpp second_pass.cpp slot_estimates.cpp slot_log.cpp slow_groups.cpp sorting.cpp split.cpp
-    stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp stragglers.cpp suspects_by_slot.cpp
+    stages.cpp standstill.cpp step_meter.cpp step_pattern.cpp step_search.cpp
+    stragglers.cpp suspects_by_slot.cpp
     suspects_by_step.cpp tables.cpp traffic_meter.cpp transcript.cpp transcripts.cpp
     wait_origins.cpp waits.cpp whereabouts.cpp windows.cpp wording.cpp
   USES nccltap_model Threads::Threads)

@@ -229,14 +229,15 @@ void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& c
   context.launch = &launch;
   if (!is_marked && rank.pattern) {
     state.steps.advance(*rank.pattern, signature);
-    context.completes_step = state.steps.step_is_whole(*rank.pattern);
+    context.completes_step = state.steps.completes_step(*rank.pattern, signature);
     copy_in_parts(context.step, state.steps.step());
   }
   state.step = context.step.value_or(-1);
   if (state.launches <= state.early_launches) {
     // A profile's first step is seldom the job's, which is numbered 0 or 1.
-    launch.traits.warming_up = is_marked ? rank.least_step <= 1 && context.step <= rank.least_step
-                                         : rank.pattern && state.step < 1;
+    launch.traits.warming_up = is_marked
+                                   ? rank.least_step <= 1 && context.step <= rank.least_step
+                                   : rank.pattern && state.step <= rank.pattern->unsettled_steps;
   }
 }
 

@@ -198,7 +198,7 @@ class SourceScanner {
     advance(*shape.reach, row, repeat.host_start_ns);
     note_placed_launch(span, *shape.rank, state.uncertainties);
     state.edges.pass_repeat();
-    state.patterns.add_launch(shape.launch);
+    state.patterns.add_launch(shape.launch, span.start);
     if (repeat.step != 0) {
       note_step(repeat.step - 1, state.marked_step, *shape.rank);
     }
@@ -328,7 +328,8 @@ class SourceScanner {
     if (begins) {
       ++rank.launches;
       note_times(row, called, span, rank, state.uncertainties);
-      state.patterns.add_launch(PatternFinder::Launch::of(place.seat, row));
+      state.patterns.add_launch(PatternFinder::Launch::of(place.seat, row),
+                                span.known ? span.start : called);
     } else {
       state.patterns.add_to_last_launch();
     }

@@ -17,8 +17,9 @@ double expected_steps(const RankScan& rank) {
   if (!rank.pattern || rank.unfinished * 2 > rank.ops) {
     return 0;
   }
-  return static_cast<double>(rank.launches - rank.pattern->first) /
-         static_cast<double>(rank.pattern->launches);
+  return static_cast<double>(rank.pattern->early_starts.size()) +
+         (static_cast<double>(rank.launches - rank.pattern->first) /
+          static_cast<double>(rank.pattern->launches));
 }
 
 std::optional<double> busy_share_of(double busy, double length) {
@@ -46,7 +47,9 @@ void StepMeter::Sums::add(const Sums& other) {
 }
 
 StepMeter::StepMeter(const Study& study)
-    : study_(study), ranks_(study.layout.ranks.size()), workers_(study.workers) {
+    : study_(study),
+      ranks_(study.layout.ranks.size()),
+      workers_(study.workers, {.bins = std::vector<Sums>(kMostBins)}) {
   std::vector<double> counts;
   std::optional<std::int64_t> greatest_step;
   for (const RankScan& rank : study.scan.ranks) {
@@ -56,6 +59,12 @@ StepMeter::StepMeter(const Study& study)
       counts.push_back(expected_steps(rank));
     }
   }
+  // A rank that never reached the first step has only its set-up to show.
+  const auto trains = [](const RankScan& rank) { return rank.pattern && rank.pattern->trains; };
+  if (counts.size() * 2 <= ranks_.size() && !least_step_ &&
+      std::ranges::none_of(study.scan.ranks, trains)) {
+    return;
+  }
   std::ranges::sort(counts);
   const double usual = counts.empty() ? 0 : counts[counts.size() / 2];
   const double tolerance = 2 + (usual / 10);
@@ -64,13 +73,13 @@ StepMeter::StepMeter(const Study& study)
     ranks_[rank].counts = least_step_ ? study.scan.ranks[rank].marked_steps > 0
                                       : own > 0 && std::abs(own - usual) <= tolerance;
     ranks_[rank].on_gpu = study.scan.ranks[rank].is_fully_timed();
+    if (const std::optional<StepPattern>& pattern = study.scan.ranks[rank].pattern) {
+      ranks_[rank].unsettled_steps = pattern->unsettled_steps;
+    }
   }
   const std::int64_t span =
       least_step_ ? number_of(greatest_step) - number_of(least_step_) : rounded(usual + tolerance);
   steps_per_bin_ = (span / kMostBins) + 1;
-  for (WorkerSums& sums : workers_) {
-    sums.bins.resize(kMostBins);
-  }
 }
 
 [[gnu::flatten]] void StepMeter::add_launches(int worker, std::span<const RowContext> launches) {
@@ -103,7 +112,7 @@ void StepMeter::add_to_pattern(const RowContext& context, RankSteps& rank, Worke
   }
   if (context.step > rank.step) {
     // Where few launches are timed, the host's calls keep the same beat.
-    if (!rank.on_gpu || launch.traits.timed) {
+    if ((!rank.on_gpu || launch.traits.timed) && context.step >= rank.unsettled_steps) {
       const double now = rank.on_gpu ? launch.start : launch.called;
       end_step(rank, now, sums);
       rank.began = now;
@@ -114,7 +123,7 @@ void StepMeter::add_to_pattern(const RowContext& context, RankSteps& rank, Worke
     rank.busy_before = rank.busy.length();
     ++rank.begun;
   }
-  rank.last_is_whole = context.completes_step;
+  rank.whole = context.completes_step ? rank.begun : rank.whole;
 }
 
 void StepMeter::add_to_marked(const RowContext& context, RankSteps& rank, WorkerSums& sums) const {
@@ -216,7 +225,7 @@ std::optional<Steps> StepMeter::steps() const {
               .p50_ns = all.lengths.quantile(0.5),
               .max_ns = all.lengths.max()};
   steps.count = steps.marked ? std::ranges::max_element(ranks_, {}, &RankSteps::begun)->begun
-                             : lowest->begun - (lowest->last_is_whole ? 0 : 1);
+                             : std::ranges::max_element(ranks_, {}, &RankSteps::whole)->whole;
   steps.calls_per_step = steps.marked ? scanned.marked_calls / scanned.marked_steps
                                       : scanned.pattern.value_or(StepPattern{}).calls;
   Sums total;

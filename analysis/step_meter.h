@@ -32,7 +32,9 @@ class StepMeter {
     std::optional<double> began;
     double busy_before = 0;
     std::int64_t begun = 0;
-    bool last_is_whole = false;
+    // Of steps found from the pattern: those that ended, and the first few, which are not timed.
+    std::int64_t whole = 0;
+    int unsettled_steps = 0;
     int gaps = 0;
     // Of marked steps: the launches of this one and the one before, and the latest call.
     std::int64_t launches = 0;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "analysis/arithmetic.h"
@@ -35,13 +35,22 @@ struct Signature {
 
 // How one rank's launches repeat.
 struct StepPattern {
-  // The launch that begins step 0, counted from 0.
+  // The launches, counted from 0, that begin the steps whose calls are not yet cut like the rest.
+  std::vector<std::int64_t> early_starts;
+  // The launch that begins the step after those.
   std::int64_t first = 0;
+  // The first steps, which are unlike the rest or have set-up calls between them.
+  int unsettled_steps = 0;
+  // No launch from this one on ever ended.
+  std::int64_t end = 0;
   std::int64_t launches = 0;
   std::int64_t calls = 0;
-  // The signature that begins each step. Jobs whose sizes vary repeat only in shape.
+  // The signatures that begin and end each step. Jobs whose sizes vary repeat only in shape.
   std::uint32_t marker = 0;
+  std::uint32_t closer = 0;
   bool by_shape = false;
+  // Some launch of a step does.
+  bool trains = false;
   // The launches of one step on each seat.
   std::map<int, int> launches_on;
 
@@ -55,32 +64,51 @@ class PatternFinder {
  public:
   struct Launch {
     Signature signature;
+    // When it began on the GPU, or else was called.
+    std::int64_t time_ns = 0;
+    // Negative if unknown.
+    std::int64_t bytes = 0;
     int seat = 0;
     int calls = 1;
-    float bytes = 0;
+    Op op = Op::other;
     bool p2p = false;
 
     [[nodiscard]] static Launch of(int seat, const Row& row) {
       return {.signature = Signature::of(seat, row),
+              .bytes = row.bytes.value_or(-1),
               .seat = seat,
-              .bytes = static_cast<float>(row.bytes.value_or(0)),
+              .op = row.op,
               .p2p = row.kind == Kind::p2p};
+    }
+    // Training sums gradients or passes activations. Loading and saving a model only hand out and
+    // collect it, and a barrier or a metric sums a number or two.
+    [[nodiscard]] bool trains() const {
+      constexpr std::int64_t kFewNumbers = 16;
+      return reduces() ? bytes < 0 || bytes > kFewNumbers
+                       : op == Op::all_to_all || kind_of(op) != Kind::coll;
+    }
+    [[nodiscard]] bool reduces() const {
+      return op == Op::all_reduce || op == Op::reduce_scatter || op == Op::reduce;
+    }
+    [[nodiscard]] double reduced_bytes() const {
+      return reduces() && trains() && bytes > 0 ? static_cast<double>(bytes) : 0;
     }
   };
 
   PatternFinder() { launches_.reserve(kWindow / 32); }
 
-  void add_launch(const Launch& launch) {
+  void add_launch(const Launch& launch, std::int64_t time_ns) {
     if (launches_.size() == kWindow) [[unlikely]] {
       make_room();
     }
-    launches_.push_back(launch);
+    latest_ns_ = std::max(latest_ns_, time_ns);
+    launches_.emplace_back(launch).time_ns = latest_ns_;
+    ++seen_;
   }
   void add_to_last_launch() { ++launches_.back().calls; }
   // The latest launch never ended.
   void mark_unfinished();
 
-  // Nothing unless most of the launches belong to at least three equal steps.
   [[nodiscard]] const std::optional<StepPattern>& pattern();
   // Whether the rank left its pattern at or just before its first unfinished launch.
   [[nodiscard]] bool broke_pattern();
@@ -91,12 +119,15 @@ class PatternFinder {
 
   void make_room();
   void search();
-  [[nodiscard]] std::size_t without_bookkeeping(std::span<const std::uint32_t> step,
-                                                std::size_t first) const;
 
   std::vector<Launch> launches_;
   std::optional<StepPattern> pattern_;
   std::optional<std::size_t> first_unfinished_;
+  std::int64_t latest_ns_ = 0;
+  std::int64_t seen_ = 0;
+  // The latest series of launches that never ended.
+  std::int64_t unfinished_from_ = 0;
+  std::int64_t unfinished_until_ = 0;
   bool searched_ = false;
 };
 
@@ -111,8 +142,11 @@ class StepCounter {
  public:
   // Called for each launch in turn.
   void advance(const StepPattern& pattern, Signature signature) {
-    const bool due = step_ ? step_is_whole(pattern) : launches_ >= pattern.first;
-    if (due && pattern.key_of(signature) == pattern.marker) {
+    const bool due = step_began_ >= pattern.first ? launches_ - step_began_ >= pattern.launches
+                                                  : launches_ >= pattern.first;
+    if (due ? pattern.key_of(signature) == pattern.marker
+            : launches_ < pattern.first &&
+                  std::ranges::count(pattern.early_starts, launches_) > 0) {
       step_ = step_ ? *step_ + 1 : 0;
       step_began_ = launches_;
     }
@@ -120,15 +154,16 @@ class StepCounter {
   }
   // Nothing before the first step.
   [[nodiscard]] const std::optional<std::int64_t>& step() const { return step_; }
-  // Whether the latest step has had all of its launches.
-  [[nodiscard]] bool step_is_whole(const StepPattern& pattern) const {
-    return step_ && launches_ - step_began_ >= pattern.launches;
+  // Whether the latest launch, which has that signature, was the last of its step and ended.
+  [[nodiscard]] bool completes_step(const StepPattern& pattern, Signature signature) const {
+    return step_ && launches_ - step_began_ >= pattern.launches && launches_ <= pattern.end &&
+           pattern.key_of(signature) == pattern.closer;
   }
 
  private:
   std::optional<std::int64_t> step_;
   std::int64_t launches_ = 0;
-  std::int64_t step_began_ = 0;
+  std::int64_t step_began_ = -1;
 };
 
 }  // namespace nccltap::analysis

@@ -14,6 +14,6 @@ set_tests_properties(seeded_jobs PROPERTIES LABELS unit TIMEOUT 900)
 
 nccltap_add_unit_test(analysis_tests
   SOURCES arithmetic_test.cpp clock_samples_test.cpp findings_test.cpp made_up_run.cpp
-          repeats_test.cpp step_losses_test.cpp stragglers_test.cpp tables_test.cpp
-          transcript_test.cpp
+          repeats_test.cpp step_losses_test.cpp steps_test.cpp stragglers_test.cpp
+          tables_test.cpp transcript_test.cpp
   LIBRARIES job_model nccltap_report unit_test_support)
