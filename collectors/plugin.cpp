@@ -50,6 +50,12 @@ void Plugin::expect(CallEntry& entry, const DataCall& call, const CommState& com
                  .key = key_of(call, comm),
                  .called_at = host_.now(),
                  .nccl_version = version});
+  if (const auto dropped = self_transfers_.add(
+          call,
+          {.id = entry.id, .group = group, .comm = entry.comm, .rank = comm.rank.value_or(0)})) {
+    expected_.drop_task(dropped->sender);
+    expected_.drop_task(dropped->receiver);
+  }
   if (times_kernels_) {
     trust_.note_call(entry.comm, call, group, version, last_run_ + 1);
   }

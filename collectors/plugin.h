@@ -18,6 +18,7 @@
 #include "collectors/plugin_matching.h"
 #include "collectors/plugin_trust.h"
 #include "collectors/row_ids.h"
+#include "collectors/self_transfers.h"
 #include "collectors/threads.h"
 
 namespace nccltap {
@@ -121,6 +122,7 @@ class Plugin {
   std::mutex mutex_;
   std::deque<Communicator> communicators_;
   ExpectedCalls expected_;
+  SelfTransfers self_transfers_;
   PluginTrust trust_;
   std::map<Handle, Run> runs_;
   Handle last_run_ = 0;

@@ -64,6 +64,15 @@ void ExpectedCalls::remove(std::int64_t id) {
   }
 }
 
+void ExpectedCalls::drop_task(std::int64_t id) {
+  ExpectedCall* call = find(id);
+  if (call != nullptr && kind_of(call->key.op) == Kind::coll) {
+    --call->tasks;
+  } else {
+    remove(id);
+  }
+}
+
 ExpectedCall* ExpectedCalls::find(std::int64_t id) {
   for (auto* calls : {&eager_, &captured_}) {
     if (const auto found = calls->find(id); found != calls->end()) {

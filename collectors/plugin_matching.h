@@ -44,6 +44,8 @@ class ExpectedCalls {
   void add(const ExpectedCall& call);
   void mark_captured(std::int64_t id);
   void remove(std::int64_t id);
+  // NCCL announces this call's transfer, and will not report it.
+  void drop_task(std::int64_t id);
 
   [[nodiscard]] ExpectedCall* find(std::int64_t id);
   // `comm` is as in CallEntry, or 0 if unknown.

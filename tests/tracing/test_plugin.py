@@ -186,6 +186,44 @@ def test_an_operation_made_of_transfers_is_one_row(tmp_path):
         assert row.gpu_dur_ns == pytest.approx(true.end_ns - true.start_ns, abs=2 * US)
 
 
+IN_PLACE = {
+    "Gather": "Gather root=2 {0}",
+    "Scatter": "Scatter root=2 {0}",
+    "AlltoAll": "AlltoAll {0}",
+    "two in a group": "group {{\nGather root=2 {0}\nScatter root=2 buffers=b {0}\n}}",
+    "by hand": "group {{\nSend peer=2 {0}\nRecv peer=2 {0}\nRecv peer=1 buffers=b {0}\n}}",
+}
+
+
+@pytest.mark.parametrize(
+    ("version", "case"),
+    [(22707, "by hand"), *[(version, case) for version in (22809, 23207) for case in IN_PLACE]],
+)
+def test_a_transfer_to_itself_in_place(tmp_path, version, case):
+    calls = IN_PLACE[case].format("in_place=1 count=100000 stream=s")
+    job = Puppet(tmp_path, settings=KERNEL, nccl_version=version).play(f"""
+        stream name=s
+        init size=4 rank=2
+        {calls}
+        sync
+        begin_capture stream=s
+        {calls}
+        end_capture stream=s graph=g
+        repeat times=6 {{
+          replay graph=g stream=s
+          sync
+        }}
+    """)
+    assert job.warnings == []
+    rows = [row for row in job.calls if row.status != "captured" and row.peer != 2]
+    ran = [op for op in job.log.ops if op.start_ns is not None]
+    assert {op.replay for op in ran} == set(range(7))
+    rows.sort(key=lambda row: (row.replay or 0, row.op))
+    ran.sort(key=lambda op: (op.replay, op.op))
+    assert [(row.replay or 0, row.op) for row in rows] == [(op.replay, op.op) for op in ran]
+    check_times(zip(rows, ran, strict=True))
+
+
 def test_what_the_plugin_never_hears_of_is_still_seen_to_end(tmp_path):
     job = Puppet(tmp_path, settings=KERNEL)
     job.play("init size=2\ninit comm=alone size=1\nAllReduce count=0\nAllReduce comm=alone\nsync")

@@ -175,7 +175,7 @@ class Kernel : public Work {
   }
 
   Time give_up(Time start) {
-    const Time deadline = std::max(start, comm_.interrupted_at);
+    const Time deadline = std::max(start, *comm_.interrupted_at);
     Time end = start;
     for (Step& step : launch_->steps) {
       if (step.record)

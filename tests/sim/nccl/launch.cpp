@@ -61,6 +61,47 @@ void check_transfers_to_self(const Batch& batch) {
     reject(Result::invalid_usage, "a transfer to self has no matching Send or Recv in its group");
 }
 
+// Where a call's send to its own rank reads, or its receive from it writes, if it has one.
+std::optional<std::uintptr_t> own_buffer(const Task& task, bool sends, int rank) {
+  const bool is_rooted = task.function == Function::gather || task.function == Function::scatter ||
+                         task.function == (sends ? Function::send : Function::recv);
+  if (task.function != Function::all_to_all && !(is_rooted && task.root == rank))
+    return std::nullopt;
+  const bool has_parts = task.function == Function::all_to_all ||
+                         task.function == (sends ? Function::scatter : Function::gather);
+  return reinterpret_cast<std::uintptr_t>(sends ? task.input : task.output) +
+         (has_parts ? rank * task.bytes() : 0);
+}
+
+// NCCL pairs the sends to self with the receives in turn, and drops a pair that has one buffer.
+// The plugin has had their API events by then, and gets no others.
+void skip_transfers_in_place(Batch& batch) {
+  const int rank = batch.comm->rank;
+  std::vector<Task*> senders;
+  std::vector<Task*> receivers;
+  for (Task& task : batch.tasks) {
+    if (own_buffer(task, true, rank))
+      senders.push_back(&task);
+    if (own_buffer(task, false, rank))
+      receivers.push_back(&task);
+  }
+  const auto skip = [&](Task& task, bool sends) {
+    std::erase_if(task.profiled.transfers, [&](const Transfer& transfer) {
+      return transfer.peer == rank && transfer.sends == sends;
+    });
+    task.is_skipped = task.is_transfer();
+    if (task.is_skipped)
+      set_state(task, OpState::skipped);
+  };
+  for (std::size_t turn = 0; turn < senders.size(); ++turn) {
+    if (own_buffer(*senders[turn], true, rank) == own_buffer(*receivers[turn], false, rank)) {
+      skip(*senders[turn], true);
+      skip(*receivers[turn], false);
+    }
+  }
+  std::erase_if(batch.tasks, [](const Task& task) { return task.is_skipped; });
+}
+
 void stall(const Communicator& comm, Time length) {
   if (length == 0)
     return;
@@ -99,6 +140,9 @@ bool needs_connecting(const Batch& batch) {
 void launch_batch(Batch& batch) {
   Communicator& comm = *batch.comm;
   check_transfers_to_self(batch);
+  skip_transfers_in_place(batch);
+  if (batch.tasks.empty())
+    return;
   if (needs_connecting(batch)) {
     stall(comm, settings().connect_length);
     for (const Task& task : batch.tasks)

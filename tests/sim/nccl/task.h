@@ -63,6 +63,7 @@ struct Task {
   std::optional<Scalar> scalar;
   OpRecordPtr record;
   Profiled profiled;
+  bool is_skipped = false;
 
   const char* name() const;
   bool is_collective() const { return function < Function::send; }
