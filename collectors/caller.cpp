@@ -170,7 +170,8 @@ void Caller::end_rejected(const Flight& flight, nccl::Result result) {
   if (flight.bracket != nullptr) {
     brackets_.cancel(*flight.bracket);
   }
-  tracer_.ledger.add_failure(entry.id, last_error_of(*flight.library));
+  tracer_.ledger.add_failure(
+      entry.id, tracer_.error_texts.after_failure(*flight.library, {.result = result}));
   if (plugin_ != nullptr) {
     plugin_->forget(entry.id);
   }
@@ -285,7 +286,8 @@ void Caller::drop_group(Group& group, Watch watch, nccl::Result result, Ticks no
     group.set_range(launch);
     brackets_.cancel(launch.bracket);
     if (watch == Watch::rejected) {
-      tracer_.ledger.add_failure(launch.first_id, last_error_of(*library_));
+      tracer_.ledger.add_failure(launch.first_id,
+                                 tracer_.error_texts.after_failure(*library_, {.result = result}));
     }
     post_launch(mailbox_, launch, watch, now, result);
   }
@@ -371,7 +373,9 @@ void Caller::record_failure(const nccl::Library& library, Op op, nccl::Comm hand
   }
   shielded([&] {
     tracer_.note_library(library);
-    tracer_.ledger.add_failure(entry->id, last_error_of(library));
+    const bool passes_on = op == Op::group_end || op == Op::comm_get_async_error;
+    const ErrorTexts::Failure failure{.op = passes_on ? Op::other : op, .result = result};
+    tracer_.ledger.add_failure(entry->id, tracer_.error_texts.after_failure(library, failure));
   });
   mailbox_.calls.publish_done();
 }

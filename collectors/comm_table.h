@@ -11,6 +11,7 @@
 
 #include "collectors/nccl_abi.h"
 #include "collectors/pool.h"
+#include "collectors/shared_resources.h"
 #include "model/vocabulary.h"
 
 namespace nccltap {
@@ -65,6 +66,8 @@ struct alignas(kCacheLine) CommState {
   std::string name;
   // Its ranks may know it by different ids: see CommAliases.
   bool has_grown = false;
+  SharedResources sharing;
+  std::atomic<bool> is_revoked{false};
   // The latest failure that has a row.
   std::atomic<nccl::Result> reported_error{nccl::kSuccess};
   // Only for sampling: one-sided calls match nothing on other ranks.

@@ -130,7 +130,12 @@ gpu::Context GpuContexts::find_handle(int device) const {
       driver_.current_device(&current_device) == gpu::kSuccess && current_device == device) {
     return handle;
   }
+  return primary_handle(device);
+}
+
+gpu::Context GpuContexts::primary_handle(int device) const {
   // Retaining an inactive primary context would create it.
+  gpu::Context handle = nullptr;
   unsigned flags = 0;
   int is_active = 0;
   if (driver_.primary_state == nullptr || driver_.retain_primary == nullptr ||
@@ -145,7 +150,7 @@ gpu::Context GpuContexts::find_handle(int device) const {
 
 bool GpuContexts::reopen(GpuContext& context) {
   using State = GpuContext::State;
-  if (!context.is_same_life()) {
+  if (context.state() == State::dead || !context.is_same_life()) {
     return false;
   }
   return context.state() == State::open || context.change_state(State::closing, State::open) ||
@@ -186,6 +191,31 @@ bool GpuContexts::release(GpuContext& context) {
   Use& use = uses_[context.handle()];
   return use.context == &context && --use.communicators == 0 &&
          context.change_state(GpuContext::State::open, GpuContext::State::closing);
+}
+
+gpu::Context GpuContexts::handle_of(const ContextEnd& end) const {
+  if (end.context != nullptr) {
+    return end.context;
+  }
+  if (end.device) {
+    return primary_handle(*end.device);
+  }
+  gpu::Context current = nullptr;
+  int device = 0;
+  const bool is_known = driver_.get_current(&current) == gpu::kSuccess &&
+                        (current == nullptr || driver_.current_device(&device) == gpu::kSuccess);
+  return is_known ? primary_handle(device) : current;
+}
+
+GpuContext* GpuContexts::close(const ContextEnd& end) {
+  const gpu::Context handle = handle_of(end);
+  const std::lock_guard lock(mutex_);
+  const auto use = uses_.find(handle);
+  if (use == uses_.end()) {
+    return nullptr;
+  }
+  use->second.context->change_state(GpuContext::State::open, GpuContext::State::closing);
+  return use->second.context;
 }
 
 void GpuContexts::park_all() {

@@ -78,6 +78,13 @@ class GpuContext {
   std::atomic<bool> cannot_make_{false};
 };
 
+// What the job is about to end: that context, or else the primary one of that device, or else of
+// the thread's current device.
+struct ContextEnd {
+  gpu::Context context = nullptr;
+  std::optional<int> device;
+};
+
 // Which contexts the job's communicators live in.
 class GpuContexts {
  public:
@@ -95,6 +102,9 @@ class GpuContexts {
   // Whether that was its last communicator, so that it is now closing.
   [[nodiscard]] bool release(GpuContext& context);
 
+  // Ours for that context, if we have one. It is then no longer open, and the caller must bury it.
+  [[nodiscard]] GpuContext* close(const ContextEnd& end);
+
   // For exit, after which the driver may be gone.
   void park_all();
 
@@ -109,6 +119,8 @@ class GpuContexts {
   };
 
   [[nodiscard]] gpu::Context find_handle(int device) const;
+  [[nodiscard]] gpu::Context primary_handle(int device) const;
+  [[nodiscard]] gpu::Context handle_of(const ContextEnd& end) const;
   [[nodiscard]] static bool reopen(GpuContext& context);
 
   const gpu::Driver& driver_;

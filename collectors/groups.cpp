@@ -49,7 +49,8 @@ bool DeferredLaunches::take_async_state(const CommState& comm, nccl::Result stat
     }
     if (nccl::failed(state)) {
       brackets_.cancel(waiting.launch.bracket);
-      tracer_.ledger.add_failure(waiting.launch.first_id, last_error_of(*comm.library));
+      tracer_.ledger.add_failure(waiting.launch.first_id, tracer_.error_texts.after_failure(
+                                                              *comm.library, {.result = state}));
       post_launch(mailbox_, waiting.launch, Watch::rejected, tracer_.clock.ticks(), state);
       return true;
     }

@@ -40,6 +40,12 @@ struct Config {
   int split_share;
   int traffic_class;
   const char* comm_name;
+  std::array<int, 2> collnet_and_cta_policy;
+  int shrink_share;
+
+  [[nodiscard]] bool has_field_at(std::size_t offset) const {
+    return magic == kMagic && offset < size;
+  }
 };
 
 struct WaitSignalDescriptor {

@@ -14,14 +14,26 @@ constexpr std::int64_t kLongestPollGap = 50 * kMillisecond;
 constexpr int kMostDevices = 1024;
 constexpr std::size_t kLongestText = 1023;
 
-std::string_view bounded(const char* text) {
-  return text == nullptr ? std::string_view() : std::string_view(text, strnlen(text, kLongestText));
+std::string_view name_in(const nccl::Config* config) {
+  const bool has_name = config != nullptr &&
+                        config->has_field_at(offsetof(nccl::Config, comm_name)) &&
+                        config->comm_name != nullptr;
+  return has_name ? std::string_view(config->comm_name, strnlen(config->comm_name, kLongestText))
+                  : "";
 }
 
-std::string_view name_in(const nccl::Config* config) {
-  const bool has_name = config != nullptr && config->magic == nccl::Config::kMagic &&
-                        config->size >= sizeof(nccl::Config);
-  return has_name ? bounded(config->comm_name) : std::string_view();
+void note_sharing(OpenSetup& setup, const SetupCall& call) {
+  const SharedResources parents =
+      setup.parent != nullptr ? setup.parent->sharing : SharedResources{};
+  SharedResources& own = setup.comm->sharing;
+  own = sharing_of(call.config, parents);
+  const bool shrinks = call.op == Op::comm_shrink && (call.flags & nccl::kShrinkAbort) == 0;
+  const bool shares =
+      (call.op == Op::comm_split && parents.with_splits) || (shrinks && parents.with_shrinks);
+  if (shares && !setup.parent->is_revoked) {
+    own.owner = parents.owner != 0 ? parents.owner : setup.parent->index;
+    setup.record.shares = own.owner;
+  }
 }
 
 // NCCL refuses a count that the parent does not allow, without reading the list.
@@ -67,15 +79,6 @@ bool ends_communicator(Op op) {
 
 }  // namespace
 
-std::string last_error_of(const nccl::Library& library) {
-  std::string_view text =
-      library.get_last_error != nullptr ? bounded(library.get_last_error(nullptr)) : "";
-  while (text.ends_with('\n')) {
-    text.remove_suffix(1);
-  }
-  return std::string(text);
-}
-
 SetupCalls::SetupCalls(Tracer& tracer) : tracer_(tracer), comm_ids_(tracer.clock, tracer.ledger) {}
 
 std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const SetupCall& call,
@@ -93,6 +96,7 @@ std::vector<OpenSetup> SetupCalls::begin(const nccl::Library& library, const Set
   const std::int64_t start = tracer_.clock.now();
   for (int position = 0; OpenSetup & setup : setups) {
     setup.library = &library;
+    setup.earlier_error = ErrorTexts::current(library);
     setup.record = {.id = ids.take(tracer_.clock.ticks()),
                     .start = start,
                     .duration = journal::kNone,
@@ -135,6 +139,7 @@ void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int pos
   setup.comm = &comm;
   setup.made = call.made != nullptr ? call.made + position : nullptr;
   comm.name = name_in(call.config);
+  note_sharing(setup, call);
   if (setup.parent != nullptr && call.op == Op::comm_split) {
     setup.ordinal = comm_ids_.name_split(&comm, *setup.parent, call.color);
   } else if (setup.parent != nullptr && call.op == Op::comm_shrink) {
@@ -174,6 +179,9 @@ void SetupCalls::begin_ending(OpenSetup& setup, const SetupCall& call) {
   }
   if (ends_communicator(call.op)) {
     tracer_.comms.retire(*setup.comm);
+  } else if (call.op == Op::comm_revoke) {
+    // NCCL gives its later children resources of their own.
+    setup.comm->is_revoked = true;
   }
 }
 
@@ -234,7 +242,12 @@ void SetupCalls::finish(OpenSetup& setup, nccl::Result result, Flags flags) {
   record.duration = tracer_.clock.now() - record.start;
   record.result = result;
   record.flags = flags;
-  std::string text = result == nccl::kSuccess ? "" : last_error_of(*setup.library);
+  // All ways to make a communicator share their checks, and each try has a new state.
+  const ErrorTexts::Failure outcome =
+      creates_communicator(op_of(setup))
+          ? ErrorTexts::Failure{.op = Op::comm_init_rank, .comm = setup.parent, .result = result}
+          : ErrorTexts::Failure{.op = op_of(setup), .comm = setup.comm, .result = result};
+  std::string text = tracer_.error_texts.after_call(*setup.library, outcome, setup.earlier_error);
   if (!setup.details.empty()) {
     text += text.empty() ? setup.details : " (" + setup.details + ')';
   }

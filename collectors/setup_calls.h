@@ -19,10 +19,10 @@ namespace nccltap {
 
 class Tracer;
 
-// The arguments of a call that makes or ends a communicator, as passed.
+// The arguments of a call that makes, changes or ends a communicator, as passed.
 struct SetupCall {
   Op op = Op::other;
-  // The parent, or the one to end.
+  // The parent, or the one to change or end.
   nccl::Comm comm = nullptr;
   nccl::Comm* made = nullptr;
   const nccl::UniqueId* id = nullptr;
@@ -40,6 +40,8 @@ struct SetupCall {
 struct OpenSetup {
   journal::Setup record;
   std::string details;
+  // NCCL's last error when the call began.
+  std::string earlier_error;
   const nccl::Library* library = nullptr;
   CommState* comm = nullptr;
   CommState* parent = nullptr;
@@ -97,7 +99,5 @@ class SetupCalls {
   PromisedHandles promised_;
   std::atomic<std::size_t> in_progress_count_{0};
 };
-
-[[nodiscard]] std::string last_error_of(const nccl::Library& library);
 
 }  // namespace nccltap

@@ -85,6 +85,13 @@ void Timer::park(GpuContext& context) {
   context.change_state(State::closing, State::parked);
 }
 
+void Timer::let_go_of(const ContextEnd& end) {
+  if (GpuContext* context = has_stopped_ ? nullptr : parts_.contexts.close(end)) {
+    park(*context);
+    context->bury();
+  }
+}
+
 void Timer::stop() {
   stop_by_ = parts_.host.now() + kExitTime;
   if (!await(kExitTime + kPatience, [this] { return has_stopped_.load(); })) {

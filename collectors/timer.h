@@ -45,6 +45,8 @@ class Timer {
   void prepare_for_abort();
   // Finishes a closing context's launches, and returns once nothing of ours will touch it.
   void park(GpuContext& context);
+  // Likewise for good, before the job ends a context whose communicators may still be there.
+  void let_go_of(const ContextEnd& end);
   // Waits up to a second for the launches in flight. The driver is not called afterwards.
   void stop();
 

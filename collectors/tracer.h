@@ -11,6 +11,7 @@
 #include "collectors/comm_table.h"
 #include "collectors/config.h"
 #include "collectors/environment_record.h"
+#include "collectors/error_texts.h"
 #include "collectors/gpu_contexts.h"
 #include "collectors/host_clock.h"
 #include "collectors/journal_sink.h"
@@ -55,6 +56,13 @@ class Tracer {
   // Notes which launches have ended by now.
   void prepare_for_abort();
 
+  // Returns once nothing of ours will touch that context again.
+  void let_go_of(const ContextEnd& end) {
+    if (Timer* timer = timer_) {
+      timer->let_go_of(end);
+    }
+  }
+
   // Waits, within a limit, until the journal holds what has happened.
   void flush();
 
@@ -75,6 +83,7 @@ class Tracer {
   Mailboxes mailboxes;
   Ledger ledger;
   EnvironmentRecord environment{ledger};
+  ErrorTexts error_texts;
   ProgramMarks& marks = ProgramMarks::of_process();
   // Null below level `full`.
   const std::unique_ptr<CallStacks> stacks;

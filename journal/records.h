@@ -243,7 +243,7 @@ struct Comm {
   void predict() {}
 };
 
-// A call that makes or ends a communicator. A later one with the same id replaces it.
+// A call that makes, changes or ends a communicator. A later one with the same id replaces it.
 // The text is NCCL's last error, and the arguments that have no column.
 struct Setup {
   static constexpr unsigned kType = 11;
@@ -259,12 +259,14 @@ struct Setup {
   Field range = 0;  // These three as in Call.
   Field step = 0;
   Field stack = 0;
+  Field shares = 0;  // The Comm::index whose resources, and so aborts, the new one shares; or 0.
   std::string_view text;
 
   static constexpr auto fields() {
     return std::array{&Setup::id,    &Setup::start,  &Setup::duration, &Setup::op,
                       &Setup::comm,  &Setup::thread, &Setup::result,   &Setup::aborts,
-                      &Setup::flags, &Setup::range,  &Setup::step,     &Setup::stack};
+                      &Setup::flags, &Setup::range,  &Setup::step,     &Setup::stack,
+                      &Setup::shares};
   }
   void predict() {}
 };

@@ -119,11 +119,7 @@ class Survey::Collector {
 
     for (const auto& [id, call] : survey_.setups) {
       const Setup& setup = call.record;
-      const Communicator* aborted = survey_.comm(setup.aborts);
-      if (aborted != nullptr && !was_refused(setup)) {
-        survey_.aborts_.emplace(aborted, survey_.unix_ns(setup.start));
-        survey_.first_abort_ns_ = std::min(survey_.first_abort_ns_, survey_.unix_ns(setup.start));
-      }
+      note_abort(setup);
       if (setup.op == static_cast<Field>(Op::comm_destroy) && setup.duration >= 0 &&
           setup.result == 0 && setup.comm != 0) {
         survey_.destroyed_.insert(survey_.comm(setup.comm));
@@ -152,6 +148,26 @@ class Survey::Collector {
     void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
     void operator()(const Launch& launch) const { see(launch.time, 0); }
   };
+
+  // In the order of the calls, so a communicator's making comes before its abort.
+  void note_abort(const Setup& setup) {
+    const Communicator* owner = survey_.comm(setup.shares);
+    if (const Communicator* made = survey_.comm(setup.comm); made != nullptr && owner != nullptr) {
+      survey_.resource_owners_[made] = owner;
+      survey_.resource_owners_[owner] = owner;
+    }
+    const Communicator* aborted = survey_.resource_owner(survey_.comm(setup.aborts));
+    if (aborted == nullptr || was_refused(setup)) {
+      return;
+    }
+    const std::int64_t time_ns = survey_.unix_ns(setup.start);
+    survey_.aborts_.emplace(aborted, time_ns);
+    survey_.first_abort_ns_ = std::min(survey_.first_abort_ns_, time_ns);
+    if (setup.op == static_cast<Field>(Op::comm_abort) &&
+        survey_.resource_owners_.contains(aborted)) {
+      survey_.lasting_aborts_.emplace(aborted, time_ns);
+    }
+  }
 
   void add_checkpoint_if_due(BlockPosition position) {
     std::vector<Checkpoint>& checkpoints = survey_.checkpoints;
@@ -231,10 +247,20 @@ std::string_view Survey::name(Field index) const {
   return found == names_.end() ? std::string_view() : found->second;
 }
 
+const Communicator* Survey::resource_owner(const Communicator* comm) const {
+  const auto found = resource_owners_.find(comm);
+  return found == resource_owners_.end() ? comm : found->second;
+}
+
 std::optional<std::int64_t> Survey::abort_after(const Communicator* comm,
                                                 std::int64_t since_ns) const {
-  const auto abort = aborts_.lower_bound({comm, since_ns});
-  const bool exists = abort != aborts_.end() && abort->first == comm;
+  const Communicator* const owner = resource_owner(comm);
+  if (const auto lasting = lasting_aborts_.find(owner);
+      lasting != lasting_aborts_.end() && lasting->second < since_ns) {
+    return lasting->second;
+  }
+  const auto abort = aborts_.lower_bound({owner, since_ns});
+  const bool exists = abort != aborts_.end() && abort->first == owner;
   return exists ? std::optional(abort->second) : std::nullopt;
 }
 

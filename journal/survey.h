@@ -67,7 +67,7 @@ class Survey {
   [[nodiscard]] bool has_aborts() const { return !aborts_.empty(); }
   // The greatest time if there was none.
   [[nodiscard]] std::int64_t first_abort_ns() const { return first_abort_ns_; }
-  // When that communicator's work was first aborted after `since_ns`.
+  // When that communicator's work was first aborted after `since_ns`, or a relative before that.
   [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
                                                         std::int64_t since_ns) const;
 
@@ -95,6 +95,7 @@ class Survey {
   class Collector;
 
   [[nodiscard]] const Communicator* look_up_comm(Field index) const;
+  [[nodiscard]] const Communicator* resource_owner(const Communicator* comm) const;
 
   std::int64_t start_ns_ = 0;
   std::int64_t losses_ = 0;
@@ -102,7 +103,11 @@ class Survey {
   // By index. Unless the journal is damaged, these are all.
   std::vector<const Communicator*> first_comms_;
   std::map<Field, std::string> names_;
+  // Communicators that share resources have one abort flag, so these two go by the owner.
   std::set<std::pair<const Communicator*, std::int64_t>> aborts_;
+  // Revoke and Shrink lower the flag again, and Abort does not.
+  std::map<const Communicator*, std::int64_t> lasting_aborts_;
+  std::map<const Communicator*, const Communicator*> resource_owners_;
   std::int64_t first_abort_ns_ = std::numeric_limits<std::int64_t>::max();
   std::set<const Communicator*> destroyed_;
 };

@@ -3,8 +3,9 @@ nccltap_add_layer(settings SOURCES environment.cpp plugin_slot.cpp settings.cpp
                            USES nccltap_collectors)
 
 add_library(nccltap_preload SHARED
-  dlsym_choice.cpp dlsym_hook.cpp dlsym_stub.S exit_export.cpp lifecycle.cpp loaded_objects.cpp
-  mapped_name.cpp nvtx_injection.cpp profiler_abi.cpp program_api.cpp routes.cpp wrappers.cpp)
+  context_ends.cpp dlsym_choice.cpp dlsym_hook.cpp dlsym_stub.S exit_export.cpp lifecycle.cpp
+  loaded_objects.cpp mapped_name.cpp nvtx_injection.cpp profiler_abi.cpp program_api.cpp
+  routes.cpp wrappers.cpp)
 target_link_libraries(nccltap_preload PRIVATE nccltap_settings nccltap_exporters
                                              nccltap_call_path_options nvidia::headers)
 # DeepEP refuses to load beside a second file with "libnccl" in its path. The usual name is a link,

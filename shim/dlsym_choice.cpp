@@ -41,10 +41,15 @@ Dlsym next_dlsym() {
 
 extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* name,
                                                      const void* caller) {
-  const bool is_nccl =
-      name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
-  return is_nccl ? nccltap::shim::choose_for_nccl(handle, name, caller)
-                 : nccltap::shim::next_dlsym();
+  using namespace nccltap::shim;
+  if (name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l') {
+    return choose_for_nccl(handle, name, caller);
+  }
+  // Not cuserid, which the sanitizers look up.
+  if (name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] != 's') {
+    return choose_for_cuda(handle, name);
+  }
+  return next_dlsym();
 }
 
 // GCC's AddressSanitizer ends a job if any library is loaded before its runtime, for fear that it

@@ -11,6 +11,8 @@ using Dlsym = void* (*)(void* handle, const char* name);
 
 // For a name that begins with `nccl`.
 [[nodiscard]] Dlsym choose_for_nccl(void* handle, const char* name, const void* caller) noexcept;
+// For one that begins as the names of CUDA's runtime or driver do.
+[[nodiscard]] Dlsym choose_for_cuda(void* handle, const char* name) noexcept;
 
 }  // namespace nccltap::shim
 

@@ -1,5 +1,5 @@
-// What dlsym answers for the names that we export. A caller gets a wrapper only where it would
-// have got NCCL's function without us.
+// What dlsym answers for the names that we wrap. A caller gets a wrapper only where it would
+// have got the real function without us.
 #include <dlfcn.h>
 
 #include <optional>
@@ -7,6 +7,7 @@
 
 #include "collectors/shield.h"
 #include "shim/api.h"
+#include "shim/context_ends.h"
 #include "shim/dlsym_choice.h"
 #include "shim/loaded_objects.h"
 #include "shim/routes.h"
@@ -37,16 +38,22 @@ bool is_own_handle(void* handle) {
   return handle == own;
 }
 
-// The look-up reached our export, in front of another definition or of nothing.
-void* answer_for_export(void* handle, const char* name, void* ours, const void* caller) {
-  if (is_own_handle(handle)) {
-    return succeed(ours);
-  }
+// What a look-up that reached our export would have found without it.
+void* find_hidden(void* handle, const char* name, const void* caller) {
   void* hidden = find_after_us(name);
   if (hidden == nullptr && handle == RTLD_DEFAULT) {
     const std::optional<LoadedObject> object = object_at(caller);
     hidden = object ? find_in_local_scope(*object, name) : nullptr;
   }
+  return hidden;
+}
+
+// The look-up reached our export, in front of another definition or of nothing.
+void* answer_for_export(void* handle, const char* name, void* ours, const void* caller) {
+  if (is_own_handle(handle)) {
+    return succeed(ours);
+  }
+  void* hidden = find_hidden(handle, name, caller);
   if (hidden == nullptr) {
     return find_beyond_us(handle, name);
   }
@@ -86,7 +93,27 @@ void* find_exported(void* handle, const char* name) {
   return found;
 }
 
+void* find_context_end(void* handle, const char* name) {
+  const void* const caller = __builtin_return_address(0);
+  void* found = next_dlsym()(handle, name);
+  shielded([&] {
+    if (is_ours(found)) {
+      found = find_hidden(handle, name, caller);
+      found = found != nullptr ? found : find_beyond_us(handle, name);
+    }
+    found = found != nullptr ? succeed(hook_context_end(name, found)) : nullptr;
+  });
+  return found;
+}
+
 }  // namespace
+
+Dlsym choose_for_cuda(void* handle, const char* name) noexcept {
+  // Only a look-up on a handle, or one that stops at our export, does not depend on who asks.
+  const bool can_answer = handle != RTLD_NEXT && can_end_context(name) &&
+                          (handle != RTLD_DEFAULT || is_ours(libc_dlsym()(RTLD_DEFAULT, name)));
+  return can_answer ? find_context_end : next_dlsym();
+}
 
 Dlsym choose_for_nccl(void* handle, const char* name, const void* caller) noexcept {
   if (!find_api(name) && !is_profiler(name)) {

@@ -1,6 +1,12 @@
+#include <cuda.h>
+#include <dlfcn.h>
 #include <gpusim.h>
 
 #include "script.h"
+
+// The puppet must also start without a driver.
+#pragma weak cuDevicePrimaryCtxReset_v2
+#pragma weak cuCtxDestroy_v2
 
 namespace puppet {
 namespace {
@@ -23,6 +29,50 @@ void end_capture(const Line& line) {
   }
 }
 
+void* from_driver(const char* name) {
+  return dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name);
+}
+
+// As a runtime that is linked statically does.
+void* by_address(const char* name) {
+  using GetAddress = int (*)(const char*, void**, int, cuuint64_t, void*);
+  void* function = from_driver("cuGetProcAddress_v2");
+  for (const char* wanted : {"cuGetProcAddress", name}) {
+    reinterpret_cast<GetAddress>(function)(wanted, &function, 12000, 0, nullptr);
+  }
+  return function;
+}
+
+template <typename Argument>
+int call_driver(const Line& line, const std::string& name, Argument argument) {
+  const std::string versioned = name + "_v2";
+  void* function =
+      line.text("by") == "address" ? by_address(name.c_str()) : from_driver(versioned.c_str());
+  return reinterpret_cast<int (*)(Argument)>(function)(argument);
+}
+
+void reset(const Line& line) {
+  if (line.text("by") == "link") {
+    report(line, cuDevicePrimaryCtxReset(0));
+  } else {
+    report(line,
+           line.has("by") ? call_driver(line, "cuDevicePrimaryCtxReset", 0) : cudaDeviceReset());
+  }
+}
+
+void make_context(const Line& line) {
+  using Create = int (*)(CUcontext*, unsigned, int);
+  reinterpret_cast<int (*)(unsigned)>(from_driver("cuInit"))(0);
+  report(line,
+         reinterpret_cast<Create>(from_driver("cuCtxCreate_v2"))(&named<CUcontext>("own"), 0, 0));
+}
+
+void destroy_context(const Line& line) {
+  CUcontext context = named<CUcontext>("own");
+  report(line, line.text("by") == "link" ? cuCtxDestroy(context)
+                                         : call_driver(line, "cuCtxDestroy", context));
+}
+
 void say_device(const Line& /*line*/) {
   int device = -1;
   cudaGetDevice(&device);
@@ -43,7 +93,9 @@ Commands cuda_commands() {
   return {
       {"device", [](const Line& line) { report(line, cudaSetDevice(line.integer("number"))); }},
       {"say_device", say_device},
-      {"reset", [](const Line& line) { report(line, cudaDeviceReset()); }},
+      {"reset", reset},
+      {"context", make_context},
+      {"destroy_context", destroy_context},
       {"allocate",
        [](const Line& line) {
          report(line, cudaMalloc(&named<void*>("allocated"), line.number("bytes")));

@@ -37,6 +37,8 @@ ncclUniqueId& id_of(const Line& line) {
 ncclConfig_t config_of(const Line& line) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = line.integer("blocking", 1);
+  config.splitShare = line.integer("split_share");
+  config.shrinkShare = line.integer("shrink_share");
   config.commName = line.has("title") ? line.options.at("title").c_str() : nullptr;
   return config;
 }
@@ -59,7 +61,8 @@ void init(const Line& line) {
   ncclConfig_t config = config_of(line);
   if (line.has("scalable")) {
     report_accepted(line, ncclCommInitRankScalable(made, size, rank, 1, &id, &config));
-  } else if (line.has("blocking") || line.has("title")) {
+  } else if (line.has("blocking") || line.has("title") || line.has("split_share") ||
+             line.has("shrink_share")) {
     report_accepted(line, ncclCommInitRankConfig(made, size, id, rank, &config));
   } else if (line.has("unseen")) {
     report(line, pncclCommInitRank(made, size, id, rank));
@@ -87,8 +90,9 @@ void init_all(const Line& line) {
 
 void split(const Line& line) {
   ncclConfig_t config = config_of(line);
-  report_accepted(line, ncclCommSplit(comm_named(line, "parent"), line.integer("color"),
-                                      line.integer("key"), &comm_named(line), &config));
+  report_accepted(
+      line, ncclCommSplit(comm_named(line, "parent"), line.integer("color"), line.integer("key"),
+                          &comm_named(line), line.has("inherit") ? nullptr : &config));
 }
 
 void shrink(const Line& line) {
@@ -144,6 +148,11 @@ std::function<int()> bind_operation(const Line& line) {
   ncclComm_t comm = comm_named(line);
   cudaStream_t stream = stream_of(line);
   const std::string& op = line.command;
+  if (line.has("in_place")) {
+    void* roots_part = static_cast<float*>(target) + root * count;
+    source = op == "Gather" ? roots_part : target;
+    target = op == "Scatter" ? roots_part : target;
+  }
   if (op == "AllReduce" || op == "ReduceScatter") {
     return bind_collective(line, source, target, count, type, redop, comm, stream);
   }
@@ -242,13 +251,15 @@ Commands nccl_commands() {
        }},
       {"resume",
        [](const Line& line) { report_accepted(line, call("ncclCommResume", comm_named(line))); }},
+      {"deregister",
+       [](const Line& line) { report(line, ncclCommDeregister(comm_named(line), nullptr)); }},
       {"finalize",
        [](const Line& line) { report_accepted(line, ncclCommFinalize(comm_named(line))); }},
       {"destroy", [](const Line& line) { report(line, ncclCommDestroy(comm_named(line))); }},
       {"abort", [](const Line& line) { report(line, ncclCommAbort(comm_named(line))); }},
       {"revoke",
        [](const Line& line) {
-         report_accepted(line, call("ncclCommRevoke", comm_named(line), 0));
+         report_accepted(line, call("ncclCommRevoke", comm_named(line), line.integer("flags")));
        }},
       {"group", group},
       {"group_start", [](const Line& line) { report(line, ncclGroupStart()); }},

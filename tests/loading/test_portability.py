@@ -25,7 +25,7 @@ EXPORTS = {
     *(f"nccl{name}{variant}" for name in COLLECTIVES for variant in ("", "Config")),
     *(f"nccl{name}" for name in OTHER_CALLS),
     *("ncclProfiler_v4", "ncclProfiler_v5", "nccltap_api_v1", "InitializeInjectionNvtx2", "dlsym"),
-    "__asan_default_options",
+    *("cudaDeviceReset", "cuDevicePrimaryCtxReset_v2", "cuCtxDestroy_v2", "__asan_default_options"),
 }
 PARTS_OF_GLIBC = {
     *("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"),

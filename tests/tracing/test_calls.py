@@ -322,3 +322,20 @@ def test_only_the_last_destroy_in_a_process_waits(tmp_path):
     assert [(row.status, row.timing) for row in job.calls] == [("ok", "events")] * 2
     first, last = job.setups[2:]
     assert first.host_dur_ns < last.host_dur_ns
+
+
+def test_a_failure_without_a_text_shows_no_older_one(tmp_path):
+    job = Puppet(tmp_path).play("""
+        init size=2
+        Broadcast root=9 times=2
+        revoke flags=1
+        deregister comm=none
+        revoke flags=1
+        init comm=bad size=2 rank=5
+        init comm=bad size=2 rank=5
+        revoke flags=1
+    """)
+    errors = [row for row in job.rows if row.status == "error"]
+    assert [row.op for row in errors if row.info == "ncclInvalidArgument"] == ["CommRevoke"] * 3
+    assert ["invalid root 9" in row.info for row in errors if row.op == "Broadcast"] == [True] * 2
+    assert ["rank 5/2" in row.info for row in errors if row.op == "CommInitRank"] == [True] * 2

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.analysis.small_jobs import Ranks
 from tests.support.puppet import Puppet
 from tests.support.tracing import MS, read_rows, wait_until
 
@@ -242,3 +243,83 @@ def test_a_non_blocking_init_is_stuck_only_while_the_job_waits_for_it(tmp_path):
         await_status("issued")
         job.resume()
         await_status("calling")
+
+
+CHANGES = {
+    "window": "CommWindowRegister",
+    "device_comm": "DevCommCreate",
+    "suspend": "CommSuspend",
+    "resume": "CommResume",
+}
+
+
+@pytest.mark.parametrize("blocking", [1, 0])
+def test_calls_that_change_a_communicator_have_rows(tmp_path, blocking):
+    script = [f"init size=2 blocking={blocking}", *CHANGES, "group {\nwindow\n}", "AllReduce"]
+    job = Puppet(tmp_path).play("".join(f"{line}\npoll\n" for line in script) + "sync")
+    assert job.said == []
+    assert [row.op for row in job.setups[1:]] == [*CHANGES.values(), "CommWindowRegister"]
+    (call,) = job.calls
+    assert {(row.status, row.comm) for row in job.setups} == {("ok", call.comm)}
+    assert (call.seq, call.status) == (0, "ok")
+    job.check_no_harm()
+
+
+@pytest.mark.parametrize("command", CHANGES)
+def test_a_rank_that_waits_in_such_a_call_is_inside_it(tmp_path, command):
+    job = Ranks(tmp_path, 2, lambda rank: [command] if rank == 0 else ["pause"])
+
+    def waiting():
+        rows = [row for row in job.journal_rows() if row.op == CHANGES[command]]
+        return [(row.rank, row.status) for row in rows]
+
+    with job.running():
+        assert wait_until(waiting, "the call") == [(0, "calling")]
+
+
+SHARING = {
+    "split": ("split_share=1", "split comm=child", {}, True),
+    "variable": ("", "split comm=child", {"NCCL_COMM_SPLIT_SHARE_RESOURCES": 1}, True),
+    "grandchild": (
+        "split_share=1",
+        "split comm=mid inherit=1\nsplit comm=child parent=mid",
+        {},
+        True,
+    ),
+    "shrink": ("shrink_share=1", "shrink comm=child without=3", {}, True),
+    "not shared": ("", "split comm=child split_share=1", {}, False),
+    "not inherited": ("split_share=1", "split comm=mid\nsplit comm=child parent=mid", {}, False),
+    "overridden": (
+        "split_share=1",
+        "split comm=child",
+        {"NCCL_COMM_SPLIT_SHARE_RESOURCES": 0},
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize(("aborted", "other"), [("world", "child"), ("child", "world")])
+@pytest.mark.parametrize("case", SHARING)
+def test_an_abort_ends_the_work_of_those_that_share_resources(tmp_path, case, aborted, other):
+    config, making, env, shares = SHARING[case]
+    job = Puppet(tmp_path, env=env).play(f"""
+        init size=4 {config}
+        {making}
+        AllReduce comm={other}
+        sync
+        gate name=g
+        AllReduce comm={other}
+        abort comm={aborted}
+        open_gate name=g
+        AllReduce comm={other}
+        sync
+    """)
+    pairs = job.paired()
+    assert [true.state == "aborted" for _, true in pairs] == [False, shares, shares]
+    assert [row.status for row, _ in pairs] == ["ok", *["aborted" if shares else "ok"] * 2]
+
+
+def test_relatives_go_on_after_a_revoke(tmp_path):
+    script = "init size=2 split_share=1\nsplit comm=child\nrevoke comm=child\nAllReduce\nsync"
+    ((row, true),) = Puppet(tmp_path).play(script).paired()
+    assert (row.status, true.state == "aborted") == ("ok", False)

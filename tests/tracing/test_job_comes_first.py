@@ -189,14 +189,43 @@ def test_a_device_reset_and_a_new_start(tmp_path, driver):
 
 
 @pytest.mark.sanitize
-def test_a_device_reset_under_a_live_communicator(tmp_path):
-    job = Puppet(tmp_path)
-    with job.playing(
-        "init size=2" + WORK + "pause\nreset\ninit comm=new size=2\nAllGather comm=new\nsync"
-    ):
-        job.await_statuses(["ok"] * 20)
-    assert (job.calls[-1].op, job.calls[-1].timing) == ("AllGather", "events")
-    assert job.warnings == []
+@pytest.mark.parametrize(
+    ("start", "end", "driver"),
+    [
+        ("", "reset", "present"),
+        ("", "reset", "old"),
+        *[("", f"reset by={way}", "present") for way in ("link", "handle", "address")],
+        *[("context", f"destroy_context by={way}", "present") for way in ("link", "address")],
+    ],
+)
+def test_a_context_that_ends_under_a_live_communicator(tmp_path, start, end, driver):
+    job = Puppet(tmp_path, driver=driver, loader=driver == "old").play(f"""
+        {start}
+        init size=2
+        AllReduce
+        sync
+        gate name=g
+        Reduce
+        {end}
+        flush
+        init comm=new size=2
+        AllGather comm=new
+        sync
+    """)
+    assert (job.said, job.warnings) == ([], [])
+    assert [(row.status, row.timing) for row in job.calls] == [
+        ("ok", "events"),
+        ("issued", ""),
+        ("ok", "events"),
+    ]
+    assert job.log.violations == []
+
+
+def test_a_reset_of_another_device_ends_no_timing(tmp_path):
+    script = "init size=2\ndevice number=1\nreset\ndevice number=0\nAllReduce\nsync"
+    job = Puppet(tmp_path, gpus=2).play(script)
+    assert [(row.status, row.timing) for row in job.calls] == [("ok", "events")]
+    job.check_no_harm()
 
 
 def test_children_leave_no_files_and_repeat_no_rows(tmp_path):

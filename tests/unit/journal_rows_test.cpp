@@ -8,6 +8,7 @@
 #include "catch_compat.h"
 #include "journal/reader.h"
 #include "model/numbers.h"
+#include "model/siphash.h"
 #include "tests/unit/support/files.h"
 #include "tests/unit/support/journals.h"
 #include "tests/unit/support/random_job.h"
@@ -119,6 +120,26 @@ TEST_CASE("the process is described by its facts and its last pulse") {
   CHECK(process.find_fact("NCCL_ALGO") == "a=b");
   CHECK(process.facts.at(1).device == 1);
   CHECK(process.communicators.size() == 2);
+}
+
+TEST_CASE("a value that the first release recorded is hidden unless it is harmless") {
+  const auto digest_of = [](std::string_view definition) {
+    const Process process =
+        read_records({journal::Note{.device = kNone, .text = definition}}, {}).process;
+    CHECK(process.find_fact("NCCL_APIKEY") == "(hidden)");
+    return std::string(process.find_fact("hidden_digest").value_or(""));
+  };
+  CHECK(digest_of("NCCL_APIKEY=hunter2").ends_with(" NCCL_APIKEY"));
+  CHECK(digest_of("NCCL_APIKEY=hunter2") == digest_of("NCCL_APIKEY=hunter2"));
+  CHECK(digest_of("NCCL_APIKEY=hunter2") != digest_of("NCCL_APIKEY=hunter3"));
+  CHECK(digest_of("NCCL_APIKEY=(hidden)").empty());
+}
+
+TEST_CASE("the digests' hash gives the example in SipHash's paper") {
+  using namespace std::string_view_literals;
+  CHECK(siphash({0x0706050403020100, 0x0f0e0d0c0b0a0908},
+                "\x00\x01\x02\x03\x04\x05\x06\x07\x08\x09\x0a\x0b\x0c\x0d\x0e"sv) ==
+        0xa129ca6149be45e5);
 }
 
 TEST_CASE("each way to end has its status") {

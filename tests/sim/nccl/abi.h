@@ -54,6 +54,9 @@ struct Config {
   int split_share;
   int traffic_class;
   const char* name;
+  int collnet_enable;
+  int cta_policy;
+  int shrink_share;
 };
 
 struct SimInfo {

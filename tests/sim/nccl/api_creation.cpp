@@ -45,9 +45,15 @@ void apply_config(Communicator& comm, const Config* config) {
              "invalid blocking value " + std::to_string(config->blocking));
     comm.blocking = config->blocking != 0;
     const bool has_name =
-        config->size >= sizeof(Config) && reports_at_least(27) && config->name != nullptr;
+        config->size > offsetof(Config, name) && reports_at_least(27) && config->name != nullptr;
     comm.name = has_name ? config->name : "";
+    comm.split_share = config->size > offsetof(Config, split_share) && config->split_share == 1;
+    comm.shrink_share = config->size > offsetof(Config, shrink_share) && config->shrink_share == 1;
   }
+  if (const char* share = std::getenv("NCCL_COMM_SPLIT_SHARE_RESOURCES"))
+    comm.split_share = std::string_view(share) == "1";
+  if (const char* share = std::getenv("NCCL_COMM_SHRINK_SHARE_RESOURCES"))
+    comm.shrink_share = std::string_view(share) == "1";
   if (const char* blocking = std::getenv("NCCL_COMM_BLOCKING"))
     comm.blocking = std::string_view(blocking) != "0";
 }
@@ -78,8 +84,13 @@ CommPtr make_root(const char* made_by, const UniqueId& id, int size, int rank,
   return comm;
 }
 
-CommPtr make_child(const char* made_by, const Communicator& parent, const Config* config) {
+CommPtr make_child(const char* made_by, const Communicator& parent, const Config* config,
+                   bool shares = false) {
   auto comm = std::make_shared<Communicator>();
+  if (shares && !parent.revoked)
+    comm->interrupted_at = parent.interrupted_at;
+  comm->split_share = parent.split_share;
+  comm->shrink_share = parent.shrink_share;
   comm->context = parent.context;
   comm->global_rank = parent.global_rank;
   comm->blocking = parent.blocking;
@@ -222,17 +233,19 @@ class Split {
 };
 
 void end_running_kernels(Communicator& comm) {
-  const Time before = comm.interrupted_at;
+  const Time before = *comm.interrupted_at;
   comm.interrupt();
   wait_for(comm.last_kernel);
-  comm.interrupted_at = before;
+  *comm.interrupted_at = before;
 }
 
-void shrink(const CommPtr& parent, std::span<int> excluded, Handle** out, const Config* config) {
+void shrink(const CommPtr& parent, std::span<int> excluded, Handle** out, const Config* config,
+            bool aborts) {
   std::ranges::sort(excluded);  // NCCL sorts the caller's own array.
   if (excluded.empty() || std::ranges::binary_search(excluded, parent->rank))
     reject(Result::invalid_argument, "a rank must exclude others, and not itself");
-  const CommPtr child = make_child("ncclCommShrink", *parent, config);
+  const CommPtr child =
+      make_child("ncclCommShrink", *parent, config, parent->shrink_share && !aborts);
   const std::uint64_t set =
       std::accumulate(excluded.begin(), excluded.end(), mix(parent->id, by_shrink), mix);
   child->id = mix(set, parent->shrinks[set]++);
@@ -337,7 +350,7 @@ Result ncclCommInitAll(Handle** handles, int count, const int* devices) {
 Result ncclCommSplit(Handle* handle, int colour, int key, Handle** out, const Config* config) {
   const auto split = [&] {
     const CommPtr parent = ready_parent(handle, out);
-    const CommPtr child = make_child("ncclCommSplit", *parent, config);
+    const CommPtr child = make_child("ncclCommSplit", *parent, config, parent->split_share);
     add_job(
         {parent, Split(parent, child,
                        {.global_rank = parent->global_rank, .colour = colour, .key = key}, out)});
@@ -349,9 +362,10 @@ Result ncclCommShrink(Handle* handle, int* excluded, int count, Handle** out, co
                       int flags) {
   const auto check_and_shrink = [&] {
     require_pointer(excluded, "excludeRanksList");
-    if ((flags & kShrinkAbort) != 0)
+    const bool aborts = (flags & kShrinkAbort) != 0;
+    if (aborts)
       end_running_kernels(*find_communicator(handle));
-    shrink(ready_parent(handle, out), std::span(excluded, std::max(count, 0)), out, config);
+    shrink(ready_parent(handle, out), std::span(excluded, std::max(count, 0)), out, config, aborts);
   };
   return nccl_call(GPUSIM_ENTRY, [&] { return in_group(check_and_shrink); });
 }

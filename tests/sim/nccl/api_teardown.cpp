@@ -14,6 +14,9 @@ Result quiesce(Handle* handle, const CommPtr& comm, const char* event) {
   const auto poll = [comm, event] {
     if (!has_passed(comm->last_kernel))
       return false;
+    // Those that share its resources may go on.
+    if (comm->revoked)
+      *std::exchange(comm->interrupted_at, std::make_shared<Time>(*comm->interrupted_at)) = kNever;
     comm->log_event(event);
     return true;
   };

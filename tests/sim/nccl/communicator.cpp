@@ -42,7 +42,7 @@ bool Communicator::in_symmetric_window(const void* address) const {
 }
 
 void Communicator::interrupt() {
-  interrupted_at = std::min(interrupted_at, now());
+  *interrupted_at = std::min(*interrupted_at, now());
   advance();
 }
 

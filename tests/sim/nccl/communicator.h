@@ -33,8 +33,11 @@ struct Communicator {
   // Kernels of this process's other ranks, which left the waiting to this one.
   std::vector<MarkPtr> inherited_kernels;
   Result async_state = Result::success;
-  // From this moment its kernels give up, and so do calls that wait on its behalf.
-  Time interrupted_at = kNever;
+  // From this moment its kernels give up, and so do calls that wait on its behalf. A child that
+  // shares its parent's resources shares this too.
+  std::shared_ptr<Time> interrupted_at = std::make_shared<Time>(kNever);
+  bool split_share = false;
+  bool shrink_share = false;
 
   bool has_phantom_peers = false;
   std::unique_ptr<Meeting> meeting;
@@ -54,7 +57,7 @@ struct Communicator {
   std::map<const void*, std::size_t> symmetric_windows;
 
   Device& device() const { return *context->device; }
-  bool interrupted() const { return interrupted_at != kNever; }
+  bool interrupted() const { return *interrupted_at != kNever; }
   bool in_symmetric_window(const void* address) const;
   void interrupt();
   void log_event(const char* event) const;
