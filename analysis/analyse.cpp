@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/delay_log.h"
+#include "analysis/dump_findings.h"
 #include "analysis/errors.h"
 #include "analysis/gaps.h"
 #include "analysis/hangs.h"
@@ -132,6 +133,7 @@ Leads add_tables_and_find_leads(Study& study, Observers& seen, Result& result) {
 void add_findings(const Study& study, const Observers& seen, const Options& options, Leads leads,
                   Result& result) {
   result.findings = seen.mismatches.findings();
+  add_unmatched_splits(study.layout, result);
   add_hangs(study, options.stall_ns, result);
   append(result.findings, find_errors(study, result.findings));
 
@@ -161,6 +163,7 @@ Result analyse(const Run& run, const Options& options) {
   add_findings(study, seen, options, std::move(leads), result);
   add_whereabouts(study, result);
   add_notes_and_verdict(study, seen.stages, result);
+  tell_of_assumed_end(study.layout, result);
   return result;
 }
 

@@ -14,8 +14,8 @@ std::optional<std::int64_t> StackNumbers::of(std::optional<std::int64_t> own) co
 }
 
 std::int64_t StackPool::number_of(const CodeFile& file) {
-  const auto [found, is_new] =
-      file_numbers_.try_emplace({file.path, file.build_id}, std::ssize(file_numbers_) + 1);
+  const auto [found, is_new] = file_numbers_.try_emplace(
+      {file.path, file.build_id, file.python_function}, std::ssize(file_numbers_) + 1);
   if (is_new) {
     stacks_.files[found->second] = file;
   }

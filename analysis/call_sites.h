@@ -46,7 +46,7 @@ class StackPool {
   [[nodiscard]] std::int64_t number_of(const CodeFile& file);
 
   Stacks stacks_;
-  std::map<std::pair<std::string, std::string>, std::int64_t> file_numbers_;
+  std::map<std::tuple<std::string, std::string, std::string>, std::int64_t> file_numbers_;
   std::map<Addresses, std::int64_t> stack_numbers_;
 };
 

@@ -24,6 +24,9 @@ std::string arguments_text(const Arguments& arguments) {
 }
 
 std::string call_text(const Arguments& arguments) {
+  if (arguments.is_barrier) {
+    return "Barrier";
+  }
   const std::string name(arguments.op == Op::other ? "a collective"
                                                    : nccltap::name_of(arguments.op));
   const std::string text = arguments_text(arguments);

@@ -17,6 +17,7 @@ struct Arguments {
   std::optional<int> root;
   std::optional<RedOp> redop;
   Op op = Op::other;
+  bool is_barrier = false;
 };
 
 // The same in half the room. Those that are equal here agree.
@@ -33,6 +34,7 @@ class PackedArguments {
     if (has_redop(op_)) {
       keep(redop_, row.redop, kRedop);
     }
+    known_ |= (row.flags & flag::kBarrier) != 0 ? kIsBarrier : 0;
   }
 
   [[nodiscard]] Op op() const { return op_; }
@@ -41,7 +43,8 @@ class PackedArguments {
             .dtype = if_known(dtype_, kDtype),
             .root = if_known(root_, kRoot),
             .redop = if_known(redop_, kRedop),
-            .op = op_};
+            .op = op_,
+            .is_barrier = (known_ & kIsBarrier) != 0};
   }
   [[nodiscard]] bool has_size_of(const PackedArguments& other) const {
     return count_ == other.count_ && dtype_ == other.dtype_;
@@ -60,6 +63,7 @@ class PackedArguments {
   static constexpr std::uint8_t kDtype = 2;
   static constexpr std::uint8_t kRoot = 4;
   static constexpr std::uint8_t kRedop = 8;
+  static constexpr std::uint8_t kIsBarrier = 16;
 
   template <typename Value>
   void keep(Value& field, const std::optional<Value>& value, std::uint8_t bit) {
@@ -84,7 +88,7 @@ class PackedArguments {
 
 // "count 1024, float32, sum". Empty if none is known.
 [[nodiscard]] std::string arguments_text(const Arguments& arguments);
-// "AllReduce(count 1024, float32, sum)".
+// "AllReduce(count 1024, float32, sum)", or "Barrier".
 [[nodiscard]] std::string call_text(const Arguments& arguments);
 
 }  // namespace nccltap::analysis

@@ -46,14 +46,18 @@ std::string comm_text(const Layout& layout, const Group& group) {
 }
 
 std::string operation_text(const Layout& layout, const KeptCall& call) {
+  const bool is_barrier = (call.flags & flag::kBarrier) != 0;
   std::string text = call.name.empty() ? "an operation" : call.name;
+  if (is_barrier) {
+    text = "Barrier";
+  }
   if (call.seq) {
     text += " #" + std::to_string(*call.seq);
   }
   if (call.replay) {
     text += " (replay " + std::to_string(*call.replay) + ')';
   }
-  if (call.bytes) {
+  if (call.bytes && !is_barrier) {
     text += " of " + bytes_text(*call.bytes);
   }
   if (call.peer && call.seat != kNobody) {

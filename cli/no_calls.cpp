@@ -75,8 +75,10 @@ void inspect_pytorch(const fs::path& python, Words& reasons) {
 std::string likely_reasons_for_no_calls() {
   return R"(Likely reasons:
   - NCCL is linked statically into the program or into PyTorch. Use a build that loads libnccl.so.
-  - The traffic bypasses NCCL: Gloo or MPI, a custom all-reduce (in vLLM, set
-    disable_custom_all_reduce), or NCCL's device API. A job on one GPU may have none.
+  - The traffic bypasses NCCL: Gloo or MPI, a custom all-reduce, or NCCL's device API. A job on
+    one GPU may have none. For vLLM, set VLLM_ALLREDUCE_USE_SYMM_MEM=0 and
+    VLLM_ALLREDUCE_USE_FLASHINFER=0, and pass --disable-custom-all-reduce and
+    -cc.pass_config.fuse_allreduce_rms=False.
   - LD_PRELOAD did not reach the workers: they run on other hosts (ssh, mpirun, Ray) or in a
     container. Set it and NCCL_TAP_DIR there, or put `nccltap run` inside the launcher.
   - The program is setuid or has file capabilities, so the loader ignores LD_PRELOAD.

@@ -31,7 +31,8 @@ std::map<std::int64_t, Calls> calls_by_file(const Stacks& stacks,
   std::map<std::int64_t, Calls> by_file;
   for (const auto& [number, frames] : stacks.frames) {
     for (const Frame& frame : frames) {
-      if (stacks.files.contains(frame.file) && frame.address > 0) {
+      const auto file = stacks.files.find(frame.file);
+      if (file != stacks.files.end() && file->second.python_function.empty() && frame.address > 0) {
         by_file[frame.file].all.push_back(frame.address - 1);
         if (with_lines.contains(number)) {
           by_file[frame.file].with_lines.push_back(frame.address - 1);

@@ -13,7 +13,8 @@ function(nccltap_require_libraries)
     "protozero/types.hpp  libprotozero-dev      protozero-devel"
     "curl/curl.h          libcurl4-openssl-dev  libcurl-devel"
     "sqlite3.h            libsqlite3-dev        sqlite-devel"
-    "zlib.h               zlib1g-dev            zlib-devel")
+    "zlib.h               zlib1g-dev            zlib-devel"
+    "zstd.h               libzstd-dev           libzstd-devel")
 
   foreach(library IN LISTS libraries)
     separate_arguments(library)

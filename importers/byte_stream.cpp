@@ -86,9 +86,13 @@ Content open_content(const std::filesystem::path& file) {
   if (head.starts_with("\x1f\x8b")) {
     content = {unpack_gzip(std::move(content.bytes), file), false};
     head = peek(content.bytes, kSignatureBytes);
+  } else if (is_zstd(head)) {
+    content = {unpack_zstd(std::move(content.bytes), file), false, true};
+    head = peek(content.bytes, kSignatureBytes);
   }
   if (const auto order = utf16_byte_order(head)) {
-    content = {decode_utf16(std::move(content.bytes), *order), false};
+    content.bytes = decode_utf16(std::move(content.bytes), *order);
+    content.verbatim = false;
   }
   return content;
 }

@@ -38,11 +38,13 @@ class FileStream final : public ByteStream {
   std::uint64_t offset_;
 };
 
-// A file's content: unpacked if it is gzip, and turned into UTF-8 if it is UTF-16.
+// A file's content: unpacked if it is gzip or Zstandard, and in UTF-8 if it was UTF-16.
 struct Content {
   std::unique_ptr<ByteStream> bytes;
   // Offsets into the content are offsets into the file.
   bool verbatim = true;
+  // Reading it takes megabytes of memory, too much to read thousands side by side.
+  bool is_costly = false;
 };
 
 [[nodiscard]] Content open_content(const std::filesystem::path& file);

@@ -114,9 +114,11 @@ CallsPlace in_scratch(const std::shared_ptr<ScratchFile>& scratch, std::vector<B
 
 std::vector<CallsPlace> place_calls(const CsvFile& file, CsvSurvey& survey,
                                     const std::shared_ptr<ScratchFile>& scratch) {
-  const bool can_seek = open_content(file.path).verbatim;
+  const Content content = open_content(file.path);
+  const bool can_seek = content.verbatim;
+  const bool can_stream = can_seek || (survey.processes.size() == 1 && !content.is_costly);
   const auto is_ready = [&](const SurveyedProcess& found) {
-    return found.is_contiguous && found.is_ordered && (can_seek || survey.processes.size() == 1);
+    return found.is_contiguous && found.is_ordered && can_stream;
   };
   std::vector<CallsPlace> places;
   if (std::ranges::all_of(survey.processes, is_ready)) {

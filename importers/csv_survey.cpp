@@ -6,6 +6,7 @@
 
 #include "importers/limits.h"
 #include "importers/text.h"
+#include "model/variables.h"
 
 namespace nccltap::importers {
 namespace {
@@ -75,6 +76,7 @@ class ProcessBuilder {
         process.facts.push_back(std::move(fact));
       }
     }
+    hide_secrets(process.facts);
     if (!has_meta_) {
       process.damage.emplace_back(
           "The CSV has no meta rows, so how this process ended is unknown: the file was filtered "

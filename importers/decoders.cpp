@@ -1,6 +1,8 @@
 #include "importers/decoders.h"
 
 #include <zlib.h>
+#include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +17,14 @@ namespace nccltap::importers {
 namespace {
 
 constexpr std::size_t kChunkBytes = 16 * limit::kKibibyte;
+
+void check_ratio(std::uint64_t packed_bytes, std::uint64_t unpacked_bytes,
+                 const std::filesystem::path& file) {
+  if (unpacked_bytes > std::max(limit::kUnpackAllowance, packed_bytes * limit::kUnpackRatio)) {
+    refuse(file, "unpacks to more than " + std::to_string(limit::kUnpackRatio) +
+                     " times its size; if that is right, unpack it first");
+  }
+}
 
 class GzipStream final : public ByteStream {
  public:
@@ -64,10 +74,7 @@ class GzipStream final : public ByteStream {
     }
     const std::size_t made = buffer.size() - state_.avail_out;
     unpacked_bytes_ += made;
-    if (unpacked_bytes_ > std::max(limit::kGzipAllowance, packed_bytes_ * limit::kGzipRatio)) {
-      refuse(file_, "unpacks to more than " + std::to_string(limit::kGzipRatio) +
-                        " times its size; if that is right, unpack it first");
-    }
+    check_ratio(packed_bytes_, unpacked_bytes_, file_);
     return made;
   }
 
@@ -78,6 +85,61 @@ class GzipStream final : public ByteStream {
   std::uint64_t packed_bytes_ = 0;
   std::uint64_t unpacked_bytes_ = 0;
   bool inside_member_ = true;
+};
+
+class ZstdStream final : public ByteStream {
+ public:
+  ZstdStream(std::unique_ptr<ByteStream> packed, std::filesystem::path file)
+      : packed_(std::move(packed)), file_(std::move(file)) {
+    if (!state_) {
+      throw std::bad_alloc();
+    }
+  }
+
+  std::size_t read(std::span<char> buffer) override {
+    std::size_t filled = 0;
+    while (filled < buffer.size() && (has_input() || inside_frame_)) {
+      const std::size_t room = std::min(buffer.size() - filled, limit::kMebibyte);
+      filled += unpack_into(buffer.subspan(filled, room));
+    }
+    return filled;
+  }
+
+ private:
+  bool has_input() {
+    if (unread_.pos == unread_.size) {
+      unread_ = {input_.data(), packed_->read(input_), 0};
+      packed_bytes_ += unread_.size;
+    }
+    return unread_.size > 0;
+  }
+
+  std::size_t unpack_into(std::span<char> buffer) {
+    ZSTD_outBuffer output{buffer.data(), buffer.size(), 0};
+    const std::size_t result = ZSTD_decompressStream(state_.get(), &output, &unread_);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) {
+      refuse(file_, "was packed with a window above 128 MiB (zstd --long): unpack it first");
+    }
+    if (ZSTD_isError(result) != 0) {
+      refuse(file_, std::string("the Zstandard data is damaged: ") + ZSTD_getErrorName(result));
+    }
+    inside_frame_ = result != 0;
+    if (inside_frame_ && unread_.size == 0 && output.pos == 0) {
+      refuse(file_, "the Zstandard data ends too early: the file was cut short");
+    }
+    unpacked_bytes_ += output.pos;
+    check_ratio(packed_bytes_, unpacked_bytes_, file_);
+    return output.pos;
+  }
+
+  std::unique_ptr<ByteStream> packed_;
+  std::filesystem::path file_;
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> state_{ZSTD_createDCtx(), ZSTD_freeDCtx};
+  std::array<char, kChunkBytes> input_{};
+  ZSTD_inBuffer unread_{};
+  std::uint64_t packed_bytes_ = 0;
+  std::uint64_t unpacked_bytes_ = 0;
+  bool inside_frame_ = true;
 };
 
 class Utf16Stream final : public ByteStream {
@@ -138,6 +200,18 @@ class Utf16Stream final : public ByteStream {
 std::unique_ptr<ByteStream> unpack_gzip(std::unique_ptr<ByteStream> packed,
                                         const std::filesystem::path& file) {
   return std::make_unique<GzipStream>(std::move(packed), file);
+}
+
+bool is_zstd(std::string_view head) {
+  // pzstd begins with a frame that is to be skipped.
+  const bool is_skippable =
+      !head.empty() && (head[0] & 0xf0) == 0x50 && head.substr(1, 3) == "\x2a\x4d\x18";
+  return head.starts_with("\x28\xb5\x2f\xfd") || is_skippable;
+}
+
+std::unique_ptr<ByteStream> unpack_zstd(std::unique_ptr<ByteStream> packed,
+                                        const std::filesystem::path& file) {
+  return std::make_unique<ZstdStream>(std::move(packed), file);
 }
 
 std::optional<std::endian> utf16_byte_order(std::string_view head) {

@@ -15,6 +15,12 @@ namespace nccltap::importers {
 [[nodiscard]] std::unique_ptr<ByteStream> unpack_gzip(std::unique_ptr<ByteStream> packed,
                                                       const std::filesystem::path& file);
 
+[[nodiscard]] bool is_zstd(std::string_view head);
+
+// Reads frames one after another, as unzstd does.
+[[nodiscard]] std::unique_ptr<ByteStream> unpack_zstd(std::unique_ptr<ByteStream> packed,
+                                                      const std::filesystem::path& file);
+
 // From a byte-order mark, or from the zeros of two ASCII letters. Nothing for other encodings.
 [[nodiscard]] std::optional<std::endian> utf16_byte_order(std::string_view head);
 

@@ -113,9 +113,35 @@ void add_launch(Entries launch, std::vector<DumpEntry>& folded) {
   }
 }
 
+// Nothing says where a batch begins. Taking too many for one hides a deadlock at worst, but taking
+// too few would make one up.
+void join_pending_transfers(Entries entries) {
+  const auto may_be_batched = [](const DumpEntry& entry) {
+    return entry.kind == Kind::p2p && is_unfinished(entry.status) && !entry.is_unbatched;
+  };
+  for (std::size_t first = 0; first < entries.size();) {
+    std::size_t end = first + 1;
+    while (end < entries.size() && may_be_batched(entries[first]) && may_be_batched(entries[end]) &&
+           entries[end].group == entries[first].group) {
+      ++end;
+    }
+    for (DumpEntry& member : entries.subspan(first, end - first)) {
+      member.launch = static_cast<std::int64_t>(first);
+      if (end - first > 1) {
+        member.batch_size = static_cast<int>(end - first);
+      }
+    }
+    first = end;
+  }
+}
+
 }  // namespace
 
 void fold_batches(FlightDump& dump) {
+  if (dump.is_from_hooks) {
+    join_pending_transfers(dump.entries);
+    return;
+  }
   const bool watches_starts = std::ranges::any_of(dump.entries, &DumpEntry::start_was_watched);
   std::vector<DumpEntry> folded;
   folded.reserve(dump.entries.size());

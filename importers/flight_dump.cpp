@@ -1,7 +1,5 @@
 #include "importers/flight_dump.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,6 +7,8 @@
 #include <utility>
 
 #include "importers/flight_groups.h"
+#include "importers/flight_splits.h"
+#include "importers/flight_stacks.h"
 #include "importers/limits.h"
 #include "importers/pickle.h"
 #include "importers/text.h"
@@ -23,9 +23,16 @@ using Value = PlainData::Value;
 // PyTorch's default for NCCL, for dumps too old to state it.
 constexpr std::int64_t kDefaultTimeoutMs = 600'000;
 
+constexpr const char* kRecorderWasOff =
+    "is an empty Flight Recorder dump. Run the job with TORCH_FR_BUFFER_SIZE=2000 "
+    "(TORCH_NCCL_TRACE_BUFFER_SIZE in older versions of PyTorch). From PyTorch 2.15, dump by hand "
+    "with _dump_fr_trace(backend=\"nccl2\"), not _dump_nccl_trace()";
+
 class DumpReader {
  public:
-  explicit DumpReader(const PlainData& data) : data_(data) { dump_.file = data.file(); }
+  explicit DumpReader(const PlainData& data) : data_(data), stacks_(data) {
+    dump_.file = data.file();
+  }
 
   FlightDump read() && {
     const Value root = data_.root;
@@ -34,13 +41,16 @@ class DumpReader {
     const bool is_bare = std::holds_alternative<PlainData::List>(root);
     const auto entries = data_.items(is_bare ? root : data_.find(root, "entries"));
     read_groups(config);
-    if (entries.empty() && dump_.groups.empty() && !has_version(root)) {
-      refuse(dump_.file, "is no Flight Recorder dump: it has neither entries nor pg_config");
+    if (entries.empty() && dump_.groups.empty()) {
+      refuse(dump_.file, has_version(root)
+                             ? kRecorderWasOff
+                             : "is no Flight Recorder dump: it has neither entries nor pg_config");
     }
     read_entries(entries);
     place_progress(read_progress(data_.find(root, "pg_status")), dump_);
     find_own_rank(own_positions_, dump_);
     dump_.nccl_version = data_.text(find_either(root, "comm_lib_version", "nccl_version"));
+    dump_.stacks = std::move(stacks_).finish();
     return std::move(dump_);
   }
 
@@ -127,6 +137,7 @@ class DumpReader {
       std::string_view name = data_.text(data_.find(entry, "profiling_name"));
       const std::string_view backend = contains(name, ":") ? take_until(name, ':') : "nccl";
       if (contains(backend, "nccl") || backend == "rccl") {
+        dump_.is_from_hooks = backend == "nccl2" || backend == "nccl-lazy";
         dump_.entries.push_back(read_entry(entry, name, backend, index));
         dump_.entries.back().record_id = record_id.value_or(position);
       } else {
@@ -158,9 +169,14 @@ class DumpReader {
       entry.peer = ends->peer;
       own_positions_[entry.group] = ends->own;
     }
-    entry.sizes = {count_elements(data_.find(source, "input_sizes")),
-                   count_elements(data_.find(source, "output_sizes")),
-                   common_dtype(data_.find(source, "input_dtypes"))};
+    entry.is_barrier = is_torch_barrier(name);
+    entry.status_number =
+        dump_.is_from_hooks
+            ? bounded(data_.find(source, "op_id"), limit::kCounter).value_or(*collectives - 1)
+            : *collectives;
+    read_sizes(source, entry);
+    entry.stack = stacks_.add(data_.find(source, "frames"));
+    entry.is_unbatched = is_transfer && entry.stack && !stacks_.is_of_batch(*entry.stack);
     read_state(source, entry);
     read_times(source, entry);
     // Other backends may retire an entry when they issue it, and never learn of its end.
@@ -183,6 +199,23 @@ class DumpReader {
       group.group.description = data_.text(name_and_description[1]);
     }
     return number;
+  }
+
+  void read_sizes(Value source, DumpEntry& entry) const {
+    const Value inputs = data_.find(source, "input_sizes");
+    const Value outputs = data_.find(source, "output_sizes");
+    const std::optional<DataType> output_type = common_dtype(data_.find(source, "output_dtypes"));
+    TensorSizes& sizes = entry.sizes;
+    sizes = {count_elements(data_.items(inputs)), count_elements(data_.items(outputs)),
+             common_dtype(data_.find(source, "input_dtypes"))};
+    if (entry.op == Op::recv && !sizes.in) {
+      sizes = {sizes.out, sizes.out, output_type};
+    } else if (entry.is_barrier && !sizes.in) {
+      sizes.in = 1;
+    } else if (entry.op == Op::all_to_all && sizes.in && sizes.out &&
+               sizes.dtype == (output_type ? output_type : sizes.dtype)) {
+      entry.splits = digest_splits(elements_of_each(inputs), elements_of_each(outputs));
+    }
   }
 
   void read_state(Value source, DumpEntry& entry) const {
@@ -212,17 +245,29 @@ class DumpReader {
       entry.duration_ns = std::llround(*duration_ms * kMillisecond);
     }
     const std::int64_t started_ns = time_of(source, "time_discovered_started_ns");
-    const std::int64_t completed_ns = time_of(source, "time_discovered_completed_ns");
-    entry.start_was_watched = started_ns != 0 || entry.status == Status::running;
-    if (const std::int64_t latest = std::max({entry.created_ns, started_ns, completed_ns});
+    entry.completed_ns = time_of(source, "time_discovered_completed_ns");
+    // Where no start is watched, the end may be given as the start too.
+    entry.start_was_watched =
+        (started_ns != 0 && started_ns != entry.completed_ns) || entry.status == Status::running;
+    dump_.caught_an_end |=
+        entry.completed_ns != 0 && data_.integer(data_.find(source, "retired")) == 0;
+    if (const std::int64_t latest = std::max({entry.created_ns, started_ns, entry.completed_ns});
         latest != 0) {
       dump_.latest_ns = std::max(dump_.latest_ns.value_or(0), latest);
     }
   }
 
-  [[nodiscard]] std::optional<std::int64_t> count_elements(Value shapes) const {
+  [[nodiscard]] std::vector<std::int64_t> elements_of_each(Value shapes) const {
+    std::vector<std::int64_t> elements;
+    for (const Value& shape : data_.items(shapes)) {
+      elements.push_back(count_elements({&shape, 1}).value_or(0));
+    }
+    return elements;
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> count_elements(std::span<const Value> shapes) const {
     std::optional<std::int64_t> total;
-    for (const Value shape : data_.items(shapes)) {
+    for (const Value shape : shapes) {
       std::int64_t elements = 1;
       for (const Value extent : data_.items(shape)) {
         const std::optional<std::int64_t> length = bounded(extent, limit::kCounter);
@@ -250,6 +295,7 @@ class DumpReader {
   }
 
   const PlainData& data_;
+  StackReader stacks_;
   FlightDump dump_;
   std::map<std::string, std::uint32_t> group_numbers_;
   std::map<std::uint32_t, int> own_positions_;
@@ -281,7 +327,7 @@ void DumpEntry::describe(const Process& process, Row& row) const {
   row.status = status;
   const bool may_have_started =
       status == Status::aborted || (status == Status::queued && !start_was_watched);
-  row.flags = may_have_started ? flag::kUnsampled : 0;
+  row.flags = (may_have_started ? flag::kUnsampled : 0) | (is_barrier ? flag::kBarrier : 0);
   row.seq = seq;
   row.peer = peer;
   if (is_inferred) {
@@ -289,6 +335,7 @@ void DumpEntry::describe(const Process& process, Row& row) const {
     return;
   }
   set_sizes(sizes, row);
+  row.stack = stack;
   row.launch = launch;
   row.launch_ops = batch_size.value_or(1);
   row.host_start_ns = created_ns != 0 ? std::optional(created_ns) : std::nullopt;
@@ -308,14 +355,7 @@ FlightDump interpret_dump(const PlainData& data) {
 }
 
 FlightDump read_flight_dump(const std::filesystem::path& file) {
-  FlightDump dump = interpret_dump(read_data(file));
-  struct stat details {};
-  const bool has_time = ::stat(file.c_str(), &details) == 0 && details.st_mtim.tv_sec > 0 &&
-                        details.st_mtim.tv_sec < limit::kTimestampNs / kSecond;
-  if (has_time) {
-    dump.modified_ns = (details.st_mtim.tv_sec * kSecond) + details.st_mtim.tv_nsec;
-  }
-  return dump;
+  return interpret_dump(read_data(file));
 }
 
 }  // namespace nccltap::importers

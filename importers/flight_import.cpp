@@ -11,8 +11,11 @@
 #include "importers/flight_batches.h"
 #include "importers/flight_groups.h"
 #include "importers/flight_matching.h"
+#include "importers/flight_splits.h"
+#include "importers/flight_standstill.h"
 #include "importers/memory_source.h"
 #include "importers/siblings.h"
+#include "model/dump_facts.h"
 #include "model/hash.h"
 #include "model/numbers.h"
 
@@ -92,16 +95,12 @@ void isolate_unknown_groups(FlightDump& dump) {
   }
 }
 
-// A dump does not say when it was taken. Usually that is when the first operation timed out; the
-// files' own times show if it was sooner.
-std::optional<std::int64_t> moment_of_dumps(std::span<const FlightDump> dumps) {
-  constexpr std::int64_t kClockSkewNs = 5 * kSecond;
+// When the first operation timed out, or the latest time in any dump if that is later.
+std::optional<std::int64_t> moment_of_timeout(std::span<const FlightDump> dumps) {
   std::optional<std::int64_t> latest;
-  std::optional<std::int64_t> modified;
   std::optional<std::int64_t> timeout;
   for (const FlightDump& dump : dumps) {
     latest = std::max(latest, dump.latest_ns);
-    modified = std::max(modified, dump.modified_ns);
     for (const DumpEntry& entry : dump.entries) {
       if (is_unfinished(entry.status) && entry.created_ns != 0) {
         const std::int64_t due = entry.created_ns + entry.timeout_ns;
@@ -109,11 +108,7 @@ std::optional<std::int64_t> moment_of_dumps(std::span<const FlightDump> dumps) {
       }
     }
   }
-  if (!latest || !timeout) {
-    return latest;
-  }
-  const bool was_sooner = modified && *modified<*timeout&& * modified> * latest - kClockSkewNs;
-  return std::max(latest, was_sooner ? modified : timeout);
+  return std::max(latest, timeout);
 }
 
 // PyTorch gave up on them, so they are a hang though they waited less than one usually must.
@@ -143,6 +138,20 @@ Process process_of(const FlightDump& dump, std::uint64_t job) {
   for (const DumpGroup& group : dump.groups) {
     process.communicators.push_back(group.group.seen_from(dump.rank, job));
   }
+  for (const auto& [number, function] : dump.stacks.files) {
+    process.facts.push_back(fact_of(number, function));
+  }
+  for (const auto& [number, frames] : dump.stacks.frames) {
+    process.facts.push_back(fact_of(number, frames));
+  }
+  for (const DumpEntry& entry : dump.entries) {
+    if (entry.splits_differ) {
+      process.facts.push_back(fact_of(UnmatchedSplits{.comm = dump.groups[entry.group].id,
+                                                      .seq = entry.seq.value_or(0),
+                                                      .sent = entry.sizes.in.value_or(0),
+                                                      .expected = entry.sizes.out.value_or(0)}));
+    }
+  }
   const auto is_unmatched = [](const DumpEntry& entry) {
     return entry.kind == Kind::coll && !entry.seq;
   };
@@ -155,6 +164,17 @@ Process process_of(const FlightDump& dump, std::uint64_t job) {
   return process;
 }
 
+// Without a time-out, all that is known is that the dump came after the last time in it.
+void set_end(const FlightDump& dump, std::optional<std::int64_t> timeout_ns, Process& process) {
+  const bool was_early = dump.overtaken > 0 || dump.is_stale;
+  if (timeout_ns) {
+    process.heartbeat_ns = was_early ? dump.latest_ns : timeout_ns;
+  } else if (dump.latest_ns) {
+    process.heartbeat_ns = *dump.latest_ns + kMicrosecond;
+  }
+  process.timer_heartbeat_ns = process.heartbeat_ns;
+}
+
 void import_job(std::span<FlightDump> dumps, std::vector<ImportedProcess>& processes) {
   const int world_size = world_size_of(dumps);
   complete_groups(dumps, world_size);
@@ -164,15 +184,32 @@ void import_job(std::span<FlightDump> dumps, std::vector<ImportedProcess>& proce
     isolate_unknown_groups(dump);
     fold_batches(dump);
   }
-  match_dumps(dumps, job);
-
-  const std::optional<std::int64_t> moment = moment_of_dumps(dumps);
   for (FlightDump& dump : dumps) {
-    abort_after_short_timeout(dump, moment.value_or(0));
+    for (DumpGroup& group : dump.groups) {
+      group.id = group.group.id(job);
+      group.position = group.group.position_of(dump.rank);
+    }
+  }
+  match_dumps(dumps);
+  mark_unmatched_splits(dumps);
+
+  const bool is_unsettled = std::ranges::any_of(dumps, [](const FlightDump& dump) {
+    return std::ranges::any_of(dump.entries, is_unfinished, &DumpEntry::status);
+  });
+  const std::optional<std::int64_t> timeout_ns =
+      shows_standstill(dumps, world_size) ? moment_of_timeout(dumps) : std::nullopt;
+  for (FlightDump& dump : dumps) {
+    if (timeout_ns) {
+      abort_after_short_timeout(dump, *timeout_ns);
+    }
     Process process = process_of(dump, job);
     process.world_size = world_size;
-    process.heartbeat_ns = dump.is_overtaken ? dump.latest_ns : moment;
-    process.timer_heartbeat_ns = process.heartbeat_ns;
+    set_end(dump, timeout_ns, process);
+    if (is_unsettled) {
+      process.facts.push_back({std::string(fact::kAssumedEnd),
+                               std::string(timeout_ns ? kEndsAtTimeout : kEndsAtLastEntry)});
+    }
+    dump.stacks = {};
     processes.push_back(
         {dump.file, Format::flight_recorder,
          std::make_unique<MemorySource<DumpEntry>>(std::move(process), std::move(dump.entries))});

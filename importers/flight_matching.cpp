@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "importers/limits.h"
+
 namespace nccltap::importers {
 namespace {
 
@@ -17,6 +19,7 @@ struct Member {
   // The highest that it enqueued, by its entries.
   std::int64_t enqueued = 0;
   std::int64_t completed = 0;
+  bool has_completed_entry = false;
 
   [[nodiscard]] const DumpGroup& own_view() const { return dump->groups[group]; }
 };
@@ -26,6 +29,11 @@ struct Group {
   // Those that some member has not finished.
   std::map<std::int64_t, DumpEntry> pending;
   std::int64_t highest = 0;
+  // The highest that is known to have needed every member, and to have ended on one.
+  std::int64_t passed = 0;
+  // What turns a number in pg_status into that of a collective, if there are no transfers.
+  std::int64_t status_offset = 0;
+  bool is_from_hooks = false;
   bool has_transfers = false;
   // Up to PyTorch 2.5 transfers advance the counter of collectives, by different amounts on
   // different ranks.
@@ -34,11 +42,11 @@ struct Group {
 
 class Matcher {
  public:
-  Matcher(std::span<FlightDump> dumps, std::uint64_t job) : dumps_(dumps) {
+  explicit Matcher(std::span<FlightDump> dumps) : dumps_(dumps) {
     for (FlightDump& dump : dumps) {
       std::vector<Group*>& own = groups_of_[&dump];
       for (std::uint32_t index = 0; index < dump.groups.size(); ++index) {
-        own.push_back(&groups_[dump.groups[index].group.id(job)]);
+        own.push_back(&groups_[dump.groups[index].id]);
         own.back()->members.push_back({.dump = &dump, .group = index});
       }
       survey(dump);
@@ -50,10 +58,12 @@ class Matcher {
       for (Member& member : group.members) {
         member.completed = std::max(member.completed, completed_by_status(group, member));
       }
+      find_stale_dumps(group);
     }
     for (FlightDump& dump : dumps_) {
       number_collectives(dump);
-      if (is_overtaken(dump)) {
+      dump.overtaken = count_overtaken(dump);
+      if (dump.overtaken > 0) {
         release(dump);
       }
     }
@@ -89,7 +99,11 @@ class Matcher {
       Group& group = group_of(dump, entry);
       Member& member = group.members.back();
       member.enqueued = std::max(member.enqueued, entry.collectives);
-      group.highest = std::max(group.highest, entry.collectives);
+      if (entry.collectives > group.highest) {
+        group.highest = entry.collectives;
+        group.status_offset = entry.collectives - entry.status_number;
+      }
+      group.is_from_hooks = dump.is_from_hooks;
       group.has_transfers = group.has_transfers || entry.kind == Kind::p2p || entry.transfers > 0;
       const DumpEntry* before = std::exchange(previous[entry.group], &entry);
       const bool is_new_launch = std::exchange(previous_launch, entry.launch) != entry.launch;
@@ -101,18 +115,40 @@ class Matcher {
         group.pending.emplace(entry.collectives, entry);
       } else {
         member.completed = std::max(member.completed, entry.collectives);
+        member.has_completed_entry = member.has_completed_entry || entry.completed_ns != 0;
+        group.passed = std::max(group.passed, needs_all(entry.op) ? entry.collectives : 0);
       }
     }
+  }
+
+  // A root, or those who only send to it, may finish alone.
+  static bool needs_all(Op op) { return !has_root(op) && op != Op::other; }
+
+  static void find_stale_dumps(Group& group) {
+    // A dump of active entries does not say which collectives it completed.
+    for (const Member& member : group.members) {
+      if (!member.has_completed_entry && !group.has_transfers) {
+        group.passed = std::max(group.passed, completed_by_status(group, member));
+      }
+    }
+    for (const Member& member : group.members) {
+      const std::int64_t called = std::max(member.enqueued, member.completed);
+      member.dump->is_stale |= !group.counts_transfers && called > 0 && called < group.passed;
+    }
+  }
+
+  static std::int64_t collective_of(const Group& group, std::int64_t status_number) {
+    return std::min(status_number, limit::kCalls) + group.status_offset;
   }
 
   // Where the group has transfers too, a number that no collective has reached counts those.
   static std::int64_t completed_by_status(const Group& group, const Member& member) {
     const std::optional<GroupProgress>& progress = member.own_view().progress;
-    if (!progress) {
+    if (!progress || progress->completed < 0 || (group.has_transfers && group.is_from_hooks)) {
       return 0;
     }
     if (!group.has_transfers) {
-      return progress->completed;
+      return collective_of(group, progress->completed);
     }
     const bool has_entries = member.enqueued > 0;
     return !has_entries && progress->completed <= group.highest ? progress->completed : 0;
@@ -143,10 +179,10 @@ class Matcher {
     }
   }
 
-  // Whether it was dumped before the others, as by a rank that met an error: every collective that
-  // is pending in it has since completed on a peer.
-  bool is_overtaken(const FlightDump& dump) {
-    bool has_pending = false;
+  // Above 0 if it was dumped before the others, as by a rank that met an error: every collective
+  // that is pending in it has since completed on a peer.
+  std::int64_t count_overtaken(const FlightDump& dump) {
+    std::int64_t overtaken = 0;
     for (const DumpEntry& entry : dump.entries) {
       if (entry.kind != Kind::coll || !is_unfinished(entry.status) || !entry.seq) {
         continue;
@@ -155,19 +191,16 @@ class Matcher {
       const auto has_completed = [&](const Member& member) {
         return member.completed >= entry.collectives;
       };
-      // A root, or those who only send to it, may finish alone.
-      const bool is_proof = !has_root(entry.op) && entry.op != Op::other;
       if (group.members.size() > 1 && std::ranges::none_of(group.members, has_completed)) {
-        return false;
+        return 0;
       }
-      has_pending = has_pending || (is_proof && group.members.size() > 1);
+      overtaken += needs_all(entry.op) && group.members.size() > 1 ? 1 : 0;
     }
-    return has_pending;
+    return overtaken;
   }
 
   // What it shows as pending is no evidence that it waits for anyone.
   static void release(FlightDump& dump) {
-    dump.is_overtaken = true;
     for (DumpEntry& entry : dump.entries) {
       entry.status = is_unfinished(entry.status) ? Status::issued : entry.status;
     }
@@ -182,14 +215,9 @@ class Matcher {
       }
     }
     for (FlightDump& dump : dumps_) {
-      std::vector<std::optional<int>> positions;
-      positions.reserve(dump.groups.size());
-      for (const DumpGroup& group : dump.groups) {
-        positions.push_back(group.group.position_of(dump.rank));
-      }
       for (DumpEntry& entry : dump.entries) {
         const Group* group = &group_of(dump, entry);
-        const std::optional<int> own = positions[entry.group];
+        const std::optional<int> own = dump.groups[entry.group].position;
         // PyTorch counts a rank's transfers with all peers together. Without the whole history only
         // pending ones can be paired: in a job that stands still, both ends have finished as many.
         const bool can_pair = fully_recorded.contains(group) || is_unfinished(entry.status);
@@ -225,13 +253,13 @@ class Matcher {
 
   // For a member whose part of pg_status cannot be told: whether no candidate stops just short of
   // that collective, and one has passed it.
-  static bool seems_to_have_passed(const Member& member, std::int64_t number) {
+  static bool seems_to_have_passed(const Group& group, const Member& member, std::int64_t number) {
     const std::vector<GroupProgress>& candidates = member.dump->unplaced_progress;
     const auto stops_short = [&](const GroupProgress& progress) {
-      return progress.enqueued == number - 1;
+      return collective_of(group, progress.enqueued) == number - 1;
     };
     const auto has_passed = [&](const GroupProgress& progress) {
-      return progress.completed >= number;
+      return collective_of(group, progress.completed) >= number;
     };
     return number > 1 && member.own_view().is_listed && !member.own_view().local_id &&
            std::ranges::none_of(candidates, stops_short) &&
@@ -251,8 +279,8 @@ class Matcher {
         recorded.insert(entry.collectives);
       }
     }
-    const bool seems_past_all = seems_to_have_passed(member, group.pending.begin()->first) &&
-                                seems_to_have_passed(member, group.pending.rbegin()->first);
+    const bool seems_past_all = seems_to_have_passed(group, member, group.pending.begin()->first) &&
+                                seems_to_have_passed(group, member, group.pending.rbegin()->first);
     std::vector<DumpEntry> forgotten;
     for (const auto& [number, of_peer] : group.pending) {
       const bool is_sure = number <= std::max(member.completed, member.enqueued);
@@ -261,6 +289,7 @@ class Matcher {
                              .op = of_peer.op,
                              .status = is_sure ? Status::ok : Status::issued,
                              .ends_batch = of_peer.ends_batch,
+                             .is_barrier = of_peer.is_barrier,
                              .is_inferred = true,
                              .collectives = number,
                              .seq = number - 1});
@@ -297,8 +326,8 @@ class Matcher {
 
 }  // namespace
 
-void match_dumps(std::span<FlightDump> dumps, std::uint64_t job) {
-  Matcher(dumps, job).match();
+void match_dumps(std::span<FlightDump> dumps) {
+  Matcher(dumps).match();
 }
 
 }  // namespace nccltap::importers

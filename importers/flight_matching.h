@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 
 #include "importers/flight_dump.h"
@@ -8,7 +7,7 @@
 namespace nccltap::importers {
 
 // Gives the entries of one job's dumps numbers that agree across ranks, and reconciles dumps that
-// were taken at different moments. `job` is as for ProcessGroup::id.
-void match_dumps(std::span<FlightDump> dumps, std::uint64_t job);
+// were taken at different moments.
+void match_dumps(std::span<FlightDump> dumps);
 
 }  // namespace nccltap::importers

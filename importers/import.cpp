@@ -22,7 +22,7 @@ struct Reading {
   bool is_recognised = false;
   std::string error;
   std::vector<std::unique_ptr<RowSource>> csv_sources;
-  std::optional<KinetoTrace> trace;
+  std::vector<KinetoTrace> traces;
   std::optional<FlightDump> dump;
 };
 
@@ -35,7 +35,7 @@ Reading read_file(const std::filesystem::path& file, const std::shared_ptr<Scrat
     } else if (recognition->format == Format::csv) {
       reading.csv_sources = import_csv(file, recognition->layout, scratch);
     } else if (recognition->format == Format::kineto) {
-      reading.trace = read_kineto_trace(*open_content(file).bytes, file);
+      reading.traces = read_kineto_traces(file);
     } else {
       reading.dump = read_flight_dump(file);
     }
@@ -109,16 +109,15 @@ Imported import_files(std::span<const std::filesystem::path> files, const Import
       imported.unrecognised.push_back(files[index]);
     } else if (!reading.error.empty()) {
       imported.errors.push_back(std::move(reading.error));
-    } else if (reading.trace) {
-      traces.push_back(std::move(*reading.trace));
     } else if (reading.dump) {
       dumps.push_back(std::move(*reading.dump));
     }
+    std::ranges::move(reading.traces, std::back_inserter(traces));
     for (std::unique_ptr<RowSource>& source : reading.csv_sources) {
       imported.processes.push_back({files[index], Format::csv, std::move(source)});
     }
   }
-  std::ranges::move(import_traces(std::move(traces)), std::back_inserter(imported.processes));
+  import_traces(std::move(traces), imported);
   std::ranges::move(import_dumps(std::move(dumps)), std::back_inserter(imported.processes));
   sort_like(files, imported.processes);
   return imported;

@@ -20,7 +20,7 @@ enum class Format : std::uint8_t { csv, kineto, flight_recorder };
 // For messages: "CSV", "PyTorch profiler trace" or "Flight Recorder dump".
 [[nodiscard]] std::string_view name_of(Format format);
 
-// Judges by the first few kilobytes, unpacked if they are gzip. Nothing for journals, our own
+// Judges by the first few kilobytes, unpacked if they are packed. Nothing for journals, our own
 // Chrome traces and unrelated files. Throws InputError if the file cannot be read.
 [[nodiscard]] std::optional<Format> recognise(const std::filesystem::path& file);
 
@@ -32,7 +32,7 @@ struct ImportedProcess {
 };
 
 struct Imported {
-  // In the order of the files; a merged CSV gives several.
+  // In the order of the files; a merged CSV or trace gives several.
   std::vector<ImportedProcess> processes;
   // One message for each file that was recognised and could not be used: "FILE:LINE: cause".
   std::vector<std::string> errors;

@@ -7,18 +7,16 @@
 #include <streambuf>
 #include <string>
 
+#include "importers/json_repair.h"
 #include "importers/limits.h"
 #include "importers/text.h"
-#include "importers/utf8.h"
 
 namespace nccltap::importers {
 namespace {
 
 using Json = nlohmann::json;
 
-// Feeds the parser. PyTorch copies Python's function names into a trace unchecked, so inside
-// strings it replaces control characters, stray backslashes and broken UTF-8. Some builds leave
-// out the value of an empty description, which becomes 0.
+// Feeds the parser.
 class RepairedText final : public std::streambuf {
  public:
   RepairedText(ByteStream& bytes, const std::filesystem::path& file) : bytes_(bytes), file_(file) {}
@@ -41,8 +39,7 @@ class RepairedText final : public std::streambuf {
     chunk_.erase(0, static_cast<std::size_t>(egptr() - eback()));
     const std::string more = read_up_to(bytes_, kChunkBytes);
     chunk_ += more;
-    // The last bytes wait for the rest of their character or escape.
-    const std::size_t ready = repair(chunk_.size() - (more.size() == kChunkBytes ? 4 : 0));
+    const std::size_t ready = repair_.mend(chunk_, more.size() < kChunkBytes);
     bytes_since_token_ += ready;
     setg(chunk_.data(), chunk_.data(), chunk_.data() + ready);
     is_exhausted_ = ready == 0;
@@ -50,39 +47,12 @@ class RepairedText final : public std::streambuf {
   }
 
  private:
-  std::size_t repair(std::size_t at_least) {
-    std::size_t at = 0;
-    while (at < at_least) {
-      const auto byte = static_cast<unsigned char>(chunk_[at]);
-      std::size_t length = 1;
-      if (byte == '"') {
-        in_string_ = !in_string_;
-      } else if (in_string_ && (byte == '\\' || byte < ' ' || byte >= 0x80)) {
-        length = valid_length(std::string_view(chunk_).substr(at));
-      } else if (byte == ':' && !in_string_ && chunk_.compare(at, 3, ": ,") == 0) {
-        chunk_[at + 1] = '0';
-      }
-      if (length == 0) {
-        chunk_[at] = '?';
-      }
-      at += std::max<std::size_t>(length, 1);
-    }
-    return at;
-  }
-
-  static std::size_t valid_length(std::string_view text) {
-    if (text.front() == '\\') {
-      return text.size() > 1 && contains("\"\\/bfnrtu", text.substr(1, 1)) ? 2 : 0;
-    }
-    return utf8_length(text);
-  }
-
   ByteStream& bytes_;
   const std::filesystem::path& file_;
   std::string chunk_;
   std::size_t bytes_since_token_ = 0;
   std::int64_t first_line_ = 1;
-  bool in_string_ = false;
+  JsonRepair repair_;
   bool is_exhausted_ = false;
 };
 

@@ -27,13 +27,6 @@ bool contradict(const std::optional<Value>& one, const std::optional<Value>& oth
   return one && other && *one != *other;
 }
 
-bool could_be_one_operation(const TracedKernel& one, const TracedKernel& other) {
-  const bool are_transfers = one.kind == Kind::p2p && other.kind == Kind::p2p;
-  return (one.op == other.op || are_transfers) && !contradict(one.sizes.dtype, other.sizes.dtype) &&
-         !contradict(one.sizes.agreed_elements(one.op), other.sizes.agreed_elements(other.op)) &&
-         !contradict(one.group_size, other.group_size);
-}
-
 std::int64_t median(std::vector<std::int64_t>& values) {
   const auto middle = values.begin() + (std::ssize(values) / 2);
   std::ranges::nth_element(values, middle);
@@ -174,6 +167,13 @@ std::optional<std::ptrdiff_t> align_lanes(Lane reference, Lane lane) {
     return cover_the_same_steps(reference, lane) ? std::optional<std::ptrdiff_t>(0) : std::nullopt;
   }
   return single_out(possible_fits(reference, lane));
+}
+
+bool could_be_one_operation(const TracedKernel& one, const TracedKernel& other) {
+  const bool are_transfers = one.kind == Kind::p2p && other.kind == Kind::p2p;
+  return (one.op == other.op || are_transfers) && !contradict(one.sizes.dtype, other.sizes.dtype) &&
+         !contradict(one.sizes.agreed_elements(one.op), other.sizes.agreed_elements(other.op)) &&
+         !contradict(one.group_size, other.group_size);
 }
 
 bool cover_the_same_steps(Lane one, Lane other) {

@@ -16,8 +16,11 @@ using Lane = std::span<TracedKernel* const>;
 // singles one out.
 [[nodiscard]] std::optional<std::ptrdiff_t> align_lanes(Lane reference, Lane lane);
 
-// Whether both profiles cover the same numbered steps with the same operations in each. This is
-// all that can pair kernels that need not overlap in time, such as a send and its receive.
+// Whether nothing that is known of the two kernels differs.
+[[nodiscard]] bool could_be_one_operation(const TracedKernel& one, const TracedKernel& other);
+
+// Whether both profiles cover the same numbered steps with the same operations in each. This can
+// pair kernels that need not overlap in time, such as a send and its receive.
 [[nodiscard]] bool cover_the_same_steps(Lane one, Lane other);
 
 }  // namespace nccltap::importers

@@ -7,6 +7,7 @@
 
 #include "importers/json_stream.h"
 #include "importers/limits.h"
+#include "importers/siblings.h"
 #include "importers/text.h"
 #include "model/numbers.h"
 
@@ -96,13 +97,15 @@ constexpr auto kPassages = std::to_array<Passage>({
 
 class EventCollector final : public JsonHandler {
  public:
-  explicit EventCollector(const std::function<void(const TraceEvent&)>& visit) : visit_(visit) {}
+  explicit EventCollector(const EventVisitor& visit) : visit_(visit) {}
 
-  void open(Container) override {
+  void open(Container container) override {
     const auto* const passage = std::ranges::find_if(kPassages, [&](const Passage& known) {
       return known.from == path_.back() && known.key == key_;
     });
-    path_.push_back(passage != kPassages.end() ? passage->to : Place::elsewhere);
+    const Place place = passage != kPassages.end() ? passage->to : Place::elsewhere;
+    // Chrome's format also allows the bare list of events.
+    path_.push_back(place == Place::root && container == Container::array ? Place::events : place);
     key_.clear();
     enter(path_.back());
   }
@@ -184,6 +187,7 @@ class EventCollector final : public JsonHandler {
       event_.name = value.text;
     } else if (key == "pid") {
       event_.pid = value.id();
+      take_label(value.real ? "" : value.text);
     } else if (key == "tid") {
       event_.thread = value.id();
     } else if (key == "ts") {
@@ -191,6 +195,13 @@ class EventCollector final : public JsonHandler {
       event_.has_nanoseconds = contains(value.text, ".") && !value.text.ends_with(".0");
     } else if (key == "dur") {
       event_.duration_ns = value.nanoseconds(limit::kDurationNs);
+    }
+  }
+
+  void take_label(std::string_view pid) {
+    event_.pid_label = trimmed(pid.substr(0, pid.find_last_not_of("0123456789") + 1));
+    if (!event_.rank && !event_.pid_label.empty()) {
+      event_.rank = rank_named_in(pid);
     }
   }
 
@@ -202,6 +213,8 @@ class EventCollector final : public JsonHandler {
       event_.stream = value.id();
     } else if (key == "correlation") {
       event_.correlation = value.id();
+    } else if (key == "rank") {
+      event_.rank = value.rank();
     } else {
       take_note(key, value, event_.notes);
     }
@@ -230,6 +243,8 @@ class EventCollector final : public JsonHandler {
       notes.rank_stride = value.rank();
     } else if (key == "Src Rank" || key == "Dst Rank") {
       notes.peer = value.rank();
+    } else if (key == "Rank") {
+      notes.group_rank = value.rank();
     } else if (key == "Seq") {
       notes.seq = value.up_to(limit::kCounter);
     }
@@ -271,7 +286,7 @@ class EventCollector final : public JsonHandler {
     }
   }
 
-  const std::function<void(const TraceEvent&)>& visit_;
+  const EventVisitor& visit_;
   std::vector<Place> path_{Place::outside};
   std::string key_;
   TraceEvent event_;
@@ -283,10 +298,9 @@ class EventCollector final : public JsonHandler {
 
 }  // namespace
 
-TraceHeader read_trace_events(ByteStream& bytes, const std::filesystem::path& file,
-                              const std::function<void(const TraceEvent&)>& visit) {
+TraceHeader read_trace_events(const std::filesystem::path& file, const EventVisitor& visit) {
   EventCollector collector(visit);
-  parse_json(bytes, file, collector);
+  parse_json(*open_content(file).bytes, file, collector);
   if (!collector.header.has_events) {
     refuse(file, "is no profiler trace: it has no traceEvents");
   }

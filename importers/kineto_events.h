@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "importers/byte_stream.h"
 #include "importers/torch_terms.h"
 
 // The parts of a PyTorch profiler trace that concern NCCL, as they are written.
@@ -25,6 +24,8 @@ struct CollectiveNotes {
   std::optional<std::int64_t> rank_stride;
   // A global rank.
   std::optional<std::int64_t> peer;
+  // In the group: a transfer's peer, a root, or else the rank's own place.
+  std::optional<int> group_rank;
   // From 1.
   std::optional<std::int64_t> seq;
 };
@@ -33,6 +34,9 @@ struct TraceEvent {
   std::string category;
   std::string name;
   std::optional<std::int64_t> pid;
+  // How tools that merge traces mark an event's origin: `[TP01]` before its pid, or its rank.
+  std::string pid_label;
+  std::optional<int> rank;
   std::optional<std::int64_t> thread;
   // Since the trace's base time.
   std::optional<std::int64_t> start_ns;
@@ -43,6 +47,13 @@ struct TraceEvent {
   // Shared by a kernel and the runtime call that launched it.
   std::optional<std::int64_t> correlation;
   CollectiveNotes notes;
+
+  [[nodiscard]] bool is_kernel() const { return equal_ignoring_case(category, "kernel"); }
+  // Kernels, copies, and the GPU's duplicates of annotations.
+  [[nodiscard]] bool is_on_gpu() const { return is_kernel() || category.starts_with("gpu_"); }
+  [[nodiscard]] bool is_launch() const {
+    return correlation && !is_on_gpu() && name.find("Launch") != std::string::npos;
+  }
 };
 
 struct TraceHeader {
@@ -57,8 +68,10 @@ struct TraceHeader {
   std::vector<std::string> gpu_names;
 };
 
+using EventVisitor = std::function<void(const TraceEvent&)>;
+
 // Streams through the trace, and gives `visit` each event that has a start and a duration.
-[[nodiscard]] TraceHeader read_trace_events(ByteStream& bytes, const std::filesystem::path& file,
-                                            const std::function<void(const TraceEvent&)>& visit);
+[[nodiscard]] TraceHeader read_trace_events(const std::filesystem::path& file,
+                                            const EventVisitor& visit);
 
 }  // namespace nccltap::importers

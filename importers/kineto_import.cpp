@@ -64,7 +64,11 @@ void note_what_is_unmatched(const KinetoTrace& trace, Process& process) {
   const std::string name = trace.file.filename().string();
   const auto is_unmatched = [](const TracedKernel& kernel) { return !kernel.seq; };
   const auto unmatched = std::ranges::count_if(trace.kernels, is_unmatched);
-  if (!process.rank) {
+  if (!process.rank && trace.is_merged) {
+    process.damage.push_back(name +
+                             " holds a process whose rank it does not give, and which cannot be "
+                             "matched with the others: use the ranks' own traces.");
+  } else if (!process.rank) {
     process.damage.push_back(name +
                              " has no distributedInfo: to match it with other ranks' traces, put "
                              "rank and its number in its name.");
@@ -76,13 +80,59 @@ void note_what_is_unmatched(const KinetoTrace& trace, Process& process) {
   }
 }
 
-void import_job(std::span<KinetoTrace> traces, std::vector<ImportedProcess>& processes) {
+std::string why_no_calls(const KinetoTrace& trace) {
+  return trace.has_kernels
+             ? "has no NCCL kernel. Profile steps in which the job communicates through NCCL"
+             : "has no NCCL kernel, nor any other. Profile with ProfilerActivity.CUDA";
+}
+
+// The least that the ranks and groups in the traces need.
+int least_world_size(std::span<const KinetoTrace> traces) {
+  int size = 0;
+  for (const KinetoTrace& trace : traces) {
+    size = std::max(size, trace.header.rank.value_or(-1) + 1);
+    for (const ProcessGroup& group : trace.groups) {
+      size = std::max(size, group.ranks.empty() ? 0 : std::ranges::max(group.ranks) + 1);
+    }
+  }
+  return size;
+}
+
+// What concerns the job as a whole is told by its first process.
+void note_what_is_lacking(std::span<const KinetoTrace> traces, int least_size, Process& process) {
+  const auto has_size = [](const KinetoTrace& trace) {
+    return trace.header.world_size.has_value();
+  };
+  if (least_size > std::ssize(traces) && std::ranges::none_of(traces, has_size)) {
+    process.damage.push_back("No trace gives the job's world size. It has at least " +
+                             std::to_string(least_size) + " ranks.");
+  }
+  for (const KinetoTrace& trace : traces) {
+    if (trace.kernels.empty() && !trace.is_merged) {
+      process.damage.push_back(trace.file.filename().string() + ' ' + why_no_calls(trace) + '.');
+    }
+  }
+}
+
+void import_job(std::span<KinetoTrace> traces, Imported& imported) {
+  const auto first = std::ranges::find_if_not(
+      traces, [](const KinetoTrace& trace) { return trace.kernels.empty(); });
+  if (first == traces.end()) {
+    std::set<std::filesystem::path> told;
+    for (const KinetoTrace& trace : traces) {
+      if (told.insert(trace.file).second) {
+        imported.errors.push_back(trace.file.string() + ": " + why_no_calls(trace));
+      }
+    }
+    return;
+  }
   match_traces(traces);
   name_shared_hosts(traces);
   std::uint64_t job = 0;
   for (const KinetoTrace& trace : traces) {
     job = hash_combine(job, static_cast<std::uint64_t>(trace.start_ns.value_or(0)));
   }
+  const int least_size = least_world_size(traces);
   for (KinetoTrace& trace : traces) {
     Process process{.host = trace.header.host,
                     .pid = trace.pid,
@@ -91,37 +141,43 @@ void import_job(std::span<KinetoTrace> traces, std::vector<ImportedProcess>& pro
                     .world_size = trace.header.world_size,
                     .heartbeat_ns = trace.end_ns,
                     .timer_heartbeat_ns = trace.end_ns};
+    if (!process.world_size && least_size > 0) {
+      process.world_size = least_size;
+    }
+    if (&trace == &*first) {
+      note_what_is_lacking(traces, least_size, process);
+    }
     add_communicators(trace, job, process);
     add_facts(trace, job, process);
     if (traces.size() > 1) {
       note_what_is_unmatched(trace, process);
     }
-    processes.push_back({trace.file, Format::kineto,
-                         std::make_unique<MemorySource<TracedKernel>>(std::move(process),
-                                                                      std::move(trace.kernels))});
+    imported.processes.push_back({trace.file, Format::kineto,
+                                  std::make_unique<MemorySource<TracedKernel>>(
+                                      std::move(process), std::move(trace.kernels))});
   }
 }
 
 }  // namespace
 
-std::vector<ImportedProcess> import_traces(std::vector<KinetoTrace> traces) {
+void import_traces(std::vector<KinetoTrace> traces, Imported& imported) {
   drop_copies(traces);
   std::vector<Sibling> siblings;
   siblings.reserve(traces.size());
   for (const KinetoTrace& trace : traces) {
-    siblings.push_back({trace.file.parent_path().string(), trace.header.rank,
-                        trace.header.world_size, trace.start_ns});
+    // A merged file often lies beside the traces that it was made from.
+    const std::filesystem::path series = trace.is_merged ? trace.file : trace.file.parent_path();
+    siblings.push_back(
+        {series.string(), trace.header.rank, trace.header.world_size, trace.start_ns});
   }
-  std::vector<ImportedProcess> processes;
   for (const std::vector<std::size_t>& members : group_into_jobs(siblings)) {
     std::vector<KinetoTrace> job;
     job.reserve(members.size());
     for (const std::size_t index : members) {
       job.push_back(std::move(traces[index]));
     }
-    import_job(job, processes);
+    import_job(job, imported);
   }
-  return processes;
 }
 
 }  // namespace nccltap::importers

@@ -7,7 +7,8 @@
 
 namespace nccltap::importers {
 
-// A process for each trace. They may be of several jobs, or of several profiles of one.
-[[nodiscard]] std::vector<ImportedProcess> import_traces(std::vector<KinetoTrace> traces);
+// Adds a process for each trace, or an error if its job has no NCCL kernel. They may be of several
+// jobs, or of several profiles of one.
+void import_traces(std::vector<KinetoTrace> traces, Imported& imported);
 
 }  // namespace nccltap::importers

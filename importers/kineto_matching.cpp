@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "importers/kineto_alignment.h"
+#include "importers/kineto_transfers.h"
 
 namespace nccltap::importers {
 namespace {
@@ -86,26 +87,20 @@ void number_collectives(std::vector<Part>& parts) {
 }
 
 void number_transfers(const std::vector<Part>& parts, const ProcessGroup& group) {
-  struct Ends {
-    std::vector<TracedKernel*> sends;
-    std::vector<TracedKernel*> receives;
-  };
-  std::map<std::pair<int, int>, Ends> channels;
+  std::map<std::pair<int, int>, TracedChannel> channels;
   for (const Part& part : parts) {
     const std::optional<int> own = group.position_of(part.trace->header.rank.value_or(-1));
     for (TracedKernel* kernel : part.transfers) {
-      if (own && kernel->peer && kernel->op == Op::send) {
-        channels[{*own, *kernel->peer}].sends.push_back(kernel);
-      } else if (own && kernel->peer) {
-        channels[{*kernel->peer, *own}].receives.push_back(kernel);
+      if (own && kernel->peer) {
+        TracedChannel::End& end = kernel->op == Op::send ? channels[{*own, *kernel->peer}].sender
+                                                         : channels[{*kernel->peer, *own}].receiver;
+        end.trace = part.trace;
+        end.kernels.push_back(kernel);
       }
     }
   }
-  for (const auto& [channel, ends] : channels) {
-    const bool can_pair = cover_the_same_steps(ends.sends, ends.receives);
-    for (std::size_t index = 0; can_pair && index < ends.sends.size(); ++index) {
-      ends.sends[index]->seq = ends.receives[index]->seq = static_cast<std::int64_t>(index);
-    }
+  for (const auto& [ends, channel] : channels) {
+    pair_transfers(channel);
   }
 }
 
@@ -134,6 +129,8 @@ void match_named_groups(std::span<KinetoTrace> traces) {
   }
   for (auto& [id, group] : groups) {
     number_collectives(group.second);
+  }
+  for (const auto& [id, group] : groups) {
     number_transfers(group.second, *group.first);
   }
 }

@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "importers/byte_stream.h"
+#include "importers/kineto_processes.h"
 #include "importers/limits.h"
 #include "importers/siblings.h"
 #include "importers/text.h"
@@ -64,15 +66,17 @@ std::string host_in_name(const std::filesystem::path& file, std::optional<std::i
 
 class TraceReader {
  public:
-  TraceReader(ByteStream& bytes, const std::filesystem::path& file) {
+  // `members` counts those of the groups of all of the file's processes.
+  KinetoTrace finish(const std::filesystem::path& file, TraceHeader own_header, bool is_merged,
+                     std::size_t& members) && {
     trace_.file = file;
-    trace_.header = read_trace_events(bytes, file, [this](const TraceEvent& event) { add(event); });
-  }
-
-  KinetoTrace finish() && {
-    TraceHeader& header = trace_.header;
-    header.rank = header.rank ? header.rank : rank_named_in(trace_.file);
-    header.host = header.host.empty() ? host_in_name(trace_.file, trace_.pid) : header.host;
+    trace_.is_merged = is_merged;
+    members_ = members;
+    TraceHeader& header = trace_.header = std::move(own_header);
+    if (!is_merged) {
+      header.rank = header.rank ? header.rank : rank_named_in(file);
+      header.host = header.host.empty() ? host_in_name(file, trace_.pid) : header.host;
+    }
     std::ranges::sort(calls_, {}, &Span<CollectiveNotes>::place);
     std::ranges::sort(annotations_, {}, &Span<CollectiveNotes>::place);
     std::ranges::sort(steps_, {}, &Span<std::int64_t>::place);
@@ -86,10 +90,10 @@ class TraceReader {
     });
     shift_to_unix_time();
     header.groups.clear();
+    members = members_;
     return std::move(trace_);
   }
 
- private:
   void add(const TraceEvent& event) {
     const std::int64_t start_ns = event.start_ns.value_or(0);
     const std::int64_t end_ns = start_ns + event.duration_ns.value_or(0);
@@ -101,14 +105,13 @@ class TraceReader {
     trace_.start_ns = std::min(trace_.start_ns.value_or(start_ns), start_ns);
     trace_.end_ns = std::max(trace_.end_ns.value_or(end_ns), end_ns);
 
-    const std::string_view category = event.category;
     std::string_view name = event.name;
-    if (equal_ignoring_case(category, "kernel")) {
+    if (event.is_kernel()) {
       add_kernel(event, start_ns, end_ns);
-    } else if (category.starts_with("gpu_")) {
+    } else if (event.is_on_gpu()) {
       // The GPU's copy of an annotation would be taken for the call.
-    } else if (event.correlation && contains(name, "Launch")) {
-      launches_[*event.correlation] = {start_ns, end_ns - start_ns, thread};
+    } else if (event.is_launch()) {
+      launches_[event.correlation.value_or(0)] = {start_ns, end_ns - start_ns, thread};
       trace_.pid = event.pid;
     } else if (!event.notes.name.empty() && event.notes.name != "wait") {
       calls_.push_back({thread, start_ns, end_ns, event.notes});
@@ -122,7 +125,9 @@ class TraceReader {
     }
   }
 
+ private:
   void add_kernel(const TraceEvent& event, std::int64_t start_ns, std::int64_t end_ns) {
+    trace_.has_kernels = true;
     const std::optional<Op> op = op_in_kernel_name(event.name);
     if (!op) {
       return;
@@ -185,8 +190,13 @@ class TraceReader {
     // barrier is noted as empty, and is an AllReduce of one element.
     const bool may_be_uneven = notes.name == "all_gather" || notes.name == "reduce_scatter";
     const bool may_run_in_pieces = (has_root(kernel.op) || may_be_uneven) && kernel.op != op;
-    if (op && !may_run_in_pieces && notes.name != "barrier") {
+    kernel.is_barrier = is_torch_barrier(notes.name);
+    if (op && !may_run_in_pieces && !kernel.is_barrier) {
       kernel.sizes = notes.sizes;
+    }
+    // PyTorch 2.16 notes the list of an all-gather as its input.
+    if (op == Op::all_gather && kernel.sizes.out && kernel.sizes.in > kernel.sizes.out) {
+      std::swap(kernel.sizes.in, kernel.sizes.out);
     }
     const bool is_transfer = kind_of(op.value_or(kernel.op)) == Kind::p2p;
     kernel.kind = is_transfer ? Kind::p2p : Kind::coll;
@@ -253,7 +263,8 @@ class TraceReader {
     if (notes.peer && kernel.group) {
       return trace_.groups[*kernel.group].position_of(static_cast<int>(*notes.peer));
     }
-    return std::nullopt;
+    return kind_of(parse_torch_op(notes.name).value_or(Op::other)) == Kind::p2p ? notes.group_rank
+                                                                                : std::nullopt;
   }
 
   void shift_to_unix_time() {
@@ -317,6 +328,7 @@ void TracedKernel::describe(const Process& process, Row& row) const {
   if (op == Op::other) {
     row.other_op = kind == Kind::p2p ? kSendRecv : std::string_view();
   }
+  row.flags = is_barrier ? flag::kBarrier : 0;
   row.seq = seq;
   row.peer = peer;
   set_sizes(sizes, row);
@@ -339,8 +351,17 @@ void TracedKernel::describe(const Process& process, Row& row) const {
   apportion_launch(std::array{&row});
 }
 
-KinetoTrace read_kineto_trace(ByteStream& bytes, const std::filesystem::path& file) {
-  return TraceReader(bytes, file).finish();
+std::vector<KinetoTrace> read_kineto_traces(const std::filesystem::path& file) {
+  std::vector<TraceReader> readers;
+  std::vector<TraceHeader> headers = read_trace_processes(file, readers);
+  std::vector<KinetoTrace> traces;
+  traces.reserve(readers.size());
+  std::size_t members = 0;
+  for (std::size_t index = 0; index < readers.size(); ++index) {
+    traces.push_back(std::move(readers[index])
+                         .finish(file, std::move(headers[index]), readers.size() > 1, members));
+  }
+  return traces;
 }
 
 }  // namespace nccltap::importers

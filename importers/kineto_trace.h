@@ -16,6 +16,7 @@ namespace nccltap::importers {
 struct TracedKernel {
   Op op = Op::other;
   Kind kind = Kind::coll;
+  bool is_barrier = false;
   bool has_nanoseconds = false;
   std::optional<int> device;
   // Into KinetoTrace::groups. Nothing where the trace does not name it.
@@ -49,6 +50,10 @@ struct KinetoTrace {
   std::filesystem::path file;
   TraceHeader header;
   std::optional<std::int64_t> pid;
+  // Its file holds other ranks too.
+  bool is_merged = false;
+  // NCCL's or not.
+  bool has_kernels = false;
   // The groups that its kernels use.
   std::vector<ProcessGroup> groups;
   // In order of launch.
@@ -63,6 +68,7 @@ struct KinetoTrace {
 // taken from it: NCCL runs many of those through the kernel that is named for one.
 [[nodiscard]] std::optional<Op> op_in_kernel_name(std::string_view name);
 
-[[nodiscard]] KinetoTrace read_kineto_trace(ByteStream& bytes, const std::filesystem::path& file);
+// One for each process in the file.
+[[nodiscard]] std::vector<KinetoTrace> read_kineto_traces(const std::filesystem::path& file);
 
 }  // namespace nccltap::importers

@@ -9,9 +9,9 @@ namespace nccltap::importers::limit {
 inline constexpr std::size_t kKibibyte = 1024;
 inline constexpr std::size_t kMebibyte = 1024 * kKibibyte;
 
-// A gzip file may unpack to this many times its size, or to kGzipAllowance if that is more.
-inline constexpr std::uint64_t kGzipRatio = 200;
-inline constexpr std::uint64_t kGzipAllowance = 64 * kMebibyte;
+// A packed file may unpack to this many times its size, or to kUnpackAllowance if that is more.
+inline constexpr std::uint64_t kUnpackRatio = 200;
+inline constexpr std::uint64_t kUnpackAllowance = 64 * kMebibyte;
 
 inline constexpr std::size_t kCsvRowBytes = kMebibyte;
 inline constexpr std::size_t kCsvColumns = 1024;

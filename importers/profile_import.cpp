@@ -7,11 +7,10 @@
 
 #include "importers/byte_stream.h"
 #include "importers/import.h"
-#include "importers/kineto_events.h"
+#include "importers/kineto_processes.h"
 #include "importers/nsight_export.h"
 #include "importers/profile_builder.h"
 #include "importers/siblings.h"
-#include "importers/text.h"
 
 namespace nccltap::importers {
 namespace {
@@ -21,9 +20,7 @@ constexpr std::string_view kReportMagic = "NVIDIA Tegra Profiler Report";
 
 class KinetoReader {
  public:
-  Profile read(const std::filesystem::path& file) && {
-    const TraceHeader header = read_trace_events(*open_content(file).bytes, file,
-                                                 [this](const TraceEvent& event) { add(event); });
+  Profile finish(const TraceHeader& header) && {
     Profile profile = std::move(builder_).finish(header.base_ns);
     profile.host = header.host;
     profile.pid = pid_;
@@ -32,7 +29,6 @@ class KinetoReader {
     return profile;
   }
 
- private:
   void add(const TraceEvent& event) {
     const std::int64_t start_ns = event.start_ns.value_or(0);
     const ThreadSpan span{event.thread.value_or(0), start_ns,
@@ -42,17 +38,17 @@ class KinetoReader {
       return;
     }
     first_ns_ = std::min(first_ns_.value_or(start_ns), start_ns);
-    if (equal_ignoring_case(event.category, "kernel")) {
+    if (event.is_kernel()) {
       const ProfiledKernel kernel{.start_ns = span.start_ns,
                                   .end_ns = span.end_ns,
                                   .stream = event.stream.value_or(span.thread),
                                   .device = static_cast<int>(event.device.value_or(0))};
       builder_.add_kernel(event.name, kernel,
                           {.correlation = event.correlation, .collective = event.notes.name});
-    } else if (event.category.starts_with("gpu_")) {
+    } else if (event.is_on_gpu()) {
       // Copies, and the GPU's duplicates of annotations.
-    } else if (event.correlation && contains(event.name, "Launch")) {
-      builder_.add_launch(event.name, span, *event.correlation);
+    } else if (event.is_launch()) {
+      builder_.add_launch(event.name, span, event.correlation.value_or(0));
       pid_ = event.pid;
     } else if (!event.notes.name.empty()) {
       builder_.add_collective(event.notes.name, span);
@@ -61,6 +57,7 @@ class KinetoReader {
     }
   }
 
+ private:
   ProfileBuilder builder_;
   std::optional<std::int64_t> pid_;
   std::optional<std::int64_t> first_ns_;
@@ -85,7 +82,11 @@ std::vector<Profile> read_profiles(const std::filesystem::path& file,
   const bool is_kineto = recognise_profile(file) == ProfileFormat::kineto;
   std::vector<Profile> profiles;
   if (is_kineto) {
-    profiles.push_back(KinetoReader().read(file));
+    std::vector<KinetoReader> readers;
+    const std::vector<TraceHeader> headers = read_trace_processes(file, readers);
+    for (std::size_t index = 0; index < readers.size(); ++index) {
+      profiles.push_back(std::move(readers[index]).finish(headers[index]));
+    }
   } else {
     profiles = read_nsight_export(file);
   }

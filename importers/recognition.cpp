@@ -19,14 +19,20 @@ bool contains_any(std::string_view text, std::initializer_list<std::string_view>
   return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
 }
 
+bool has_kineto_arguments(std::string_view head) {
+  return contains(head, R"("ph")") &&
+         contains_any(head, {R"("External id")", R"("Ev Idx")", R"("correlation")"});
+}
+
 std::optional<Format> format_of_json(std::string_view head) {
   const bool has_kineto_header =
       contains(head, R"("schemaVersion")") &&
       contains_any(head, {R"("deviceProperties")", R"("distributedInfo")", R"("traceEvents")"});
   // Tools that rewrite a trace may put the events first.
-  const bool has_kineto_events = contains(head, R"("traceEvents")") &&
-                                 contains_any(head, {R"("distributedInfo")", R"("External id")",
-                                                     R"("Ev Idx")", R"("correlation")"});
+  const bool has_kineto_events =
+      contains(head, R"("traceEvents")") &&
+      contains_any(head, {R"("distributedInfo")", R"("External id")", R"("Ev Idx")",
+                          R"("correlation")", R"("Collective name")"});
   if (has_kineto_header || has_kineto_events) {
     return Format::kineto;
   }
@@ -63,8 +69,8 @@ std::optional<Recognition> examine(const std::filesystem::path& file) {
     const std::optional<Format> format = format_of_json(text);
     return format ? std::optional(Recognition{*format}) : std::nullopt;
   }
-  if (head.starts_with("\x28\xb5\x2f\xfd") && contains(file.filename().string(), ".json")) {
-    refuse(file, "is packed with Zstandard: unpack it first, or pack it with gzip");
+  if (text.starts_with('[') && has_kineto_arguments(text)) {
+    return Recognition{Format::kineto};
   }
   const bool is_table = !text.starts_with('[') && !contains(text.substr(0, 64), {"\0", 1});
   const std::optional<CsvLayout> layout = is_table ? find_csv_layout(head) : std::nullopt;

@@ -78,6 +78,10 @@ std::optional<Op> parse_torch_op(std::string_view name) {
   return found == kOps.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool is_torch_barrier(std::string_view name) {
+  return name.ends_with("barrier");
+}
+
 std::optional<DataType> parse_torch_dtype(std::string_view name) {
   consume(name, "c10::");
   const std::string letters = folded(name);

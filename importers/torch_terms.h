@@ -18,6 +18,9 @@ inline constexpr std::string_view kSendRecv = "SendRecv";
 // From `all_reduce`, `_allgather_base`, `all_to_allv`, `send 0->1` and their like.
 [[nodiscard]] std::optional<Op> parse_torch_op(std::string_view name);
 
+// From `barrier` or `all_reduce_barrier`.
+[[nodiscard]] bool is_torch_barrier(std::string_view name);
+
 // From `Float` or `c10::BFloat16`, as NCCL is given it.
 [[nodiscard]] std::optional<DataType> parse_torch_dtype(std::string_view name);
 

@@ -57,6 +57,10 @@ inline constexpr std::string_view kMemoryPeak = "memory_peak";
 inline constexpr std::string_view kPause = "pause";
 inline constexpr std::string_view kStack = "stack";
 inline constexpr std::string_view kCodeFile = "code_file";
+inline constexpr std::string_view kPythonFunction = "python_function";
+// Of Flight Recorder dumps: see dump_facts.h.
+inline constexpr std::string_view kAssumedEnd = "assumed_end";
+inline constexpr std::string_view kUnmatchedSplits = "unmatched_splits";
 // These are fields of Process, and facts only in the CSV.
 inline constexpr std::string_view kStart = "start_ns";
 inline constexpr std::string_view kHeartbeat = "heartbeat_ns";

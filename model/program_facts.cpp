@@ -88,6 +88,9 @@ Fact fact_of(const Pause& pause) {
 }
 
 Fact fact_of(std::int64_t number, const CodeFile& file) {
+  if (!file.python_function.empty()) {
+    return make_fact(fact::kPythonFunction, {word_of(number), file.python_function, file.path});
+  }
   return make_fact(fact::kCodeFile, {word_of(number), word_of(file.build_id), file.path});
 }
 
@@ -157,6 +160,10 @@ Stacks stacks_of(const Process& process) {
       const std::string_view build_id = words.word();
       stacks.files[*number] = {.path = std::string(words.rest()),
                                .build_id = std::string(build_id == kAbsent ? "" : build_id)};
+    } else if (number && known.name == fact::kPythonFunction) {
+      const std::string_view function = words.word();
+      stacks.files[*number] = {.path = std::string(words.rest()),
+                               .python_function = std::string(function)};
     }
   }
   return stacks;

@@ -22,14 +22,16 @@ struct RangeTotal {
   std::int64_t max_ns = 0;
 };
 
-// A program or shared library that a stack passes through.
+// A program, a shared library or a Python function that a stack passes through.
 struct CodeFile {
   std::string path;
   // In hex. Empty if it has none.
   std::string build_id;
+  // Has no spaces. Empty for compiled code.
+  std::string python_function;
 };
 
-// A return address, as its file's own headers and symbols number it.
+// A return address, as its file's own headers and symbols number it. In Python, a line.
 struct Frame {
   // A key of Stacks::files, or 0 for code in no file.
   std::int64_t file = 0;

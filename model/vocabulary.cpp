@@ -31,7 +31,7 @@ constexpr auto kRedOps = words("sum", "prod", "max", "min", "avg", "premulsum", 
 constexpr auto kTimings = words("", "events", "poll", "kernel");
 constexpr auto kStatuses = words("ok", "issued", "captured", "error", "aborted", "calling",
                                  "queued", "running", "unknown");
-constexpr auto kFlags = words("first_use", "imprecise", "pool_empty", "unsampled");
+constexpr auto kFlags = words("first_use", "imprecise", "pool_empty", "unsampled", "barrier");
 constexpr auto kResults = words("ncclSuccess", "ncclUnhandledCudaError", "ncclSystemError",
                                 "ncclInternalError", "ncclInvalidArgument", "ncclInvalidUsage",
                                 "ncclRemoteError", "ncclInProgress", "ncclTimeout");

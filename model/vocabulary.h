@@ -95,6 +95,8 @@ inline constexpr Flags kImprecise = 2;
 inline constexpr Flags kPoolEmpty = 4;
 // Only the end was watched: `queued` then means queued or running.
 inline constexpr Flags kUnsampled = 8;
+// An AllReduce that the program called as a barrier. Only PyTorch's own files say so.
+inline constexpr Flags kBarrier = 16;
 }  // namespace flag
 
 // The same on all of a communicator's ranks.

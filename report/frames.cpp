@@ -1,5 +1,7 @@
 #include "report/frames.h"
 
+#include <algorithm>
+
 #include "model/numbers.h"
 
 namespace nccltap::report {
@@ -7,6 +9,13 @@ namespace {
 
 std::string without_folder(const std::string& path) {
   return path.substr(path.rfind('/') + 1);
+}
+
+bool is_in_package(const NamedFrame& frame) {
+  const auto passes = [&](const char* folder) {
+    return frame.file.find(folder) != std::string::npos;
+  };
+  return frame.is_python && (passes("-packages/") || passes("/torch/"));
 }
 
 }  // namespace
@@ -35,7 +44,12 @@ std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
     const auto file = stacks.files.find(frame.file);
     NamedFrame own{.file = file == stacks.files.end() ? "" : file->second.path,
                    .address = frame.address};
-    if (const auto found = symbols.find({frame.file, frame.address}); found != symbols.end()) {
+    if (file != stacks.files.end() && !file->second.python_function.empty()) {
+      own.function = file->second.python_function;
+      own.source = own.file + ':' + std::to_string(frame.address);
+      own.is_python = true;
+    } else if (const auto found = symbols.find({frame.file, frame.address});
+               found != symbols.end()) {
       for (const SourceLine& line : found->second.inlined) {
         named.push_back({line.function, line.source, own.file, own.address, true});
       }
@@ -45,6 +59,24 @@ std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
     named.push_back(std::move(own));
   }
   return named;
+}
+
+std::vector<std::string> stack_lines(const std::vector<NamedFrame>& frames) {
+  // A job that is itself installed has only a launcher script, or nothing, outside the packages.
+  const bool has_own_code = std::ranges::any_of(frames, [](const NamedFrame& frame) {
+    return frame.file.ends_with(".py") && !is_in_package(frame);
+  });
+  std::vector<std::string> lines;
+  for (auto frame = frames.begin(); frame != frames.end();) {
+    const auto own = std::find_if_not(frame, frames.end(), is_in_package);
+    if (has_own_code && frame != frames.begin() && own - frame > 1) {
+      lines.push_back('(' + std::to_string(own - frame) + " frames in installed packages)");
+      frame = own;
+    } else {
+      lines.push_back((frame++)->text());
+    }
+  }
+  return lines;
 }
 
 }  // namespace nccltap::report

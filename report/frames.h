@@ -36,6 +36,7 @@ struct NamedFrame {
   std::string file;
   std::uint64_t address = 0;
   bool is_inlined = false;
+  bool is_python = false;
 
   // Its function, or else "libfoo.so+0x1a2b".
   [[nodiscard]] std::string name() const;
@@ -46,5 +47,9 @@ struct NamedFrame {
 // Innermost first.
 [[nodiscard]] std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
                                                 const Symbols& symbols);
+
+// A line for each frame. Python's frames in installed packages are only counted, so that the job's
+// own are not buried; the innermost stays, since it names the call.
+[[nodiscard]] std::vector<std::string> stack_lines(const std::vector<NamedFrame>& frames);
 
 }  // namespace nccltap::report

@@ -58,11 +58,13 @@ Json coverage_json(const analysis::Coverage& coverage) {
 }
 
 Json frame_json(const NamedFrame& frame) {
-  return {{"function", or_null(frame.function)},
-          {"source", or_null(frame.source)},
-          {"inlined", frame.is_inlined},
-          {"file", or_null(frame.file)},
-          {"address", frame.file.empty() ? Json() : Json(fmt::format("{:#x}", frame.address))}};
+  return {
+      {"function", or_null(frame.function)},
+      {"source", or_null(frame.source)},
+      {"inlined", frame.is_inlined},
+      {"file", or_null(frame.file)},
+      {"address",
+       frame.file.empty() || frame.is_python ? Json() : Json(fmt::format("{:#x}", frame.address))}};
 }
 
 Json whereabouts_json(const analysis::Whereabouts& place, const Report& report) {

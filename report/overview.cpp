@@ -98,9 +98,7 @@ Labelled whereabouts_of(const analysis::Whereabouts& place, const Report& report
     line.text = "this stack, on " + line.text;
   }
   if (place.stack) {
-    for (const NamedFrame& frame : frames_of(*place.stack, report.result.stacks, report.symbols)) {
-      line.frames.push_back(frame.text());
-    }
+    line.frames = stack_lines(frames_of(*place.stack, report.result.stacks, report.symbols));
   }
   return line;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Iterator
 
@@ -36,20 +37,25 @@ def sql(folder: AnyPath, engine: str = "duckdb", *, scratch: AnyPath | None = No
 
 
 def _for_duckdb(folder: str) -> Iterator[str]:
-    files = f"{folder}/node=*/*.parquet".replace("'", "''")
-    yield f"{_VIEW} calls AS SELECT * FROM read_parquet('{files}')"
+    files = f"{_duckdb_pattern(folder)}/node=*/*.parquet".replace("'", "''")
+    # As a partition, a folder above such as `step=100` would replace the column of that name.
+    yield (
+        f"{_VIEW} calls AS SELECT *, coalesce(host, '_') AS node\n"
+        f"FROM read_parquet('{files}', hive_partitioning = false)"
+    )
     for name in _RELATIONS:
         yield f"{_TABLE if name in _STORED else _VIEW} {name} AS\n{_query(name)}"
 
 
 def _for_spark(folder: str, scratch: str) -> Iterator[str]:
-    yield f"{_VIEW} calls USING parquet OPTIONS (path {_spark_text(folder)})"
+    yield f"{_VIEW} calls USING parquet OPTIONS (path {_spark_text(_spark_pattern(folder))})"
     for name in _RELATIONS:
         if name in _STORED:
             # A cached table would keep its plan, and those built on it take minutes to analyse.
-            place = _spark_text(f"{scratch}/_nccltap_clocks/{name}")
-            yield f"INSERT OVERWRITE DIRECTORY {place} USING parquet\n{_query(name)}"
-            yield f"{_VIEW} {name} USING parquet OPTIONS (path {place})"
+            place = f"{scratch}/_nccltap_clocks/{name}"
+            yield f"INSERT OVERWRITE DIRECTORY {_spark_text(place)} USING parquet\n{_query(name)}"
+            pattern = _spark_text(_spark_pattern(place))
+            yield f"{_VIEW} {name} USING parquet OPTIONS (path {pattern})"
         else:
             yield f"{_VIEW} {name} AS\n{_query(name)}"
 
@@ -58,8 +64,20 @@ def _location(folder: AnyPath) -> str:
     return os.path.expanduser(folder).rstrip("/")
 
 
+def _duckdb_pattern(path: str) -> str:
+    """Both engines take every path that they read for a pattern."""
+    if "\\" in path:
+        raise Error(f"DuckDB takes the backslash in {path} for a slash: rename the folder")
+    return re.sub(r"[*?[]", r"[\g<0>]", path)
+
+
+def _spark_pattern(path: str) -> str:
+    return re.sub(r"[*?[\]{}\\]", r"\\\g<0>", path)
+
+
 def _spark_text(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    # Spark expands ${NAME} before it parses.
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("$", "\\u0024") + "'"
 
 
 def _query(name: str) -> str:

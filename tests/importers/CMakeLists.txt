@@ -1,7 +1,7 @@
 find_package(ZLIB REQUIRED)
 
 add_library(importers_test_support STATIC support.cpp)
-target_link_libraries(importers_test_support PUBLIC nccltap_importers PRIVATE ZLIB::ZLIB)
+target_link_libraries(importers_test_support PUBLIC nccltap_importers PRIVATE ZLIB::ZLIB nccltap_zstd)
 
 nccltap_add_unit_test(importers_test
   SOURCES csv_test.cpp flight_test.cpp kineto_test.cpp real_traces_test.cpp

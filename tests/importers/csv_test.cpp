@@ -200,6 +200,10 @@ std::map<std::string, std::string> resaved_versions_of(const std::string& csv) {
       {"UTF-16", as_utf16(text_of(table, "\t"), false)},
       {"UTF-16, big-endian", as_utf16(csv, true)},
       {"gzip", gzipped(csv)},
+      {"zstd", zstd_packed(csv)},
+      {"zstd in frames, as pzstd writes it", std::string("P*M\x18\x01\0\0\0x", 9) +
+                                                 zstd_packed(csv.substr(0, 999)) +
+                                                 zstd_packed(csv.substr(999))},
       {"gzip in two members", gzipped(csv.substr(0, 999)) + gzipped(csv.substr(999))},
       {"carriage returns", replaced(csv, "\r\n", "\r")},
       {"no last line ending", csv.substr(0, csv.size() - 2)},
@@ -264,7 +268,7 @@ TEST_CASE("Texts from the job survive the CSV") {
       GENERATE("=SUM(A1)", "'=already", "''-1", "'plain", "\tx", "a,\"b\"\r\nc", " größe ");
   Process process = make_process(0);
   process.communicators[0].name = text;
-  process.facts = {{"NCCL_X", text}};
+  process.facts = {{"NCCL_ALGO", text}};
   Row row = make_row(process, 0);
   row.range = text;
   Folder folder;
@@ -275,7 +279,7 @@ TEST_CASE("Texts from the job survive the CSV") {
   const Imported imported = folder.import();
   RowSource& source = *imported.processes.at(0).source;
   CHECK(source.process().communicators.at(0).name == text);
-  CHECK(source.process().find_fact("NCCL_X") == text);
+  CHECK(source.process().find_fact("NCCL_ALGO") == text);
   CHECK(source.next()->range == text);
 }
 
@@ -374,6 +378,8 @@ TEST_CASE("A bad CSV is refused with its line and the cause") {
   CHECK_THAT(refusal(with_cell(csv, 0, "step", "seq")), ContainsSubstring("seq twice"));
   CHECK_THAT(refusal(csv.substr(0, csv.find('\n') + 1)), ContainsSubstring("no rows"));
   CHECK_THAT(refusal(gzipped(csv).substr(0, 400)), ContainsSubstring("cut short"));
+  CHECK_THAT(refusal(zstd_packed(csv).substr(0, 400)), ContainsSubstring("cut short"));
+  CHECK_THAT(refusal(zstd_packed(csv) + "no frame"), ContainsSubstring("data is damaged"));
   CHECK_THAT(refusal(with_cell(csv, 2, "info", std::string(2 << 20, 'x'))),
              ContainsSubstring(":3: the row is longer than 1 MiB"));
   CHECK_THAT(refusal(csv + std::string(5000, ',')), ContainsSubstring("more than 1024 cells"));

@@ -1,6 +1,3 @@
-#include <chrono>
-#include <filesystem>
-
 #include "catch_compat.h"
 #include "importers/pickle.h"
 #include "model/numbers.h"
@@ -107,17 +104,12 @@ TEST_CASE("Entries become rows, numbered from 0") {
   CHECK(rows_of(imported.processes[1]).empty());
 }
 
-TEST_CASE("A dump is dated by the first timeout, unless its file is older") {
-  Folder folder;
-  const auto file = folder.write("rank_0", dump({{}}));
-  const auto heartbeat_if_written_after = [&](std::int64_t seconds) {
-    const std::chrono::sys_time<std::chrono::nanoseconds> time(
-        std::chrono::nanoseconds(kEpochNs + (seconds * kSecond)));
-    std::filesystem::last_write_time(file, std::chrono::file_clock::from_sys(time));
-    return *folder.import().processes.at(0).source->process().heartbeat_ns - kEpochNs;
+TEST_CASE("Dumps are dated by the first timeout only if they show a standstill") {
+  const auto end_of_first = [](const std::vector<std::string>& dumps) {
+    return *import_job(dumps).processes.at(0).source->process().heartbeat_ns - kEpochNs;
   };
-  CHECK(heartbeat_if_written_after(86'400) == 90 * kSecond);
-  CHECK(heartbeat_if_written_after(2) == 2 * kSecond);
+  CHECK(end_of_first({dump({{}}), dump({})}) == 90 * kSecond);
+  CHECK(end_of_first({dump({{}}), dump({{}})}) == kMicrosecond);
 }
 
 TEST_CASE("What has outlasted a short timeout is aborted") {

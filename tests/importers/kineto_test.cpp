@@ -1,5 +1,6 @@
 #include <functional>
 #include <random>
+#include <tuple>
 
 #include "catch_compat.h"
 #include "importers/kineto_trace.h"
@@ -328,10 +329,42 @@ TEST_CASE("Garbled names are repaired, and other faults in a trace are refused")
              ContainsSubstring("longer than 16 MiB"));
 }
 
-TEST_CASE("A gzip bomb is refused") {
-  const std::string mebibyte = gzipped(std::string(1 << 20, '\0'));
-  const std::string bomb = gzipped("\x80\x02 pg_config") + joined(std::vector(4096, mebibyte), "");
-  CHECK_THAT(refusal_of("bomb.gz", bomb), ContainsSubstring("more than 200 times its size"));
+TEST_CASE("Bare quotes in a name are kept as part of it") {
+  const std::string name =
+      GENERATE(R"({"device": "cpu"}(0): <module>)", R"({"a": "x", "b": {"c": "d"}}(1): f)",
+               R"(say "hi")", R"x(split(", "))x", R"(")", R"(5" {disk)");
+  const std::string after = GENERATE(R"(", "pid": 1,)", "\",\n  \"pid\": 1,");
+  CAPTURE(name);
+  // Long enough to lie across several reads.
+  constexpr int kEvents = 3000;
+  const std::string event = R"({"ph": "X", "name": ")" + name + after + R"( "ts": 5, "dur": 1})";
+  Folder folder;
+  const auto file = folder.write(
+      "t.json", R"({"traceEvents": [)" + joined(std::vector(kEvents, event), ",\n") + "]}");
+  int whole = 0;
+  std::ignore = read_trace_events(
+      file, [&](const TraceEvent& read) { whole += read.name == name && read.pid == 1 ? 1 : 0; });
+  CHECK(whole == kEvents);
+}
+
+TEST_CASE("A trace may be packed with Zstandard") {
+  Trace trace(1, 2);
+  for (std::int64_t index = 0; index < 3000; ++index) {
+    trace.kernel(kAllReduce, end_of(index) - 50, end_of(index));
+  }
+  Folder folder;
+  folder.write("rank1.json.zst", zstd_packed(trace.json()));
+  const Imported imported = folder.import();
+  const std::vector<Row> rows = rows_of(imported.processes.at(0));
+  REQUIRE(rows.size() == 3000);
+  CHECK(rows.back().gpu_start_ns == kEpochNs + ((end_of(2999) - 50) * 1000) + 125);
+}
+
+TEST_CASE("A bomb is refused") {
+  const auto packed = GENERATE(&gzipped, &zstd_packed);
+  const std::string mebibyte = packed(std::string(1 << 20, '\0'));
+  const std::string bomb = packed("\x80\x02 pg_config") + joined(std::vector(4096, mebibyte), "");
+  CHECK_THAT(refusal_of("bomb", bomb), ContainsSubstring("more than 200 times its size"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tests/importers/support.h"
 
 #include <zlib.h>
+#include <zstd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -74,6 +75,12 @@ std::string gzipped(std::string_view content) {
   deflate(&state, Z_FINISH);
   packed.resize(state.total_out);
   deflateEnd(&state);
+  return packed;
+}
+
+std::string zstd_packed(std::string_view content) {
+  std::string packed(ZSTD_compressBound(content.size()), '\0');
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), content.data(), content.size(), 1));
   return packed;
 }
 

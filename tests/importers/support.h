@@ -39,6 +39,7 @@ class Folder {
 [[nodiscard]] std::string refusal_of(const std::string& name, std::string_view content);
 
 [[nodiscard]] std::string gzipped(std::string_view content);
+[[nodiscard]] std::string zstd_packed(std::string_view content);
 [[nodiscard]] std::string replaced(std::string text, std::string_view from, std::string_view to);
 [[nodiscard]] std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 

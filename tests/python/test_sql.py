@@ -97,8 +97,23 @@ def test_row_by_row_where_the_clocks_agree(tmp_path):
 def test_hosts_whose_clocks_are_apart_and_drift(engine, tmp_path):
     report = MixedJob(tmp_path / "run", skew_ns=-40 * MS, drift=30e-6).play()
     assert [round(clock["offset_ns"] / MS) for clock in report["clocks"]] == [0, 40, 80]
-    rows = engine(converted(tmp_path / "run", tmp_path / "it's here", per_host=2))
+    folder = tmp_path / "rank=9" / "it's [1] {a,b} ${HOME} *?"
+    rows = engine(converted(tmp_path / "run", folder, per_host=2))
     check_against(report, rows, within_ns=100)
+
+
+def test_a_folders_name_is_no_pattern(tmp_path):
+    MixedJob(tmp_path / "run").play(steps=2)
+    names = ["run1", "run[1]", "run?", "run*", 'run"', "step=7"]
+    for rank, name in enumerate(names):
+        nccltap.to_parquet(tmp_path / f"run/rank{rank}.csv", tmp_path / name)
+    for rank, name in enumerate(names):
+        query = "SELECT DISTINCT rank, step, node = host AS is_on_node FROM calls"
+        assert on_duckdb(tmp_path / name, query) == [
+            {"rank": rank, "step": None, "is_on_node": True}
+        ]
+    with pytest.raises(nccltap.Error, match="backslash"):
+        nccltap.sql("run\\1")
 
 
 def test_hosts_that_only_transfers_connect(tmp_path):
