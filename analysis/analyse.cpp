@@ -8,11 +8,13 @@
 
 #include "analysis/delay_log.h"
 #include "analysis/dump_findings.h"
+#include "analysis/endings.h"
 #include "analysis/errors.h"
 #include "analysis/gaps.h"
 #include "analysis/hangs.h"
 #include "analysis/lateness_map.h"
 #include "analysis/mismatches.h"
+#include "analysis/missed_calls.h"
 #include "analysis/notes.h"
 #include "analysis/parallel.h"
 #include "analysis/program_tables.h"
@@ -21,11 +23,14 @@
 #include "analysis/slow_groups.h"
 #include "analysis/split.h"
 #include "analysis/stages.h"
+#include "analysis/standstill.h"
 #include "analysis/step_meter.h"
 #include "analysis/stragglers.h"
 #include "analysis/study.h"
 #include "analysis/suspects.h"
 #include "analysis/tables.h"
+#include "analysis/verdict.h"
+#include "analysis/wait_history.h"
 #include "analysis/waits.h"
 #include "analysis/whereabouts.h"
 
@@ -41,6 +46,8 @@ struct Observers final : PassObserver {
         stages(study),
         steps(study),
         waits(study),
+        history(study),
+        missed(study),
         mismatches(study),
         slots(study),
         lateness(study),
@@ -48,6 +55,7 @@ struct Observers final : PassObserver {
 
   void launches_read(int worker, std::span<const RowContext> launches) override {
     steps.add_launches(worker, launches);
+    history.add_launches(launches);
     if (slots.is_needed()) {
       for (const RowContext& context : launches) {
         slots.add_launch(context);
@@ -57,6 +65,7 @@ struct Observers final : PassObserver {
 
   void matched(int /*shard*/, const Match& match) override {
     mismatches.add(match);
+    missed.add(match);
     correct_late_returns(study, match);
     if (const std::optional<Split> split = Split::of(study, match)) {
       waits.add(match, *split);
@@ -68,6 +77,8 @@ struct Observers final : PassObserver {
   Stages stages;
   StepMeter steps;
   Waits waits;
+  WaitHistory history;
+  MissedCalls missed;
   Mismatches mismatches;
   SlotLog slots;
   LatenessMap lateness;
@@ -130,21 +141,31 @@ Leads add_tables_and_find_leads(Study& study, Observers& seen, Result& result) {
   return leads;
 }
 
-void add_findings(const Study& study, const Observers& seen, const Options& options, Leads leads,
-                  Result& result) {
-  result.findings = seen.mismatches.findings();
-  add_unmatched_splits(study.layout, result);
-  add_hangs(study, options.stall_ns, result);
-  append(result.findings, find_errors(study, result.findings));
-
+void add_slowness(const Study& study, const Observers& seen, Leads leads, Result& result) {
   std::vector<Suspect> suspects = std::move(leads.by_step);
   append(suspects, std::move(leads.by_slot));
   add_stragglers(study, seen.stages, seen.delays, suspects, result);
   append(result.findings, find_slow_groups(study, result));
   add_incidents(study, seen.stages, seen.delays, result);
+}
+
+void add_findings_and_verdict(Study& study, const Observers& seen, const Options& options,
+                              Leads leads, Result& result) {
+  const Endings endings(study, seen.missed, options.is_running || may_have_gone_on(study.layout));
+  const Standstill standstill(study, endings, seen.history.longest(), options.stall_ns);
+  result.findings = seen.mismatches.findings();
+  add_unmatched_splits(study.layout, result);
+  add_hangs(study, endings, standstill, result);
+  add_errors(study, endings, options.stall_ns, result);
+  if (!is_mostly_unseen(study)) {
+    add_slowness(study, seen, std::move(leads), result);
+  }
   for (Finding& finding : result.findings) {
     finding.hosts = study.layout.hosts_of(finding.ranks);
   }
+  add_whereabouts(study, result);
+  const std::size_t comparable = add_notes(study, seen.stages, result);
+  result.verdict = verdict_of(study, endings, standstill, result, comparable);
 }
 
 }  // namespace
@@ -160,10 +181,7 @@ Result analyse(const Run& run, const Options& options) {
 
   Result result;
   Leads leads = add_tables_and_find_leads(study, seen, result);
-  add_findings(study, seen, options, std::move(leads), result);
-  add_whereabouts(study, result);
-  add_notes_and_verdict(study, seen.stages, result);
-  tell_of_assumed_end(study.layout, result);
+  add_findings_and_verdict(study, seen, options, std::move(leads), result);
   return result;
 }
 

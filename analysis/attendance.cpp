@@ -16,9 +16,10 @@ bool was_paused_since(const RankScan& rank, std::optional<std::int64_t> time_ns)
   return rank.paused_until_ns && rank.paused_until_ns >= time_ns;
 }
 
-// It may wait for another rank in an unseen replay, or in a call that it made while it was paused.
+// It may wait for another rank in an unseen replay, or in a call that has no row.
 bool may_wait_unseen(const RankScan& rank) {
-  return has_unseen_replays(rank) || was_paused_since(rank, rank.last_gpu_end_ns);
+  return has_unseen_replays(rank) || rank.was_filtered ||
+         was_paused_since(rank, rank.last_gpu_end_ns);
 }
 
 bool is_first_launch(const RankScan& rank, const KeptCall& call) {
@@ -174,9 +175,16 @@ std::vector<Attendee> attendance_at_setup(const Study& study, const KeptCall& ca
     const SeatScan& scanned = study.scan.seats[seat];
     Attendee attendee{
         .rank = rank, .global = layout.ranks[rank].global, .presence = Presence::called};
-    const bool has_not_begun =
-        is_split ? scanned.splits_begun < study.scan.seats[call.parent_seat].splits_begun
-                 : !creates_communicator(call.op) && !scanned.left_ns;
+    const auto is_inside = [&](const KeptCall& open) {
+      return open.seat == seat && open.op == call.op;
+    };
+    bool has_not_begun = ends_communicator(call) && !scanned.left_ns;
+    if (is_split) {
+      has_not_begun = scanned.splits_begun < study.scan.seats[call.parent_seat].splits_begun;
+    } else if (changes_communicator(call.op)) {
+      // No member gets through such a call before all have made it.
+      has_not_begun = std::ranges::none_of(study.scan.ranks[rank].open_calls, is_inside);
+    }
     if (has_not_begun) {
       attendee.presence = Presence::never_called;
     }
@@ -269,9 +277,11 @@ std::vector<Attendee> attendance_at(const Study& study, const KeptCall& call) {
     if (attendee.presence != Presence::never_called || attendee.rank == kNobody) {
       continue;
     }
-    // With nothing on record since a pause, it may be anywhere, and waiting for another rank.
+    // With nothing on record since a pause or damage, it may be waiting for another rank.
     const RankScan& rank = study.scan.ranks[attendee.rank];
-    if (was_paused_since(rank, rank.last_ns)) {
+    const bool lost_its_last_end = !study.layout.process_of(attendee.rank).damage.empty() &&
+                                   rank.last_call && rank.last_call->status == Status::issued;
+    if (lost_its_last_end || was_paused_since(rank, rank.last_ns)) {
       attendee.presence = Presence::unsure;
     }
   }

@@ -52,6 +52,12 @@ Finding describe_splits(const Layout& layout, const Group& group, const SplitsOf
   return finding;
 }
 
+bool some_dump_ends_at(const Layout& layout, std::string_view end) {
+  return std::ranges::any_of(layout.sources, [&](const RowSource* source) {
+    return source->process().find_fact(fact::kAssumedEnd) == end;
+  });
+}
+
 }  // namespace
 
 void add_unmatched_splits(const Layout& layout, Result& result) {
@@ -80,21 +86,20 @@ void add_unmatched_splits(const Layout& layout, Result& result) {
   }
 }
 
-void tell_of_assumed_end(const Layout& layout, Result& result) {
-  const auto some_end_at = [&](std::string_view end) {
-    return std::ranges::any_of(layout.sources, [&](const RowSource* source) {
-      return source->process().find_fact(fact::kAssumedEnd) == end;
-    });
-  };
+bool may_have_gone_on(const Layout& layout) {
+  return some_dump_ends_at(layout, kEndsAtLastEntry);
+}
+
+std::string assumed_end_text(const Layout& layout, const Result& result) {
   const bool hangs = std::ranges::count(result.findings, FindingKind::hang, &Finding::kind) > 0;
-  if (hangs && some_end_at(kEndsAtTimeout)) {
-    result.verdict +=
-        " A dump does not say when it was taken: waits are counted up to PyTorch's time-out.";
-  } else if (!hangs && some_end_at(kEndsAtLastEntry)) {
-    result.verdict +=
-        " A dump does not say when it was taken, and these could be of a running job. If a "
-        "time-out wrote them, --stall 0 shows where it hung.";
+  if (hangs && some_dump_ends_at(layout, kEndsAtTimeout)) {
+    return "A dump does not say when it was taken: waits are counted up to PyTorch's time-out.";
   }
+  if (!hangs && may_have_gone_on(layout)) {
+    return "A dump does not say when it was taken, and these could be of a running job. If a "
+           "time-out wrote them, --stall 0 shows where it hung.";
+  }
+  return {};
 }
 
 }  // namespace nccltap::analysis

@@ -29,7 +29,7 @@ int slots_of(const Study& study, int seat) {
 }
 
 EntryMaker::EntryMaker(Study& study, int source)
-    : study_(study), source_(source), gap_finder_(study.layout.sources[source]->process()) {
+    : study_(study), source_(source), gap_finder_(study.layout, study.scan, source) {
   constexpr std::size_t kUsualShapes = 8;
   shapes_.reserve(kUsualShapes);
   for (const int rank : study.layout.ranks_of(source)) {

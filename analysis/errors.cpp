@@ -1,10 +1,13 @@
 #include "analysis/errors.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "analysis/arithmetic.h"
 #include "analysis/naming.h"
@@ -40,24 +43,23 @@ std::string advice_for(std::string_view result) {
          "shared memory and limits of the hosts named.";
 }
 
-// The members of the failed communicator that fell silent before the error, while others lived on.
-std::vector<int> peers_gone(const Study& study, const Outbreak& outbreak) {
-  constexpr std::int64_t kPulse = 1'000'000'000;
+// The members of the failed communicator that went before the error, while others lived on.
+std::vector<int> peers_gone(const Study& study, const Endings& endings, const Outbreak& outbreak) {
   const Layout& layout = study.layout;
-  const auto heartbeat_of = [&](int rank) {
-    return study.clocks.aligned(layout.ranks[rank].host, layout.process_of(rank).heartbeat_ns);
-  };
   const int failed_seat = outbreak.first->first.seat;
   std::vector<int> gone;
   if (failed_seat == kNobody || !outbreak.time_ns) {
     return gone;
   }
-  const std::optional<std::int64_t> lived_until = heartbeat_of(layout.seats[failed_seat].rank);
+  const std::optional<std::int64_t> lived_until =
+      endings.of(layout.seats[failed_seat].rank).last_ns;
   for (const int seat : layout.group_of(failed_seat).seats) {
     const int rank = layout.seats[seat].rank;
-    const std::optional<std::int64_t> last = heartbeat_of(rank);
-    if (last && last <= outbreak.time_ns && lived_until > *last + kPulse &&
-        study.scan.ranks[rank].failures.empty()) {
+    const Ending& ending = endings.of(rank);
+    const bool fell_silent = ending.last_ns && ending.last_ns <= outbreak.time_ns &&
+                             lived_until > *ending.last_ns + ending.heartbeat_period_ns;
+    const bool had_left = ending.left_ns && ending.left_ns <= outbreak.time_ns;
+    if ((fell_silent || had_left) && !ending.is_cut && study.scan.ranks[rank].failures.empty()) {
       gone.push_back(layout.ranks[rank].global);
     }
   }
@@ -65,7 +67,8 @@ std::vector<int> peers_gone(const Study& study, const Outbreak& outbreak) {
   return gone;
 }
 
-Finding describe(const Study& study, const Outbreak& outbreak, bool is_second_hand) {
+Finding describe(const Study& study, const Endings& endings, const Outbreak& outbreak,
+                 bool is_second_hand) {
   const Layout& layout = study.layout;
   const Failures& first = *outbreak.first;
   Finding finding{.kind = FindingKind::error,
@@ -90,7 +93,7 @@ Finding describe(const Study& study, const Outbreak& outbreak, bool is_second_ha
   finding.summary += first.text.empty() ? "." : ": \"" + first.text + "\".";
   if (is_second_hand) {
     finding.summary += " That probably follows from the other fault.";
-  } else if (const std::vector<int> gone = peers_gone(study, outbreak);
+  } else if (const std::vector<int> gone = peers_gone(study, endings, outbreak);
              first.result == kRemoteError && !gone.empty()) {
     finding.ranks = gone;
     finding.summary += ' ' + capitalised(who_text(layout, gone)) + " had stopped just before.";
@@ -98,9 +101,7 @@ Finding describe(const Study& study, const Outbreak& outbreak, bool is_second_ha
   return finding;
 }
 
-}  // namespace
-
-std::vector<Finding> find_errors(const Study& study, std::span<const Finding> others) {
+std::map<std::string_view, Outbreak> outbreaks_of(const Study& study) {
   const Layout& layout = study.layout;
   std::map<std::string_view, Outbreak> by_result;
   for (int index = 0; index < std::ssize(layout.ranks); ++index) {
@@ -118,19 +119,82 @@ std::vector<Finding> find_errors(const Study& study, std::span<const Finding> ot
       outbreak.calls += failures.count;
     }
   }
-  const bool has_origin =
-      std::ranges::any_of(others, [](const Finding& other) { return !other.ranks.empty(); });
-  std::vector<Finding> findings;
   for (auto& [result, outbreak] : by_result) {
     sort_unique(outbreak.ranks);
+  }
+  return by_result;
+}
+
+// A launcher may end the other ranks before any of them has come to wait for the one that failed.
+void add_failed_exit(const Study& study, const Endings& endings, Result& result) {
+  const Layout& layout = study.layout;
+  const auto ranks = std::views::iota(0, static_cast<int>(layout.ranks.size()));
+  std::optional<int> first;
+  for (const int rank : ranks) {
+    if (endings.of(rank).failed() &&
+        (!first || endings.of(rank).left_ns < endings.of(*first).left_ns)) {
+      first = rank;
+    }
+  }
+  if (!first || !endings.job_has_ended()) {
+    return;
+  }
+  const Ending& ending = endings.of(*first);
+  // Ranks that all end alike may have been told to.
+  const auto fared_otherwise = [&](int other) {
+    return endings.went_before(*first, other) ||
+           (endings.of(other).exit_status == 0 && !endings.stop_ns());
+  };
+  if (std::ranges::none_of(ranks, fared_otherwise)) {
+    return;
+  }
+  Finding finding{.kind = FindingKind::error,
+                  .cause = Cause::exited,
+                  .ranks = globals_where(layout,
+                                         [&](int rank) {
+                                           return endings.of(rank).exit_status ==
+                                                      ending.exit_status &&
+                                                  !endings.went_before(*first, rank);
+                                         }),
+                  .time_ns = ending.left_ns,
+                  .advice = "Look for an exception or an error at the end of that rank's log."};
+  finding.summary = capitalised(who_text(layout, finding.ranks)) + " failed, with exit status " +
+                    std::to_string(ending.exit_status.value_or(0)) + ", which ended the job.";
+  finding.parties.push_back({.role = "failed", .ranks = finding.ranks});
+  result.findings.push_back(std::move(finding));
+}
+
+}  // namespace
+
+bool lost_a_peer(const RankScan& rank) {
+  return std::ranges::count(rank.failures, kRemoteError, &Failures::result) > 0;
+}
+
+void add_errors(const Study& study, const Endings& endings, std::int64_t stall_ns, Result& result) {
+  const std::map<std::string_view, Outbreak> by_result = outbreaks_of(study);
+  // A brief wait that NCCL ended with an error, for a rank that had gone, is one fault and no hang.
+  if (const auto remote = by_result.find(kRemoteError); remote != by_result.end()) {
+    const std::vector<int> gone = peers_gone(study, endings, remote->second);
+    std::erase_if(result.findings, [&](const Finding& hang) {
+      return hang.kind == FindingKind::hang && !gone.empty() && hang.ranks == gone &&
+             hang.measures.front().value <= static_cast<double>(stall_ns);
+    });
+  }
+  const bool has_origin = std::ranges::any_of(
+      result.findings, [](const Finding& other) { return !other.ranks.empty(); });
+  std::vector<Finding> errors;
+  for (const auto& [name, outbreak] : by_result) {
     const std::optional<std::int64_t> time = outbreak.time_ns;
     const bool follows_another = std::ranges::any_of(
         by_result, [&](const auto& other) { return other.second.time_ns < time; });
-    findings.push_back(
-        describe(study, outbreak, result == kRemoteError && (has_origin || follows_another)));
+    errors.push_back(describe(study, endings, outbreak,
+                              name == kRemoteError && (has_origin || follows_another)));
   }
-  std::ranges::stable_sort(findings, {}, &Finding::time_ns);
-  return findings;
+  std::ranges::stable_sort(errors, {}, &Finding::time_ns);
+  std::ranges::move(errors, std::back_inserter(result.findings));
+  if (result.findings.empty()) {
+    add_failed_exit(study, endings, result);
+  }
 }
 
 }  // namespace nccltap::analysis

@@ -1,15 +1,19 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <cstdint>
 
-#include "analysis/finding.h"
+#include "analysis/endings.h"
+#include "analysis/result.h"
 #include "analysis/study.h"
 
 namespace nccltap::analysis {
 
-// One finding for each result that NCCL returned, the earliest first. `others` are the hangs and
-// mismatches, which may explain why a rank lost its peer.
-[[nodiscard]] std::vector<Finding> find_errors(const Study& study, std::span<const Finding> others);
+// One finding for each result that NCCL returned, the earliest first. The hangs and mismatches must
+// be there already, since they may explain why a rank lost its peer. Where nothing else is found,
+// one for the ranks that ended the job by exiting with an error.
+void add_errors(const Study& study, const Endings& endings, std::int64_t stall_ns, Result& result);
+
+// Whether NCCL told it that another rank, or the network, had failed.
+[[nodiscard]] bool lost_a_peer(const RankScan& rank);
 
 }  // namespace nccltap::analysis

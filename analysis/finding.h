@@ -27,6 +27,8 @@ enum class Cause : std::uint8_t {
   no_file,
   deadlock,
   unmatched_transfer,
+  extra_call,
+  different_ids,
   // Of a mismatch: the first argument that differs.
   op,
   count,

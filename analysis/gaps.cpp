@@ -11,13 +11,16 @@
 
 namespace nccltap::analysis {
 
-GapFinder::GapFinder(const Process& process) {
+GapFinder::GapFinder(const Layout& layout, const Scan& scan, int source) {
+  const Process& process = layout.sources[source]->process();
   // A call that races with either end of a pause may have its row on the wrong side of that end.
   for (const Pause& pause : pauses_of(process)) {
     pauses_ns_.push_back(std::midpoint(pause.start_ns, pause.end_ns));
   }
   std::ranges::sort(pauses_ns_);
-  may_have_gaps_ = process.dropped > 0 || !pauses_ns_.empty();
+  const auto was_filtered = [&](int rank) { return scan.ranks[rank].was_filtered; };
+  may_have_gaps_ = process.dropped > 0 || !pauses_ns_.empty() ||
+                   std::ranges::any_of(layout.ranks_of(source), was_filtered);
 }
 
 bool GapFinder::look_before(std::int64_t id, std::int64_t called_ns) {
@@ -46,6 +49,26 @@ std::int64_t time_paused(const Process& process, std::int64_t from_ns, std::int6
     add_to(total, end > start ? end - start : 0);
   }
   return total;
+}
+
+void find_filtered_ranks(const Layout& layout, Scan& scan) {
+  const auto has_holes = [&](int seat) {
+    const auto with_peer = [](const auto& peer) {
+      return peer.second.sent.holes > 0 || peer.second.received.holes > 0;
+    };
+    return scan.seats[seat].collectives.holes > 0 ||
+           std::ranges::any_of(scan.seats[seat].peers, with_peer);
+  };
+  for (int index = 0; index < std::ssize(layout.ranks); ++index) {
+    const Process& process = layout.process_of(index);
+    RankScan& rank = scan.ranks[index];
+    // Other tools leave calls out in ways of their own.
+    rank.was_filtered = process.dropped == 0 && !rank.paused_until_ns &&
+                        process.find_fact(fact::kVersion) &&
+                        std::ranges::any_of(layout.ranks[index].seats, has_holes);
+    rank.has_gaps = rank.has_gaps || rank.was_filtered;
+    rank.may_lack_its_last_calls = rank.may_lack_its_last_calls || rank.was_filtered;
+  }
 }
 
 void add_pauses(const Layout& layout, Result& result) {

@@ -7,6 +7,7 @@
 
 #include "analysis/layout.h"
 #include "analysis/result.h"
+#include "analysis/scan.h"
 #include "model/row.h"
 
 // Stretches of which a process has no rows: it dropped them, or its recording was paused.
@@ -15,7 +16,7 @@ namespace nccltap::analysis {
 // Follows one process's rows.
 class GapFinder {
  public:
-  explicit GapFinder(const Process& process);
+  GapFinder(const Layout& layout, const Scan& scan, int source);
 
   // Whether a gap lies between the previous row and this one.
   [[nodiscard]] bool precedes(std::int64_t id, std::int64_t called_ns) {
@@ -38,6 +39,9 @@ class GapFinder {
 // How long it was paused between those times on its own clock.
 [[nodiscard]] std::int64_t time_paused(const Process& process, std::int64_t from_ns,
                                        std::int64_t to_ns);
+
+// Marks the ranks with holes in `seq` that neither a pause nor dropped calls explain.
+void find_filtered_ranks(const Layout& layout, Scan& scan);
 
 // Adds the paused ranks to the coverage, with a note.
 void add_pauses(const Layout& layout, Result& result);

@@ -52,7 +52,8 @@ class WaitGraph {
         link(node, blockage.attendees[absent].rank);
       }
       // One that is merely queued on all who called it has no waiter, and so nobody to blame.
-      if (blockage.stalled && (!blockage.waiters.empty() || blockage.overtaken)) {
+      if (blockage.stalled &&
+          (!blockage.waiters.empty() || blockage.overtaken || blockage.abandoned)) {
         roots_.push_back(node);
       }
     }

@@ -93,7 +93,8 @@ Finding begin_hang(const Study& study, const Blockage& blockage) {
 
   const std::vector<int> waiters = globals_of(layout, blockage.waiters);
   const std::string length = blockage.waited > 0 ? ' ' + duration_text(blockage.waited) : "";
-  finding.summary = "The job hangs in " + blockage_text(layout, blockage);
+  finding.summary = (blockage.abandoned ? "The job broke off in " : "The job hangs in ") +
+                    blockage_text(layout, blockage);
   if (waiters.empty()) {
     finding.summary += ", unfinished for" + (length.empty() ? " a while" : length);
   } else {
@@ -133,7 +134,7 @@ std::string conduct_text(Cause cause, std::span<const int> ranks) {
       return "died: " + agree(ranks, "its record ends", "their records end") +
              " when the wait began";
     case Cause::exited:
-      return "exited without calling it";
+      return "exited without getting through it";
     case Cause::no_file:
       return "left no file, and nothing else explains the hang";
     case Cause::unmatched_transfer:
@@ -145,15 +146,50 @@ std::string conduct_text(Cause cause, std::span<const int> ranks) {
   }
 }
 
-std::string hang_advice(Cause cause) {
+std::string doubt_text(const Study& study, const Endings& endings, const Blockage& blockage) {
+  std::map<std::string_view, std::vector<int>> by_reason;
+  for (const Attendee& attendee : blockage.attendees) {
+    if (attendee.presence != Presence::unsure || attendee.rank == kNobody) {
+      continue;
+    }
+    const RankScan& rank = study.scan.ranks[attendee.rank];
+    std::string_view reason = "may lack calls";
+    if (endings.of(attendee.rank).is_cut) {
+      reason = "is stale or cut";
+    } else if (rank.was_filtered) {
+      reason = "has rows missing";
+    } else if (has_unseen_replays(rank)) {
+      reason = "lacks the replays of CUDA graphs";
+    } else if (rank.paused_until_ns) {
+      reason = "was paused";
+    }
+    by_reason[reason].push_back(attendee.rank);
+  }
+  std::vector<std::string> clauses;
+  clauses.reserve(by_reason.size());
+  for (const auto& [reason, ranks] : by_reason) {
+    clauses.push_back("the record of " + ranks_text(globals_of(study.layout, ranks)) + ' ' +
+                      std::string(reason));
+  }
+  return clauses.empty() ? "not all of its members are known" : list_text(clauses);
+}
+
+std::string hang_advice(Cause cause, bool job_has_ended) {
+  // A process that has ended has no stack to take.
+  const std::string look = job_has_ended
+                               ? "Read the end of that rank's log"
+                               : "Take a stack of that rank (py-spy dump), or read its log";
   switch (cause) {
     case Cause::queued_behind_gpu_work:
-      return "Look for a kernel that does not end on that GPU, with cuda-gdb or nvidia-smi, and "
-             "for "
-             "Xid messages in its host's kernel log.";
+      return std::string(job_has_ended ? "Look at the kernels that it launches before that call"
+                                       : "Look for a kernel that does not end on that GPU, with "
+                                         "cuda-gdb or nvidia-smi") +
+             ", and for Xid messages in its host's kernel log.";
     case Cause::stuck_in_call:
-      return "Take a native stack of that process (py-spy dump --native, or gdb), and run with "
-             "NCCL_DEBUG=INFO to see what NCCL was setting up.";
+      return std::string(job_has_ended ? "Run again"
+                                       : "Take a native stack of that process (py-spy dump "
+                                         "--native, or gdb), and run") +
+             " with NCCL_DEBUG=INFO to see what NCCL was setting up.";
     case Cause::all_entered:
       return "No rank is late, so suspect the network or a GPU: check the links and the kernel "
              "logs "
@@ -173,15 +209,22 @@ std::string hang_advice(Cause cause) {
              "that the rank started, and that its host is up.";
     case Cause::deadlock:
       return "Make all ranks issue these operations in the same order, or put them in one group.";
+    case Cause::extra_call:
+      return "Look for a call that only some ranks make, such as a final metric or barrier, and "
+             "for ranks with different numbers of batches.";
+    case Cause::different_ids:
+      return "Give all ranks the same new id. After a restart, they must not read the last "
+             "attempt's from the store or a file: put the attempt's number in its key.";
     case Cause::unmatched_transfer:
-      return "Check that each send has its receive, with the same peer and communicator, and take "
-             "a stack of the rank that did not call (py-spy dump).";
+      return "Check that each send has its receive, with the same peer and communicator. " + look +
+             '.';
     case Cause::never_called:
-      return "Take a stack of that rank (py-spy dump), or read its log: it is outside NCCL, "
-             "perhaps "
-             "in data loading, a lock or an exception handler.";
+      return look + ": it " + (job_has_ended ? "was" : "is") +
+             " outside NCCL, perhaps in data loading, a lock or an exception handler.";
     default:
-      return "Take stacks of the ranks named (py-spy dump), and read their logs.";
+      return job_has_ended
+                 ? "Read the logs of the ranks that are not known to have entered it."
+                 : "Take stacks (py-spy dump) of the ranks that are not known to have entered it.";
   }
 }
 

@@ -19,7 +19,10 @@ namespace nccltap::analysis {
 [[nodiscard]] std::string last_seen_text(const Study& study, int rank);
 // What the ranks did, as the rest of a sentence: "never called it".
 [[nodiscard]] std::string conduct_text(Cause cause, std::span<const int> ranks);
-[[nodiscard]] std::string hang_advice(Cause cause);
+// Why it is not known whether some members made the call.
+[[nodiscard]] std::string doubt_text(const Study& study, const Endings& endings,
+                                     const Blockage& blockage);
+[[nodiscard]] std::string hang_advice(Cause cause, bool job_has_ended);
 [[nodiscard]] std::vector<int> globals_of(const Layout& layout, std::span<const int> ranks);
 
 }  // namespace nccltap::analysis

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/arithmetic.h"
+#include "analysis/hang_blame.h"
 #include "analysis/hang_origins.h"
 #include "analysis/hang_text.h"
 #include "analysis/naming.h"
@@ -35,31 +36,33 @@ bool was_outlived(const Finding& mismatch, const Blockage& blockage) {
 
 class HangReporter {
  public:
-  HangReporter(const Study& study, std::int64_t stall_ns, Result& result)
+  HangReporter(const Study& study, const Endings& endings, const Standstill& standstill,
+               Result& result)
       : study_(study),
         layout_(study.layout),
-        standstill_(study, stall_ns),
+        endings_(endings),
+        standstill_(standstill),
         found_(find_hang_origins(study, standstill_)),
+        silent_(keep_first_origins(study, endings, standstill, found_.origins)),
         result_(result) {}
 
-  // Whether there is a hang.
-  bool report() {
+  void report() {
     const std::size_t before = result_.findings.size();
     if (report_mismatch()) {
-      return true;
+      return;
     }
     if (!found_.origins.empty()) {
       add(describe_origins());
     }
     const std::size_t deadlocks = std::min(found_.deadlocks.size(), kMostDeadlocks);
     for (const Deadlock& deadlock : std::span(found_.deadlocks).first(deadlocks)) {
-      add(describe_deadlock(deadlock));
+      add(is_between_inits(deadlock) ? describe_different_ids(deadlock)
+                                     : describe_deadlock(deadlock));
     }
     // Anything else may well follow from those.
     if (result_.findings.size() == before && !found_.dead_ends.empty()) {
       add(describe_dead_end());
     }
-    return result_.findings.size() > before;
   }
 
  private:
@@ -71,7 +74,7 @@ class HangReporter {
       finding.parties.push_back({.role = "waiting, here or elsewhere", .ranks = std::move(others)});
     }
     if (finding.advice.empty()) {
-      finding.advice = hang_advice(finding.cause);
+      finding.advice = hang_advice(finding.cause, endings_.job_has_ended());
     }
     result_.findings.push_back(std::move(finding));
   }
@@ -116,16 +119,15 @@ class HangReporter {
     if (standstill_.died_before(rank, *origin.blockage)) {
       return Cause::died;
     }
-    const bool is_leaving =
-        !open.empty() && ends_communicator(open.front()) && moves_data(origin.blockage->call->kind);
-    if (is_leaving ||
-        (open.empty() && layout_.process_of(rank).exited && !origin.blockage->aborted)) {
+    const bool is_leaving = !open.empty() && ends_communicator(open.front()) &&
+                            moves_data(origin.blockage->call->kind) && !endings_.stop_ns();
+    if (is_leaving || standstill_.left_before(origin.attendee, *origin.blockage)) {
       return Cause::exited;
     }
     if (is_creation(*origin.blockage)) {
       return Cause::stuck_in_init;
     }
-    if (!open.empty() && moves_data(open.front().kind)) {
+    if (!open.empty() && (moves_data(open.front().kind) || changes_communicator(open.front().op))) {
       if (open.front().status == Status::calling) {
         return Cause::stuck_in_call;
       }
@@ -158,6 +160,13 @@ class HangReporter {
 
   [[nodiscard]] Finding describe_origins() const {
     const Blockage& shown = most_telling();
+    const bool all_left = std::ranges::all_of(
+        found_.origins, [&](const Origin& origin) { return cause_of(origin) == Cause::exited; });
+    const Departure departure =
+        all_left ? judge_departure(study_, endings_, found_.origins) : Departure::too_early;
+    if (departure != Departure::too_early) {
+      return describe_extra_call(shown, departure);
+    }
     Finding finding = begin_hang(study_, shown);
     std::map<int, const Attendee*> absent_here;
     for (const int absent : shown.absent) {
@@ -176,7 +185,7 @@ class HangReporter {
     std::ranges::sort(all);
     finding.ranks = globals_of(layout_, all);
     finding.cause = by_conduct.begin()->first.second;
-    finding.advice = hang_advice(finding.cause);
+    finding.advice = hang_advice(finding.cause, endings_.job_has_ended());
     for (const auto& [conduct, ranks] : by_conduct) {
       const std::vector<int> globals = globals_of(layout_, ranks);
       finding.summary +=
@@ -190,34 +199,76 @@ class HangReporter {
                                  .ranks = {layout_.ranks[rank].global},
                                  .detail = last_seen_text(study_, rank)});
     }
-    if (all.size() == 1 && study_.scan.ranks[all.front()].last_call) {
-      finding.summary += " It was " + last_seen_text(study_, all.front()) + '.';
+    if (const Ending& ending = endings_.of(all.front()); all.size() == 1) {
+      if (ending.exit_status && finding.cause == Cause::exited) {
+        finding.summary += " Its exit status was " + std::to_string(*ending.exit_status) + '.';
+      }
+      if (study_.scan.ranks[all.front()].last_call) {
+        finding.summary += " It was " + last_seen_text(study_, all.front()) + '.';
+      }
+    }
+    if (!silent_.empty()) {
+      finding.summary += " The record of " + ranks_text(globals_of(layout_, silent_)) +
+                         " ends before that: unless it is a stale copy, look there first.";
     }
     return finding;
   }
 
-  // Those that left their own pattern of calls; failing that, those that stand against a majority
-  // in one operation; failing that, all.
-  [[nodiscard]] std::vector<int> at_fault_in(const Deadlock& deadlock) const {
-    std::vector<int> strayed = deadlock.ranks;
-    std::erase_if(strayed, [&](int rank) { return !study_.scan.ranks[rank].broke_pattern; });
-    if (!strayed.empty() && strayed.size() < deadlock.ranks.size()) {
-      return strayed;
-    }
-    for (const Blockage* wait : deadlock.waits) {
-      std::vector<int> against = deadlock.ranks;
-      std::erase_if(against,
-                    [&](int rank) { return std::ranges::binary_search(wait->waiters, rank); });
-      if (!against.empty() && against.size() * 2 < deadlock.ranks.size()) {
-        return against;
+  [[nodiscard]] Finding describe_extra_call(const Blockage& shown, Departure departure) const {
+    Finding finding = begin_hang(study_, shown);
+    finding.cause = Cause::extra_call;
+    std::vector<int> callers;
+    std::vector<int> leavers;
+    for (const Attendee& attendee : shown.attendees) {
+      if (attendee.rank != kNobody && attendee.presence != Presence::unsure) {
+        (attendee.presence == Presence::never_called ? leavers : callers).push_back(attendee.rank);
       }
     }
-    return deadlock.ranks;
+    callers = globals_of(layout_, callers);
+    leavers = globals_of(layout_, leavers);
+    if (departure == Departure::in_step) {
+      finding.ranks = callers;
+      finding.summary += ' ' + capitalised(who_text(layout_, callers)) +
+                         " made one call too many: " + ranks_text(leavers) +
+                         " had finished in step with the rest of the job.";
+    } else {
+      finding.summary += " Either that is one call too many, or " + ranks_text(leavers) +
+                         " finished too early. The record cannot tell which.";
+    }
+    return finding;
+  }
+
+  [[nodiscard]] Finding describe_different_ids(const Deadlock& deadlock) const {
+    const auto is_stale = [&](const Blockage* wait) {
+      return layout_.groups[wait->group].is_reused;
+    };
+    const auto stale = std::ranges::find_if(deadlock.waits, is_stale);
+    const bool can_tell =
+        stale != deadlock.waits.end() && !std::ranges::all_of(deadlock.waits, is_stale);
+    const Blockage& shown = can_tell ? **stale : *deadlock.waits.front();
+    Finding finding = begin_hang(study_, shown);
+    finding.cause = Cause::different_ids;
+    std::vector<int> others = deadlock.ranks;
+    std::erase_if(others,
+                  [&](int rank) { return std::ranges::binary_search(shown.waiters, rank); });
+    others = globals_of(layout_, others);
+    const std::string elsewhere = ranks_text(others) + agree(others, " is", " are") +
+                                  " making a communicator with another id.";
+    if (can_tell) {
+      finding.ranks = globals_of(layout_, shown.waiters);
+      finding.summary += ' ' + capitalised(who_text(layout_, finding.ranks)) +
+                         agree(finding.ranks, " uses", " use") +
+                         " the stale communicator id of an earlier attempt, while " + elsewhere;
+    } else {
+      finding.summary += " Meanwhile " + elsewhere +
+                         " One id is stale, or they make two communicators in different orders.";
+    }
+    return finding;
   }
 
   [[nodiscard]] Finding describe_deadlock(const Deadlock& deadlock) const {
     Finding finding = begin_hang(study_, *deadlock.waits.front());
-    const std::vector<int> at_fault = at_fault_in(deadlock);
+    const std::vector<int> at_fault = at_fault_in(study_, deadlock);
     finding.cause = Cause::deadlock;
     finding.ranks = globals_of(layout_, at_fault);
     finding.summary = "The job is deadlocked";
@@ -243,10 +294,14 @@ class HangReporter {
     if (std::ranges::any_of(deadlock.waits, is_unmatched)) {
       finding.summary += " That send or receive is unmatched.";
     }
-    finding.summary +=
-        ' ' + capitalised(who_text(layout_, finding.ranks)) +
-        (at_fault.size() < deadlock.ranks.size() ? " left the order of calls that the others keep."
-                                                 : " disagree on the order of their calls.");
+    if (at_fault.empty()) {
+      finding.summary += " The record cannot tell which of them is wrong.";
+    } else {
+      finding.summary += ' ' + capitalised(who_text(layout_, finding.ranks)) +
+                         (at_fault.size() < deadlock.ranks.size()
+                              ? " left the order of calls that the others keep."
+                              : " each wait before they make the call that the next one needs.");
+    }
     return finding;
   }
 
@@ -302,14 +357,12 @@ class HangReporter {
     }
   }
 
-  static void explain_without_blame(const Blockage& blockage, Finding& finding) {
+  void explain_without_blame(const Blockage& blockage, Finding& finding) const {
     if (blockage.attendees.empty() || has(blockage, Presence::unsure) ||
         has(blockage, Presence::no_file)) {
       finding.cause = is_creation(blockage) ? Cause::stuck_in_init : Cause::unknown;
-      finding.summary +=
-          " There is not enough evidence to say whose fault it is: a member that "
-          "did not enter may have lost records, be paused, be inside a graph replay, or be "
-          "unknown.";
+      finding.summary += " There is not enough evidence to say whose fault it is: " +
+                         doubt_text(study_, endings_, blockage) + '.';
     } else if (blockage.waiters.empty()) {
       finding.cause = Cause::queued_behind_gpu_work;
       finding.summary +=
@@ -318,6 +371,9 @@ class HangReporter {
     } else if (is_creation(blockage)) {
       finding.cause = Cause::stuck_in_init;
       finding.summary += " All its ranks have called it, but they do not connect.";
+      if (layout_.groups[blockage.group].is_reused) {
+        finding.summary += " They use the communicator id of an earlier run.";
+      }
     } else if (has(blockage, Presence::perhaps_entered)) {
       finding.cause = Cause::all_entered;
       finding.summary +=
@@ -331,28 +387,19 @@ class HangReporter {
 
   const Study& study_;
   const Layout& layout_;
-  Standstill standstill_;
+  const Endings& endings_;
+  const Standstill& standstill_;
   HangOrigins found_;
+  // Absent too, but their records end early.
+  std::vector<int> silent_;
   Result& result_;
 };
 
 }  // namespace
 
-void add_hangs(const Study& study, std::int64_t stall_ns, Result& result) {
-  if (HangReporter(study, stall_ns, result).report() || result.coverage.unfinished == 0) {
-    return;
-  }
-  const bool timer_stalled = std::ranges::any_of(study.scan.ranks, [](const RankScan& rank) {
-    return std::ranges::count(rank.open_calls, Status::unknown, &KeptCall::status) > 0;
-  });
-  std::string text = "The record ends with " + count_text(result.coverage.unfinished, "operation") +
-                     " unfinished, none known to have been so for longer than " +
-                     duration_text(static_cast<double>(stall_ns)) +
-                     ". The job was killed, or is still running.";
-  if (timer_stalled) {
-    text += " Some could not be watched, because the timer had stalled or the driver failed.";
-  }
-  result.notes.push_back({.kind = NoteKind::unfinished, .text = std::move(text)});
+void add_hangs(const Study& study, const Endings& endings, const Standstill& standstill,
+               Result& result) {
+  HangReporter(study, endings, standstill, result).report();
 }
 
 }  // namespace nccltap::analysis

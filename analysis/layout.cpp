@@ -48,7 +48,7 @@ Layout::Layout(const Run& run)
       ranks_expected(std::min(run.ranks_expected, kMostRanks)),
       places_(sources.size()) {
   number_ranks();
-  number_seats();
+  number_seats(run);
   find_missing_ranks();
 }
 
@@ -87,7 +87,7 @@ void Layout::number_ranks() {
   }
 }
 
-void Layout::number_seats() {
+void Layout::number_seats(const Run& run) {
   CommAliases aliases;
   for (const RowSource* source : sources) {
     aliases.learn_from(source->process());
@@ -102,7 +102,9 @@ void Layout::number_seats() {
       const CommId id = aliases.canonical(comm.id);
       const int group = group_numbers.try_emplace(id, std::ssize(groups)).first->second;
       if (group == std::ssize(groups)) {
-        groups.push_back({.id = id, .adopted = was_adopted(process, comm.id)});
+        groups.push_back({.id = id,
+                          .adopted = was_adopted(process, comm.id),
+                          .is_reused = std::ranges::binary_search(run.reused_comms, id)});
       }
       keep_greatest(groups[group].size, valid_rank(comm.size));
       if (groups[group].name.empty()) {

@@ -43,6 +43,8 @@ struct Group {
   std::vector<int> hosts;
   // Its creation was not seen, so its other members know it by other ids.
   bool adopted = false;
+  // An earlier run had a communicator with this id.
+  bool is_reused = false;
 
   [[nodiscard]] int missing() const {
     return size && *size > std::ssize(seats) ? *size - static_cast<int>(seats.size()) : 0;
@@ -101,7 +103,7 @@ class Layout {
   };
 
   void number_ranks();
-  void number_seats();
+  void number_seats(const Run& run);
   void order_members(Group& group);
   void find_missing_ranks();
 

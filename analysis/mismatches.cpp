@@ -21,13 +21,6 @@ constexpr std::size_t kMostSenders = 8;
 constexpr std::size_t kMostFindings = 5;
 constexpr std::size_t kMostSidesTold = 4;
 
-struct Side {
-  std::uint32_t hash = 0;
-  Arguments arguments;
-  std::vector<int> ranks;
-  std::vector<PartyCall> calls;
-};
-
 PartyCall call_of(const Layout& layout, const Entry& member) {
   const bool is_transfer = member.kind == EntryKind::transfer;
   return {.rank = layout.seats[member.seat].rank,
@@ -102,7 +95,7 @@ Cause Mismatches::difference(const Arguments& one, const Arguments& other) const
   if (one.op == Op::other || other.op == Op::other) {
     return Cause::unknown;
   }
-  if (one.op != other.op) {
+  if (one.op != other.op || one.is_barrier != other.is_barrier) {
     return Cause::op;
   }
   if (known_to_differ(one.count, other.count) &&
@@ -121,6 +114,10 @@ Cause Mismatches::difference(const Arguments& one, const Arguments& other) const
 void Mismatches::add(const Match& match) {
   GroupState& state = groups_[match.group];
   const Entry& first = match.members.front();
+  if (state.suspicion && std::ranges::any_of(match.members, state.suspicion->is_confirmed_by))
+      [[unlikely]] {
+    state.first = std::exchange(state.suspicion, nullptr)->blaming;
+  }
   if (match.members.size() < 2 || first.replay != 0) {
     return;
   }
@@ -148,7 +145,7 @@ void Mismatches::add_collective(const Match& match, GroupState& state) const {
     state.latest[state.agreed % kCallsBefore] = {.seq = model.seq, .arguments = model.arguments};
     ++state.agreed;
   } else if (!state.first || (model.seq < state.first->seq && state.first->op != "Send")) {
-    state.first = describe_collective(match, state);
+    note_collective(match, state);
     state.first_time = model.called;
   }
 }
@@ -165,8 +162,7 @@ Finding Mismatches::begin_finding(const Match& match) const {
   return finding;
 }
 
-[[gnu::noinline]] Finding Mismatches::describe_collective(const Match& match,
-                                                          const GroupState& state) const {
+[[gnu::noinline]] void Mismatches::note_collective(const Match& match, GroupState& state) const {
   const Layout& layout = study_.layout;
   std::vector<Side> sides;
   for (const Entry& member : match.members) {
@@ -196,14 +192,36 @@ Finding Mismatches::begin_finding(const Match& match) const {
                              call_text(call.arguments.unpacked()));
     }
   }
+  for (Side& side : sides) {
+    sort_unique(side.ranks);
+  }
   const Side* right = right_side(sides, history);
+  state.first = describe_collective(match, sides, right, calls_before);
+  state.suspicion.reset();
+  // Another type, reduction or root alone is the same call, made wrongly.
+  const bool may_be_another_call =
+      state.first->cause == Cause::op || state.first->cause == Cause::count;
+  if (right != nullptr && sides[0].ranks.size() == sides[1].ranks.size() && may_be_another_call) {
+    const auto is_in_loop = [&layout, history, suspects = state.first->ranks,
+                             next = match.members.front().seq + 1](const Entry& entry) {
+      return entry.kind == EntryKind::collective && entry.seq == next &&
+             std::ranges::binary_search(suspects, layout.global_of_seat(entry.seat)) &&
+             std::ranges::count(history, entry.arguments.hash()) > 0;
+    };
+    state.suspicion = std::make_unique<Suspicion>(Suspicion{*state.first, is_in_loop});
+    state.first = describe_collective(match, sides, nullptr, calls_before);
+  }
+}
 
+Finding Mismatches::describe_collective(const Match& match, const std::vector<Side>& sides,
+                                        const Side* right,
+                                        const std::vector<std::string>& calls_before) const {
+  const Layout& layout = study_.layout;
   Finding finding = begin_finding(match);
   finding.cause = difference(sides.front().arguments, sides.back().arguments);
   finding.op = name_of((right != nullptr ? *right : sides.front()).arguments.op);
   std::vector<std::string> clauses;
-  for (Side& side : sides) {
-    sort_unique(side.ranks);
+  for (const Side& side : sides) {
     const bool at_fault = right != nullptr && &side != right;
     if (at_fault) {
       finding.ranks.insert(finding.ranks.end(), side.ranks.begin(), side.ranks.end());
@@ -236,7 +254,7 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   Channel* const channel = found == channels.end() ? nullptr : &*found;
   if (sizes_differ(sender.arguments, receiver.arguments)) {
     if (!state.first) {
-      state.first = describe_transfer(match, channel);
+      note_transfer(match, channel, state);
       state.first_time = sender.called;
     }
   } else if (channel != nullptr) {
@@ -250,8 +268,33 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   }
 }
 
-[[gnu::noinline]] Finding Mismatches::describe_transfer(const Match& match,
-                                                        const Channel* channel) const {
+[[gnu::noinline]] void Mismatches::note_transfer(const Match& match, const Channel* channel,
+                                                 GroupState& state) const {
+  state.first = describe_transfer(match, channel, nullptr);
+  // Where sizes vary, the end that repeats the last one may well be the one that is wrong. The
+  // first few may be headers.
+  constexpr std::int64_t kLeastTransfers = 4;
+  if (channel == nullptr || !channel->has_one_size || channel->transfers < kLeastTransfers) {
+    return;
+  }
+  const std::optional<std::int64_t> usual = transfer_bytes(channel->latest.arguments);
+  const auto is_usual = [usual](const Entry& end) {
+    return transfer_bytes(end.arguments) == usual;
+  };
+  if (std::ranges::any_of(match.members, is_usual)) {
+    const Entry& odd = *std::ranges::find_if_not(match.members, is_usual);
+    const auto is_in_loop = [is_usual, seat = odd.seat, peer = odd.peer_seat,
+                             op = odd.arguments.op(), next = odd.seq + 1](const Entry& entry) {
+      return entry.seat == seat && entry.peer_seat == peer && entry.arguments.op() == op &&
+             entry.seq == next && is_usual(entry);
+    };
+    state.suspicion =
+        std::make_unique<Suspicion>(Suspicion{describe_transfer(match, channel, &odd), is_in_loop});
+  }
+}
+
+Finding Mismatches::describe_transfer(const Match& match, const Channel* channel,
+                                      const Entry* wrong) const {
   const Layout& layout = study_.layout;
   const Entry& sender = match.members.front();
   const Entry& receiver = match.members.back();
@@ -259,17 +302,10 @@ void Mismatches::add_transfer(const Match& match, GroupState& state) const {
   const bool counts_differ =
       sender.arguments.unpacked().count != receiver.arguments.unpacked().count;
   finding.cause = counts_differ ? Cause::count : Cause::dtype;
-  // Where sizes vary, the end that repeats the last one may well be the one that is wrong. The
-  // first few may be headers.
-  constexpr std::int64_t kLeastTransfers = 4;
-  const auto keeps_size = [&](const Entry& end) {
-    return channel != nullptr && channel->has_one_size && channel->transfers >= kLeastTransfers &&
-           transfer_bytes(end.arguments) == transfer_bytes(channel->latest.arguments);
-  };
   std::vector<std::string> clauses;
   for (const Entry& end : match.members) {
     const std::vector<int> rank{layout.global_of_seat(end.seat)};
-    const bool at_fault = keeps_size(&end == &sender ? receiver : sender);
+    const bool at_fault = &end == wrong;
     Party party{.role = at_fault ? "differs" : "called",
                 .ranks = rank,
                 .detail = call_text(end.arguments.unpacked()),

@@ -3,7 +3,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "analysis/arithmetic.h"
 #include "analysis/layout.h"
 #include "analysis/scan.h"
 
@@ -16,6 +18,18 @@ namespace nccltap::analysis {
 [[nodiscard]] std::string comm_text(const Layout& layout, const Group& group);
 // "AllReduce #12 of 4 MiB", "Send #3 to rank 5".
 [[nodiscard]] std::string operation_text(const Layout& layout, const KeptCall& call);
+// The global ranks, ascending, of the Layout's ranks for which that holds.
+template <typename Predicate>
+[[nodiscard]] std::vector<int> globals_where(const Layout& layout, const Predicate& holds) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
+    if (holds(rank)) {
+      ranks.push_back(layout.ranks[rank].global);
+    }
+  }
+  sort_unique(ranks);
+  return ranks;
+}
 // `one` for a single rank, and `several` otherwise.
 [[nodiscard]] inline std::string agree(std::span<const int> ranks, const char* one,
                                        const char* several) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/arithmetic.h"
+#include "analysis/naming.h"
 #include "analysis/suspects.h"
 #include "analysis/wording.h"
 
@@ -20,18 +21,6 @@ constexpr std::int64_t kLeastMeetings = 7;
 
 void note(Result& result, NoteKind kind, std::string text) {
   result.notes.push_back({.kind = kind, .text = std::move(text)});
-}
-
-template <typename Predicate>
-std::vector<int> ranks_where(const Layout& layout, const Predicate& predicate) {
-  std::vector<int> ranks;
-  for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
-    if (predicate(rank)) {
-      ranks.push_back(layout.ranks[rank].global);
-    }
-  }
-  sort_unique(ranks);
-  return ranks;
 }
 
 void note_lost_data(const Study& study, Result& result) {
@@ -48,7 +37,7 @@ void note_lost_data(const Study& study, Result& result) {
     const auto dropped = [&](int rank) { return layout.process_of(rank).dropped > 0; };
     note(result, NoteKind::dropped,
          "No record was kept of " + count_text(result.coverage.dropped, "call") + " on " +
-             ranks_text(ranks_where(layout, dropped)) + ". The tables leave them out.");
+             ranks_text(globals_where(layout, dropped)) + ". The tables leave them out.");
   }
   std::size_t damaged = 0;
   for (const RowSource* source : layout.sources) {
@@ -179,14 +168,14 @@ void note_incomparable(const Study& study, const Stages& stages,
   const auto is_left_out = [&](int rank) {
     return !comparable[rank] && study.scan.ranks[rank].placed_launches > 0;
   };
-  const std::vector<int> left_out = ranks_where(layout, is_left_out);
+  const std::vector<int> left_out = globals_where(layout, is_left_out);
   if (left_out.empty() || layout.ranks.size() < 2) {
     return;
   }
   std::string text = "There is not enough evidence to call " + ranks_text(left_out) +
                      " slow or not: too few timed collectives with ranks that do the same work.";
   const auto in_pipeline = [&](int rank) { return stages.stage_of(rank) > 0 && is_left_out(rank); };
-  if (result.coverage.paused_ranks.empty() && !ranks_where(layout, in_pipeline).empty()) {
+  if (result.coverage.paused_ranks.empty() && !globals_where(layout, in_pipeline).empty()) {
     const auto busiest = std::ranges::min_element(study.scan.ranks, {}, &RankScan::gpu_total_ns);
     text += " Of the pipeline's stages, that of rank " +
             std::to_string(layout.ranks[busiest - study.scan.ranks.begin()].global) +
@@ -208,49 +197,34 @@ void note_settings(Result& result) {
   }
 }
 
-std::string verdict_of(const Study& study, const Result& result, std::size_t comparable) {
-  const Coverage& coverage = result.coverage;
-  std::string scope = count_text(coverage.ops, "operation") + " on ";
-  if (coverage.ranks_found < coverage.ranks_expected) {
-    scope += std::to_string(coverage.ranks_found) + " of ";
+void note_unfinished(const Study& study, Result& result) {
+  if (result.coverage.unfinished == 0 ||
+      std::ranges::count(result.findings, FindingKind::hang, &Finding::kind) > 0) {
+    return;
   }
-  scope += count_text(coverage.ranks_expected, "rank");
-  if (!result.findings.empty()) {
-    return count_text(std::ssize(result.findings), "finding") + " in " + scope + '.';
-  }
-  const auto saw_an_end = [](const RankScan& rank) { return rank.ended_launches > 0; };
-  if (coverage.ops > coverage.captured && coverage.unfinished == 0 &&
-      std::ranges::none_of(study.scan.ranks, saw_an_end)) {
-    return "No mismatch, error or absent rank in " + scope +
-           ". There is not enough evidence to say whether the job is stuck, or a rank is slow.";
-  }
-  std::string opening = "No hang, mismatch or error in " + scope + '.';
-  if (coverage.unfinished > 0) {
-    opening += " But " + count_text(coverage.unfinished, "operation") +
-               " had not ended: if the job seemed stuck, try a shorter --stall.";
-  }
-  if (std::ranges::any_of(study.scan.ranks, &RankScan::unwatched_replays)) {
-    opening += " A hang in a CUDA graph's replay could not have been seen.";
-  }
-  if (comparable == 0) {
-    return opening + " There is not enough evidence to say whether a rank is slow.";
-  }
-  const std::string who = comparable < result.ranks.size() ? " that could be compared" : "";
-  return opening + " No rank" + who + " is shown to cost " + percent_text(chronic::kLeastShare) +
-         " of the time or more, and no group to be slower than its like.";
+  const bool timer_stalled = std::ranges::any_of(study.scan.ranks, [](const RankScan& rank) {
+    return std::ranges::count(rank.open_calls, Status::unknown, &KeptCall::status) > 0;
+  });
+  note(result, NoteKind::unfinished,
+       "The record ends with " + count_text(result.coverage.unfinished, "operation") +
+           " unfinished." +
+           (timer_stalled
+                ? " Some could not be watched, because the timer had stalled or the driver failed."
+                : ""));
 }
 
 }  // namespace
 
-void add_notes_and_verdict(const Study& study, const Stages& stages, Result& result) {
+std::size_t add_notes(const Study& study, const Stages& stages, Result& result) {
   const std::vector<bool> comparable = find_comparable(study, stages);
   note_lost_data(study, result);
   note_timing(study, result);
   note_resolution(study, result);
   note_incomparable(study, stages, comparable, result);
+  note_unfinished(study, result);
   note_settings(result);
   std::ranges::stable_sort(result.notes, {}, &Note::kind);
-  result.verdict = verdict_of(study, result, std::ranges::count(comparable, true));
+  return std::ranges::count(comparable, true);
 }
 
 }  // namespace nccltap::analysis

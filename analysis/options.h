@@ -9,7 +9,9 @@
 namespace nccltap::analysis {
 
 struct Options {
-  // An operation unfinished for longer than this is a hang.
+  // Some process may still be writing its file. Otherwise the record is all that there will be.
+  bool is_running = false;
+  // In a running job, an operation unfinished for longer than this is a hang.
   std::int64_t stall_ns = 30 * kSecond;
   // 0 means all cores. Different sources are read at once, but each by one thread at a time.
   int threads = 0;

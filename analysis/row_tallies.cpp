@@ -62,6 +62,14 @@ void note_setup(const Row& row, SeatScan& seat) {
   }
 }
 
+void count_holes(std::int64_t seq, Reach& reach) {
+  constexpr double kMostCounted = 1e9;
+  const double ahead = static_cast<double>(seq) - static_cast<double>(reach.last_seq.value_or(0));
+  // A row that stayed open for long comes after its place, and fills a hole.
+  const double more = ahead < 0 ? -1 : std::max(ahead - 1, 0.0);
+  reach.holes = static_cast<std::int32_t>(std::clamp(reach.holes + more, 0.0, kMostCounted));
+}
+
 void note_step(std::int64_t step, std::optional<std::int64_t>& current, RankScan& rank) {
   ++rank.marked_calls;
   if (begins_marked_step(current, step)) {

@@ -15,10 +15,20 @@ namespace nccltap::analysis {
 
 void note_failure(int seat, const Row& row, RankScan& rank);
 void note_setup(const Row& row, SeatScan& seat);
+// For a number that does not follow the last.
+void count_holes(std::int64_t seq, Reach& reach);
 
 inline void advance(Reach& reach, const Row& row, std::int64_t called) {
-  if (row.replay || (row.seq && row.seq < reach.last_seq)) {
+  if (row.replay) {
     return;
+  }
+  if (row.seq && reach.last_seq &&
+      static_cast<std::uint64_t>(*row.seq) - 1 != static_cast<std::uint64_t>(*reach.last_seq))
+      [[unlikely]] {
+    count_holes(*row.seq, reach);
+    if (row.seq < reach.last_seq) {
+      return;
+    }
   }
   keep_greatest(reach.last_seq, row.seq);
   set_unless_unknown(reach.last_call_ns, called);

@@ -9,6 +9,7 @@
 
 #include "analysis/arithmetic.h"
 #include "analysis/disjoint_sets.h"
+#include "analysis/rank_numbers.h"
 #include "model/comm_aliases.h"
 #include "model/numbers.h"
 
@@ -154,7 +155,23 @@ void join_by_job(std::span<RowSource* const> sources, DisjointSets& sets) {
   }
 }
 
+// The runs are in order of time.
+void find_reused_communicators(std::vector<Run>& runs) {
+  std::map<CommId, const Run*> first_with;
+  for (Run& run : runs) {
+    for (const RowSource* source : run.sources) {
+      for (const Communicator& comm : source->process().communicators) {
+        if (first_with.try_emplace(comm.id, &run).first->second != &run) {
+          run.reused_comms.push_back(comm.id);
+        }
+      }
+    }
+    sort_unique(run.reused_comms);
+  }
+}
+
 void describe(Run& run) {
+  settle_rank_numbers(run.sources);
   std::ranges::stable_sort(run.sources, {}, [](const RowSource* source) {
     const Process& process = source->process();
     return std::tie(process.rank, process.host, process.pid);
@@ -180,7 +197,8 @@ void describe(Run& run) {
   hosts.erase("");
   run.hosts = static_cast<int>(hosts.size());
   run.ranks_found += static_cast<int>(ranks.size());
-  run.ranks_expected = std::max(run.ranks_expected, run.ranks_found);
+  const int least_size = ranks.empty() ? 0 : *ranks.rbegin() + 1;
+  run.ranks_expected = std::max({run.ranks_expected, run.ranks_found, least_size});
 }
 
 }  // namespace
@@ -200,6 +218,9 @@ std::vector<Run> find_runs(std::span<RowSource* const> sources) {
     runs.push_back(std::move(run));
   }
   std::ranges::stable_sort(runs, {}, &Run::start_ns);
+  if (runs.size() > 1) {
+    find_reused_communicators(runs);
+  }
   return runs;
 }
 

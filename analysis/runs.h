@@ -23,10 +23,13 @@ struct Run {
   // Empty where unknown.
   std::string job;
   std::string program;
+  // The ids of its communicators that an earlier run had too, ascending.
+  std::vector<CommId> reused_comms;
 };
 
 // Oldest first, so the newest is last. Reads no rows. Communicator ids and the `job` fact join
 // processes, but no run holds the same rank of a communicator twice: that is a restart.
+// Processes of one run that took the same global rank are numbered anew.
 [[nodiscard]] std::vector<Run> find_runs(std::span<RowSource* const> sources);
 
 }  // namespace nccltap::analysis

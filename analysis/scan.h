@@ -78,6 +78,8 @@ struct RankScan {
   // The size cap removes only the oldest, which is neither.
   bool has_gaps = false;
   bool may_lack_its_last_calls = false;
+  // Rows were taken out of its file afterwards, so any call may lack one.
+  bool was_filtered = false;
   // When its last pause ended. Calls in a pause leave gaps too.
   std::optional<std::int64_t> paused_until_ns;
   // Some row has a range or a stack.
@@ -114,6 +116,8 @@ struct Reach {
   // Of that last call.
   Op op = Op::other;
   Status status = Status::ok;
+  // The numbers between its first call's and its last's that have no row.
+  std::int32_t holes = 0;
 };
 
 struct PeerScan {

@@ -14,10 +14,11 @@ namespace {
 constexpr double kLongEnoughToExplain = 5e9;
 // A job that ends, or is told to, aborts whatever happens to be in flight.
 constexpr double kLeastAbortedWait = 100e6;
-// Ranks that are told to stop do so within this long of each other.
-constexpr std::int64_t kEndingTogether = 2'000'000'000;
-// Heartbeats are written about this late.
-constexpr double kHeartbeatLag = 0.5e9;
+// A sound job's waits vary, but seldom by this factor. Beyond the stall time a small margin does.
+constexpr double kFarLonger = 4;
+constexpr double kLonger = 1.25;
+// After Ctrl-C, Python may take this long to get to its communicators.
+constexpr double kLongestCleanUp = 10e9;
 
 // When it began to wait there. A launch cannot have before the GPU finished its previous one.
 std::optional<std::int64_t> start_of_wait(const RankScan& rank, const KeptCall& call) {
@@ -40,76 +41,101 @@ std::optional<std::int64_t> end_of_wait(const Study& study, int rank, const Kept
 
 }  // namespace
 
-Standstill::Standstill(const Study& study, std::int64_t stall_ns)
+Standstill::Standstill(const Study& study, const Endings& endings,
+                       std::optional<LongestWait> longest, std::int64_t stall_ns)
     : study_(study),
+      endings_(endings),
+      longest_(longest),
       stall_ns_(static_cast<double>(stall_ns)),
       waits_of_(study.layout.ranks.size()),
-      next_waits_(study.layout.ranks.size()) {
+      next_waits_(study.layout.ranks.size()),
+      is_stalled_(study.layout.ranks.size()) {
   for (int rank = 0; rank < std::ssize(study.layout.ranks); ++rank) {
-    keep_greatest(last_heartbeat_ns_, heartbeat_of(rank));
-  }
-  for (int rank = 0; rank < std::ssize(study.layout.ranks); ++rank) {
-    add_open_calls(rank);
-    add_unwatched_calls(rank);
+    // What is open in a stale file has long ended.
+    if (!endings.of(rank).is_stale) {
+      add_open_calls(rank);
+      add_unwatched_calls(rank);
+    }
   }
   for (Blockage& blockage : blockages_) {
+    doubt_cut_files(blockage);
     find_absent(blockage);
+    judge_brief_wait(blockage);
   }
-  // A rank that the others wait for in an operation does not itself wait there.
   for (int index = 0; index < std::ssize(blockages_); ++index) {
-    Blockage& blockage = blockages_[index];
-    for (const int absent : blockage.absent) {
-      if (const Attendee& attendee = blockage.attendees[absent]; attendee.call != nullptr) {
-        std::erase(waits_of_[attendee.rank], index);
-        std::erase(blockage.waiters, attendee.rank);
-      }
-    }
-    discount_leavers(blockage);
+    drop_needless_waits(index);
   }
 }
 
-// A rank that ends a communicator on which others still wait for it waits there by its own fault.
-void Standstill::discount_leavers(const Blockage& blockage) {
+// Takes away the waits that do not explain why their rank is absent elsewhere.
+void Standstill::drop_needless_waits(int index) {
+  Blockage& blockage = blockages_[index];
   const auto is_teardown = [&](int wait) { return ends_communicator(*blockages_[wait].call); };
   for (const int absent : blockage.absent) {
     const Attendee& attendee = blockage.attendees[absent];
-    if (moves_data(blockage.call->kind) && attendee.presence == Presence::never_called) {
+    if (attendee.call != nullptr) {
+      // A rank that the others wait for in an operation does not itself wait there.
+      std::erase(waits_of_[attendee.rank], index);
+      std::erase(blockage.waiters, attendee.rank);
+    } else if (moves_data(blockage.call->kind) && attendee.presence == Presence::never_called) {
+      // It ends a communicator on which others still wait for it, and waits there by its own fault.
       std::erase_if(waits_of_[attendee.rank], is_teardown);
     }
   }
-}
-
-std::optional<std::int64_t> Standstill::heartbeat_of(int rank) const {
-  return study_.clocks.aligned(study_.layout.ranks[rank].host,
-                               study_.layout.process_of(rank).heartbeat_ns);
+  // A rank that raises an exception leaves behind what it had posted.
+  for (const int waiter : blockage.waiters) {
+    const auto outlived_it = [&](int absent) {
+      return endings_.went_before(waiter, blockage.attendees[absent].rank);
+    };
+    if (endings_.of(waiter).exited && !is_stalled_[waiter] &&
+        std::ranges::all_of(blockage.absent, outlived_it)) {
+      std::erase(waits_of_[waiter], index);
+    }
+  }
 }
 
 // As a launcher kills the other ranks of its host once one has gone.
 bool Standstill::was_killed_early(int rank) const {
-  const std::optional<std::int64_t> last = heartbeat_of(rank);
-  return !study_.layout.process_of(rank).exited && last && last_heartbeat_ns_ &&
-         static_cast<double>(*last_heartbeat_ns_ - *last) > kLongEnoughToExplain;
+  const Ending& ending = endings_.of(rank);
+  return !ending.exited && ending.last_ns &&
+         static_cast<double>(endings_.last_ns().value_or(0) - *ending.last_ns) >
+             kLongEnoughToExplain;
 }
 
-// As after Ctrl-C. A rank that is stuck does not leave, and one that failed left before the wait.
-bool Standstill::absent_were_leaving_too(const Blockage& blockage, int rank, std::int64_t since,
-                                         std::int64_t until) const {
-  const Layout& layout = study_.layout;
-  const std::optional<std::int64_t> gave_up = study_.clocks.aligned(layout.ranks[rank].host, until);
-  const auto was_leaving = [&](const Attendee& attendee) {
-    if (attendee.presence != Presence::never_called) {
-      return true;
-    }
-    return std::ranges::any_of(layout.ranks[attendee.rank].seats, [&](int seat) {
-      const std::optional<std::int64_t> left =
-          study_.clocks.aligned(layout.ranks[attendee.rank].host, study_.scan.seats[seat].left_ns);
-      return layout.seats[seat].group == blockage.group && left && gave_up &&
-             *left > *gave_up - std::min((until - since) / 2, kEndingTogether) &&
-             *left < *gave_up + kEndingTogether;
-    });
+// A running job may yet go on, so it gets the stall time. One that has ended is held against its
+// own past.
+double Standstill::longest_sound_wait(int rank, const KeptCall& call, int group) const {
+  const double least = std::min<double>(kEndingTogether, stall_ns_);
+  const bool has_stale_id =
+      creates_communicator(call.op) && group != kNobody && study_.layout.groups[group].is_reused;
+  if (!endings_.job_has_ended() || (!longest_ && !has_stale_id)) {
+    return stall_ns_;
+  }
+  const LongestWait longest = longest_.value_or(LongestWait{});
+  const bool is_timed = call.started_ns && study_.scan.ranks[rank].is_fully_timed();
+  const double usual = is_timed ? longest.running_ns : longest.pending_ns;
+  return std::min(std::max(least, kFarLonger * usual), std::max(stall_ns_, kLonger * usual));
+}
+
+// As after Ctrl-C. A rank that is stuck does not leave, and one that failed left before the others.
+bool Standstill::is_leaving_with(int rank, const Attendee& attendee) const {
+  return attendee.rank != kNobody && endings_.of(rank).left_ns &&
+         endings_.of(attendee.rank).left_ns && !endings_.went_before(attendee.rank, rank) &&
+         !endings_.went_before(rank, attendee.rank);
+}
+
+// Whether the rank aborted the operation for being late, and not merely on its way out.
+bool Standstill::gave_up(int rank, const Blockage& blockage, double waited) const {
+  const auto is_idle = [&](const Attendee& attendee) {
+    return attendee.presence == Presence::never_called && !is_leaving_with(rank, attendee) &&
+           study_.scan.ranks[attendee.rank].open_calls.empty();
   };
-  return has(blockage, Presence::never_called) &&
-         std::ranges::all_of(blockage.attendees, was_leaving);
+  const bool has_reason =
+      !endings_.of(rank).left_ns || std::ranges::any_of(blockage.attendees, is_idle);
+  // A dump has no times to compare with, and its aborts are PyTorch's time-outs.
+  const bool has_times = longest_ && study_.scan.ranks[rank].placed_launches > 0;
+  return waited > std::max<double>(has_reason ? kLeastAbortedWait : kEndingTogether,
+                                   has_times ? 2 * longest_->pending_ns : 0);
 }
 
 void Standstill::add_open_calls(int rank) {
@@ -120,7 +146,8 @@ void Standstill::add_open_calls(int rank) {
     // A call that blocks behind an unfinished launch may only be waiting for room in the queue.
     const bool is_active = is_first || call.status == Status::running || call.started_ns ||
                            (call.status == Status::calling &&
-                            (first.status == Status::calling || creates_communicator(call.op)));
+                            (first.status == Status::calling || creates_communicator(call.op) ||
+                             changes_communicator(call.op)));
     const bool is_next = !is_active && first.op == Op::recv && call.kind == Kind::coll &&
                          start_is_unseen(study_, rank, call) && !next_waits_[rank];
     if (!is_active && !is_next) {
@@ -177,6 +204,7 @@ int Standstill::blockage_of(int rank, const KeptCall& call) {
   if (call.kind == Kind::setup) {
     number = call.parent_seat != kNobody ? 1 + study_.scan.seats[seat].splits_begun
                                          : static_cast<int>(creates_communicator(call.op));
+    number = changes_communicator(call.op) ? -static_cast<int>(call.op) : number;
   }
   if (seat == kNobody || (call.kind != Kind::setup && !call.seq)) {
     // Nobody else can be shown to share it.
@@ -201,23 +229,37 @@ int Standstill::blockage_of(int rank, const KeptCall& call) {
 void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   Blockage& blockage = blockages_[index];
   const RankScan& scanned = study_.scan.ranks[rank];
-  const std::optional<std::int64_t> since = start_of_wait(scanned, call);
-  const std::optional<std::int64_t> until = end_of_wait(study_, rank, call);
-  const double waited = since && until ? static_cast<double>(*until - *since) : 0;
-  const double usual = 2 * static_cast<double>(scanned.longest_launch_ns);
-  const bool was_interrupted = since && until && waited <= stall_ns_ &&
-                               absent_were_leaving_too(blockage, rank, *since, *until);
-  const bool aborted = call.status == Status::aborted && !was_interrupted &&
-                       (!since || !until || waited > std::max(kLeastAbortedWait, usual));
+  const int host = study_.layout.ranks[rank].host;
+  const std::optional<std::int64_t> own_until = end_of_wait(study_, rank, call);
+  const std::optional<std::int64_t> since_ns =
+      study_.clocks.aligned(host, start_of_wait(scanned, call));
+  std::optional<std::int64_t> until_ns = study_.clocks.aligned(host, own_until);
+  const bool was_stopped = endings_.stop_ns() && endings_.stop_ns() < until_ns;
+  until_ns = was_stopped ? endings_.stop_ns() : until_ns;
+  const bool has_times = since_ns && until_ns;
+  const double waited = has_times ? std::max(static_cast<double>(*until_ns - *since_ns), 0.0) : 0;
+
+  const auto leaves_too = [&](const Attendee& attendee) {
+    return attendee.presence != Presence::never_called || is_leaving_with(rank, attendee);
+  };
+  const bool may_be_cleaning_up = waited <= std::min(kLongestCleanUp, stall_ns_) &&
+                                  !endings_.stop_ns() && has(blockage, Presence::never_called) &&
+                                  std::ranges::all_of(blockage.attendees, leaves_too);
+  const double limit = longest_sound_wait(rank, call, blockage.group);
+  const bool aborted = call.status == Status::aborted && !was_stopped && !may_be_cleaning_up &&
+                       (!has_times || gave_up(rank, blockage, waited));
+  const bool is_overdue = waited > limit && !may_be_cleaning_up;
   // Where the timer had stalled it may have ended long ago, unless a member never called it.
   const bool is_certain = call.status != Status::unknown || has(blockage, Presence::never_called);
   // Hosts run ahead of their GPUs, so one unmatched unwatched transfer proves little.
   const bool can_stall = call.status != Status::issued || call.kind == Kind::coll;
-  blockage.stalled =
-      blockage.stalled || (is_certain && can_stall && (aborted || waited > stall_ns_));
+  // Its file ends before the news that it went on.
+  const bool is_outdated = blockage.overtaken && endings_.of(rank).is_cut;
+  if (is_certain && can_stall && !is_outdated && (aborted || is_overdue)) {
+    blockage.stalled = true;
+    is_stalled_[rank] = true;
+  }
   blockage.aborted = blockage.aborted || aborted;
-  const std::optional<std::int64_t> since_ns =
-      study_.clocks.aligned(study_.layout.ranks[rank].host, since);
   if (waited > blockage.waited || !blockage.since_ns) {
     blockage.waited = waited;
     blockage.since_ns = since_ns;
@@ -237,12 +279,26 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   }
   blockage.waiters.push_back(rank);
   // A job that restarts within its processes goes on after an abort.
-  const bool went_on =
-      call.status == Status::aborted && until && scanned.last_gpu_end_ns > *until + kEndingTogether;
+  const bool went_on = call.status == Status::aborted && own_until &&
+                       scanned.last_gpu_end_ns > *own_until + kEndingTogether;
   const bool was_cut_short = has(blockage, Presence::never_called) && was_killed_early(rank);
-  const bool was_long = waited >= std::min(stall_ns_ / 4, kLongEnoughToExplain);
+  const bool was_long = waited >= std::min(limit / 4, kLongEnoughToExplain);
   if (!went_on && (call.status == Status::aborted || was_long || was_cut_short)) {
     waits_of_[rank].push_back(index);
+  }
+}
+
+// What a rank had done when its file ended stays done. What it had not done, it may have since.
+void Standstill::doubt_cut_files(Blockage& blockage) const {
+  for (Attendee& attendee : blockage.attendees) {
+    if (attendee.rank == kNobody || attendee.presence <= Presence::entered) {
+      continue;
+    }
+    const Ending& ending = endings_.of(attendee.rank);
+    if (ending.is_stale || (ending.is_cut && !is_stalled_[attendee.rank] &&
+                            (!ending.last_ns || record_ends_before(attendee.rank, blockage)))) {
+      attendee.presence = Presence::unsure;
+    }
   }
 }
 
@@ -254,11 +310,8 @@ void Standstill::find_absent(Blockage& blockage) const {
   // Connecting needs every member, so those inside the call then wait like the rest.
   const bool may_be_connecting = has(blockage, Presence::never_called) &&
                                  (!some_launched || (blockage.call->flags & flag::kFirstUse) != 0);
-  // Those that died in it after another had gone without calling it were killed for that.
-  const bool one_left_first = std::ranges::any_of(blockage.attendees, [&](const Attendee& other) {
-    return other.presence == Presence::never_called &&
-           (study_.layout.process_of(other.rank).exited || died_before(other.rank, blockage));
-  });
+  // It would not have ended anyway, so those that went while they waited in it are not to blame.
+  const bool lacks_a_call = has(blockage, Presence::never_called);
   for (int index = 0; index < std::ssize(blockage.attendees); ++index) {
     const Attendee& attendee = blockage.attendees[index];
     const bool waits = std::ranges::binary_search(blockage.waiters, attendee.rank);
@@ -269,26 +322,79 @@ void Standstill::find_absent(Blockage& blockage) const {
       const bool lost_its_gpu =
           study_.layout.process_of(attendee.rank).find_fact(fact::kDriverError) &&
           attendee.call->status == Status::unknown && has(blockage, Presence::entered);
-      absent = absent || lost_its_gpu || (!one_left_first && died_before(attendee.rank, blockage));
-    } else if (attendee.presence == Presence::unsure && attendee.rank != kNobody) {
-      // Unseen replays or lost calls cannot explain a heartbeat that has stopped.
-      absent = !one_left_first && died_before(attendee.rank, blockage);
+      absent = absent || lost_its_gpu || (blockage.overtaken && !endings_.of(attendee.rank).is_cut);
     }
-    if (absent || (blockage.overtaken && attendee.call != nullptr)) {
+    // Unseen replays or lost calls cannot explain a rank that has gone.
+    if (!absent && !lacks_a_call && attendee.rank != kNobody &&
+        attendee.presence != Presence::finished) {
+      absent = died_before(attendee.rank, blockage) || left_before(attendee, blockage);
+    }
+    if (absent) {
       blockage.absent.push_back(index);
     }
   }
 }
 
-bool Standstill::died_before(int rank, const Blockage& blockage) const {
-  const Process& process = study_.layout.process_of(rank);
-  const std::optional<std::int64_t> last = heartbeat_of(rank);
-  if (process.exited || !last || !blockage.since_ns) {
+// Below the stall time, the length of a wait is not all that tells.
+void Standstill::judge_brief_wait(Blockage& blockage) const {
+  if (!endings_.job_has_ended()) {
+    return;
+  }
+  if (blockage.stalled) {
+    // All members may be at work: connecting, or running the kernels before it.
+    blockage.stalled =
+        blockage.waited > stall_ns_ || blockage.aborted || !blockage.absent.empty() ||
+        has(blockage, Presence::entered) ||
+        (blockage.group != kNobody && study_.layout.groups[blockage.group].is_reused &&
+         creates_communicator(blockage.call->op));
+    return;
+  }
+  std::vector<int> gone = blockage.absent;
+  std::erase_if(gone, [&](int absent) {
+    const Attendee& attendee = blockage.attendees[absent];
+    const Ending& ending = endings_.of(attendee.rank);
+    // A rank that lived on into the wait may have been cleaning up after Ctrl-C.
+    const bool died_at_once =
+        died_before(attendee.rank, blockage) && was_outlived(attendee.rank, blockage) &&
+        blockage.waited >= static_cast<double>(ending.heartbeat_period_ns) &&
+        ending.last_ns < blockage.since_ns.value_or(0) + (ending.heartbeat_period_ns / 2);
+    return !died_at_once && !left_before(attendee, blockage);
+  });
+  if (!gone.empty() && !blockage.overtaken) {
+    blockage.absent = std::move(gone);
+    blockage.stalled = blockage.abandoned = true;
+  }
+}
+
+bool Standstill::record_ends_before(int rank, const Blockage& blockage) const {
+  const Ending& ending = endings_.of(rank);
+  if (!ending.last_ns || !blockage.since_ns) {
     return false;
   }
-  const auto lived_on = static_cast<double>(*last - *blockage.since_ns);
+  const auto lived_on = static_cast<double>(*ending.last_ns - *blockage.since_ns);
   return lived_on < std::min({blockage.waited / 2, stall_ns_ / 2, kLongEnoughToExplain}) &&
-         blockage.waited - lived_on > kHeartbeatLag;
+         blockage.waited - lived_on > static_cast<double>(ending.heartbeat_period_ns) / 2;
+}
+
+bool Standstill::was_outlived(int rank, const Blockage& blockage) const {
+  return std::ranges::any_of(blockage.attendees, [&](const Attendee& other) {
+    const bool is_held =
+        other.call != nullptr || std::ranges::binary_search(blockage.waiters, other.rank);
+    return is_held && endings_.went_before(rank, other.rank);
+  });
+}
+
+bool Standstill::died_before(int rank, const Blockage& blockage) const {
+  const Ending& ending = endings_.of(rank);
+  return !ending.exited && !ending.is_cut && record_ends_before(rank, blockage);
+}
+
+bool Standstill::left_before(const Attendee& attendee, const Blockage& blockage) const {
+  const Ending& ending = endings_.of(attendee.rank);
+  // Ending a communicator waits for the rank's own calls on it.
+  const bool has_gone = ending.exited || attendee.presence == Presence::never_called;
+  return ending.left_ns && has_gone && !is_stalled_[attendee.rank] &&
+         was_outlived(attendee.rank, blockage);
 }
 
 }  // namespace nccltap::analysis

@@ -9,8 +9,10 @@
 #include <tuple>
 #include <vector>
 
+#include "analysis/endings.h"
 #include "analysis/finding.h"
 #include "analysis/study.h"
+#include "analysis/wait_history.h"
 
 // Where each rank stood when its record ended: in which operations it waited, and for whom.
 namespace nccltap::analysis {
@@ -26,7 +28,7 @@ enum class Presence : std::uint8_t {
   calling,
   queued,
   never_called,
-  // Lost calls, a pause or unseen replays leave it open.
+  // Missing rows, a cut file, a pause or unseen replays leave it open.
   unsure,
   no_file,
 };
@@ -58,9 +60,11 @@ struct Blockage {
   std::int64_t began_ns = std::numeric_limits<std::int64_t>::max();
   // One of them lived to the end of the record.
   bool lasted = false;
-  // For longer than the stall time, or until it was aborted.
+  // It will not end: it has lasted too long, was aborted, or was abandoned.
   bool stalled = false;
   bool aborted = false;
+  // It had not lasted long when the job ended, but a member had gone by then.
+  bool abandoned = false;
   // A member has finished it, which none can before all have arrived: it waits for nobody.
   bool overtaken = false;
 };
@@ -76,17 +80,14 @@ struct Blockage {
          blockage.attendees.end();
 }
 
-[[nodiscard]] inline bool ends_communicator(const KeptCall& call) {
-  return call.kind == Kind::setup && !creates_communicator(call.op);
-}
-
 [[nodiscard]] inline bool has_unseen_replays(const RankScan& rank) {
   return rank.captured > 0 && rank.replayed == 0;
 }
 
 class Standstill {
  public:
-  Standstill(const Study& study, std::int64_t stall_ns);
+  Standstill(const Study& study, const Endings& endings, std::optional<LongestWait> longest,
+             std::int64_t stall_ns);
 
   [[nodiscard]] const std::deque<Blockage>& blockages() const { return blockages_; }
   // Those in which the rank has waited long enough to explain its absence from others.
@@ -94,8 +95,10 @@ class Standstill {
   // A later collective of a rank whose oldest launch is a receive, which may have been posted
   // early.
   [[nodiscard]] std::optional<int> next_wait_of(int rank) const { return next_waits_[rank]; }
-  // Whether the rank's heartbeat stopped about when the others began to wait in that blockage.
+  // Whether its heartbeat stopped about when the others began to wait in that blockage.
   [[nodiscard]] bool died_before(int rank, const Blockage& blockage) const;
+  // Whether it went of its own accord, while others still needed it there.
+  [[nodiscard]] bool left_before(const Attendee& attendee, const Blockage& blockage) const;
 
  private:
   // The group, the kind, the seq or ordinal, the replay, and for a transfer both ends.
@@ -105,22 +108,29 @@ class Standstill {
   void add_unwatched_calls(int rank);
   void add_waiter(int rank, const KeptCall& call, int index);
   [[nodiscard]] int blockage_of(int rank, const KeptCall& call);
+  [[nodiscard]] double longest_sound_wait(int rank, const KeptCall& call, int group) const;
+  [[nodiscard]] bool gave_up(int rank, const Blockage& blockage, double waited) const;
+  [[nodiscard]] bool is_leaving_with(int rank, const Attendee& attendee) const;
+  void doubt_cut_files(Blockage& blockage) const;
   void find_absent(Blockage& blockage) const;
-  void discount_leavers(const Blockage& blockage);
-  [[nodiscard]] std::optional<std::int64_t> heartbeat_of(int rank) const;
+  void judge_brief_wait(Blockage& blockage) const;
+  void drop_needless_waits(int index);
+  [[nodiscard]] bool record_ends_before(int rank, const Blockage& blockage) const;
+  [[nodiscard]] bool was_outlived(int rank, const Blockage& blockage) const;
   [[nodiscard]] bool was_killed_early(int rank) const;
-  [[nodiscard]] bool absent_were_leaving_too(const Blockage& blockage, int rank, std::int64_t since,
-                                             std::int64_t until) const;
 
   const Study& study_;
+  const Endings& endings_;
+  std::optional<LongestWait> longest_;
   double stall_ns_;
-  std::optional<std::int64_t> last_heartbeat_ns_;
   std::deque<Blockage> blockages_;
   std::map<Key, int> numbers_;
   // Made up from the last call on a seat whose ends were not watched.
   std::deque<KeptCall> unwatched_;
   std::vector<std::vector<int>> waits_of_;
   std::vector<std::optional<int>> next_waits_;
+  // The ranks that themselves waited too long.
+  std::vector<bool> is_stalled_;
 };
 
 }  // namespace nccltap::analysis

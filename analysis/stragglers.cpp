@@ -49,7 +49,8 @@ std::string advice_for(Cause cause) {
   switch (cause) {
     case Cause::cpu_late:
       return "Look at the host side of that rank: data loading, garbage collection, logging, CPU "
-             "affinity, other processes, or a wait for a slow GPU. py-spy shows where it is.";
+             "affinity, other processes, or a wait for a slow GPU. A profile of that rank shows "
+             "where.";
     case Cause::gpu_busy:
       return "Check that GPU's clocks, temperature and other users with nvidia-smi, and whether "
              "the rank gets more work, such as longer sequences or busier experts.";

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "analysis/clocks.h"
+#include "analysis/gaps.h"
 #include "analysis/layout.h"
 #include "analysis/options.h"
 #include "analysis/parallel.h"
@@ -27,6 +28,7 @@ struct Study {
         scan(scan_run(layout, transcripts, workers, Progress(options, 0, kFirstPass))),
         clocks(layout, scan, workers) {
     scan.clock_samples = {};
+    find_filtered_ranks(layout, scan);
   }
 
   int workers;

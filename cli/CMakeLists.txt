@@ -8,7 +8,7 @@ nccltap_add_layer(cli
     # The subcommands.
     diff.cpp export.cpp path.cpp pause.cpp python_subcommands.cpp report.cpp run.cpp
     # From paths to runs.
-    duplicates.cpp find_files.cpp input.cpp sources.cpp
+    duplicates.cpp find_files.cpp input.cpp run_report.cpp sources.cpp
     # Running a job.
     elf_file.cpp job.cpp killed_ranks.cpp liveness.cpp no_calls.cpp output_folder.cpp preload.cpp
     settings.cpp signal_witness.cpp

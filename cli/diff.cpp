@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/errors.h"
 #include "cli/input.h"
+#include "cli/run_report.h"
 #include "cli/subcommands.h"
 #include "cli/values.h"
 #include "report/json.h"
@@ -30,7 +31,7 @@ report::Report analyse(const std::string& path, const std::string& run,
          " runs. Taking the newest; --run-a and --run-b pick others.");
   }
   input.tell_unusable_files();
-  return input.analyse(chosen, options.analysis);
+  return report_on(input, chosen, options.analysis);
 }
 
 int compare_runs(const Words& paths, const DiffOptions& options) {

@@ -27,7 +27,7 @@ bool is_same_process(const Process& left, const Process& right) {
     return false;
   }
   if (left.communicators.empty() || right.communicators.empty()) {
-    return true;
+    return left.rank == right.rank;
   }
   const auto is_same_member = [](const Communicator& one, const Communicator& other) {
     return one.id == other.id && one.rank == other.rank;
@@ -57,7 +57,9 @@ void drop_duplicates(std::vector<Source>& sources) {
   kept.reserve(sources.size());
   for (Source& source : sources) {
     const Process& process = source.rows->process();
-    std::vector<std::size_t>& suspects = alike[{process.pid, process.rank}];
+    // A merged file may have the rank that the run gave it, and a journal the one that it took.
+    std::vector<std::size_t>& suspects =
+        alike[{process.pid, process.pid ? std::nullopt : process.rank}];
     const auto twin = std::ranges::find_if(suspects, [&](std::size_t index) {
       return is_same_process(kept[index].rows->process(), process);
     });

@@ -98,7 +98,8 @@ pid_t start_job(const Words& command, const Variables& variables, const HeldSign
 
 }  // namespace
 
-JobEnd run_job(const Words& command, const Variables& variables) {
+JobEnd run_job(const Words& command, const Variables& variables,
+               const std::function<void()>& told_to_stop) {
   const HeldSignals signals;
   SignalWitness witness;
   const pid_t job = start_job(command, variables, signals);
@@ -108,6 +109,9 @@ JobEnd run_job(const Words& command, const Variables& variables) {
     const int signal = signals.wait();
     if (signal < 0 || signal == SIGCHLD) {
       continue;
+    }
+    if (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM) {
+      told_to_stop();
     }
     // A second SIGINT makes many jobs skip their clean-up.
     const bool job_has_it = witness.also_received(signal) && getpgid(job) == getpgrp();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -17,8 +18,10 @@ struct JobEnd {
 };
 
 // Runs the command with these variables added, on our standard streams and in our process group,
-// and waits for it. A signal that is sent to us alone is passed on. Throws LaunchError.
-[[nodiscard]] JobEnd run_job(const Words& command, const Variables& variables);
+// and waits for it. A signal that is sent to us alone is passed on. Calls `told_to_stop` at
+// each signal that asks the job to end. Throws LaunchError.
+[[nodiscard]] JobEnd run_job(const Words& command, const Variables& variables,
+                             const std::function<void()>& told_to_stop);
 
 // Dies of the signal that the job died of, if any. Otherwise returns the status to exit with.
 [[nodiscard]] int end_like(const JobEnd& end);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
+#include <span>
 
 #include "cli/sources.h"
 
@@ -16,6 +18,13 @@ class Liveness {
  private:
   std::chrono::steady_clock::time_point opened_ = std::chrono::steady_clock::now();
 };
+
+// How long the journal of a live process can show nothing new to another host, in that folder.
+[[nodiscard]] std::chrono::seconds longest_silence_in(const std::filesystem::path& folder);
+
+// Whether the process of any of these journals still runs. For one on another host whose file has
+// only just been written, it waits until that grows or has been silent for too long.
+[[nodiscard]] bool any_is_running(std::span<const Source* const> journals);
 
 // Whether it ran on this host and has not ended.
 [[nodiscard]] bool is_running_here(const Process& process);

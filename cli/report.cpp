@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/errors.h"
 #include "cli/input.h"
+#include "cli/run_report.h"
 #include "cli/subcommands.h"
 #include "cli/values.h"
 #include "exporters/output_file.h"
@@ -63,7 +64,7 @@ int make_report(const Words& paths, const ReportOptions& options) {
   const Input& input = never_freed->input.emplace(Input::open(paths));
   analysis::Options analysis = options.analysis;
   analysis.leftovers = &never_freed->analysis;
-  const report::Report report = input.analyse(input.choose_run(options.run), analysis);
+  const report::Report report = report_on(input, input.choose_run(options.run), analysis);
   if (html) {
     html->write(report::html_of(report));
     html->commit();
@@ -88,7 +89,7 @@ void add_report(CommandLine& command_line) {
                 [options](const std::string& file) { options->html_file = file; });
   report.flag("--check", "Exit with status 1 if there is a finding", options->check);
   report.option(
-      "--stall", "SECONDS", "An operation unfinished for longer is a hang (30)",
+      "--stall", "SECONDS", "In a running job, a longer wait is a hang (30)",
       [options](const std::string& text) { options->analysis.stall_ns = seconds_as_ns(text); });
   report.option("--run", "RUN", kRunHelp,
                 [options](const std::string& run) { options->run = run; });

@@ -13,9 +13,12 @@
 #include "cli/no_calls.h"
 #include "cli/output_folder.h"
 #include "cli/preload.h"
+#include "cli/run_report.h"
 #include "cli/settings.h"
+#include "cli/stop_file.h"
 #include "cli/subcommands.h"
 #include "exporters/bounded_export.h"
+#include "model/ending_facts.h"
 #include "report/text.h"
 
 namespace nccltap::cli {
@@ -87,7 +90,7 @@ void wind_up(const Words& command, const RunOptions& options, const OutputFolder
   }
   save_killed_ranks(input, options, folder);
   if (!options.no_report) {
-    report::Report report = input.analyse(own_run(input));
+    report::Report report = report_on(input, own_run(input));
     if (report.runs.size() > 1) {
       // Their numbers here would not be those that --run takes, which count older runs too.
       tell(analysis::count_text(report.runs.size(), "run") +
@@ -107,7 +110,9 @@ JobEnd trace(const Words& command, const RunOptions& options) {
   Variables variables = options.settings;
   variables["NCCL_TAP_DIR"] = folder.setting();
   variables["LD_PRELOAD"] = preload.value();
-  const JobEnd end = run_job(command, variables);
+  const StopFile stop_file;
+  variables[kStopFileVariable] = stop_file.path();
+  const JobEnd end = run_job(command, variables, [&stop_file] { stop_file.make(); });
 
   // From here on, no trouble of ours may change the job's exit status.
   std::signal(SIGPIPE, SIG_IGN);

@@ -73,7 +73,10 @@ LauncherInfo read_launcher() {
   for (const LauncherVariables& launcher : kLaunchers) {
     const LauncherRank place{count_in(launcher.rank), count_in(launcher.world_size)};
     if (place.rank && (!place.world_size || place.rank < place.world_size)) {
-      info.place = place;
+      // A batch script is task 0 and no step, and all that it starts inherits that.
+      const bool is_batch_script = launcher.name == std::string_view("slurm") && place.rank == 0 &&
+                                   variable("SLURM_STEP_ID").empty();
+      info.place = is_batch_script ? LauncherRank{} : place;
       add(fact::kLauncher, launcher.name);
       add(fact::kLocalRank, variable(launcher.local_rank));
       break;

@@ -1,12 +1,16 @@
 #include "collectors/recorder.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "collectors/launcher.h"
 #include "collectors/log.h"
 #include "collectors/shield.h"
 #include "collectors/timer.h"
+#include "model/ending_facts.h"
 
 namespace nccltap {
 namespace {
@@ -19,6 +23,8 @@ constexpr std::int64_t kCalmWritePeriod = 40 * kMillisecond;
 constexpr std::int64_t kBusyPeriod = 4 * kMillisecond;
 constexpr std::int64_t kBusyCallsPerMillisecond = 50;
 constexpr std::int64_t kPulsePeriod = kSecond;
+// A launcher kills the other ranks soon after one has died, and only their pulses show which did.
+constexpr std::int64_t kQuickPulsePeriod = 3 * kCalmWritePeriod;
 // A reader holds a call until its last record, so those must not trail far behind.
 constexpr std::int64_t kCallsBetweenNotices = 64;
 constexpr std::size_t kMostWaitingFacts = 4 << 20;
@@ -33,7 +39,14 @@ Field field(Value value) {
 
 Recorder::Recorder(const HostClock& host, Mailboxes& mailboxes, Ledger& ledger,
                    JournalSink::Naming naming)
-    : host_(host), mailboxes_(mailboxes), ledger_(ledger), sink_(std::move(naming)), scale_(host) {}
+    : host_(host),
+      mailboxes_(mailboxes),
+      ledger_(ledger),
+      sink_(std::move(naming)),
+      scale_(host),
+      stop_file_(variable(kStopFileVariable)) {
+  ledger_.note(fact::kHeartbeatPeriod, std::to_string(kQuickPulsePeriod));
+}
 
 void Recorder::start() {
   start_background_thread("nccltap-writer", [this] { run(); });
@@ -76,9 +89,16 @@ std::int64_t Recorder::do_round(bool is_last) {
       timer_is_stalled ? timer->take_sightings() : std::vector<Notice>();
   const bool lost_notices = look_at_sources();
   now_ = scale_.update();
-  if (timer != nullptr && !(active_.empty() && with_notices_.empty())) {
-    timer->note_calls(now_);
+  if (!(active_.empty() && with_notices_.empty())) {
+    const auto is_new = [](const Source* source) { return !source->front_is_written; };
+    if (!with_notices_.empty() || std::ranges::any_of(active_, is_new)) {
+      last_news_ = now_;
+    }
+    if (timer != nullptr) {
+      timer->note_calls(now_);
+    }
   }
+  notice_stop();
   if (!sink_.was_opened() && !open_journal()) {
     return 0;
   }
@@ -329,6 +349,13 @@ void Recorder::write_failure(std::int64_t id) {
   }
 }
 
+void Recorder::notice_stop() {
+  if (!stop_file_.empty() && access(stop_file_.c_str(), F_OK) == 0) {
+    ledger_.note(fact::kToldToStop, std::to_string(host_.start_unix_ns() + now_));
+    stop_file_.clear();
+  }
+}
+
 void Recorder::write_pulse(bool timer_is_stalled, bool is_last) {
   journal::Pulse pulse{.time = now_,
                        .timer_silence = journal::kNone,
@@ -347,8 +374,11 @@ void Recorder::write_pulse(bool timer_is_stalled, bool is_last) {
   if (pulse.calls_dropped > 0 && last.calls_dropped == 0) {
     log::fault("calls are being dropped, since the journal is not written as fast as they come");
   }
-  if (is_last || now_ - last.time >= kPulsePeriod || pulse.calls_dropped != last.calls_dropped ||
-      pulse.timer_stalled != last.timer_stalled) {
+  // A call's own record shows life too.
+  const bool is_quickly_due = now_ - last_news_ < kQuickHeartbeatsFor &&
+                              now_ - std::max(last.time, last_news_) >= kQuickPulsePeriod;
+  if (is_last || is_quickly_due || now_ - last.time >= kPulsePeriod ||
+      pulse.calls_dropped != last.calls_dropped || pulse.timer_stalled != last.timer_stalled) {
     pulses_.add(pulse);
     pulses_.seal();
     last_pulse_ = pulse;

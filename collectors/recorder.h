@@ -60,6 +60,7 @@ class Recorder {
   void write_failure(std::int64_t id);
   [[nodiscard]] ProgramMarks::Batch take_marks();
   void write_marks(ProgramMarks::Batch& batch);
+  void notice_stop();
   void write_pulse(bool timer_is_stalled, bool is_last);
   void hand_over();
 
@@ -87,6 +88,10 @@ class Recorder {
   bool repeat_identity_ = false;
   bool lost_blocks_ = false;
   std::int64_t now_ = 0;
+  // Of the last round that had news of a call.
+  std::int64_t last_news_ = 0;
+  // Empty without `nccltap run`, and once it has been seen.
+  std::string stop_file_;
 
   Epilogue epilogue_;
   std::atomic<bool> should_finish_{false};

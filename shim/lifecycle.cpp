@@ -16,6 +16,7 @@
 #include "collectors/tracer.h"
 #include "exporters/bounded_export.h"
 #include "exporters/process_files.h"
+#include "model/ending_facts.h"
 #include "shim/exit_export.h"
 #include "shim/loaded_objects.h"
 #include "shim/nvtx_injection.h"
@@ -73,13 +74,14 @@ void stop_timing() {
 }
 
 // Registered first, so that it runs last: static destructors call NCCL too.
-void finish(int /*status*/, void* /*argument*/) {
+void finish(int status, void* /*argument*/) {
   stop_timing();
   Tracer* const running = tracer;
   if (running == nullptr) {
     return;
   }
   shielded([&] {
+    running->ledger.note(fact::kExitStatus, std::to_string(static_cast<std::uint8_t>(status)));
     const std::int64_t limit = std::max(kExitLimit - exit_time_used, 2 * kExportMargin);
     const std::int64_t deadline = read_clock(CLOCK_MONOTONIC) + limit - kExportMargin;
     const auto export_files = [running, deadline](const std::filesystem::path& stem) {

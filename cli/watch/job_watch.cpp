@@ -78,7 +78,7 @@ JobWatch::JobWatch(const std::filesystem::path& folder, const Options& options)
       options_(options),
       folder_(folder),
       judge_(Duration(options.analysis.stall_ns)),
-      verdict_(options.analysis, options.most_reread_bytes) {}
+      verdict_(options.most_reread_bytes) {}
 
 std::optional<report::LiveStatus> JobWatch::look(const std::atomic<bool>& stop) {
   folder_.look(stop);
@@ -137,7 +137,11 @@ std::optional<JobWatch::WatchedRun> JobWatch::current_run() {
 
 void JobWatch::describe(const WatchedRun& watched, report::LiveStatus& status) {
   close_outlived_communicators(watched.journals);
-  const analysis::Result result = analysis::analyse(watched.run, options_.analysis);
+  analysis::Options options = options_.analysis;
+  options.is_running =
+      !std::ranges::all_of(watched.journals, [this](auto* journal) { return is_over(journal); }) ||
+      !time_since_end_of(watched.journals);
+  const analysis::Result result = analysis::analyse(watched.run, options);
   status.program = watched.run.program;
   status.missing_ranks = result.coverage.missing_ranks;
   status.late_ranks = late_ranks_of(result, recent_span_ns(watched.journals));
@@ -151,7 +155,7 @@ void JobWatch::describe(const WatchedRun& watched, report::LiveStatus& status) {
     status.is_past = has_ended;
     return;
   }
-  add_verdict(watched, result, status);
+  add_verdict(watched, result, options, status);
   if (has_ended && status.state != JobState::stalled) {
     time_since_end_ = time_since_end_of(watched.journals);
   }
@@ -199,7 +203,7 @@ JobState JobWatch::state_of(const WatchedRun& watched, const report::LiveStatus&
 }
 
 void JobWatch::add_verdict(const WatchedRun& watched, const analysis::Result& result,
-                           report::LiveStatus& status) {
+                           const analysis::Options& options, report::LiveStatus& status) {
   if (std::ranges::count(watched.journals, run_member_, &FollowedJournal::path) == 0) {
     run_member_ = watched.journals.front()->path();
     judge_ = HangJudge(Duration(options_.analysis.stall_ns));
@@ -208,7 +212,7 @@ void JobWatch::add_verdict(const WatchedRun& watched, const analysis::Result& re
   }
   const Judgement judgement = judge_.judge(result, watched.journals, folder_);
   if (judgement == Judgement::hang) {
-    findings_ = verdict_.of(result, watched.run, watched.journals);
+    findings_ = verdict_.of(result, options, watched.run, watched.journals);
   } else {
     verdict_.forget();
   }

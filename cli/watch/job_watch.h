@@ -51,7 +51,7 @@ class JobWatch {
   [[nodiscard]] report::JobState state_of(const WatchedRun& watched,
                                           const report::LiveStatus& status) const;
   void add_verdict(const WatchedRun& watched, const analysis::Result& result,
-                   report::LiveStatus& status);
+                   const analysis::Options& options, report::LiveStatus& status);
 
   std::string name_;
   Options options_;

@@ -1,12 +1,10 @@
 #include "cli/watch/journal_folder.h"
 
-#include <sys/vfs.h>
-
 #include <algorithm>
-#include <array>
 #include <system_error>
 
 #include "cli/find_files.h"
+#include "cli/liveness.h"
 #include "cli/parallel.h"
 
 namespace nccltap::cli {
@@ -20,21 +18,8 @@ constexpr std::size_t kAllWindows = 512 * 1024;
 constexpr std::size_t kLeastWindow = 256;
 constexpr std::size_t kLargestWindow = 4096;
 
-// Three heartbeats; or the 30 s for which Linux keeps written pages, and one round of its flusher.
-constexpr Duration kLeastPatience = 3s;
-constexpr Duration kPatienceWithHeldWrites = 36s;
 constexpr Duration kMostPatience = 3min;
 constexpr Duration kDelayIsRemembered = 10min;
-
-// Whether a host's writes may stay in its own cache, unseen by other hosts.
-bool holds_writes_back(const fs::path& folder) {
-  // NFS, CIFS, SMB2 and FUSE, as linux/magic.h numbers them.
-  constexpr auto kTypes =
-      std::to_array<std::uint32_t>({0x6969, 0xff534d42, 0xfe534d42, 0x65735546});
-  struct statfs system {};
-  return ::statfs(folder.c_str(), &system) == 0 &&
-         std::ranges::count(kTypes, static_cast<std::uint32_t>(system.f_type)) > 0;
-}
 
 journal::Extent extent_of(const std::vector<journal::Segment>& segments) {
   const journal::Segment& last = *std::ranges::max_element(segments, {}, &journal::Segment::number);
@@ -50,7 +35,7 @@ JournalFolder::Listing JournalFolder::list() {
   if (fs::status(folder_, error).type() == fs::file_type::not_found) {
     return listing;
   }
-  holds_writes_back_ = holds_writes_back(folder_);
+  least_patience_ = longest_silence_in(folder_);
   for (const fs::path& file : files_below(folder_, problems_)) {
     if (file.native().ends_with(".tap")) {
       listing[journal::first_segment_of(file).native()].push_back(
@@ -125,8 +110,7 @@ void JournalFolder::note_delay(Duration delay) {
 }
 
 Duration JournalFolder::patience() const {
-  return std::clamp(2 * longest_delay_,
-                    holds_writes_back_ ? kPatienceWithHeldWrites : kLeastPatience, kMostPatience);
+  return std::clamp(2 * longest_delay_, least_patience_, kMostPatience);
 }
 
 std::vector<FollowedJournal*> JournalFolder::journals() {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/liveness.h"
 #include "cli/watch/followed_journal.h"
 
 namespace nccltap::cli {
@@ -44,7 +45,7 @@ class JournalFolder {
   std::map<std::string, journal::Extent> retired_;
   std::vector<std::string> problems_;
   bool has_looked_ = false;
-  bool holds_writes_back_ = false;
+  Duration least_patience_ = longest_silence_in(folder_);
   Duration longest_delay_{};
   Clock::time_point longest_delay_at_;
   Clock::time_point last_arrival_;

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "analysis/analyse.h"
+#include "analysis/rank_numbers.h"
 #include "journal/reader.h"
 
 namespace nccltap::cli {
@@ -67,9 +68,26 @@ Finding without_blame(const Finding& hang) {
           .cycle = hang.cycle};
 }
 
+std::vector<Finding> read_history(analysis::Run run, const analysis::Options& options,
+                                  std::span<FollowedJournal* const> journals) {
+  std::deque<journal::Reader> readers;
+  run.sources.clear();
+  try {
+    for (const FollowedJournal* journal : journals) {
+      run.sources.push_back(&readers.emplace_back(journal->path()));
+    }
+    analysis::settle_rank_numbers(run.sources);
+    return hangs_and_their_reasons(analysis::analyse(run, options));
+  } catch (const InputError&) {
+    // A journal has just been deleted.
+    return {};
+  }
+}
+
 }  // namespace
 
-std::vector<Finding> Verdict::of(const analysis::Result& result, const analysis::Run& run,
+std::vector<Finding> Verdict::of(const analysis::Result& result, const analysis::Options& options,
+                                 const analysis::Run& run,
                                  std::span<FollowedJournal* const> journals) {
   std::vector<Finding> findings = hangs_and_their_reasons(result);
   std::int64_t bytes = 0;
@@ -83,7 +101,7 @@ std::vector<Finding> Verdict::of(const analysis::Result& result, const analysis:
     return findings;
   }
   if (from_history_.empty() && bytes <= most_bytes_) {
-    from_history_ = read_history(run, journals);
+    from_history_ = read_history(run, options, journals);
   }
   if (!from_history_.empty()) {
     return from_history_;
@@ -92,21 +110,6 @@ std::vector<Finding> Verdict::of(const analysis::Result& result, const analysis:
     return findings;
   }
   return {without_blame(*hang)};
-}
-
-std::vector<Finding> Verdict::read_history(analysis::Run run,
-                                           std::span<FollowedJournal* const> journals) const {
-  std::deque<journal::Reader> readers;
-  run.sources.clear();
-  try {
-    for (const FollowedJournal* journal : journals) {
-      run.sources.push_back(&readers.emplace_back(journal->path()));
-    }
-    return hangs_and_their_reasons(analysis::analyse(run, options_));
-  } catch (const InputError&) {
-    // A journal has just been deleted.
-    return {};
-  }
 }
 
 }  // namespace nccltap::cli

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "analysis/options.h"
@@ -17,21 +16,17 @@ namespace nccltap::cli {
 class Verdict {
  public:
   // It reads the whole journals again, once for a hang, if they are no larger than that.
-  Verdict(analysis::Options options, std::int64_t most_bytes)
-      : options_(std::move(options)), most_bytes_(most_bytes) {}
+  explicit Verdict(std::int64_t most_bytes) : most_bytes_(most_bytes) {}
 
   // `result` is that of the digests, and `journals` are the run's, in its order.
   [[nodiscard]] std::vector<analysis::Finding> of(const analysis::Result& result,
+                                                  const analysis::Options& options,
                                                   const analysis::Run& run,
                                                   std::span<FollowedJournal* const> journals);
   // The hang is over, or has changed.
   void forget() { from_history_.clear(); }
 
  private:
-  [[nodiscard]] std::vector<analysis::Finding> read_history(
-      analysis::Run run, std::span<FollowedJournal* const> journals) const;
-
-  analysis::Options options_;
   std::int64_t most_bytes_;
   std::vector<analysis::Finding> from_history_;
 };

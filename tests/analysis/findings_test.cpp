@@ -70,13 +70,15 @@ TEST_CASE("a crash is judged by the wait that lasted, not that of a neighbour ki
   CHECK(hang.comm == kSurvivors);
 }
 
-TEST_CASE("a short wait is no hang, unless it was aborted") {
+TEST_CASE("in a running job a wait below the stall time is no hang, unless it was aborted") {
   const Status status = GENERATE(Status::running, Status::aborted);
   WaitingForRank3 job(status);
   for (int rank = 0; rank < 4; ++rank) {
     job.run[rank].facts.heartbeat_ns = kEpoch + (5 * kSecond);
   }
-  CHECK(job.run.analyse().findings.size() == (status == Status::aborted ? 1 : 0));
+  CHECK(job.run.analyse({.is_running = true}).findings.size() ==
+        (status == Status::aborted ? 1 : 0));
+  CHECK(job.hang().ranks == Ranks{3});
 }
 
 TEST_CASE("never called is not concluded where a call could have gone unseen") {
@@ -187,6 +189,22 @@ TEST_CASE("between two ranks, only their history says who is wrong") {
         (call == 0 ? Ranks{} : Ranks{0}));
 }
 
+TEST_CASE("of two ranks, the one that leaves the pattern for good may be right to") {
+  MadeUpRun run(2);
+  run.warm_up(10);
+  // Rank 0 makes a step too many, and rank 1 goes on to a barrier.
+  run[0].unfinished(kWorld, kSecond, Status::running);
+  run[1].unfinished(kWorld, kSecond, Status::running).count = 1;
+  const Result result = run.analyse();
+  REQUIRE(result.findings.size() == 2);
+  CHECK(result.findings[0].ranks.empty());
+  CHECK(result.findings[1].ranks.empty());
+
+  // But if it then makes the usual call, it had put one in.
+  run[1].unfinished(kWorld, kSecond, Status::queued);
+  CHECK(run.analyse().findings.front().ranks == Ranks{1});
+}
+
 TEST_CASE("dropped records and uneven all-to-alls are no mismatch") {
   MadeUpRun run(3);
   run.warm_up(10);
@@ -225,7 +243,7 @@ struct MiddleStage {
   std::int64_t now = 0;
 };
 
-TEST_CASE("the end of a transfer that leaves its pair's one size is at fault") {
+TEST_CASE("the end of a transfer that leaves its pair's one size and returns to it is at fault") {
   const int sender = GENERATE(0, 2);
   const bool receiver_is_wrong = GENERATE(false, true);
   MiddleStage stage;
@@ -234,6 +252,9 @@ TEST_CASE("the end of a transfer that leaves its pair's one size is at fault") {
     stage.pass(2 - sender, seq, 200, 200);
   }
   stage.pass(sender, 4, receiver_is_wrong ? 100 : 200, receiver_is_wrong ? 200 : 100);
+  // The last batch may rightly be of another size.
+  CHECK(stage.blamed().empty());
+  stage.pass(sender, 5, 100, 100);
   CHECK(stage.blamed() == Ranks{receiver_is_wrong ? 1 : sender});
 }
 

@@ -96,8 +96,8 @@ std::vector<RowSource*> MadeUpRun::sources() {
   return found;
 }
 
-analysis::Result MadeUpRun::analyse() {
-  return analysis::analyse(analysis::find_runs(sources()).back());
+analysis::Result MadeUpRun::analyse(const analysis::Options& options) {
+  return analysis::analyse(analysis::find_runs(sources()).back(), options);
 }
 
 std::vector<AnnotatedRow> MadeUpRun::annotate() {

@@ -54,7 +54,7 @@ class MadeUpRun {
   void warm_up(int calls);
 
   [[nodiscard]] std::vector<RowSource*> sources();
-  [[nodiscard]] analysis::Result analyse();
+  [[nodiscard]] analysis::Result analyse(const analysis::Options& options = {});
   [[nodiscard]] std::vector<AnnotatedRow> annotate();
 
  private:

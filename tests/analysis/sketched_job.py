@@ -96,6 +96,12 @@ class SketchedJob:
         for rank in ranks:
             self._pauses[rank].append((EPOCH + start, end and EPOCH + end))
 
+    def cut(self, ranks, time):
+        """Their files were copied at that time."""
+        for rank in ranks:
+            rows = self._rows[rank]
+            rows[:] = [row for row in rows if row.get("host_start_ns", 0) < EPOCH + time]
+
     def report(self, heartbeat=None, *, stopped=(), exited=(), timing="events"):
         """`stopped` gives the ranks whose heartbeats end earlier. By default the job ended well."""
         if heartbeat is None:

@@ -111,11 +111,63 @@ def test_a_healthy_job_has_no_hang_while_it_runs_or_once_it_is_killed(tmp_path):
 
     with job.running():
         wait_until(is_under_way, "some steps")
-        assert lasting_findings(job.report()) == []
+        report = job.report()
+        assert report["verdict"].startswith("The job is still running")
+        assert lasting_findings(report) == []
     report = job.report()
     assert report["coverage"]["unfinished"] > 0
-    assert "had not ended: if the job seemed stuck, try a shorter --stall" in report["verdict"]
+    assert "ranks 0-3 were killed" in report["verdict"]
     assert lasting_findings(report) == []
+
+
+@pytest.mark.parametrize("hosts", ["", "a,a,b,b"], ids=["here", "elsewhere"])
+def test_the_stall_time_holds_only_while_the_job_runs(tmp_path, hosts):
+    job = Ranks(tmp_path, 4, another_step(rank3=["pause"]), **({"hosts": hosts} if hosts else {}))
+    with job.running():
+        job.await_hang(lambda found: found["measures"]["waited_ns"] > 4e9)
+        assert lasting_findings(job.report()) == []
+        assert "py-spy" in job.report("--stall", "1")["findings"][0]["advice"]
+    report = job.report()
+    assert lasting_findings(report) == [("hang", [3])]
+    assert "py-spy" not in report["findings"][0]["advice"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [(["exit status=1"], "exited"), (["sleep us=100000", "raise signal=9"], "died")],
+)
+def test_a_rank_is_named_though_the_launcher_ends_the_rest_at_once(tmp_path, lines, cause):
+    job = Ranks(tmp_path, 4, another_step(rank3=lines))
+
+    def heartbeats():
+        rows = job.journal_rows()
+        return {row.rank: int(row.info) for row in rows if row.op == "heartbeat_ns"}
+
+    with job.running() as ranks:
+        ranks[3].wait()
+        gone = heartbeats()[3]
+        wait_until(lambda: min(heartbeats()[rank] for rank in range(3)) > gone + 3e8, "the others")
+    (hang,) = of_kind(job.report(), "hang")
+    assert (hang["ranks"], hang["cause"]) == ([3], cause)
+    once = job.cli("watch", job.out, "--once", "--check")
+    assert (once.returncode, "Rank 3" in once.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("call", ["WindowRegister", "DevCommCreate", "Suspend", "Resume"])
+def test_a_rank_inside_a_call_that_changes_a_communicator_is_inside_nccl(tmp_path, call):
+    job = Ranks(tmp_path, 4, then(lambda rank: [call] * (rank != 2)))
+    with job.running():
+        hang = await_hang(job, [0, 1, 3])
+    assert (hang["ranks"], hang["cause"]) == ([2], "never_called")
+    assert hang["op"].endswith(call)
+
+
+def test_workers_of_a_batch_script_get_ranks_of_their_own(tmp_path):
+    job = Ranks(tmp_path, 3, lambda _: ["AllReduce", "sync"])
+    inherited = {"RANK": "", "WORLD_SIZE": "", "SLURM_PROCID": "0", "SLURM_NTASKS": "3"}
+    job.own_env = dict.fromkeys(range(3), inherited)
+    job.finish()
+    assert sorted((row.rank, row.device) for row in job.calls) == [(0, 0), (1, 1), (2, 2)]
 
 
 def test_a_mismatch_is_found_in_a_job_that_exits_well(tmp_path):

@@ -142,7 +142,7 @@ def test_a_rank_whose_file_is_behind_is_not_blamed(tmp_path):
         wait_until(lambda: reported_blame(job) == {2: "never_called"}, "the hang")
         # That may be by rank 0's heartbeat, and the copies show it only by rank 1's.
         wait_until(lambda: show(*others) or blame(report_json(seen, *STALL)), "the copies' hang")
-        assert blame(report_json(seen, *STALL)) == [("hang", [0, 2])]
+        assert blame(report_json(seen, *STALL)) == [("hang", [2])]
 
         with watching(seen, "--check", *STALL, scratch=tmp_path) as watch:
             # Rank 0's file grows, as it would if it trailed by a fixed time, but says nothing new.

@@ -1,0 +1,134 @@
+#include "analysis/endings.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "analysis/arithmetic.h"
+#include "model/ending_facts.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// A journal is at most this far behind its process, so a kill loses no more.
+constexpr std::int64_t kJournalLag = 100 * kMillisecond;
+// A job that runs on for longer than any scheduler's grace did not take the signal as its end.
+constexpr std::int64_t kLongestGrace = 300 * kSecond;
+constexpr int kStatusOfSignal = 128;
+
+template <typename Number>
+std::optional<Number> number_in(const Process& process, std::string_view name) {
+  return parse_integer<Number>(process.find_fact(name).value_or(""));
+}
+
+// Nothing unless that was its last call.
+std::optional<std::int64_t> last_teardown_ns(const Study& study, int rank) {
+  const std::optional<KeptCall>& last_call = study.scan.ranks[rank].last_call;
+  std::optional<std::int64_t> latest;
+  if (last_call && ends_communicator(*last_call)) {
+    for (const int seat : study.layout.ranks[rank].seats) {
+      keep_greatest(latest, study.scan.seats[seat].left_ns);
+    }
+  }
+  return latest;
+}
+
+Ending ending_of(const Study& study, int rank) {
+  const Process& process = study.layout.process_of(rank);
+  const RankScan& scanned = study.scan.ranks[rank];
+  const int host = study.layout.ranks[rank].host;
+  Ending ending{.last_ns = study.clocks.aligned(host, process.heartbeat_ns),
+                .left_ns = study.clocks.aligned(host, last_teardown_ns(study, rank)),
+                .exited = process.exited,
+                .exit_status = number_in<int>(process, fact::kExitStatus)};
+  if (process.exited && !ending.left_ns) {
+    ending.left_ns = ending.last_ns;
+  }
+  const auto period = plausible(number_in<std::int64_t>(process, fact::kHeartbeatPeriod));
+  const bool has_just_called =
+      scanned.last_ns &&
+      process.heartbeat_ns < *scanned.last_ns + kQuickHeartbeatsFor - kSecond / 4;
+  if (period && has_just_called) {
+    // A writer on a busy host may be late by as much again.
+    ending.heartbeat_period_ns = std::min(2 * std::min(*period, kSecond), kSecond);
+  }
+  return ending;
+}
+
+// By when it had surely begun to go.
+std::int64_t gone_ns(const Ending& ending) {
+  if (ending.exited) {
+    return ending.last_ns.value_or(0);
+  }
+  return ending.left_ns ? *ending.left_ns + kEndingTogether
+                        : ending.last_ns.value_or(0) + ending.heartbeat_period_ns;
+}
+
+}  // namespace
+
+Endings::Endings(const Study& study, const MissedCalls& missed, bool job_is_running)
+    : study_(study), job_has_ended_(!job_is_running) {
+  const auto ranks = static_cast<int>(study.layout.ranks.size());
+  for (int rank = 0; rank < ranks; ++rank) {
+    keep_greatest(last_ns_, endings_.emplace_back(ending_of(study, rank)).last_ns);
+  }
+  // Profiles have no heartbeats, and each begins and ends where its user chose.
+  for (int rank = 0; last_ns_ && rank < ranks; ++rank) {
+    Ending& ending = endings_[rank];
+    const Process& process = study.layout.process_of(rank);
+    const std::optional<double> span = missed.span_ns(rank);
+    ending.missed_calls = span.has_value();
+    ending.is_stale = span > kJournalLag;
+    // A CSV's heartbeat is in its last rows.
+    ending.is_cut =
+        ending.is_stale || !ending.last_ns ||
+        (!process.exited && !process.damage.empty() && process.find_fact(fact::kVersion));
+  }
+  for (int rank = 0; job_has_ended_ && last_ns_ && rank < ranks; ++rank) {
+    if (const std::optional<std::int64_t> stop = time_of_stop(rank);
+        stop > *last_ns_ - kLongestGrace) {
+      keep_least(stop_ns_, stop);
+    }
+  }
+}
+
+std::optional<std::int64_t> Endings::time_of_stop(int rank) const {
+  const Ending& ending = endings_[rank];
+  const auto noticed = study_.clocks.aligned(
+      study_.layout.ranks[rank].host,
+      number_in<std::int64_t>(study_.layout.process_of(rank), fact::kToldToStop));
+  if (noticed) {
+    return *noticed - kJournalLag;
+  }
+  const int signal = ending.exit_status.value_or(0) - kStatusOfSignal;
+  // After Ctrl-C, Python cleans up and then dies of the signal. After an exception it exits.
+  const std::optional<KeptCall>& last_call = study_.scan.ranks[rank].last_call;
+  const bool cleaned_up_and_died = ending.left_ns && !ending.exited && !ending.is_cut &&
+                                   last_call && last_call->status == Status::ok &&
+                                   last_ns_ > ending.last_ns.value_or(0) + kEndingTogether;
+  return signal == SIGINT || signal == SIGTERM || cleaned_up_and_died ? ending.left_ns
+                                                                      : std::nullopt;
+}
+
+bool Endings::went_before(int rank, int other) const {
+  const Ending& first = endings_[rank];
+  const Ending& second = endings_[other];
+  if (first.is_cut || !first.last_ns || !second.last_ns ||
+      (stop_ns_ && gone_ns(first) > *stop_ns_)) {
+    return false;
+  }
+  if (first.exited && !second.left_ns) {
+    // A launcher kills the other ranks at once, so they may not have been heard from since.
+    return gone_ns(second) >= first.left_ns;
+  }
+  const bool share_a_host = study_.layout.ranks[rank].host == study_.layout.ranks[other].host;
+  std::int64_t gone =
+      first.left_ns && !first.exited ? gone_ns(first) : *first.last_ns + kEndingTogether;
+  if (first.failed() && first.exit_status != second.exit_status) {
+    gone = *first.last_ns;
+  } else if (!first.left_ns && !second.left_ns && share_a_host) {
+    gone = gone_ns(first);
+  }
+  return second.left_ns.value_or(*second.last_ns) > gone;
+}
+
+}  // namespace nccltap::analysis

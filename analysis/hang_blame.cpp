@@ -1,0 +1,145 @@
+#include "analysis/hang_blame.h"
+
+#include <algorithm>
+
+#include "analysis/errors.h"
+
+namespace nccltap::analysis {
+namespace {
+
+bool has_open_operation(const RankScan& rank) {
+  return std::ranges::any_of(rank.open_calls,
+                             [](const KeptCall& call) { return moves_data(call.kind); });
+}
+
+// Where nothing recorded its exit status, the launcher's reaction shows it.
+bool seems_to_have_failed(const Study& study, const Endings& endings, int rank) {
+  const Ending& ending = endings.of(rank);
+  if (ending.exit_status || !ending.exited) {
+    return ending.failed();
+  }
+  const std::optional<KeptCall>& last_call = study.scan.ranks[rank].last_call;
+  return endings.job_has_ended() && (!last_call || last_call->op != Op::comm_destroy) &&
+         endings.last_ns() < ending.last_ns.value_or(0) + kEndingTogether;
+}
+
+bool finished_well(const Study& study, const Endings& endings, int rank) {
+  const Ending& ending = endings.of(rank);
+  const std::optional<KeptCall>& last_call = study.scan.ranks[rank].last_call;
+  return ending.exit_status ? !ending.failed()
+                            : ending.exited && last_call && last_call->op == Op::comm_destroy;
+}
+
+}  // namespace
+
+std::vector<int> keep_first_origins(const Study& study, const Endings& endings,
+                                    const Standstill& standstill, std::vector<Origin>& origins) {
+  const auto seems_dead = [&](const Origin& origin) {
+    return standstill.died_before(origin.attendee.rank, *origin.blockage);
+  };
+  const auto has_gone = [&](const Origin& origin) {
+    return seems_dead(origin) || standstill.left_before(origin.attendee, *origin.blockage);
+  };
+  std::vector<int> gone;
+  for (const Origin& origin : origins) {
+    if (has_gone(origin) && !lost_a_peer(study.scan.ranks[origin.attendee.rank])) {
+      gone.push_back(origin.attendee.rank);
+    }
+  }
+  std::erase_if(origins, [&](const Origin& origin) {
+    const int rank = origin.attendee.rank;
+    const auto came_first = [&](int other) {
+      return other != rank &&
+             (endings.went_before(other, rank) || lost_a_peer(study.scan.ranks[rank]));
+    };
+    return has_gone(origin) && std::ranges::any_of(gone, came_first);
+  });
+
+  // A copy of a file ends just as a dead rank's does.
+  std::vector<int> silent;
+  if (!std::ranges::all_of(origins, has_gone)) {
+    for (const Origin& origin : origins) {
+      if (seems_dead(origin)) {
+        silent.push_back(origin.attendee.rank);
+      }
+    }
+    std::erase_if(origins, seems_dead);
+  }
+  return silent;
+}
+
+Departure judge_departure(const Study& study, const Endings& endings,
+                          const std::vector<Origin>& origins) {
+  const auto broke_off = [&](const Origin& origin) {
+    return origin.attendee.presence != Presence::never_called ||
+           !moves_data(origin.blockage->call->kind) ||
+           seems_to_have_failed(study, endings, origin.attendee.rank);
+  };
+  if (std::ranges::any_of(origins, broke_off)) {
+    return Departure::too_early;
+  }
+  int finished = 0;
+  int calling = 0;
+  bool call_is_unusual = false;
+  for (int rank = 0; rank < std::ssize(study.layout.ranks); ++rank) {
+    if (has_open_operation(study.scan.ranks[rank])) {
+      ++calling;
+      call_is_unusual = call_is_unusual || study.scan.ranks[rank].broke_pattern;
+    } else if (endings.of(rank).left_ns) {
+      ++finished;
+    }
+  }
+  if (finished != calling) {
+    return finished > calling ? Departure::in_step : Departure::too_early;
+  }
+  const bool ended_well = std::ranges::all_of(origins, [&](const Origin& origin) {
+    return finished_well(study, endings, origin.attendee.rank);
+  });
+  return ended_well || call_is_unusual ? Departure::undecided : Departure::too_early;
+}
+
+std::vector<int> at_fault_in(const Study& study, const Deadlock& deadlock) {
+  // Ranks also leave their pattern rightly, as for an evaluation. So it counts only where most of
+  // the job keeps to it, or where all make the same calls and differ in the order alone.
+  int strayed_in_job = 0;
+  int kept_in_job = 0;
+  for (const RankScan& rank : study.scan.ranks) {
+    if (has_open_operation(rank)) {
+      ++(rank.broke_pattern ? strayed_in_job : kept_in_job);
+    }
+  }
+  const bool all_called = std::ranges::none_of(
+      deadlock.waits, [](const Blockage* wait) { return has(*wait, Presence::never_called); });
+  std::vector<int> strayed = deadlock.ranks;
+  std::erase_if(strayed, [&](int rank) { return !study.scan.ranks[rank].broke_pattern; });
+  if (!strayed.empty() && strayed.size() < deadlock.ranks.size() &&
+      (strayed_in_job < kept_in_job || all_called)) {
+    return strayed;
+  }
+  for (const Blockage* wait : deadlock.waits) {
+    std::vector<int> against = deadlock.ranks;
+    std::erase_if(against,
+                  [&](int rank) { return std::ranges::binary_search(wait->waiters, rank); });
+    if (!against.empty() && against.size() * 2 < deadlock.ranks.size()) {
+      return against;
+    }
+  }
+  // All send first, or all receive first: each makes the same mistake.
+  const auto own_op = [&](int rank) {
+    const std::vector<KeptCall>& open = study.scan.ranks[rank].open_calls;
+    return open.empty() ? Op::other : open.front().op;
+  };
+  const Op first = own_op(deadlock.ranks.front());
+  const bool is_symmetric =
+      kind_of(first) == Kind::p2p &&
+      std::ranges::count(deadlock.ranks, first, own_op) == std::ssize(deadlock.ranks);
+  return is_symmetric ? deadlock.ranks : std::vector<int>();
+}
+
+bool is_between_inits(const Deadlock& deadlock) {
+  return std::ranges::all_of(deadlock.waits, [](const Blockage* wait) {
+    return creates_communicator(wait->call->op) && wait->call->parent_seat == kNobody;
+  });
+}
+
+}  // namespace nccltap::analysis
