@@ -62,9 +62,7 @@ void find_filtered_ranks(const Layout& layout, Scan& scan) {
   for (int index = 0; index < std::ssize(layout.ranks); ++index) {
     const Process& process = layout.process_of(index);
     RankScan& rank = scan.ranks[index];
-    // Other tools leave calls out in ways of their own.
-    rank.was_filtered = process.dropped == 0 && !rank.paused_until_ns &&
-                        process.find_fact(fact::kVersion) &&
+    rank.was_filtered = process.may_be_filtered && process.dropped == 0 && !rank.paused_until_ns &&
                         std::ranges::any_of(layout.ranks[index].seats, has_holes);
     rank.has_gaps = rank.has_gaps || rank.was_filtered;
     rank.may_lack_its_last_calls = rank.may_lack_its_last_calls || rank.was_filtered;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -39,17 +41,17 @@ void note_lost_data(const Study& study, Result& result) {
          "No record was kept of " + count_text(result.coverage.dropped, "call") + " on " +
              ranks_text(globals_where(layout, dropped)) + ". The tables leave them out.");
   }
-  std::size_t damaged = 0;
+  std::set<std::string_view> faults;
   for (const RowSource* source : layout.sources) {
     for (const std::string& damage : source->process().damage) {
-      if (++damaged <= kMostDamageTold) {
+      if (faults.insert(damage).second && faults.size() <= kMostDamageTold) {
         note(result, NoteKind::damage, damage);
       }
     }
   }
-  if (damaged > kMostDamageTold) {
+  if (faults.size() > kMostDamageTold) {
     note(result, NoteKind::damage,
-         "There are " + std::to_string(damaged - kMostDamageTold) + " more such faults.");
+         "There are " + std::to_string(faults.size() - kMostDamageTold) + " more such faults.");
   }
   if (const auto adopted = std::ranges::count_if(layout.groups, &Group::adopted); adopted > 0) {
     note(result, NoteKind::not_enough_evidence,

@@ -77,6 +77,8 @@ class ProcessBuilder {
       }
     }
     hide_secrets(process.facts);
+    // Other tools leave calls out in ways of their own.
+    process.may_be_filtered = !has_meta_ || process.find_fact(fact::kVersion);
     if (!has_meta_) {
       process.damage.emplace_back(
           "The CSV has no meta rows, so how this process ended is unknown: the file was filtered "

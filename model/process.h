@@ -85,6 +85,8 @@ struct Process {
   bool exited = false;
   // Calls that have no row: a full queue, the size cap, or damage.
   std::int64_t dropped = 0;
+  // It is a table of all the process's calls, from which a user may have taken rows.
+  bool may_be_filtered = false;
   // What could not be read, a sentence each.
   std::vector<std::string> damage;
   std::vector<Fact> facts;

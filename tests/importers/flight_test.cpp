@@ -152,7 +152,7 @@ TEST_CASE("A rank that dumped early is not waiting for what its peers have since
       dump({{.record = 21, .collectives = 11}}, progress(0, 11, 10)),
   });
   CHECK(statuses_of(imported.processes[0]) == "issued");
-  CHECK(imported.processes[0].source->process().heartbeat_ns == kEpochNs + 20);
+  CHECK(imported.processes[0].source->process().heartbeat_ns == kEpochNs + 20 + kMicrosecond);
   CHECK(statuses_of(imported.processes[1]) == "ok queued");
   CHECK(seqs_of(imported.processes[1]) == Seqs{9, 10});
 }

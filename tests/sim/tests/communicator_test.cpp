@@ -71,6 +71,7 @@ TEST_CASE_METHOD(Gpu, "In Grow the newcomer has only the id, and the others only
   ncclGroupStart();
   for (int rank = 0; rank < 2; ++rank)
     call_by_name("ncclCommGrow", world[rank], 3, no_id, -1, &grown.at(rank), no_config);
+  cudaSetDevice(2);
   call_by_name("ncclCommGrow", ncclComm_t{}, 3, &id, 2, &grown[2], no_config);
   REQUIRE(ncclGroupEnd() == ncclSuccess);
   CHECK(rank_and_size(grown[1]) == std::pair(1, 3));

@@ -187,11 +187,14 @@ TEST_CASE_METHOD(Profiled, "A group is reported in the kernel's order, and in NC
 TEST_CASE_METHOD(Profiled,
                  "AlltoAll is reported as transfers, with no channels for the one to self") {
   Rank rank;
-  void* const none = nullptr;
-  call_by_name("ncclAlltoAll", none, none, std::size_t{1}, ncclFloat, rank.comm, cudaStream_t{});
+  const bool is_in_place = GENERATE(false, true);
+  float* const source = on_device(std::vector<float>(4));
+  float* const target = is_in_place ? source : on_device(std::vector<float>(4));
+  call_by_name("ncclAlltoAll", source, target, std::size_t{1}, ncclFloat, rank.comm,
+               cudaStream_t{});
   rank.destroy();
   CHECK(events_of(p2p_api).size() == 8);
-  CHECK(events_of(p2p).size() == 8);
+  CHECK(events_of(p2p).size() == (is_in_place ? 6 : 8));
   CHECK(events_of(kernel_channel).size() == 6);
 }
 
