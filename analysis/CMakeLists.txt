@@ -1,7 +1,7 @@
 nccltap_add_layer(analysis
   SOURCES
     analyse.cpp annotate.cpp arithmetic.cpp attendance.cpp call_sites.cpp call_text.cpp
-    carried_lateness.cpp clock_fit.cpp clock_samples.cpp clocks.cpp correlation.cpp
+    carried_lateness.cpp clock_fit.cpp clock_samples.cpp clocks.cpp comm_pools.cpp correlation.cpp
     correlation_notes.cpp delay_log.cpp diff.cpp dump_findings.cpp echoes.cpp endings.cpp
     entry_maker.cpp errors.cpp exchange.cpp exposure.cpp finding.cpp gaps.cpp handovers.cpp
     hang_blame.cpp hang_origins.cpp hang_text.cpp hangs.cpp histogram.cpp interval_union.cpp

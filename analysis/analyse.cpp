@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "analysis/comm_pools.h"
 #include "analysis/delay_log.h"
 #include "analysis/dump_findings.h"
 #include "analysis/endings.h"
@@ -87,8 +88,9 @@ struct Observers final : PassObserver {
 
 struct Workings {
   Workings(const Run& run, const Options& options)
-      : study(run, options, Study::Rereading::in_short), seen(study) {}
+      : pools(run), study(pools.run(), options, Study::Rereading::in_short), seen(study) {}
 
+  CommPools pools;
   Study study;
   Observers seen;
 };
@@ -175,13 +177,14 @@ Result analyse(const Run& run, const Options& options) {
   if (options.leftovers != nullptr) {
     *options.leftovers = workings;
   }
-  auto& [study, seen] = *workings;
+  auto& [pools, study, seen] = *workings;
   run_second_pass(study, options, kBatchRows, seen);
   seen.delays.finish();
 
   Result result;
   Leads leads = add_tables_and_find_leads(study, seen, result);
   add_findings_and_verdict(study, seen, options, std::move(leads), result);
+  pools.explain(result);
   return result;
 }
 

@@ -39,7 +39,7 @@ Finding describe_splits(const Layout& layout, const Group& group, const SplitsOf
            .calls = {{.rank = layout.seats[seat].rank, .seat = seat, .seq = seq}}});
     }
   }
-  finding.summary = "Ranks disagree in the splits of AlltoAll #" + std::to_string(seq) + " on " +
+  finding.summary = "Ranks disagree in the splits of AlltoAll " + seq_text(seq) + " on " +
                     comm_text(layout, group) + ": ";
   finding.summary += sent == expected
                          ? "the totals agree, but some rank sends a peer another number of "

@@ -106,8 +106,8 @@ class HangReporter {
     Finding finding = begin_hang(study_, *first);
     finding.cause = reason->cause;
     finding.ranks = reason->ranks;
-    finding.summary += " That follows from the mismatch at #" +
-                       std::to_string(reason->seq.value_or(0)) + " on the same communicator.";
+    finding.summary += " That follows from the mismatch at " +
+                       seq_text(reason->seq.value_or(0)) + " on the same communicator.";
     finding.advice = "Fix the mismatch.";
     add(std::move(finding));
     return true;

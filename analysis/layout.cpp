@@ -35,10 +35,14 @@ std::map<int, std::optional<int>> ranks_held_by(const Process& process) {
   return held;
 }
 
-bool was_adopted(const Process& process, CommId id) {
-  return std::ranges::any_of(process.facts, [&](const Fact& known) {
-    return known.name == fact::kCommAdopted && parse_comm(known.value) == id;
-  });
+std::set<std::optional<CommId>> adopted_by(const Process& process) {
+  std::set<std::optional<CommId>> ids;
+  for (const Fact& known : process.facts) {
+    if (known.name == fact::kCommAdopted) {
+      ids.insert(parse_comm(known.value));
+    }
+  }
+  return ids;
 }
 
 }  // namespace
@@ -97,13 +101,14 @@ void Layout::number_seats(const Run& run) {
     const Process& process = sources[source]->process();
     SourcePlaces& places = places_[source];
     places.first_comm = process.communicators.data();
+    const std::set<std::optional<CommId>> adopted = adopted_by(process);
     std::map<std::tuple<int, int, std::optional<int>>, int> own_seats;
     for (const Communicator& comm : process.communicators) {
       const CommId id = aliases.canonical(comm.id);
       const int group = group_numbers.try_emplace(id, std::ssize(groups)).first->second;
       if (group == std::ssize(groups)) {
         groups.push_back({.id = id,
-                          .adopted = was_adopted(process, comm.id),
+                          .adopted = adopted.contains(comm.id),
                           .is_reused = std::ranges::binary_search(run.reused_comms, id)});
       }
       keep_greatest(groups[group].size, valid_rank(comm.size));

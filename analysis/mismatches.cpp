@@ -188,7 +188,7 @@ Finding Mismatches::begin_finding(const Match& match) const {
     history.push_back(state.hashes[(state.agreed - back) % kHashesKept]);
     const Agreed& call = state.latest[(state.agreed - back) % kCallsBefore];
     if (back <= kCallsBefore && call.seq < match.members.front().seq) {
-      calls_before.push_back('#' + std::to_string(call.seq) + ' ' +
+      calls_before.push_back(seq_text(call.seq) + ' ' +
                              call_text(call.arguments.unpacked()));
     }
   }
@@ -238,7 +238,7 @@ Finding Mismatches::describe_collective(const Match& match, const std::vector<Si
   }
   sort_unique(finding.ranks);
   finding.summary = "Ranks disagree in the " + std::string(name_of(finding.cause)) +
-                    " of collective #" + std::to_string(match.members.front().seq) + " on " +
+                    " of collective " + seq_text(match.members.front().seq) + " on " +
                     comm_text(layout, layout.groups[match.group]) + ": " + list_text(clauses) + '.';
   finding.advice = advice_for(finding.cause, right != nullptr);
   return finding;
@@ -312,7 +312,7 @@ Finding Mismatches::describe_transfer(const Match& match, const Channel* channel
                 .calls = {call_of(layout, end)}};
     if (channel != nullptr) {
       const Agreed& before = channel->latest;
-      party.calls_before.push_back('#' + std::to_string(before.seq) + ' ' +
+      party.calls_before.push_back(seq_text(before.seq) + ' ' +
                                    std::string(name_of(end.arguments.op())) + '(' +
                                    arguments_text(before.arguments.unpacked()) + ')');
     }
@@ -320,7 +320,7 @@ Finding Mismatches::describe_transfer(const Match& match, const Channel* channel
     clauses.push_back(who_text(layout, rank) + " called " + party.detail);
     finding.parties.push_back(std::move(party));
   }
-  finding.summary = "The two ends of transfer #" + std::to_string(sender.seq) + " on " +
+  finding.summary = "The two ends of transfer " + seq_text(sender.seq) + " on " +
                     comm_text(layout, layout.groups[match.group]) +
                     " disagree in its size: " + list_text(clauses) + '.';
   finding.advice = advice_for(finding.cause, !finding.ranks.empty());

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "analysis/comm_pools.h"
 #include "analysis/wording.h"
 
 namespace nccltap::analysis {
@@ -45,6 +46,10 @@ std::string comm_text(const Layout& layout, const Group& group) {
   return "communicator " + name + " (" + members + ')';
 }
 
+std::string seq_text(std::int64_t seq) {
+  return '#' + std::to_string(seq % kCallsOfPooled);
+}
+
 std::string operation_text(const Layout& layout, const KeptCall& call) {
   const bool is_barrier = (call.flags & flag::kBarrier) != 0;
   std::string text = call.name.empty() ? "an operation" : call.name;
@@ -52,7 +57,7 @@ std::string operation_text(const Layout& layout, const KeptCall& call) {
     text = "Barrier";
   }
   if (call.seq) {
-    text += " #" + std::to_string(*call.seq);
+    text += ' ' + seq_text(*call.seq);
   }
   if (call.replay) {
     text += " (replay " + std::to_string(*call.replay) + ')';

@@ -12,6 +12,9 @@
 // How the findings' sentences refer to the parts of a run.
 namespace nccltap::analysis {
 
+// "#7", as its own communicator counts, also in a pool.
+[[nodiscard]] std::string seq_text(std::int64_t seq);
+
 // "rank 3 (host node1, GPU 3)", "ranks 8-15 (host node2)". The ranks are global, and ascending.
 [[nodiscard]] std::string who_text(const Layout& layout, std::span<const int> ranks);
 // "communicator c0123456789abcdef (ranks 0-7)", with its name if it has one.

@@ -67,6 +67,10 @@ void count_holes(std::int64_t seq, Reach& reach) {
   const double ahead = static_cast<double>(seq) - static_cast<double>(reach.last_seq.value_or(0));
   // A row that stayed open for long comes after its place, and fills a hole.
   const double more = ahead < 0 ? -1 : std::max(ahead - 1, 0.0);
+  if (more > kMostCounted) {
+    // A pool has gone on to its next communicator.
+    return;
+  }
   reach.holes = static_cast<std::int32_t>(std::clamp(reach.holes + more, 0.0, kMostCounted));
 }
 

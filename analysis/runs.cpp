@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <map>
 #include <set>
 #include <tuple>
@@ -102,23 +103,32 @@ void join_by_communicator(std::span<RowSource* const> sources, DisjointSets& set
   for (const RowSource* source : sources) {
     aliases.learn_from(source->process());
   }
-  std::map<CommId, std::vector<Claim>> claims_on;
+  std::vector<Claim> processes;
+  // The communicator, the process, and its place there.
+  std::vector<std::tuple<CommId, int, int>> seats;
+  constexpr int kNoPlace = std::numeric_limits<int>::min();
   for (int index = 0; index < std::ssize(sources); ++index) {
     const Process& process = sources[index]->process();
+    processes.push_back(claim_of(index, process));
     for (const Communicator& comm : process.communicators) {
-      std::vector<Claim>& claims = claims_on[aliases.canonical(comm.id)];
-      if (claims.empty() || claims.back().process != index) {
-        claims.push_back(claim_of(index, process));
-      }
       // Without a rank in the communicator, the global one tells its members apart as well.
-      const std::optional<int> place = comm.rank ? comm.rank : process.rank;
-      std::vector<int>& places = claims.back().places;
-      if (place && std::ranges::find(places, *place) == places.end()) {
-        places.push_back(*place);
-      }
+      seats.emplace_back(aliases.canonical(comm.id), index,
+                         comm.rank.value_or(process.rank.value_or(kNoPlace)));
     }
   }
-  for (auto& [id, claims] : claims_on) {
+  sort_unique(seats);
+  for (auto seat = seats.begin(); seat != seats.end();) {
+    std::vector<Claim> claims;
+    for (const CommId id = std::get<0>(*seat); seat != seats.end() && std::get<0>(*seat) == id;
+         ++seat) {
+      const auto [comm, process, place] = *seat;
+      if (claims.empty() || claims.back().process != process) {
+        claims.push_back(processes[process]);
+      }
+      if (place != kNoPlace) {
+        claims.back().places.push_back(place);
+      }
+    }
     join_claimants(claims, sets);
   }
 }

@@ -15,6 +15,7 @@
 #include "analysis/repeat_sums.h"
 #include "analysis/row_tallies.h"
 #include "analysis/row_times.h"
+#include "model/gone_communicators.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -59,6 +60,7 @@ class SourceScanner {
   // `writer` may be null.
   void read(TranscriptWriter* writer) {
     RowSource& rows = *layout_.sources[source_];
+    add_forgotten_splits(rows.process());
     add_all(rows, writer);
     for (const std::unique_ptr<Shape>& shape : shapes_) {
       if (shape && shape->sums.calls() > 0) {
@@ -107,6 +109,8 @@ class SourceScanner {
  private:
   struct RankState {
     int rank = 0;
+    // Filled when first needed.
+    std::map<CommId, int> seats_by_id;
     OperationTable operations;
     PatternFinder patterns;
     Histogram uncertainties;
@@ -259,22 +263,37 @@ class SourceScanner {
 
   // All ranks of the parent must call it, so that is where its absentees are.
   [[gnu::noinline]] void note_split(Place place, const Row& row) {
-    constexpr std::string_view kLabel = "parent=";
-    const std::size_t label = row.info.find(kLabel);
-    if (label == std::string_view::npos) {
+    const int seat = seat_on(parent_named_in(row.info), place.rank);
+    if (seat == kNobody) {
       return;
     }
-    const std::string_view rest = row.info.substr(label + kLabel.size());
-    const std::optional<CommId> parent = parse_comm(rest.substr(0, rest.find(' ')));
+    ++scan_.seats[seat].splits_begun;
     std::vector<KeptCall>& open_calls = scan_.ranks[place.rank].open_calls;
-    for (const int seat : layout_.ranks[place.rank].seats) {
-      if (layout_.group_of(seat).id == parent) {
-        ++scan_.seats[seat].splits_begun;
-        if (!open_calls.empty() && open_calls.back().id == row.id) {
-          open_calls.back().parent_seat = seat;
+    if (!open_calls.empty() && open_calls.back().id == row.id) {
+      open_calls.back().parent_seat = seat;
+    }
+  }
+
+  void add_forgotten_splits(const Process& process) {
+    for (const Fact& known : process.facts) {
+      const std::optional<ForgottenSplits> splits = forgotten_splits_in(known);
+      for (std::size_t index = 0; splits && index < states_.size(); ++index) {
+        if (const int seat = seat_on(splits->parent, states_[index].rank); seat != kNobody) {
+          scan_.seats[seat].splits_begun += splits->count / std::ssize(states_);
         }
       }
     }
+  }
+
+  int seat_on(std::optional<CommId> comm, int rank) {
+    std::map<CommId, int>& seats = state_of(rank).seats_by_id;
+    if (seats.empty()) {
+      for (const int seat : layout_.ranks[rank].seats) {
+        seats[layout_.group_of(seat).id] = seat;
+      }
+    }
+    const auto found = comm ? seats.find(*comm) : seats.end();
+    return found == seats.end() ? kNobody : found->second;
   }
 
   static void remember(int seat, const Row& row, RankScan& rank) {

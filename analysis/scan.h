@@ -160,7 +160,7 @@ struct SeatScan {
   // When it first began to end the communicator, and when it aborted it.
   std::optional<std::int64_t> left_ns;
   std::optional<std::int64_t> aborted_ns;
-  int splits_begun = 0;
+  std::int64_t splits_begun = 0;
 };
 
 struct Scan {

@@ -198,8 +198,8 @@ std::vector<SeenPause> without_repeats(std::span<const SeenPause> pauses) {
 
 std::string moment_text(const Layout& layout, const SeenPause& seen) {
   const std::string op(seen.pause.op == Op::other ? "collective" : name_of(seen.pause.op));
-  return duration_text(seen.pause.when) + " into the run, before " + op + " #" +
-         std::to_string(seen.pause.seq) + " on " + comm_text(layout, layout.group_of(seen.seat));
+  return duration_text(seen.pause.when) + " into the run, before " + op + ' ' +
+         seq_text(seen.pause.seq) + " on " + comm_text(layout, layout.group_of(seen.seat));
 }
 
 Finding describe_incident(const Study& study, std::span<const SeenPause> pauses) {

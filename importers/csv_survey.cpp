@@ -118,6 +118,11 @@ class ProcessBuilder {
       communicator.device = record.small_integer(Column::device);
       communicator.global_rank = record.rank(Column::rank);
     }
+    const std::string_view op = record.word(Column::op);
+    if (equal_ignoring_case(op, name_of(Op::comm_destroy)) ||
+        equal_ignoring_case(op, name_of(Op::comm_abort))) {
+      communicator.has_ended = record.known_status() == Status::ok;
+    }
   }
 
   // The facts that are fields of Process.

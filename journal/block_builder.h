@@ -39,14 +39,6 @@ class BlockBuilder {
  private:
   static constexpr std::size_t kFullAt = kMaxPayload / 2;
 
-  static char* put_number(std::uint64_t value, char* out) {
-    for (; value >= 0x80; value >>= 7) {
-      *out++ = static_cast<char>(value | 0x80);
-    }
-    *out++ = static_cast<char>(value);
-    return out;
-  }
-
   // Zigzag, so that a small step either way is a small number.
   static std::uint64_t difference(Field value, Field predicted) {
     const std::uint64_t step =

@@ -47,4 +47,14 @@ using Predictions = std::tuple<Call, Progress, Launch, Tally, Return, Kernel, Pu
 // CRC-32C of the header's first four bytes and the payload.
 [[nodiscard]] std::uint32_t block_checksum(const BlockHeader& header, std::string_view payload);
 
+// Seven bits to a byte, the lowest first.
+template <typename Output>
+Output put_number(std::uint64_t value, Output out) {
+  for (; value >= 0x80; value >>= 7) {
+    *out++ = static_cast<char>(value | 0x80);
+  }
+  *out++ = static_cast<char>(value);
+  return out;
+}
+
 }  // namespace nccltap::journal

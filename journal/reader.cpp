@@ -4,7 +4,6 @@
 #include <atomic>
 #include <iterator>
 #include <limits>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -52,7 +51,6 @@ class Pass {
       : survey_(survey),
         cursor_(segments),
         assembler_(survey),
-        next_setup_(survey.setups.begin()),
         calls_to_skip_(calls_to_skip),
         expected_last_news_(last_news) {
     const auto beyond =
@@ -101,13 +99,14 @@ class Pass {
     if (call_ == nullptr) {
       call_ = next_call();
     }
-    const bool has_setup = next_setup_ != survey_.setups.end();
-    if (has_setup && (call_ == nullptr || next_setup_->first < call_->id)) {
-      fill_setup(setup_, setup_info_, next_setup_->second, survey_);
-      ++next_setup_;
+    const bool has_setup = next_setup_ < survey_.setups.size();
+    const Field setup_id =
+        has_setup ? survey_.setups.id_at(next_setup_) : std::numeric_limits<Field>::max();
+    if (has_setup && (call_ == nullptr || setup_id < call_->id)) {
+      fill_setup(setup_, setup_info_, survey_.setups.at(next_setup_++), survey_);
       return &setup_;
     }
-    next_setup_id_ = has_setup ? next_setup_->first : std::numeric_limits<Field>::max();
+    next_setup_id_ = setup_id;
     return std::exchange(call_, nullptr);
   }
 
@@ -175,7 +174,7 @@ class Pass {
   RecordParser parser_;
   RowAssembler assembler_;
   const Row* call_ = nullptr;
-  std::map<Field, SetupCall>::const_iterator next_setup_;
+  std::size_t next_setup_ = 0;
   // At most that one's id.
   Field next_setup_id_ = std::numeric_limits<Field>::min();
   Row setup_;

@@ -75,22 +75,29 @@ class Survey::Collector {
   }
 
   void operator()(const Comm& comm) {
-    const auto [place, is_new] =
-        survey_.comm_positions_.emplace(comm.index, process_.communicators.size());
-    if (is_new) {
+    const Communicator* const known = survey_.comm(comm.index);
+    const std::size_t position =
+        known != nullptr ? survey_.position_of(known) : process_.communicators.size();
+    if (known == nullptr) {
       process_.communicators.emplace_back();
+      survey_.comm_indices_.push_back(comm.index);
+      if (std::cmp_not_equal(comm.index, position + 1)) {
+        survey_.comm_positions_[comm.index] = position;
+      }
     }
-    process_.communicators[place->second] = {.id = static_cast<CommId>(comm.id),
-                                             .name = std::string(comm.text),
-                                             .rank = as_int(comm.rank),
-                                             .size = as_int(comm.size),
-                                             .device = unless_negative(comm.device)};
+    process_.communicators[position] = {.id = static_cast<CommId>(comm.id),
+                                        .name = std::string(comm.text),
+                                        .rank = as_int(comm.rank),
+                                        .size = as_int(comm.size),
+                                        .device = unless_negative(comm.device)};
   }
 
   void operator()(const Setup& setup) {
-    SetupCall& call = survey_.setups[plausible(setup.id)];
-    call = {.record = setup, .text = std::string(setup.text), .losses_before = survey_.losses_};
-    call.record.text = call.text;
+    SetupCall call{
+        .record = setup, .text = std::string(setup.text), .losses_before = survey_.losses_};
+    call.record.id = plausible(setup.id);
+    call.record.text = {};
+    survey_.setups.add(std::move(call));
     latest_ = std::max(latest_, plausible(setup.start) + as_count(setup.duration));
   }
 
@@ -101,9 +108,6 @@ class Survey::Collector {
   void finish() {
     assign_global_ranks(launcher_, process_);
     hide_secrets(process_.facts);
-    for (Field index = 0; index <= std::ssize(process_.communicators); ++index) {
-      survey_.first_comms_.push_back(survey_.look_up_comm(index));
-    }
     process_.dropped = std::max<Field>(written_ - survey_.calls, 0);
     if (pulse_) {
       take_last_pulse(*pulse_);
@@ -117,24 +121,25 @@ class Survey::Collector {
     marks_.give_open(end_ns);
     summary_.append_to(process_.facts);
 
-    for (const auto& [id, call] : survey_.setups) {
-      const Setup& setup = call.record;
+    survey_.setups.sort_by_id();
+    survey_.is_destroyed_.resize(process_.communicators.size());
+    for (std::size_t position = 0; position < survey_.setups.size(); ++position) {
+      const Setup setup = survey_.setups.at(position).record;
       note_abort(setup);
-      if (setup.op == static_cast<Field>(Op::comm_destroy) && setup.duration >= 0 &&
-          setup.result == 0 && setup.comm != 0) {
-        survey_.destroyed_.insert(survey_.comm(setup.comm));
-      }
+      note_end(setup);
     }
     // Of a communicator's ranks in one process, only the last to be destroyed waits.
     std::set<CommId> alive;
     for (const Communicator& comm : process_.communicators) {
-      if (!survey_.destroyed_.contains(&comm)) {
+      if (!survey_.was_destroyed(&comm)) {
         alive.insert(comm.id);
       }
     }
-    std::erase_if(survey_.destroyed_, [&](const Communicator* comm) {
-      return comm == nullptr || alive.contains(comm->id);
-    });
+    for (const Communicator& comm : process_.communicators) {
+      if (alive.contains(comm.id)) {
+        survey_.is_destroyed_[survey_.position_of(&comm)] = false;
+      }
+    }
   }
 
  private:
@@ -148,6 +153,16 @@ class Survey::Collector {
     void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
     void operator()(const Launch& launch) const { see(launch.time, 0); }
   };
+
+  void note_end(const Setup& setup) {
+    const Communicator* const comm = survey_.comm(setup.comm);
+    const bool destroys = setup.op == static_cast<Field>(Op::comm_destroy);
+    if (comm != nullptr && setup.duration >= 0 && setup.result == 0 &&
+        (destroys || setup.op == static_cast<Field>(Op::comm_abort))) {
+      process_.communicators[survey_.position_of(comm)].has_ended = true;
+      survey_.is_destroyed_[survey_.position_of(comm)] = destroys;
+    }
+  }
 
   // In the order of the calls, so a communicator's making comes before its abort.
   void note_abort(const Setup& setup) {

@@ -17,6 +17,7 @@
 #include "journal/format.h"
 #include "journal/mark_assembler.h"
 #include "journal/segments.h"
+#include "journal/setup_store.h"
 #include "model/process.h"
 
 namespace nccltap::journal {
@@ -35,13 +36,6 @@ inline constexpr Field kLargestField = Field{1} << 58;
   return std::clamp<Field>(tally.calls, 0, kMaxPayload);
 }
 
-struct SetupCall {
-  Setup record;
-  std::string text;
-  // How many damaged places came before its latest record.
-  std::int64_t losses_before = 0;
-};
-
 // A block of calls, at which a reading can begin.
 struct Checkpoint {
   BlockPosition position;
@@ -59,8 +53,10 @@ class Survey {
   ~Survey() = default;
 
   [[nodiscard]] const Communicator* comm(Field index) const {
-    const auto place = static_cast<std::uint64_t>(index);
-    return place < first_comms_.size() ? first_comms_[place] : look_up_comm(index);
+    const auto place = static_cast<std::uint64_t>(index) - 1;
+    return place < comm_indices_.size() && comm_indices_[place] == index
+               ? &process.communicators[place]
+               : look_up_comm(index);
   }
   [[nodiscard]] std::string_view name(Field index) const;
   [[nodiscard]] std::int64_t unix_ns(Field time) const { return start_ns_ + plausible(time); }
@@ -73,7 +69,7 @@ class Survey {
 
   // Destroy waits for the communicator's work, so none of it can be unfinished.
   [[nodiscard]] bool was_destroyed(const Communicator* comm) const {
-    return destroyed_.contains(comm);
+    return comm != nullptr && is_destroyed_[position_of(comm)];
   }
 
   [[nodiscard]] bool may_have_lost_end_of(const SetupCall& setup) const {
@@ -81,7 +77,7 @@ class Survey {
   }
 
   Process process;
-  std::map<Field, SetupCall> setups;
+  SetupStore setups;
   PathTable paths;
   bool has_marks = false;
   std::int64_t calls = 0;
@@ -94,14 +90,18 @@ class Survey {
  private:
   class Collector;
 
+  [[nodiscard]] std::size_t position_of(const Communicator* comm) const {
+    return static_cast<std::size_t>(comm - process.communicators.data());
+  }
   [[nodiscard]] const Communicator* look_up_comm(Field index) const;
   [[nodiscard]] const Communicator* resource_owner(const Communicator* comm) const;
 
   std::int64_t start_ns_ = 0;
   std::int64_t losses_ = 0;
+  // Of each communicator. They count from 1, unless the journal is damaged or abridged.
+  std::vector<Field> comm_indices_;
+  // By index, the positions of those that are out of that order.
   std::map<Field, std::size_t> comm_positions_;
-  // By index. Unless the journal is damaged, these are all.
-  std::vector<const Communicator*> first_comms_;
   std::map<Field, std::string> names_;
   // Communicators that share resources have one abort flag, so these two go by the owner.
   std::set<std::pair<const Communicator*, std::int64_t>> aborts_;
@@ -109,7 +109,7 @@ class Survey {
   std::map<const Communicator*, std::int64_t> lasting_aborts_;
   std::map<const Communicator*, const Communicator*> resource_owners_;
   std::int64_t first_abort_ns_ = std::numeric_limits<std::int64_t>::max();
-  std::set<const Communicator*> destroyed_;
+  std::vector<bool> is_destroyed_;
 };
 
 }  // namespace nccltap::journal

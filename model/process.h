@@ -19,6 +19,8 @@ struct Communicator {
   std::optional<int> device;
   // Whose it is in the whole job.
   std::optional<int> global_rank;
+  // The process has destroyed or aborted it.
+  bool has_ended = false;
 };
 
 // Something true of a process, or of one of its GPUs: a `meta` row.

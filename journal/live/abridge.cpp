@@ -58,6 +58,7 @@ class Copier {
     }
     builder_.add(call);
     copy_.ids.push_back(call.id);
+    copy_.comm_indices.insert(call.comm);
     follows_a_call_ = true;
   }
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "journal/live/row_choice.h"
+#include "journal/records.h"
 #include "journal/segments.h"
 
 namespace nccltap::journal {
@@ -14,6 +16,7 @@ struct Abridged {
   std::string bytes;
   // Of the calls in it, sorted.
   std::vector<std::int64_t> ids;
+  std::set<Field> comm_indices;
   bool left_calls_out = false;
 };
 

@@ -5,8 +5,10 @@
 
 #include "journal/block_builder.h"
 #include "journal/live/abridge.h"
+#include "journal/live/abridge_facts.h"
 #include "journal/record_parser.h"
 #include "journal/survey.h"
+#include "model/gone_communicators.h"
 #include "model/numbers.h"
 
 namespace nccltap::journal {
@@ -27,6 +29,23 @@ void append_alone(std::string& segment, BlockKind kind, const Record& record) {
 
 Segment in_memory(std::uint64_t number, const std::string& bytes) {
   return {.number = number, .size = bytes.size(), .bytes = bytes};
+}
+
+std::unordered_set<CommId> long_gone_ids(const Process& process) {
+  const std::vector<bool> is_long_gone = find_long_gone(process);
+  std::unordered_set<CommId> ids;
+  for (std::size_t index = 0; index < is_long_gone.size(); ++index) {
+    if (is_long_gone[index]) {
+      ids.insert(process.communicators[index].id);
+    }
+  }
+  // The process may hold another of its ranks.
+  for (const Communicator& comm : process.communicators) {
+    if (!comm.has_ended) {
+      ids.erase(comm.id);
+    }
+  }
+  return ids;
 }
 
 void forget_times(Row& row) {
@@ -65,12 +84,17 @@ void Digest::take_calls(const Block& block) {
   });
   append_block(state_.calls, block.kind, block.payload);
   state_.rows_changed = true;
-  if (state_.calls.size() > (2 * state_.abridged_size) + kMostUnabridged) {
-    if (state_.has_identity) {
-      shorten();
-    } else {
-      state_.calls = file_header();
-    }
+  shorten_if_long();
+}
+
+void Digest::shorten_if_long() {
+  if (state_.facts.size() + state_.calls.size() <= (2 * state_.abridged_size) + kMostUnabridged) {
+    return;
+  }
+  if (state_.has_identity) {
+    shorten();
+  } else {
+    state_.calls = file_header();
   }
 }
 
@@ -81,6 +105,7 @@ void Digest::take_facts(const Block& block) {
   RecordParser(block.payload).visit_all([this](const Identity&) { state_.has_identity = true; });
   append_block(state_.facts, block.kind, block.payload);
   state_.rows_changed = true;
+  shorten_if_long();
 }
 
 void Digest::take_pulse(const Pulse& pulse) {
@@ -110,9 +135,8 @@ void Digest::take_span(Span span) {
 void Digest::lose(Loss loss) {
   reader_.reset();
   append_alone(state_.calls, BlockKind::calls, Gap{});
-  // The reader takes a stray byte for a lost block, which may have ended a set-up call.
   if (loss == Loss::anything) {
-    state_.facts += '\0';
+    state_.facts += kLostFacts;
   }
   state_.knows_last_pulse = false;
   state_.rows_changed = true;
@@ -135,7 +159,8 @@ void Digest::settle() {
 
 void Digest::shorten() {
   Reader reader(segments());
-  RowChoice choice(state_.outlived);
+  const std::unordered_set<CommId> gone = long_gone_ids(reader.process());
+  RowChoice choice(state_.outlived, gone);
   std::vector<std::int64_t> finished_calls;
   std::vector<std::int64_t> counted;
   while (const Row* row = reader.next()) {
@@ -161,8 +186,12 @@ void Digest::shorten() {
   counted.shrink_to_fit();
   state_.counted = std::move(counted);
   state_.calls = std::move(abridged.bytes);
-  state_.abridged_size = state_.calls.size();
-  state_.left_calls_out = state_.left_calls_out || abridged.left_calls_out;
+  if (!gone.empty()) {
+    state_.facts = abridge_facts(in_memory(0, state_.facts), gone, abridged.comm_indices,
+                                 state_.forgotten_splits);
+  }
+  state_.abridged_size = state_.facts.size() + state_.calls.size();
+  state_.left_calls_out = state_.left_calls_out || abridged.left_calls_out || !gone.empty();
   state_.left_open_calls_out = state_.left_open_calls_out || state_.kept.lacks_open_calls;
   state_.rows_changed = false;
 }
@@ -174,6 +203,11 @@ std::vector<Segment> Digest::segments() {
   const bool has_losses = calls_lost() > 0 || state_.left_open_calls_out;
   pulse.calls_written = has_losses ? state_.calls_written : 0;
   state_.ending = file_header();
+  for (const auto& [parent, count] : state_.forgotten_splits) {
+    const Fact splits = fact_of(ForgottenSplits{.parent = parent, .count = count});
+    const std::string text = splits.name + '=' + splits.value;
+    append_alone(state_.ending, BlockKind::facts, Note{.device = kNone, .text = text});
+  }
   for (const Span& pause : state_.pauses) {
     append_alone(state_.ending, BlockKind::marks, pause);
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -20,8 +21,9 @@
 
 namespace nccltap::journal {
 
-// A short journal in memory that stands in for a long one: all facts, the last pulse and pauses,
-// the newest calls, and the older ones that RowChoice picks. The ordinary Reader makes its rows.
+// A short journal in memory that stands in for a long one: the facts of all but long-gone
+// communicators, the last pulse and pauses, the newest calls, and the older ones that RowChoice
+// picks. The ordinary Reader makes its rows.
 class Digest final : public BlockSink, public RowSource {
  public:
   using RowVisitor = std::function<void(const Row&)>;
@@ -83,6 +85,8 @@ class Digest final : public BlockSink, public RowSource {
     // The ids of the kept rows that were counted, sorted.
     std::vector<std::int64_t> counted;
     std::set<CommId> outlived;
+    // By parent.
+    std::map<CommId, int> forgotten_splits;
     std::optional<std::int64_t> oldest_open_ns;
     bool left_calls_out = false;
     bool left_open_calls_out = false;
@@ -92,6 +96,7 @@ class Digest final : public BlockSink, public RowSource {
   void take_facts(const Block& block);
   void take_pulse(const Pulse& pulse);
   void take_span(Span span);
+  void shorten_if_long();
   void shorten();
   [[nodiscard]] std::vector<Segment> segments();
 

@@ -46,7 +46,9 @@ void RowChoice::add(const Row& row) {
     return;
   }
   if (moves_data(row.kind)) {
-    add_call(row);
+    if (!long_gone_.contains(row.comm->id)) {
+      add_call(row);
+    }
     note_outlived(row);
   } else if (row.op == Op::comm_abort || row.op == Op::comm_revoke) {
     aborted_.emplace(row.host_start_ns.value_or(0), row.comm->id);

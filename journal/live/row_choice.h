@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <tuple>
+#include <unordered_set>
 #include <vector>
 
 #include "model/row.h"
@@ -32,7 +33,8 @@ struct KeptCalls {
 class RowChoice {
  public:
   // `outlived` gains each communicator whose abort the process has worked on after.
-  explicit RowChoice(std::set<CommId>& outlived) : outlived_(outlived) {}
+  RowChoice(std::set<CommId>& outlived, const std::unordered_set<CommId>& long_gone)
+      : outlived_(outlived), long_gone_(long_gone) {}
 
   void add(const Row& row);
 
@@ -65,6 +67,7 @@ class RowChoice {
   void choose_replays(KeptCalls& kept) const;
 
   std::set<CommId>& outlived_;
+  const std::unordered_set<CommId>& long_gone_;
   // By when they were aborted.
   std::multimap<std::int64_t, CommId> aborted_;
   std::vector<Pick> finished_;

@@ -24,6 +24,11 @@ LEAST_SPEED_UP = 3
 # A shared machine's speed changes from second to second, so the two programs take turns.
 TURNS = 15
 LONG_TURNS = 5
+SPLITS = 10_000
+SPLITTING_RANKS = 8
+MOST_BYTES_OF_GONE = 300
+# Tables that outgrow the caches slow each split down. A quadratic search would give 10.
+MOST_SPLIT_SLOWING = 2
 
 # Mean wait and transfer for each communicator, operation and size, with no clock alignment.
 QUERY = """
@@ -132,6 +137,30 @@ def race_with_itself(short: Path, long: Path, culprit: int) -> tuple[Cost, float
     return median_of(costs), statistics.median(factors)
 
 
+def cost_of_splits(folder: Path, splits: int, fate: str, command: list[str]) -> Cost:
+    writer = tools.build_dir() / "bin/write-splits"
+    subprocess.run([writer, folder, str(SPLITTING_RANKS), str(splits), fate], check=True)
+    cost = measure([tools.cli(), *command, folder], folder.with_suffix(".txt"))
+    print(f"nccltap {command[0]:6}, {splits:>7,} splits, {fate:7}   {cost}", flush=True)
+    return cost
+
+
+def check_splits(folder: Path) -> dict[str, bool]:
+    """Compares a job that splits many communicators with one that splits ten times as many."""
+    checks = {}
+    for command in (["report", "--json"], ["watch", "--once"]):
+        for fate, few in (("destroy", SPLITS), ("keep", SPLITS // 4)):
+            short, long = (cost_of_splits(folder, n, fate, command) for n in (few, 10 * few))
+            slowing = long.cpu / short.cpu / 10
+            text = f"{command[0]}: CPU time for each split grows {slowing:.2f} times ({fate})"
+            checks[text] = slowing <= MOST_SPLIT_SLOWING
+            if fate == "destroy":
+                each = (long.peak_bytes - short.peak_bytes) / (9 * few * SPLITTING_RANKS)
+                text = f"{command[0]}: a rank of a gone communicator takes {each:.0f} bytes"
+                checks[text] = each <= MOST_BYTES_OF_GONE
+    return checks
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=4096, help="a multiple of 32")
@@ -140,6 +169,7 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 
     with tempfile.TemporaryDirectory(prefix="nccltap-bench-") as scratch:
+        splitting = check_splits(Path(scratch) / "splits")
         folder, longer = Path(scratch) / "job", Path(scratch) / "longer"
         culprit = write_job(folder, options.ranks, options.operations // 10)
         short, duckdb = race_with_duckdb(folder, culprit)
@@ -159,6 +189,7 @@ def main() -> int:
         f"CPU time for each operation grows {slowing:.2f} times": slowing <= MOST_GROWTH,
         f"DuckDB takes {by_cpu:.2f} times the CPU time": by_cpu >= LEAST_SPEED_UP,
         f"DuckDB takes {by_wall:.2f} times the wall time": by_wall >= LEAST_SPEED_UP,
+        **splitting,
     }
     for text, is_met in checks.items():
         print("met   " if is_met else "MISSED", text)
