@@ -8,11 +8,11 @@ nccltap_add_layer(analysis
     kernel_links.cpp lateness_map.cpp launch_log.cpp layout.cpp matcher.cpp mismatches.cpp
     missed_calls.cpp naming.cpp neighbourhoods.cpp notes.cpp operation_table.cpp parallel.cpp
     profile_clock.cpp profile_join.cpp profile_owner.cpp program_tables.cpp rank_numbers.cpp
-    repeat_sums.cpp row_tallies.cpp runs.cpp scan.cpp second_pass.cpp slot_estimates.cpp
-    slot_log.cpp slow_groups.cpp sorting.cpp split.cpp stages.cpp standstill.cpp step_meter.cpp
-    step_pattern.cpp step_search.cpp stragglers.cpp suspects_by_slot.cpp suspects_by_step.cpp
-    tables.cpp traffic_meter.cpp transcript.cpp transcripts.cpp verdict.cpp wait_history.cpp
-    wait_origins.cpp waits.cpp whereabouts.cpp windows.cpp wording.cpp
+    repeat_sums.cpp row_tallies.cpp runs.cpp scan.cpp second_pass.cpp settings.cpp
+    slot_estimates.cpp slot_log.cpp slow_groups.cpp sorting.cpp split.cpp stages.cpp standstill.cpp
+    step_meter.cpp step_pattern.cpp step_search.cpp stragglers.cpp suspects_by_slot.cpp
+    suspects_by_step.cpp tables.cpp traffic_meter.cpp transcript.cpp transcripts.cpp verdict.cpp
+    wait_history.cpp wait_origins.cpp waits.cpp whereabouts.cpp windows.cpp wording.cpp
   USES nccltap_model Threads::Threads)
 # As copy_in_parts in arithmetic.h explains, neighbouring fields must not be loaded as one.
 target_compile_options(nccltap_analysis PRIVATE -fno-tree-slp-vectorize)

@@ -20,6 +20,7 @@
 #include "analysis/parallel.h"
 #include "analysis/program_tables.h"
 #include "analysis/second_pass.h"
+#include "analysis/settings.h"
 #include "analysis/slot_log.h"
 #include "analysis/slow_groups.h"
 #include "analysis/split.h"

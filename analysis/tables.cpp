@@ -34,17 +34,6 @@ void add_processes(const Layout& layout, Coverage& coverage) {
   }
 }
 
-// Those that say how NCCL behaves. The tracer's own, and file names, differ harmlessly.
-bool is_setting(std::string_view name) {
-  if (name.starts_with("NCCL_")) {
-    return !name.starts_with("NCCL_TAP_") && name != "NCCL_DEBUG_FILE" && name != "NCCL_HOSTID";
-  }
-  if (name.starts_with("CUDA_")) {
-    return name != "CUDA_VISIBLE_DEVICES";
-  }
-  return name == fact::kNcclVersion || name == fact::kDriverVersion || name == fact::kGpu;
-}
-
 }  // namespace
 
 Coverage coverage_of(const Study& study) {
@@ -197,42 +186,6 @@ ByteMatrix byte_matrix_of(const Study& study) {
     }
   }
   return matrix;
-}
-
-std::vector<Setting> settings_of(const Layout& layout) {
-  std::map<std::string_view, std::map<int, std::string_view>> values_of;
-  std::vector<int> reporting;
-  for (int index = 0; index < std::ssize(layout.ranks); ++index) {
-    const Rank& rank = layout.ranks[index];
-    const std::vector<Fact>& facts = layout.process_of(index).facts;
-    if (!facts.empty()) {
-      reporting.push_back(rank.global);
-    }
-    for (const Fact& known : facts) {
-      if (is_setting(known.name) && (!known.device || known.device == rank.device)) {
-        values_of[known.name][rank.global] = known.value;
-      }
-    }
-  }
-  sort_unique(reporting);
-
-  std::vector<Setting> settings;
-  for (const auto& [name, values] : values_of) {
-    std::map<std::string_view, std::vector<int>> ranks_with;
-    for (const int rank : reporting) {
-      if (const auto found = values.find(rank); found != values.end()) {
-        ranks_with[found->second].push_back(rank);
-      } else if (name.starts_with("NCCL_") || name.starts_with("CUDA_")) {
-        // A variable can be unset, whereas a missing version is merely unknown.
-        ranks_with[""].push_back(rank);
-      }
-    }
-    for (auto& [value, ranks] : ranks_with) {
-      settings.push_back(
-          {.name = std::string(name), .value = std::string(value), .ranks = std::move(ranks)});
-    }
-  }
-  return settings;
 }
 
 }  // namespace nccltap::analysis

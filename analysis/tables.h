@@ -16,6 +16,5 @@ namespace nccltap::analysis {
 [[nodiscard]] std::vector<CommunicatorSummary> communicator_summaries(const Study& study);
 [[nodiscard]] std::vector<AllToAllStats> all_to_alls_of(const Study& study);
 [[nodiscard]] ByteMatrix byte_matrix_of(const Study& study);
-[[nodiscard]] std::vector<Setting> settings_of(const Layout& layout);
 
 }  // namespace nccltap::analysis
