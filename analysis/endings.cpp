@@ -68,16 +68,22 @@ std::int64_t gone_ns(const Ending& ending) {
 Endings::Endings(const Study& study, const MissedCalls& missed, bool job_is_running)
     : study_(study), job_has_ended_(!job_is_running) {
   const auto ranks = static_cast<int>(study.layout.ranks.size());
+  std::optional<std::int64_t> idle_until_ns;
   for (int rank = 0; rank < ranks; ++rank) {
-    keep_greatest(last_ns_, endings_.emplace_back(ending_of(study, rank)).last_ns);
+    const Ending& ending = endings_.emplace_back(ending_of(study, rank));
+    keep_greatest(last_ns_, ending.last_ns);
+    if (!ending.left_ns && study.scan.ranks[rank].open_calls.empty()) {
+      keep_greatest(idle_until_ns, ending.last_ns);
+    }
   }
   // Profiles have no heartbeats, and each begins and ends where its user chose.
   for (int rank = 0; last_ns_ && rank < ranks; ++rank) {
     Ending& ending = endings_[rank];
     const Process& process = study.layout.process_of(rank);
     const std::optional<double> span = missed.span_ns(rank);
-    ending.missed_calls = span.has_value();
-    ending.is_stale = span > kJournalLag;
+    // A kill loses a rank's last few calls too, but it leaves all the others waiting.
+    const bool leaves_one_idle = idle_until_ns > ending.last_ns.value_or(0) + kEndingTogether;
+    ending.is_stale = span > kJournalLag || (span && leaves_one_idle && !ending.exited);
     // A CSV's heartbeat is in its last rows.
     ending.is_cut =
         ending.is_stale || !ending.last_ns ||

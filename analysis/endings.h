@@ -26,9 +26,7 @@ struct Ending {
   std::optional<std::int64_t> left_ns;
   bool exited = false;
   std::optional<int> exit_status;
-  // Its peers finished operations with it that its file lacks.
-  bool missed_calls = false;
-  // More of them than a kill can lose: the rank went on after the end of its file.
+  // Its peers finished operations with it that its file lacks, and no kill explains that.
   bool is_stale = false;
   // It is stale, or its file is damaged or stops short. The end of it says nothing of the rank's.
   bool is_cut = false;

@@ -106,8 +106,8 @@ class HangReporter {
     Finding finding = begin_hang(study_, *first);
     finding.cause = reason->cause;
     finding.ranks = reason->ranks;
-    finding.summary += " That follows from the mismatch at " +
-                       seq_text(reason->seq.value_or(0)) + " on the same communicator.";
+    finding.summary += " That follows from the mismatch at " + seq_text(reason->seq.value_or(0)) +
+                       " on the same communicator.";
     finding.advice = "Fix the mismatch.";
     add(std::move(finding));
     return true;
@@ -337,9 +337,14 @@ class HangReporter {
 
   void blame_fileless(const Blockage& blockage, const std::vector<int>& fileless,
                       Finding& finding) const {
-    // A rank writes its file from its first call on, so none is the very sign of one that never
-    // joined. Later on, most of a job's files can be missing only because they were not gathered.
-    if (is_creation(blockage)) {
+    const auto is_cut = [&](int rank) { return endings_.of(rank).is_cut; };
+    if (layout_.has_unreadable_files || !globals_where(layout_, is_cut).empty()) {
+      finding.cause = Cause::no_file;
+      finding.summary += " There is no usable file of " + ranks_text(fileless) +
+                         ". Some files are damaged, so that does not show whose fault it is.";
+    } else if (is_creation(blockage)) {
+      // A rank writes its file from its first call on, so none is the sign of one that never
+      // joined.
       finding.cause = Cause::stuck_in_init;
       finding.ranks = fileless;
       finding.summary += ' ' + capitalised(ranks_text(fileless)) +
@@ -350,6 +355,7 @@ class HangReporter {
       finding.summary += ' ' + capitalised(ranks_text(fileless)) + ' ' +
                          conduct_text(Cause::no_file, fileless) + '.';
     } else {
+      // So many can be missing only because they were not gathered.
       finding.cause = Cause::no_file;
       finding.summary +=
           " Most ranks' files are missing, so there is not enough evidence to say "

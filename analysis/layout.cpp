@@ -50,6 +50,7 @@ std::set<std::optional<CommId>> adopted_by(const Process& process) {
 Layout::Layout(const Run& run)
     : sources(run.sources),
       ranks_expected(std::min(run.ranks_expected, kMostRanks)),
+      has_unreadable_files(run.has_unreadable_files),
       places_(sources.size()) {
   number_ranks();
   number_seats(run);

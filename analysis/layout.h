@@ -94,6 +94,7 @@ class Layout {
   std::vector<std::string> hosts;
   int ranks_expected = 0;
   std::vector<int> missing_ranks;
+  bool has_unreadable_files = false;
 
  private:
   struct SourcePlaces {

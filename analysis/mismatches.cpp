@@ -188,8 +188,7 @@ Finding Mismatches::begin_finding(const Match& match) const {
     history.push_back(state.hashes[(state.agreed - back) % kHashesKept]);
     const Agreed& call = state.latest[(state.agreed - back) % kCallsBefore];
     if (back <= kCallsBefore && call.seq < match.members.front().seq) {
-      calls_before.push_back(seq_text(call.seq) + ' ' +
-                             call_text(call.arguments.unpacked()));
+      calls_before.push_back(seq_text(call.seq) + ' ' + call_text(call.arguments.unpacked()));
     }
   }
   for (Side& side : sides) {

@@ -25,6 +25,8 @@ struct Run {
   std::string program;
   // The ids of its communicators that an earlier run had too, ascending.
   std::vector<CommId> reused_comms;
+  // Some file beside its own could not be read, and may be a missing rank's.
+  bool has_unreadable_files = false;
 };
 
 // Oldest first, so the newest is last. Reads no rows. Communicator ids and the `job` fact join

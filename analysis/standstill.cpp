@@ -97,9 +97,7 @@ void Standstill::drop_needless_waits(int index) {
 // As a launcher kills the other ranks of its host once one has gone.
 bool Standstill::was_killed_early(int rank) const {
   const Ending& ending = endings_.of(rank);
-  return !ending.exited && ending.last_ns &&
-         static_cast<double>(endings_.last_ns().value_or(0) - *ending.last_ns) >
-             kLongEnoughToExplain;
+  return !ending.exited && ending.last_ns && endings_.last_ns() > *ending.last_ns + kEndingTogether;
 }
 
 // A running job may yet go on, so it gets the stall time. One that has ended is held against its
@@ -234,7 +232,7 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   const std::optional<std::int64_t> since_ns =
       study_.clocks.aligned(host, start_of_wait(scanned, call));
   std::optional<std::int64_t> until_ns = study_.clocks.aligned(host, own_until);
-  const bool was_stopped = endings_.stop_ns() && endings_.stop_ns() < until_ns;
+  const bool was_stopped = endings_.stop_ns() && endings_.stop_ns() <= until_ns;
   until_ns = was_stopped ? endings_.stop_ns() : until_ns;
   const bool has_times = since_ns && until_ns;
   const double waited = has_times ? std::max(static_cast<double>(*until_ns - *since_ns), 0.0) : 0;
@@ -343,7 +341,8 @@ void Standstill::judge_brief_wait(Blockage& blockage) const {
   if (blockage.stalled) {
     // All members may be at work: connecting, or running the kernels before it.
     blockage.stalled =
-        blockage.waited > stall_ns_ || blockage.aborted || !blockage.absent.empty() ||
+        blockage.waited > stall_ns_ || blockage.aborted ||
+        (!blockage.absent.empty() && !blockage.waiters.empty()) ||
         has(blockage, Presence::entered) ||
         (blockage.group != kNobody && study_.layout.groups[blockage.group].is_reused &&
          creates_communicator(blockage.call->op));

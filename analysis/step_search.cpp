@@ -180,8 +180,10 @@ class Search {
   // a job that is loading its data, compiles or hangs is not training.
   [[nodiscard]] double time_outside(const Repetition& repetition, double step_length) const {
     auto next = repetition.starts.begin();
-    const auto per_step = std::ranges::lower_bound(counted_, *next + repetition.period) -
-                          std::ranges::lower_bound(counted_, *next);
+    const auto per_step =
+        std::max<std::ptrdiff_t>(std::ranges::lower_bound(counted_, *next + repetition.period) -
+                                     std::ranges::lower_bound(counted_, *next),
+                                 1);
     double sum = 0;
     double latest = 0;
     std::ptrdiff_t launches = 0;

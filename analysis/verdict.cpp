@@ -127,9 +127,8 @@ std::vector<std::string> limits_of(const Study& study, const Endings& endings,
   });
   add("Rows are missing from the record of ", ", as if it was filtered: use the original.",
       [&](int rank) { return study.scan.ranks[rank].was_filtered; });
-  add("The record of ", " has no meta rows, so it does not show how the job ended.", [&](int rank) {
-    return !endings.last_ns() && layout.process_of(rank).may_be_filtered;
-  });
+  add("The record of ", " has no meta rows, so it does not show how the job ended.",
+      [&](int rank) { return !endings.last_ns() && layout.process_of(rank).may_be_filtered; });
   if (coverage.dropped > 0) {
     limits.push_back("No record was kept of " + count_text(coverage.dropped, "call") + '.');
   }

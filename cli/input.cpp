@@ -119,6 +119,9 @@ Input::Input(Sources sources) : sources_(std::move(sources)) {
     processes.push_back(source.rows.get());
   }
   runs_ = analysis::find_runs(processes);
+  for (analysis::Run& run : runs_) {
+    run.has_unreadable_files = !sources_.unusable.empty();
+  }
 }
 
 std::size_t Input::choose_run(const std::string& wanted) const {

@@ -128,7 +128,11 @@ class Matcher {
     // A dump of active entries does not say which collectives it completed.
     for (const Member& member : group.members) {
       if (!member.has_completed_entry && !group.has_transfers) {
-        group.passed = std::max(group.passed, completed_by_status(group, member));
+        const std::int64_t last = completed_by_status(group, member);
+        const auto pending = group.pending.find(last);
+        if (pending == group.pending.end() || needs_all(pending->second.op)) {
+          group.passed = std::max(group.passed, last);
+        }
       }
     }
     for (const Member& member : group.members) {

@@ -69,15 +69,17 @@ void refuse_to_replace(const fs::path& input, const std::string& output) {
 
 // A PyTorch profiler trace can be read as rows too. Returns whether any of these was.
 bool find_own_rows(const Input& input, Profiles& profiles) {
-  std::map<fs::path, RowSource*> by_file;
+  // A merged trace holds several ranks.
+  std::map<fs::path, std::map<std::optional<int>, RowSource*>> by_file;
   for (const Source& source : input.sources().processes) {
-    by_file.emplace(fs::weakly_canonical(source.file), source.rows.get());
+    by_file[fs::weakly_canonical(source.file)][source.rows->process().rank] = source.rows.get();
   }
   bool found = false;
   for (analysis::CorrelatedProfile& entry : profiles.processes) {
     if (const auto own = by_file.find(fs::weakly_canonical(entry.profile.file));
         own != by_file.end()) {
-      entry.own_rows = own->second;
+      auto& by_rank = own->second;
+      entry.own_rows = by_rank.size() == 1 ? by_rank.begin()->second : by_rank[entry.profile.rank];
       found = true;
     }
   }

@@ -30,8 +30,7 @@ class FactCopier {
   void operator()(const Setup& setup) {
     if (!forgotten_.contains(setup.comm)) {
       builder_.add(setup);
-    } else if (setup.op == static_cast<Field>(Op::comm_split) &&
-               counted_.insert(setup.id).second) {
+    } else if (setup.op == static_cast<Field>(Op::comm_split) && counted_.insert(setup.id).second) {
       ++splits_[parent_named_in(setup.text).value_or(0)];
     }
   }

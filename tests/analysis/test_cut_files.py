@@ -9,16 +9,17 @@ from tests.analysis.small_jobs import Ranks, Shape
 from tests.cli.program import report_json
 from tests.support.once import once
 
-COPIES = 64
+COPIES = 128
 CULPRIT = 3
 MESH = Shape(tensor=2, data=2, steps=60, layer_us=2000)
 FILE_HEADER, BLOCK_HEADER = 12, 8
 
 
-def hung_job(folder):
-    def script(rank):
-        return [*MESH.script(rank), *["pause"] * (rank == CULPRIT), *MESH.step(rank), "sync"]
+def script(rank):
+    return [*MESH.script(rank), *["pause"] * (rank == CULPRIT), *MESH.step(rank), "sync"]
 
+
+def hung_job(folder):
     job = Ranks(folder, MESH.ranks, script)
     with job.running():
         job.await_hang(lambda found: found["measures"]["waited_ns"] > 4e9)
@@ -76,6 +77,9 @@ def test_no_innocent_rank_is_named(tmp_path_factory, tmp_path, suffix, harm):
     for seed in range(COPIES):
         dice = random.Random(seed)
         harmed = dice.sample(files, dice.choice([1, 1, 2]))
+        if harm is copied_earlier and files[CULPRIT] in harmed:
+            # Whole files that all end early, with no later sign of life, are just what a crash leaves.
+            harmed = [files[CULPRIT]]
         copy = tmp_path / str(seed)
         copy.mkdir()
         for file in files:

@@ -154,7 +154,9 @@ def test_ctrl_c_does_not_hide_the_hang_that_it_ends(tmp_path):
     assert causes(report) == [("never_called", [1])]
 
 
-@pytest.mark.parametrize(("size", "callers", "named"), [(4, [2], [2]), (2, [0], []), (4, [0, 1], [])])
+@pytest.mark.parametrize(
+    ("size", "callers", "named"), [(4, [2], [2]), (2, [0], []), (4, [0, 1], [])]
+)
 def test_ranks_that_finished_in_step_are_not_at_fault(tmp_path, size, callers, named):
     job = SketchedJob(tmp_path, size)
     due = job.train(20)

@@ -99,7 +99,7 @@ def test_a_paused_rank_is_not_blamed_for_a_hang(tmp_path, resumes):
     job.pause([1], at_step(15), due + SECOND if resumes else None)
     report = job.report(due + TIMEOUT)
     assert blame(report) == [("hang", [])]
-    assert "be paused" in report["findings"][0]["summary"]
+    assert "rank 1 was paused" in report["findings"][0]["summary"]
 
 
 def test_a_rank_queued_behind_a_call_of_its_pause(tmp_path):

@@ -153,13 +153,21 @@ def test_a_rank_is_named_though_the_launcher_ends_the_rest_at_once(tmp_path, lin
     assert (once.returncode, "Rank 3" in once.stdout) == (1, True)
 
 
-@pytest.mark.parametrize("call", ["WindowRegister", "DevCommCreate", "Suspend", "Resume"])
-def test_a_rank_inside_a_call_that_changes_a_communicator_is_inside_nccl(tmp_path, call):
-    job = Ranks(tmp_path, 4, then(lambda rank: [call] * (rank != 2)))
+@pytest.mark.parametrize(
+    ("before", "line", "call"),
+    [
+        ([], "window", "CommWindowRegister"),
+        ([], "device_comm", "DevCommCreate"),
+        ([], "suspend", "CommSuspend"),
+        (["suspend"], "resume", "CommResume"),
+    ],
+)
+def test_a_rank_that_changes_a_communicator_is_inside_nccl(tmp_path, before, line, call):
+    job = Ranks(tmp_path, 4, then(lambda rank: before + [line] * (rank != 2)))
     with job.running():
         hang = await_hang(job, [0, 1, 3])
     assert (hang["ranks"], hang["cause"]) == ([2], "never_called")
-    assert hang["op"].endswith(call)
+    assert hang["op"] == call
 
 
 def test_workers_of_a_batch_script_get_ranks_of_their_own(tmp_path):

@@ -183,7 +183,9 @@ def test_an_operation_that_the_watchdog_gave_up_on_is_a_hang(tmp_path):
 
 @either_backend
 @pytest.mark.parametrize("timeout_ms", [5000, 600_000])
-@pytest.mark.parametrize("form", [{}, {"without": [1]}, {"only_active": True}, {"keep": 3}], ids=str)
+@pytest.mark.parametrize(
+    "form", [{}, {"without": [1]}, {"only_active": True}, {"keep": 3}], ids=str
+)
 def test_a_rank_that_stayed_away_is_named(tmp_path, backend, timeout_ms, form):
     dumps = Dumps(backend, timeout_ms=timeout_ms).steps().call(on=[0, 2], done=False)
     report = report_of_any_copy(dumps.write(tmp_path, **form))
@@ -264,7 +266,9 @@ def test_a_finding_shows_the_jobs_own_lines_and_a_barrier(tmp_path, backend, bar
     report = report_json(dumps.write(folder))
 
     stacks = {
-        (party["detail"], *place["ranks"]): [(it["function"], it["source"]) for it in place["stack"]]
+        (party["detail"], *place["ranks"]): [
+            (it["function"], it["source"]) for it in place["stack"]
+        ]
         for party in report["findings"][0]["parties"]
         for place in party["whereabouts"]
     }

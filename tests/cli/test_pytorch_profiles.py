@@ -68,7 +68,9 @@ def test_each_process_of_a_merged_profile_is_a_rank(tmp_path, mark):
     file.write_text(json.dumps(trace(merged_events(mark), rank=1)))
     ranks = report_json(file)["ranks"]
     assert [(it["rank"], it["ops"]) for it in ranks] == [(rank, CALLS) for rank in range(RANKS)]
-    assert [it["wait_ns"] for it in ranks] == pytest.approx([CALLS * LATE_US * 1000] * 2 + [0], rel=0.15)
+    assert [it["wait_ns"] for it in ranks] == pytest.approx(
+        [CALLS * LATE_US * 1000] * 2 + [0], rel=0.15
+    )
     assert ranks[2]["times_last"] >= CALLS - 1
 
 

@@ -87,7 +87,8 @@ def test_check_and_stall(tmp_path: Path) -> None:
     folder = Job(absent=2).write(tmp_path)
     assert blame(report_json(folder)) == [("hang", [2])]
     assert "Hang" in nccltap("report", folder, "--check", status=1).stdout
-    assert report_json(folder, "--check", "--stall", "90.5")["findings"] == []
+    # The job has ended, so its record decides.
+    assert blame(report_json(folder, "--stall", "90.5")) == [("hang", [2])]
 
 
 def test_drops_and_damage_are_said(tmp_path: Path) -> None:

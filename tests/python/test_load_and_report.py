@@ -7,7 +7,8 @@ import pandas
 import pytest
 
 import nccltap
-from tests.cli.made_up import MS, Job, read_csv
+from tests.analysis.sketched_job import SketchedJob
+from tests.cli.made_up import MS, SECOND, Job, read_csv
 from tests.cli.program import blame, report_json
 from tests.cli.program import nccltap as program
 from tests.support import tools, tracing
@@ -77,9 +78,12 @@ def test_report_is_that_of_the_command_line(tmp_path):
     assert nccltap.report(tmp_path / "slow") == report_json(tmp_path / "slow")
     assert blame(nccltap.report(str(tmp_path / "slow"))) == [("straggler", [2])]
 
-    Job(absent=1).write(tmp_path / "hung")
-    assert blame(nccltap.report(tmp_path / "hung")) == [("hang", [1])]
-    assert blame(nccltap.report(tmp_path / "hung", stall=120.5)) == []
+    (tmp_path / "killed").mkdir()
+    killed = SketchedJob(tmp_path / "killed", 4)
+    due = killed.train(20)
+    killed.wait_in_next(due, absent=[1])
+    assert blame(killed.report(due + SECOND)) == []
+    assert blame(nccltap.report(killed.folder, stall=0.5)) == [("hang", [1])]
 
 
 @pytest.mark.parametrize("name", ["load", "report"])

@@ -25,7 +25,9 @@ def command(job, torch, fault):
 def failures(job):
     """Ranks that share a few cores really are late at times, and the report may say so."""
     findings = job.report()["findings"]
-    return [(it["kind"], it["ranks"]) for it in findings if it["kind"] in ("hang", "mismatch", "error")]
+    return [
+        (it["kind"], it["ranks"]) for it in findings if it["kind"] in ("hang", "mismatch", "error")
+    ]
 
 
 @pytest.mark.parametrize("torch", ["pinned", "newest"])
@@ -42,7 +44,9 @@ def test_the_rank_at_fault_is_named(tmp_path, torch, fault, expected):
     job = Job(tmp_path, traced=False, env=ENV)
     job.run(*command(job, torch, fault), status=1 if expected else 0, timeout=540)
     assert failures(job) == expected
-    assert ("Rank 1 (host" if expected else "on 3 ranks") in " ".join(job.result.stdout.split())
+    assert ("rank 1 (host" if expected else "on 3 ranks") in " ".join(
+        job.result.stdout.lower().split()
+    )
 
 
 def test_ctrl_c_is_no_failure(tmp_path):

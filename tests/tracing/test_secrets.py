@@ -4,8 +4,6 @@ import csv
 import json
 import shutil
 
-import pytest
-
 from tests.analysis.small_jobs import Ranks
 from tests.support.puppet import Puppet
 
