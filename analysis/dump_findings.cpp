@@ -95,10 +95,6 @@ std::string assumed_end_text(const Layout& layout, const Result& result) {
   if (hangs && some_dump_ends_at(layout, kEndsAtTimeout)) {
     return "A dump does not say when it was taken: waits are counted up to PyTorch's time-out.";
   }
-  if (!hangs && may_have_gone_on(layout)) {
-    return "A dump does not say when it was taken, and these could be of a running job. If a "
-           "time-out wrote them, --stall 0 shows where it hung.";
-  }
   return {};
 }
 

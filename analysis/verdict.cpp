@@ -71,6 +71,10 @@ std::string longest_wait_text(const Study& study, const Standstill& standstill) 
 std::string ending_text(const Study& study, const Endings& endings, const Standstill& standstill) {
   const Layout& layout = study.layout;
   const std::string wait = longest_wait_text(study, standstill);
+  if (may_have_gone_on(layout)) {
+    return "These dumps cannot tell a hang from calls in flight: they could be of a running job. "
+           "If a time-out wrote them, --stall 0 shows where it hung.";
+  }
   if (!endings.job_has_ended()) {
     return "The job is still running" +
            (wait.empty() ? "." : ", and " + wait + ", which is within --stall.");
@@ -186,15 +190,15 @@ std::string verdict_of(const Study& study, const Endings& endings, const Standst
   const bool has_failed = std::ranges::any_of(result.findings, [](const Finding& finding) {
     return finding.kind == FindingKind::hang || finding.kind == FindingKind::error;
   });
-  const std::string ending =
-      has_failed || may_have_gone_on(study.layout) ? "" : ending_text(study, endings, standstill);
+  const std::string ending = has_failed ? "" : ending_text(study, endings, standstill);
   if (!ending.empty()) {
     sentences.push_back(ending);
   }
   if (!result.findings.empty()) {
     sentences.push_back(count_text(std::ssize(result.findings), "finding") + " in " +
                         scope_text(result.coverage) + '.');
-  } else if (mostly_unseen || (!ending.empty() && endings.job_has_ended())) {
+  } else if (mostly_unseen || may_have_gone_on(study.layout) ||
+             (!ending.empty() && endings.job_has_ended())) {
     sentences.push_back("No finding in " + scope_text(result.coverage) + '.');
   } else {
     sentences.push_back(all_clear_text(study, result, comparable));

@@ -78,7 +78,7 @@ def test_no_innocent_rank_is_named(tmp_path_factory, tmp_path, suffix, harm):
         dice = random.Random(seed)
         harmed = dice.sample(files, dice.choice([1, 1, 2]))
         if harm is copied_earlier and files[CULPRIT] in harmed:
-            # Whole files that all end early, with no later sign of life, are just what a crash leaves.
+            # With the culprit's, whole files that end early are just what a host's crash leaves.
             harmed = [files[CULPRIT]]
         copy = tmp_path / str(seed)
         copy.mkdir()

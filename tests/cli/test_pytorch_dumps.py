@@ -156,7 +156,7 @@ def test_dumps_of_a_running_job_are_no_hang(tmp_path, backend, keep, moment):
     moment(dumps)
     report = report_of_any_copy(dumps.write(tmp_path, keep=keep))
     assert blame(report) == []
-    assert "could be of a running job" in report["verdict"]
+    assert report["verdict"].startswith("These dumps cannot tell a hang from calls in flight")
 
 
 def test_a_rank_is_only_late_if_the_dump_caught_an_operations_end(tmp_path):
