@@ -35,7 +35,6 @@ void choose_members(const Layout& layout, const Group& group, std::vector<char>&
 void ClockSampler::keep(std::uint64_t key, const Row& row, const GpuSpan& span) {
   // An anchor's error is the same from row to row, and is part of what the fit measures.
   const bool polled = row.timing == Timing::poll;
-  samples_.reserve(kMostClockSamples);
   ClockSample& sample = samples_.emplace_back();
   sample.key = key;
   sample.arrival = span.start;

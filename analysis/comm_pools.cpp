@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -27,10 +26,19 @@ struct Destination {
   std::optional<std::int32_t> turn;
 };
 
+// What the analysis sees of one process's communicators.
+struct Pooling {
+  std::vector<Communicator> communicators;
+  // For each of its own.
+  std::vector<Destination> destinations;
+};
+
 class PooledSource final : public RowSource {
  public:
-  PooledSource(RowSource& rows, Process process, std::vector<Destination> destinations)
-      : rows_(rows), process_(std::move(process)), destinations_(std::move(destinations)) {}
+  PooledSource(RowSource& rows, Pooling pooling)
+      : rows_(rows), process_(rows.process()), destinations_(std::move(pooling.destinations)) {
+    process_.communicators = std::move(pooling.communicators);
+  }
 
   [[nodiscard]] const Process& process() const override { return process_; }
   void rewind() override { rows_.rewind(); }
@@ -45,7 +53,7 @@ class PooledSource final : public RowSource {
     row_ = *original;
     row_.comm = &process_.communicators[to.comm];
     if (to.turn && row_.seq) {
-      row_.seq = (*to.turn * kCallsOfPooled) + (*row_.seq % kCallsOfPooled);
+      row_.seq = (*to.turn * kCallsOfPooled) + (*row_.seq & (kCallsOfPooled - 1));
     }
     // The job went on, so nobody is left waiting there.
     if (to.turn && row_.status == Status::aborted) {
@@ -101,33 +109,27 @@ Candidates find_candidates(const Run& run, const CommAliases& aliases) {
   return candidates;
 }
 
-}  // namespace
-
-CommPools::CommPools(const Run& run) : run_(run) {
+// One for each source, or none if nothing is pooled.
+std::vector<Pooling> fill_pools(const Run& run, std::map<CommId, std::vector<CommId>>& pools) {
   CommAliases aliases;
   for (const RowSource* source : run.sources) {
     aliases.learn_from(source->process());
   }
   Candidates candidates = find_candidates(run, aliases);
-  if (candidates.empty()) {
-    return;
-  }
+  std::vector<Pooling> poolings(candidates.empty() ? 0 : run.sources.size());
   std::unordered_map<std::uint64_t, CommId> pool_of_members;
-  for (RowSource*& source : run_.sources) {
-    Process process = source->process();
-    const std::vector<Communicator> all = std::exchange(process.communicators, {});
-    std::vector<Destination> destinations;
-    destinations.reserve(all.size());
+  for (std::size_t source = 0; source < poolings.size(); ++source) {
+    auto& [communicators, destinations] = poolings[source];
     std::map<std::pair<CommId, std::optional<int>>, std::int32_t> seats_in_pools;
-    for (Communicator comm : all) {
-      const auto next = static_cast<std::int32_t>(process.communicators.size());
+    for (Communicator comm : run.sources[source]->process().communicators) {
+      const auto next = static_cast<std::int32_t>(communicators.size());
       Destination& to = destinations.emplace_back(Destination{.comm = next});
       if (const auto found = candidates.find(aliases.canonical(comm.id));
           found != candidates.end()) {
         auto& [id, candidate] = *found;
         comm.id = pool_of_members.try_emplace(candidate.members, id).first->second;
         comm.name = kPoolName;
-        if (std::vector<CommId>& pool = pools_[comm.id]; candidate.turn < 0) {
+        if (std::vector<CommId>& pool = pools[comm.id]; candidate.turn < 0) {
           candidate.turn = static_cast<std::int32_t>(pool.size());
           pool.push_back(id);
         }
@@ -135,21 +137,30 @@ CommPools::CommPools(const Run& run) : run_(run) {
               .turn = candidate.turn};
       }
       if (to.comm == next) {
-        process.communicators.push_back(std::move(comm));
+        communicators.push_back(std::move(comm));
       }
     }
+  }
+  return poolings;
+}
+
+}  // namespace
+
+CommPools::CommPools(const Run& run) : run_(run) {
+  std::vector<Pooling> poolings = fill_pools(run, pools_);
+  for (std::size_t source = 0; source < poolings.size(); ++source) {
     sources_.push_back(
-        std::make_unique<PooledSource>(*source, std::move(process), std::move(destinations)));
-    source = sources_.back().get();
+        std::make_unique<PooledSource>(*run.sources[source], std::move(poolings[source])));
+    run_.sources[source] = sources_.back().get();
   }
 }
 
 void CommPools::explain(Result& result) const {
   for (Finding& finding : result.findings) {
     const auto pool = finding.comm ? pools_.find(*finding.comm) : pools_.end();
-    if (pool != pools_.end() && finding.seq >= 0) {
-      const std::int64_t seq = finding.seq.value_or(0);
-      const CommId id = pool->second.at(seq / kCallsOfPooled);
+    const std::int64_t seq = finding.seq.value_or(-1);
+    if (pool != pools_.end() && seq >= 0 && seq / kCallsOfPooled < std::ssize(pool->second)) {
+      const CommId id = pool->second[seq / kCallsOfPooled];
       finding.summary += " That communicator's id is " + name_of_comm(id) + '.';
       finding.comm = id;
       finding.seq = seq % kCallsOfPooled;

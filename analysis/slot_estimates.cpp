@@ -114,6 +114,10 @@ class SlotEstimator {
   // Adds up the launches since the seat's previous meeting, and gives that meeting's slot.
   std::optional<int> walk_back(SlotId from, SlotEstimate& estimate) const {
     constexpr int kLongestWalk = 4096;
+    // A communicator that was used once has no such meeting, however far back.
+    if (slots_.launches_of(from.seat)[from.slot].launches < 2) {
+      return std::nullopt;
+    }
     SlotId at = from;
     for (int walked = 0; walked < kLongestWalk; ++walked) {
       const SlotLaunches& later = slots_.launches_of(at.seat)[at.slot];

@@ -47,7 +47,7 @@ std::string scope_text(const Coverage& coverage) {
 std::string longest_wait_text(const Study& study, const Standstill& standstill) {
   const Blockage* longest = nullptr;
   for (const Blockage& blockage : standstill.blockages()) {
-    if (!blockage.waiters.empty() && blockage.waited > (longest != nullptr ? longest->waited : 0)) {
+    if (!blockage.waiters.empty() && (longest == nullptr || blockage.waited > longest->waited)) {
       longest = &blockage;
     }
   }
@@ -62,8 +62,10 @@ std::string longest_wait_text(const Study& study, const Standstill& standstill) 
     }
   }
   sort_unique(awaited);
-  return ranks_text(globals_of(study.layout, longest->waiters)) + " had waited " +
-         duration_text(longest->waited) + (awaited.empty() ? "" : " for " + ranks_text(awaited)) +
+  const std::vector<int> waiters = globals_of(study.layout, longest->waiters);
+  const std::string waited = longest->waited > 0 ? " had waited " + duration_text(longest->waited)
+                                                 : agree(waiters, " was waiting", " were waiting");
+  return ranks_text(waiters) + waited + (awaited.empty() ? "" : " for " + ranks_text(awaited)) +
          " in " + operation_text(study.layout, *longest->call);
 }
 
@@ -131,7 +133,8 @@ std::vector<std::string> limits_of(const Study& study, const Endings& endings,
   });
   add("Rows are missing from the record of ", ", as if it was filtered: use the original.",
       [&](int rank) { return study.scan.ranks[rank].was_filtered; });
-  add("The record of ", " has no meta rows, so it does not show how the job ended.",
+  add("The record of ",
+      " lacks its meta rows or their info, so it does not show how the job ended.",
       [&](int rank) { return !endings.last_ns() && layout.process_of(rank).may_be_filtered; });
   if (coverage.dropped > 0) {
     limits.push_back("No record was kept of " + count_text(coverage.dropped, "call") + '.');

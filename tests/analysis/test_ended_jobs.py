@@ -4,7 +4,7 @@ import pytest
 
 from tests.analysis.sketched_job import EPOCH, SketchedJob
 from tests.cli.made_up import MS, SECOND
-from tests.cli.program import blame
+from tests.cli.program import blame, report_json
 
 
 def causes(report):
@@ -189,3 +189,18 @@ def test_a_file_that_peers_outlived_is_stale(tmp_path, culprit):
     report = job.report(due + 60 * SECOND, stopped={0: copied - 2 * MS, 1: copied - 2 * MS})
     assert blame(report) == [("hang", culprit)]
     assert "The record of ranks 0 and 1 is stale" in report["verdict"]
+
+
+def test_a_hang_without_its_meta_rows_does_not_read_as_healthy(tmp_path):
+    job = SketchedJob(tmp_path, 4)
+    due = job.train(20)
+    job.wait_in_next(due, absent=[1])
+    job.report(due + 60 * SECOND)
+    for table in tmp_path.glob("*.csv"):
+        lines = table.read_text().splitlines(keepends=True)
+        table.write_text("".join(line for line in lines if ",meta," not in line))
+    verdict = report_json(tmp_path)["verdict"]
+    assert verdict.startswith(
+        "At the end ranks 0, 2 and 3 were waiting for rank 1 in AllReduce #20"
+    )
+    assert "lacks its meta rows" in verdict
