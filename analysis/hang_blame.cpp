@@ -48,9 +48,9 @@ std::vector<int> keep_first_origins(const Study& study, const Endings& endings,
   }
   std::erase_if(origins, [&](const Origin& origin) {
     const int rank = origin.attendee.rank;
-    const auto came_first = [&](int other) {
-      return other != rank &&
-             (endings.went_before(other, rank) || lost_a_peer(study.scan.ranks[rank]));
+    const auto came_first = [&](int earlier) {
+      return earlier != rank &&
+             (endings.went_before(earlier, rank) || lost_a_peer(study.scan.ranks[rank]));
     };
     return has_gone(origin) && std::ranges::any_of(gone, came_first);
   });

@@ -224,14 +224,14 @@ int Standstill::blockage_of(int rank, const KeptCall& call) {
   return found->second;
 }
 
-void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
-  Blockage& blockage = blockages_[index];
+Standstill::Wait Standstill::judge_wait(int rank, const KeptCall& call,
+                                        const Blockage& blockage) const {
   const RankScan& scanned = study_.scan.ranks[rank];
   const int host = study_.layout.ranks[rank].host;
-  const std::optional<std::int64_t> own_until = end_of_wait(study_, rank, call);
   const std::optional<std::int64_t> since_ns =
       study_.clocks.aligned(host, start_of_wait(scanned, call));
-  std::optional<std::int64_t> until_ns = study_.clocks.aligned(host, own_until);
+  std::optional<std::int64_t> until_ns =
+      study_.clocks.aligned(host, end_of_wait(study_, rank, call));
   const bool was_stopped = endings_.stop_ns() && endings_.stop_ns() <= until_ns;
   until_ns = was_stopped ? endings_.stop_ns() : until_ns;
   const bool has_times = since_ns && until_ns;
@@ -253,16 +253,26 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   const bool can_stall = call.status != Status::issued || call.kind == Kind::coll;
   // Its file ends before the news that it went on.
   const bool is_outdated = blockage.overtaken && endings_.of(rank).is_cut;
-  if (is_certain && can_stall && !is_outdated && (aborted || is_overdue)) {
+  return {.since_ns = since_ns,
+          .length_ns = waited,
+          .is_long = waited >= std::min(limit / 4, kLongEnoughToExplain),
+          .was_given_up = aborted,
+          .is_hung = is_certain && can_stall && !is_outdated && (aborted || is_overdue)};
+}
+
+void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
+  Blockage& blockage = blockages_[index];
+  const Wait wait = judge_wait(rank, call, blockage);
+  if (wait.is_hung) {
     blockage.stalled = true;
     is_stalled_[rank] = true;
   }
-  blockage.aborted = blockage.aborted || aborted;
-  if (waited > blockage.waited || !blockage.since_ns) {
-    blockage.waited = waited;
-    blockage.since_ns = since_ns;
+  blockage.aborted = blockage.aborted || wait.was_given_up;
+  if (wait.length_ns > blockage.waited || !blockage.since_ns) {
+    blockage.waited = wait.length_ns;
+    blockage.since_ns = wait.since_ns;
   }
-  blockage.began_ns = std::min(blockage.began_ns, since_ns.value_or(blockage.began_ns));
+  blockage.began_ns = std::min(blockage.began_ns, wait.since_ns.value_or(blockage.began_ns));
   blockage.lasted = blockage.lasted || !was_killed_early(rank);
 
   const auto own = std::ranges::find(blockage.attendees, &call, &Attendee::call);
@@ -277,11 +287,11 @@ void Standstill::add_waiter(int rank, const KeptCall& call, int index) {
   }
   blockage.waiters.push_back(rank);
   // A job that restarts within its processes goes on after an abort.
-  const bool went_on = call.status == Status::aborted && own_until &&
-                       scanned.last_gpu_end_ns > *own_until + kEndingTogether;
+  const std::optional<std::int64_t> until_ns = end_of_wait(study_, rank, call);
+  const bool went_on = call.status == Status::aborted && until_ns &&
+                       study_.scan.ranks[rank].last_gpu_end_ns > *until_ns + kEndingTogether;
   const bool was_cut_short = has(blockage, Presence::never_called) && was_killed_early(rank);
-  const bool was_long = waited >= std::min(limit / 4, kLongEnoughToExplain);
-  if (!went_on && (call.status == Status::aborted || was_long || was_cut_short)) {
+  if (!went_on && (call.status == Status::aborted || wait.is_long || was_cut_short)) {
     waits_of_[rank].push_back(index);
   }
 }

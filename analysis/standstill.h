@@ -104,9 +104,20 @@ class Standstill {
   // The group, the kind, the seq or ordinal, the replay, and for a transfer both ends.
   using Key = std::tuple<int, int, std::int64_t, std::int64_t, int, int>;
 
+  // One rank's time in a blockage.
+  struct Wait {
+    std::optional<std::int64_t> since_ns;
+    double length_ns = 0;
+    // Enough to explain its absence elsewhere.
+    bool is_long = false;
+    bool was_given_up = false;
+    bool is_hung = false;
+  };
+
   void add_open_calls(int rank);
   void add_unwatched_calls(int rank);
   void add_waiter(int rank, const KeptCall& call, int index);
+  [[nodiscard]] Wait judge_wait(int rank, const KeptCall& call, const Blockage& blockage) const;
   [[nodiscard]] int blockage_of(int rank, const KeptCall& call);
   [[nodiscard]] double longest_sound_wait(int rank, const KeptCall& call, int group) const;
   [[nodiscard]] bool gave_up(int rank, const Blockage& blockage, double waited) const;

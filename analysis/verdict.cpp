@@ -88,6 +88,7 @@ std::string ending_text(const Study& study, const Endings& endings, const Stands
       by_status[ending.exit_status.value_or(0)].push_back(rank);
     }
   }
+  clauses.reserve(by_status.size() + 1);
   for (const auto& [status, ranks] : by_status) {
     clauses.push_back(ranks_text(globals_of(layout, ranks)) + " exited with status " +
                       std::to_string(status));

@@ -24,8 +24,9 @@ std::vector<Landmark> landmarks_of(const TracedChannel::End& end, const KinetoTr
   std::vector<Landmark> landmarks;
   Landmark latest;
   for (const TracedKernel& kernel : end.trace->kernels) {
-    if (kernel.kind == Kind::coll && kernel.seq && kernel.group && is_shared[*kernel.group]) {
-      latest.emplace(end.trace->groups[*kernel.group].name, *kernel.seq);
+    const auto group = kernel.group.value_or(0);
+    if (kernel.kind == Kind::coll && kernel.seq && kernel.group && is_shared[group]) {
+      latest.emplace(end.trace->groups[group].name, kernel.seq.value_or(0));
     } else if (landmarks.size() < end.kernels.size() && &kernel == end.kernels[landmarks.size()]) {
       landmarks.push_back(latest);
     }

@@ -101,7 +101,10 @@ MakeHook hook_maker_for(std::string_view name) {
   if (name == "cuCtxDestroy") {
     return Hooks<destroy_context>::around;
   }
-  return name == "cuGetProcAddress" ? MakeHook(Hooks<get_address>::around) : nullptr;
+  if (name == "cuGetProcAddress") {
+    return Hooks<get_address>::around;
+  }
+  return nullptr;
 }
 
 bool is_in_runtime(const void* function) {

@@ -43,6 +43,7 @@ std::vector<Mapping> mappings_of(const LoadedObject& object) {
   char execute = 0;
   std::uint64_t inode = 0;
   while (maps &&
+         // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote them.
          std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %c%c%c%*c %*s %*s %" SCNu64 "%*[^\n]",
                      &start, &end, &read, &write, &execute, &inode) == 6) {
     if (inode != 0 && start < object_end && end > object_start) {

@@ -119,7 +119,7 @@ std::uint64_t host_hash() {
 
 bool ranks_may_share_a_gpu() {
   static const char* const setting = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
-  return settings().nccl_version >= kFirstWithSharedGpus && setting &&
+  return settings().nccl_version >= kFirstWithSharedGpus && setting != nullptr &&
          std::strtol(setting, nullptr, 0) != 0;
 }
 
