@@ -121,7 +121,8 @@ bool is_in_runtime(const void* function) {
     if (found == nullptr || is_in_runtime(found)) {
       const std::optional<LoadedObject> object = object_at(caller);
       void* own = object ? find_in_local_scope(*object, name) : nullptr;
-      found = own != nullptr ? own : found;
+      // An earlier wrapper that passes the call on would find itself.
+      found = own != nullptr && (found == nullptr || is_in_runtime(own)) ? own : found;
     }
     found = found != nullptr ? found : find_anywhere(name);
     dlerror();

@@ -9,3 +9,7 @@ target_compile_options(puppet PRIVATE -O1)
 add_library(faulty_disk SHARED faulty_disk.cpp)
 target_compile_options(faulty_disk PRIVATE -fno-sanitize=all)
 set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+add_library(cuda_tool SHARED cuda_tool.cpp)
+target_compile_options(cuda_tool PRIVATE -fno-sanitize=all)
+set_target_properties(cuda_tool PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

@@ -221,6 +221,16 @@ def test_a_context_that_ends_under_a_live_communicator(tmp_path, start, end, dri
     assert job.log.violations == []
 
 
+@pytest.mark.parametrize("order", ["{tool}:{ours}", "{ours}:{tool}"])
+def test_another_tools_wrapper_sees_a_reset_once(tmp_path, order):
+    job = Puppet(tmp_path)
+    tool = tools.build_dir() / "bin/libcuda_tool.so"
+    job.env["LD_PRELOAD"] = order.format(tool=tool, ours=job.env["LD_PRELOAD"])
+    job.play("init size=2\nAllReduce\nsync\nreset")
+    assert job.said == ["the tool saw a reset"]
+    job.check_no_harm()
+
+
 def test_a_reset_of_another_device_ends_no_timing(tmp_path):
     script = "init size=2\ndevice number=1\nreset\ndevice number=0\nAllReduce\nsync"
     job = Puppet(tmp_path, gpus=2).play(script)
