@@ -27,7 +27,7 @@ bool contains_ignoring_case(std::string_view text, std::string_view word) {
 
 bool names_credential(std::string_view name) {
   static constexpr std::array<std::string_view, 11> kWords{
-      "AUTH", "CRED", "KEY", "MAGIC", "OTP", "PASS", "PIN", "PSK", "PWD", "SECRET", "TOKEN"};
+      "AUTH", "CRED", "KEY", "MAGIC", "OTP", "PASS", "PIN", "PSK", "PW", "SECRET", "TOKEN"};
   return std::ranges::any_of(
       kWords, [&](std::string_view word) { return contains_ignoring_case(name, word); });
 }
@@ -44,9 +44,10 @@ bool is_short_number(std::string_view value) {
          (point == std::string_view::npos || parse_integer<std::uint64_t>(value.substr(point + 1)));
 }
 
-// A password can be anywhere in a URL, and `user:password@host` needs no scheme.
+// A password can be anywhere in a URL. Neither `user:password@host` nor `?key=` needs a scheme.
 bool may_hold_login(std::string_view value) {
   return value.find("://") != std::string_view::npos ||
+         value.find('=', value.find('?')) != std::string_view::npos ||
          value.find('@', value.find(':')) != std::string_view::npos;
 }
 

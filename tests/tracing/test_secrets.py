@@ -28,6 +28,8 @@ SECRETS = {
     "NCCL_SOCKET_MAGIC": "0x5ec2e75ec2e7",
     "TORCH_NCCL_ENCRYPTION_PSK": "hunter2-g",
     "NCCL_vault_pin": "90817263",
+    "NCCL_DB_PW": "8675309",
+    "NCCL_TOPO_DUMP_FILE": "/x?sig=hunter2-h",
     "NCCL_ACCOUNT": "4929173650284417",
 }
 
