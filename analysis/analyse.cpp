@@ -144,9 +144,14 @@ Leads add_tables_and_find_leads(Study& study, Observers& seen, Result& result) {
   return leads;
 }
 
-void add_slowness(const Study& study, const Observers& seen, Leads leads, Result& result) {
+void add_slowness(const Study& study, const Observers& seen, const Endings& endings, Leads leads,
+                  Result& result) {
   std::vector<Suspect> suspects = std::move(leads.by_step);
   append(suspects, std::move(leads.by_slot));
+  // A record that is cut within the first steps shows neither their pattern nor the rank's pace.
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    return endings.of(study.layout.seats[suspect.seat].rank).is_stale;
+  });
   add_stragglers(study, seen.stages, seen.delays, suspects, result);
   append(result.findings, find_slow_groups(study, result));
   add_incidents(study, seen.stages, seen.delays, result);
@@ -161,7 +166,7 @@ void add_findings_and_verdict(Study& study, const Observers& seen, const Options
   add_hangs(study, endings, standstill, result);
   add_errors(study, endings, options.stall_ns, result);
   if (!is_mostly_unseen(study)) {
-    add_slowness(study, seen, std::move(leads), result);
+    add_slowness(study, seen, endings, std::move(leads), result);
   }
   for (Finding& finding : result.findings) {
     finding.hosts = study.layout.hosts_of(finding.ranks);

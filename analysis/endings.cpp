@@ -36,10 +36,13 @@ Ending ending_of(const Study& study, int rank) {
   const Process& process = study.layout.process_of(rank);
   const RankScan& scanned = study.scan.ranks[rank];
   const int host = study.layout.ranks[rank].host;
-  Ending ending{.last_ns = study.clocks.aligned(host, process.heartbeat_ns),
-                .left_ns = study.clocks.aligned(host, last_teardown_ns(study, rank)),
-                .exited = process.exited,
-                .exit_status = number_in<int>(process, fact::kExitStatus)};
+  Ending ending{
+      .last_ns = study.clocks.aligned(host, process.heartbeat_ns),
+      .left_ns = study.clocks.aligned(host, last_teardown_ns(study, rank)),
+      .exited = process.exited,
+      .exit_status = number_in<int>(process, fact::kExitStatus),
+      .died_ns = study.clocks.aligned(host, number_in<std::int64_t>(process, fact::kDied)),
+      .signal = number_in<int>(process, fact::kExitSignal)};
   if (process.exited && !ending.left_ns) {
     ending.left_ns = ending.last_ns;
   }
@@ -64,6 +67,11 @@ std::int64_t gone_ns(const Ending& ending) {
 }
 
 }  // namespace
+
+bool Ending::was_asked_to_stop() const {
+  const int number = signal.value_or(exit_status.value_or(0) - kStatusOfSignal);
+  return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
 
 Endings::Endings(const Study& study, const MissedCalls& missed, bool job_is_running)
     : study_(study), job_has_ended_(!job_is_running) {
@@ -105,14 +113,14 @@ std::optional<std::int64_t> Endings::time_of_stop(int rank) const {
   if (noticed) {
     return *noticed - kJournalLag;
   }
-  const int signal = ending.exit_status.value_or(0) - kStatusOfSignal;
   // After Ctrl-C, Python cleans up and then dies of the signal. After an exception it exits.
   const std::optional<KeptCall>& last_call = study_.scan.ranks[rank].last_call;
-  const bool cleaned_up_and_died = ending.left_ns && !ending.exited && !ending.is_cut &&
-                                   last_call && last_call->status == Status::ok &&
+  const bool cleaned_up_and_died = ending.left_ns && ending.signal.value_or(SIGINT) == SIGINT &&
+                                   !ending.exited && !ending.is_cut && last_call &&
+                                   last_call->status == Status::ok &&
                                    last_ns_ > ending.last_ns.value_or(0) + kEndingTogether;
-  return signal == SIGINT || signal == SIGTERM || cleaned_up_and_died ? ending.left_ns
-                                                                      : std::nullopt;
+  return (ending.exited && ending.was_asked_to_stop()) || cleaned_up_and_died ? ending.left_ns
+                                                                              : std::nullopt;
 }
 
 bool Endings::went_before(int rank, int other) const {

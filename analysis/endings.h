@@ -26,12 +26,17 @@ struct Ending {
   std::optional<std::int64_t> left_ns;
   bool exited = false;
   std::optional<int> exit_status;
+  // Only `nccltap run` sees these, of a rank that had no time to record its end.
+  std::optional<std::int64_t> died_ns;
+  std::optional<int> signal;
   // Its peers finished operations with it that its file lacks, and no kill explains that.
   bool is_stale = false;
   // It is stale, or its file is damaged or stops short. The end of it says nothing of the rank's.
   bool is_cut = false;
 
   [[nodiscard]] bool failed() const { return exit_status.value_or(0) != 0; }
+  // By its signal, or by a status that stands for one.
+  [[nodiscard]] bool was_asked_to_stop() const;
 };
 
 class Endings {

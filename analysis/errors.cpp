@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "analysis/arithmetic.h"
+#include "analysis/failed_exits.h"
 #include "analysis/naming.h"
 #include "analysis/wording.h"
 
@@ -125,45 +125,6 @@ std::map<std::string_view, Outbreak> outbreaks_of(const Study& study) {
   return by_result;
 }
 
-// A launcher may end the other ranks before any of them has come to wait for the one that failed.
-void add_failed_exit(const Study& study, const Endings& endings, Result& result) {
-  const Layout& layout = study.layout;
-  const auto ranks = std::views::iota(0, static_cast<int>(layout.ranks.size()));
-  std::optional<int> first;
-  for (const int rank : ranks) {
-    if (endings.of(rank).failed() &&
-        (!first || endings.of(rank).left_ns < endings.of(*first).left_ns)) {
-      first = rank;
-    }
-  }
-  if (!first || !endings.job_has_ended()) {
-    return;
-  }
-  const Ending& ending = endings.of(*first);
-  // Ranks that all end alike may have been told to.
-  const auto fared_otherwise = [&](int other) {
-    return endings.went_before(*first, other) ||
-           (endings.of(other).exit_status == 0 && !endings.stop_ns());
-  };
-  if (std::ranges::none_of(ranks, fared_otherwise)) {
-    return;
-  }
-  Finding finding{.kind = FindingKind::error,
-                  .cause = Cause::exited,
-                  .ranks = globals_where(layout,
-                                         [&](int rank) {
-                                           return endings.of(rank).exit_status ==
-                                                      ending.exit_status &&
-                                                  !endings.went_before(*first, rank);
-                                         }),
-                  .time_ns = ending.left_ns,
-                  .advice = "Look for an exception or an error at the end of that rank's log."};
-  finding.summary = capitalised(who_text(layout, finding.ranks)) + " failed, with exit status " +
-                    std::to_string(ending.exit_status.value_or(0)) + ", which ended the job.";
-  finding.parties.push_back({.role = "failed", .ranks = finding.ranks});
-  result.findings.push_back(std::move(finding));
-}
-
 }  // namespace
 
 bool lost_a_peer(const RankScan& rank) {
@@ -193,7 +154,9 @@ void add_errors(const Study& study, const Endings& endings, std::int64_t stall_n
   std::ranges::stable_sort(errors, {}, &Finding::time_ns);
   std::ranges::move(errors, std::back_inserter(result.findings));
   if (result.findings.empty()) {
-    add_failed_exit(study, endings, result);
+    if (std::optional<Finding> failed = find_failed_exit(study, endings)) {
+      result.findings.push_back(std::move(*failed));
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/hang_blame.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "analysis/errors.h"
 
@@ -80,8 +81,13 @@ Departure judge_departure(const Study& study, const Endings& endings,
   }
   int finished = 0;
   int calling = 0;
+  auto unknown = std::ssize(study.layout.missing_ranks);
   bool call_is_unusual = false;
   for (int rank = 0; rank < std::ssize(study.layout.ranks); ++rank) {
+    if (endings.of(rank).is_cut) {
+      ++unknown;
+      continue;
+    }
     if (has_open_operation(study.scan.ranks[rank])) {
       ++calling;
       call_is_unusual = call_is_unusual || study.scan.ranks[rank].broke_pattern;
@@ -89,7 +95,8 @@ Departure judge_departure(const Study& study, const Endings& endings,
       ++finished;
     }
   }
-  if (finished != calling) {
+  // Ranks whose records are cut or missing may be on either side.
+  if (std::abs(finished - calling) > unknown) {
     return finished > calling ? Departure::in_step : Departure::too_early;
   }
   const bool ended_well = std::ranges::all_of(origins, [&](const Origin& origin) {

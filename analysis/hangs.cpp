@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/arithmetic.h"
+#include "analysis/failed_exits.h"
 #include "analysis/hang_blame.h"
 #include "analysis/hang_origins.h"
 #include "analysis/hang_text.h"
@@ -200,8 +201,14 @@ class HangReporter {
                                  .detail = last_seen_text(study_, rank)});
     }
     if (const Ending& ending = endings_.of(all.front()); all.size() == 1) {
-      if (ending.exit_status && finding.cause == Cause::exited) {
-        finding.summary += " Its exit status was " + std::to_string(*ending.exit_status) + '.';
+      if (const std::string how = exit_text(ending);
+          !how.empty() && (finding.cause == Cause::exited || finding.cause == Cause::died)) {
+        finding.summary += " It ended with " + how + '.';
+      }
+      if (ending.exit_status == 0 && finding.cause == Cause::exited) {
+        finding.advice +=
+            " A rank that catches Ctrl-C or SIGTERM and exits looks the same, unless the job is "
+            "started with `nccltap run`.";
       }
       if (study_.scan.ranks[all.front()].last_call) {
         finding.summary += " It was " + last_seen_text(study_, all.front()) + '.';

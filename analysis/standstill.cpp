@@ -1,6 +1,7 @@
 #include "analysis/standstill.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstddef>
 
 #include "analysis/arithmetic.h"
@@ -354,8 +355,18 @@ void Standstill::judge_brief_wait(Blockage& blockage) const {
         blockage.waited > stall_ns_ || blockage.aborted ||
         (!blockage.absent.empty() && !blockage.waiters.empty()) ||
         has(blockage, Presence::entered) ||
+        (has(blockage, Presence::unsure) && !blockage.waiters.empty()) ||
         (blockage.group != kNobody && study_.layout.groups[blockage.group].is_reused &&
          creates_communicator(blockage.call->op));
+    return;
+  }
+  // A rank that fails before its first call leaves no file. The launcher then ends those that wait
+  // for it, though `nccltap run` was not told to stop.
+  const auto was_ended = [&](int rank) { return endings_.of(rank).signal == SIGTERM; };
+  if (creates_communicator(blockage.call->op) && has(blockage, Presence::no_file) &&
+      study_.layout.missing_ranks.size() <= blockage.waiters.size() &&
+      std::ranges::any_of(blockage.waiters, was_ended)) {
+    blockage.stalled = blockage.abandoned = true;
     return;
   }
   std::vector<int> gone = blockage.absent;

@@ -11,7 +11,7 @@ nccltap_add_layer(cli
     duplicates.cpp find_files.cpp input.cpp run_report.cpp sources.cpp
     # Running a job.
     elf_file.cpp job.cpp killed_ranks.cpp liveness.cpp no_calls.cpp output_folder.cpp preload.cpp
-    settings.cpp signal_witness.cpp
+    rank_watch.cpp settings.cpp signal_witness.cpp
     # Naming the frames of stacks.
     elf_symbols.cpp source_lines.cpp symbolise.cpp
     # Exports.

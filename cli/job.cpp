@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "cli/errors.h"
+#include "cli/rank_watch.h"
 #include "cli/signal_witness.h"
 
 namespace nccltap::cli {
@@ -96,22 +97,36 @@ pid_t start_job(const Words& command, const Variables& variables, const HeldSign
   return job;
 }
 
+// Leaves it to be collected.
+bool has_ended(pid_t job) {
+  siginfo_t info{};
+  return waitid(P_PID, static_cast<id_t>(job), &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         info.si_pid != 0;
+}
+
+// Under nohup the job ignores SIGHUP, as we would.
+bool asks_to_stop(int signal) {
+  struct sigaction inherited {};
+  sigaction(signal, nullptr, &inherited);
+  return (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM) &&
+         inherited.sa_handler != SIG_IGN;
+}
+
 }  // namespace
 
-JobEnd run_job(const Words& command, const Variables& variables,
-               const std::function<void()>& told_to_stop) {
+JobEnd run_job(const Words& command, const Variables& variables, RankWatch& ranks) {
   const HeldSignals signals;
   SignalWitness witness;
   const pid_t job = start_job(command, variables, signals);
 
-  int status = 0;
-  while (waitpid(job, &status, WNOHANG) == 0) {
+  while (!has_ended(job)) {
     const int signal = signals.wait();
+    ranks.note_deaths();
     if (signal < 0 || signal == SIGCHLD) {
       continue;
     }
-    if (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM) {
-      told_to_stop();
+    if (asks_to_stop(signal)) {
+      ranks.tell_of_stop();
     }
     // A second SIGINT makes many jobs skip their clean-up.
     const bool job_has_it = witness.also_received(signal) && getpgid(job) == getpgrp();
@@ -119,6 +134,10 @@ JobEnd run_job(const Words& command, const Variables& variables,
       kill(job, signal);
     }
   }
+  // The job may itself be a rank.
+  ranks.note_deaths();
+  int status = 0;
+  waitpid(job, &status, 0);
   if (WIFSIGNALED(status)) {
     return {.status = kSignalStatusBase + WTERMSIG(status), .signal = WTERMSIG(status)};
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +10,8 @@ namespace nccltap::cli {
 
 using Variables = std::map<std::string, std::string>;
 
+class RankWatch;
+
 struct JobEnd {
   // As a shell would give it.
   int status = 0;
@@ -18,10 +19,8 @@ struct JobEnd {
 };
 
 // Runs the command with these variables added, on our standard streams and in our process group,
-// and waits for it. A signal that is sent to us alone is passed on. Calls `told_to_stop` at
-// each signal that asks the job to end. Throws LaunchError.
-[[nodiscard]] JobEnd run_job(const Words& command, const Variables& variables,
-                             const std::function<void()>& told_to_stop);
+// and waits for it. A signal that is sent to us alone is passed on. Throws LaunchError.
+[[nodiscard]] JobEnd run_job(const Words& command, const Variables& variables, RankWatch& ranks);
 
 // Dies of the signal that the job died of, if any. Otherwise returns the status to exit with.
 [[nodiscard]] int end_like(const JobEnd& end);

@@ -8,6 +8,8 @@
 #include <array>
 #include <climits>
 #include <fstream>
+#include <iterator>
+#include <sstream>
 #include <string>
 #include <thread>
 
@@ -23,12 +25,6 @@ namespace {
 constexpr std::chrono::seconds kWatchFor{2};
 constexpr std::chrono::milliseconds kLookEvery{100};
 constexpr std::chrono::minutes kPidIsTrustedFor{1};
-
-bool ran_here(const Process& process) {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return process.pid && process.host == name.data();
-}
 
 using SystemClock = std::chrono::system_clock;
 
@@ -93,16 +89,28 @@ bool any_is_running(std::span<const Source* const> journals) {
   return false;
 }
 
+bool ran_here(const Process& process) {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return process.pid && process.host == name.data();
+}
+
+std::vector<std::string> status_fields_of(std::int64_t pid) {
+  std::string status;
+  std::ifstream file("/proc/" + std::to_string(pid) + "/stat");
+  std::getline(file, status, '\0');
+  // "PID (NAME) STATE ...", and the name may hold anything.
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  return {std::istream_iterator<std::string>(fields), {}};
+}
+
 bool is_running_here(const Process& process) {
   if (!ran_here(process)) {
     return false;
   }
-  // "PID (NAME) STATE ...". A zombie is dead: in a container, often nobody collects it.
-  std::string status;
-  std::ifstream file("/proc/" + std::to_string(process.pid.value_or(0)) + "/stat");
-  std::getline(file, status, '\0');
-  const std::size_t name_end = status.rfind(") ");
-  return name_end != std::string::npos && status[name_end + 2] != 'Z';
+  // A zombie is dead: in a container, often nobody collects it.
+  const std::vector<std::string> fields = status_fields_of(process.pid.value_or(0));
+  return !fields.empty() && fields.front() != "Z";
 }
 
 bool Liveness::may_still_write(const Source& journal) const {

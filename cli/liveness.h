@@ -1,12 +1,20 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "cli/sources.h"
 
 namespace nccltap::cli {
+
+[[nodiscard]] bool ran_here(const Process& process);
+
+// Those of /proc/PID/stat from the state on, or none if there is no such process.
+[[nodiscard]] std::vector<std::string> status_fields_of(std::int64_t pid);
 
 // Tells the processes that have died from those that outlive their launcher, or belong to another
 // launcher that shares the folder. Make it after their journals were opened.

@@ -13,9 +13,9 @@
 #include "cli/no_calls.h"
 #include "cli/output_folder.h"
 #include "cli/preload.h"
+#include "cli/rank_watch.h"
 #include "cli/run_report.h"
 #include "cli/settings.h"
-#include "cli/stop_file.h"
 #include "cli/subcommands.h"
 #include "exporters/bounded_export.h"
 #include "model/ending_facts.h"
@@ -81,8 +81,13 @@ void save_killed_ranks(const Input& input, const RunOptions& options, const Outp
   }
 }
 
-void wind_up(const Words& command, const RunOptions& options, const OutputFolder& folder) {
-  const Input input(open_sources({}, folder.new_journals()));
+void wind_up(const Words& command, const RunOptions& options, const OutputFolder& folder,
+             const RankWatch& ranks) {
+  Sources journals = open_sources({}, folder.new_journals());
+  if (ranks.record_deaths(journals.processes)) {
+    journals = open_sources({}, folder.new_journals());
+  }
+  const Input input(std::move(journals));
   if (input.runs().empty()) {
     input.tell_unusable_files();
     tell(why_no_calls(command, options, folder));
@@ -110,15 +115,15 @@ JobEnd trace(const Words& command, const RunOptions& options) {
   Variables variables = options.settings;
   variables["NCCL_TAP_DIR"] = folder.setting();
   variables["LD_PRELOAD"] = preload.value();
-  const StopFile stop_file;
-  variables[kStopFileVariable] = stop_file.path();
-  const JobEnd end = run_job(command, variables, [&stop_file] { stop_file.make(); });
+  RankWatch ranks;
+  variables[kRunFolderVariable] = ranks.folder();
+  const JobEnd end = run_job(command, variables, ranks);
 
   // From here on, no trouble of ours may change the job's exit status.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    wind_up(command, options, folder);
+    wind_up(command, options, folder, ranks);
   } catch (const std::exception& error) {
     tell(error.what());
   }

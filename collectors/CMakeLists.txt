@@ -4,8 +4,9 @@ nccltap_add_layer(collectors
           gpu_timer_fit.cpp groups.cpp host_clock.cpp
           journal_sink.cpp launcher.cpp ledger.cpp log.cpp nvtx_program_ranges.cpp nvtx_ranges.cpp
           plugin.cpp plugin_matching.cpp plugin_trust.cpp program_marks.cpp promised_handles.cpp
-          range_paths.cpp recorder.cpp sampling.cpp self_transfers.cpp setup_calls.cpp
-          shared_resources.cpp threads.cpp timer.cpp tracer.cpp watched_context.cpp
+          range_paths.cpp recorder.cpp run_link.cpp sampling.cpp self_transfers.cpp
+          setup_calls.cpp shared_resources.cpp threads.cpp timer.cpp tracer.cpp
+          watched_context.cpp
   USES nccltap_model nccltap_journal Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(nccltap_collectors PRIVATE nvidia::headers)
 

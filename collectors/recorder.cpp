@@ -1,12 +1,9 @@
 #include "collectors/recorder.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "collectors/launcher.h"
 #include "collectors/log.h"
 #include "collectors/shield.h"
 #include "collectors/timer.h"
@@ -39,17 +36,15 @@ Field field(Value value) {
 
 Recorder::Recorder(const HostClock& host, Mailboxes& mailboxes, Ledger& ledger,
                    JournalSink::Naming naming)
-    : host_(host),
-      mailboxes_(mailboxes),
-      ledger_(ledger),
-      sink_(std::move(naming)),
-      scale_(host),
-      stop_file_(variable(kStopFileVariable)) {
+    : host_(host), mailboxes_(mailboxes), ledger_(ledger), sink_(std::move(naming)), scale_(host) {
   ledger_.note(fact::kHeartbeatPeriod, std::to_string(kQuickPulsePeriod));
 }
 
 void Recorder::start() {
-  start_background_thread("nccltap-writer", [this] { run(); });
+  start_background_thread("nccltap-writer", [this] {
+    run_.announce();
+    run();
+  });
 }
 
 bool Recorder::finish(Epilogue epilogue, std::int64_t limit_ns) {
@@ -350,9 +345,8 @@ void Recorder::write_failure(std::int64_t id) {
 }
 
 void Recorder::notice_stop() {
-  if (!stop_file_.empty() && access(stop_file_.c_str(), F_OK) == 0) {
+  if (run_.take_stop()) {
     ledger_.note(fact::kToldToStop, std::to_string(host_.start_unix_ns() + now_));
-    stop_file_.clear();
   }
 }
 

@@ -14,6 +14,7 @@
 #include "collectors/mailboxes.h"
 #include "collectors/pause_flag.h"
 #include "collectors/program_marks.h"
+#include "collectors/run_link.h"
 #include "collectors/threads.h"
 #include "journal/block_builder.h"
 
@@ -90,8 +91,7 @@ class Recorder {
   std::int64_t now_ = 0;
   // Of the last round that had news of a call.
   std::int64_t last_news_ = 0;
-  // Empty without `nccltap run`, and once it has been seen.
-  std::string stop_file_;
+  RunLink run_;
 
   Epilogue epilogue_;
   std::atomic<bool> should_finish_{false};

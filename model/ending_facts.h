@@ -11,6 +11,10 @@ namespace nccltap {
 namespace fact {
 // What it passed to exit().
 inline constexpr std::string_view kExitStatus = "exit_status";
+// `nccltap run` adds these to the journal of a rank that ended without its exit handlers before the
+// job was told to stop: the Unix time, and the signal or else the status.
+inline constexpr std::string_view kDied = "died_ns";
+inline constexpr std::string_view kExitSignal = "exit_signal";
 // The Unix time at which it learnt that `nccltap run` had been told to stop the job.
 inline constexpr std::string_view kToldToStop = "told_to_stop_ns";
 // The time between its heartbeats for kQuickHeartbeatsFor after each call. Otherwise a second.
@@ -19,7 +23,9 @@ inline constexpr std::string_view kHeartbeatPeriod = "heartbeat_period_ns";
 
 inline constexpr std::int64_t kQuickHeartbeatsFor = 2 * kSecond;
 
-// Names a file that `nccltap run` makes when it is told to stop the job.
-inline constexpr const char* kStopFileVariable = "NCCLTAP_STOP_FILE";
+// Names a folder of `nccltap run`. Each rank holds a file there open, under its pid.
+inline constexpr const char* kRunFolderVariable = "NCCLTAP_RUN_FOLDER";
+// Appears there when `run` is told to stop the job.
+inline constexpr const char* kStopEntry = "stop";
 
 }  // namespace nccltap

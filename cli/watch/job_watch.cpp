@@ -218,7 +218,12 @@ void JobWatch::add_verdict(const WatchedRun& watched, const analysis::Result& re
   }
   // While the blame is shifting, the last verdict stands.
   if (judgement == Judgement::no_hang) {
-    findings_.clear();
+    findings_ = result.findings;
+    // Whether a crash left anyone waiting is a matter of chance.
+    std::erase_if(findings_, [](const analysis::Finding& finding) {
+      return finding.kind != analysis::FindingKind::error ||
+             finding.cause == analysis::Cause::nccl_error;
+    });
   }
   status.findings = findings_;
   if (findings_.empty() && judgement == Judgement::unsure) {

@@ -77,7 +77,7 @@ class Ranks(Job):
     def of(cls, folder, shape, **options):
         return cls(folder, shape.ranks, shape.script, **options)
 
-    def _command(self, name, lines):
+    def puppet_for(self, name, lines):
         path = self.folder / name
         path.write_text("\n".join([f"load_id file={self.folder / 'id'}", *lines, ""]))
         return [tools.build_dir() / "bin/puppet", path]
@@ -85,7 +85,7 @@ class Ranks(Job):
     @contextlib.contextmanager
     def running(self, absent=()):
         subprocess.run(
-            self._command("make-id", []), env=self.env | {"NCCL_TAP_LEVEL": "off"}, check=True
+            self.puppet_for("make-id", []), env=self.env | {"NCCL_TAP_LEVEL": "off"}, check=True
         )
         with contextlib.ExitStack() as stack:
             processes = {}
@@ -94,7 +94,7 @@ class Ranks(Job):
                 place = {"RANK": str(rank), "WORLD_SIZE": str(self.count)}
                 processes[rank] = stack.enter_context(
                     subprocess.Popen(
-                        self._command(f"rank{rank}", [*join, *self.script(rank)]),
+                        self.puppet_for(f"rank{rank}", [*join, *self.script(rank)]),
                         env=self.env | place | self.own_env.get(rank, {}),
                         stdin=subprocess.PIPE,
                         stdout=subprocess.DEVNULL,

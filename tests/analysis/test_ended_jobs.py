@@ -66,8 +66,8 @@ def test_ranks_that_all_fail_alike_do_not_read_as_healthy(tmp_path):
     for rank in job.world:
         leave(job, rank, due, status=1)
     report = job.report(due + 200 * MS, exited=job.world)
-    assert blame(report) == []
-    assert report["verdict"].startswith("The job did not end well: ranks 0-3 exited with status 1.")
+    assert blame(report) == [("error", [])]
+    assert "failed with exit status 1" in report["findings"][0]["summary"]
 
 
 @pytest.mark.parametrize(
@@ -165,6 +165,22 @@ def test_ranks_that_finished_in_step_are_not_at_fault(tmp_path, size, callers, n
     for rank in finished:
         leave(job, rank, due, status=0, op="CommDestroy")
     stopped = dict.fromkeys(finished, due + SECOND)
+    report = job.report(due + 10 * SECOND, stopped=stopped, exited=finished)
+    assert causes(report) == [("extra_call", named)]
+
+
+@pytest.mark.parametrize(("size", "named"), [(3, []), (5, [1])])
+def test_a_stale_file_does_not_turn_an_extra_call_on_those_that_finished(tmp_path, size, named):
+    job = SketchedJob(tmp_path, size)
+    copied = job.train(10)
+    due = job.train(10)
+    finished = job.world[2:]
+    job.wait_in_next(due, absent=[0, *finished])
+    job.cut([0], copied - MS)
+    job.call(job.world, 0, copied - 2 * MS, status="running", seq=10)
+    for rank in finished:
+        leave(job, rank, due, status=0, op="CommDestroy")
+    stopped = dict.fromkeys(finished, due + SECOND) | {0: copied}
     report = job.report(due + 10 * SECOND, stopped=stopped, exited=finished)
     assert causes(report) == [("extra_call", named)]
 

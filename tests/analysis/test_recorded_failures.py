@@ -49,8 +49,9 @@ def test_without_the_attempt_before_nothing_shows_which_id_is_stale():
     assert verdicts(report_json(*second)) == [("hang", "different_ids", [])]
 
 
-def test_holes_in_seq_are_missing_rows():
-    report = report_json(RECORDED / "filtered-csv", "--stall", "2")
+@pytest.mark.parametrize("stall", [2, 30])
+def test_holes_in_seq_are_missing_rows(stall):
+    report = report_json(RECORDED / "filtered-csv", "--stall", stall)
     assert blame(report) == [("hang", [])]
     assert "Rows are missing from the record of ranks 0-3" in report["verdict"]
     assert "has rows missing" in report["findings"][0]["summary"]

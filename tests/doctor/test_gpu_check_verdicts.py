@@ -123,6 +123,8 @@ def test_the_kernels_of_a_real_profile():
     ("findings", "status"),
     [
         ([("hang", [1], "exited"), ("error", [0], "nccl_error")], "pass"),
+        ([("error", [1], "nccl_error")], "pass"),
+        ([("error", [0, 2], "nccl_error")], "fail"),
         ([], "fail"),
         ([("hang", [0], "died")], "fail"),
         ([("hang", [1], "exited"), ("hang", [2], "died")], "fail"),

@@ -125,6 +125,9 @@ def judge_profile(mode: str, rows: list[Row], kernels_ns: list[int], shares_gpu:
 def judge_failure(scenario: str, report: Any) -> Check:
     """The culprit's peers may also have errors: NCCL notices a socket that closes."""
     findings = [one for one in report["findings"] if one["kind"] in ("hang", "mismatch")]
+    errors = [one for one in report["findings"] if one["kind"] == "error"]
+    if scenario == "crash" and not findings and [one["ranks"] for one in errors] == [[CULPRIT]]:
+        return Check(scenario, "pass", errors[0]["summary"])
     summaries = " ".join(finding["summary"] for finding in findings)
     said = {
         (one["kind"], tuple(one["ranks"]), one["cause"] in _CAUSES[scenario]) for one in findings

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+
+#include "cli/sources.h"
+#include "model/descriptor.h"
+
+namespace nccltap::cli {
+
+// What `run` knows of how a job ends, and its ranks cannot, since they install no signal handler:
+// whether it was told to stop, and which signal killed each. They meet in a private folder.
+class RankWatch {
+ public:
+  RankWatch();
+  RankWatch(const RankWatch&) = delete;
+  RankWatch& operator=(const RankWatch&) = delete;
+  ~RankWatch();
+
+  // Empty if none could be made.
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+
+  void tell_of_stop();
+  // A rank that ends sends us SIGCHLD. Its status can be read only until its launcher collects it.
+  void note_deaths();
+
+  // Adds them to the journals of this host's killed ranks, and returns whether there were any.
+  [[nodiscard]] bool record_deaths(std::span<const Source> journals) const;
+
+ private:
+  struct Death {
+    std::int64_t time_ns = 0;
+    // As waitpid gives it.
+    int status = 0;
+  };
+
+  std::filesystem::path folder_;
+  Descriptor events_;
+  bool was_told_to_stop_ = false;
+  // By pid.
+  std::map<std::int64_t, Death> deaths_;
+};
+
+}  // namespace nccltap::cli
