@@ -54,7 +54,11 @@ class HeldSignals {
     sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
   }
 
-  [[nodiscard]] int wait() const { return sigwaitinfo(&held_, nullptr); }
+  // Negative if none came in that time, which is under a second.
+  [[nodiscard]] int wait(std::int64_t most_ns) const {
+    const timespec limit{.tv_nsec = most_ns};
+    return sigtimedwait(&held_, nullptr, &limit);
+  }
 
  private:
   sigset_t held_{};
@@ -120,7 +124,7 @@ JobEnd run_job(const Words& command, const Variables& variables, RankWatch& rank
   const pid_t job = start_job(command, variables, signals);
 
   while (!has_ended(job)) {
-    const int signal = signals.wait();
+    const int signal = signals.wait(RankWatch::kLookEvery);
     ranks.note_deaths();
     if (signal < 0 || signal == SIGCHLD) {
       continue;

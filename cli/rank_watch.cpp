@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing if it has been collected already, or has only run another program.
+// Nothing if it lives, or has been collected already.
 std::optional<int> status_of_dying(std::int64_t pid) {
   // Counted from the state, which proc(5) calls field 3.
   constexpr std::size_t kFlags = 6;
@@ -58,7 +58,7 @@ RankWatch::RankWatch() : events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
     return;
   }
   folder_ = name;
-  inotify_add_watch(events_.get(), name.c_str(), IN_CLOSE_WRITE);
+  inotify_add_watch(events_.get(), name.c_str(), IN_CREATE | IN_CLOSE_WRITE);
   fcntl(events_.get(), F_SETSIG, SIGCHLD);
   fcntl(events_.get(), F_SETFL, O_NONBLOCK | O_ASYNC);
   fcntl(events_.get(), F_SETOWN, getpid());
@@ -78,19 +78,25 @@ void RankWatch::tell_of_stop() {
 }
 
 void RankWatch::note_deaths() {
+  std::set<std::int64_t> gone;
   alignas(inotify_event) std::array<char, sizeof(inotify_event) + NAME_MAX + 1> buffer{};
   for (ssize_t size = 0; (size = read(events_.get(), buffer.data(), buffer.size())) > 0;) {
     for (const char* next = buffer.data(); next < buffer.data() + size;) {
       const auto* const event = reinterpret_cast<const inotify_event*>(next);
       next += sizeof(inotify_event) + event->len;
-      const auto pid = parse_integer<std::int64_t>(event->len > 0 ? event->name : "");
-      if (const std::optional<int> status = pid ? status_of_dying(*pid) : std::nullopt;
-          status && !was_told_to_stop_) {
-        const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-        deaths_[pid.value_or(0)] = {.time_ns = now.count(), .status = *status};
+      if (const auto pid = parse_integer<std::int64_t>(event->len > 0 ? event->name : "")) {
+        ((event->mask & IN_CREATE) != 0 ? alive_ : gone).insert(*pid);
       }
     }
   }
+  std::erase_if(alive_, [&](std::int64_t pid) {
+    const std::optional<int> status = status_of_dying(pid);
+    if (status && !was_told_to_stop_) {
+      const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+      deaths_[pid] = {.time_ns = now.count(), .status = *status};
+    }
+    return status || gone.contains(pid);
+  });
 }
 
 bool RankWatch::record_deaths(std::span<const Source> journals) const {

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <span>
 
 #include "cli/sources.h"
 #include "model/descriptor.h"
+#include "model/numbers.h"
 
 namespace nccltap::cli {
 
@@ -14,6 +16,9 @@ namespace nccltap::cli {
 // whether it was told to stop, and which signal killed each. They meet in a private folder.
 class RankWatch {
  public:
+  // About as long as a PyTorch process takes to free its memory.
+  static constexpr std::int64_t kLookEvery = 25 * kMillisecond;
+
   RankWatch();
   RankWatch(const RankWatch&) = delete;
   RankWatch& operator=(const RankWatch&) = delete;
@@ -23,7 +28,8 @@ class RankWatch {
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
   void tell_of_stop();
-  // A rank that ends sends us SIGCHLD. Its status can be read only until its launcher collects it.
+  // A rank's status can be read only from when it begins to die until its launcher collects it. So
+  // call this at each SIGCHLD, which a rank's start and end send, and every kLookEvery meanwhile.
   void note_deaths();
 
   // Adds them to the journals of this host's killed ranks, and returns whether there were any.
@@ -40,6 +46,7 @@ class RankWatch {
   Descriptor events_;
   bool was_told_to_stop_ = false;
   // By pid.
+  std::set<std::int64_t> alive_;
   std::map<std::int64_t, Death> deaths_;
 };
 
