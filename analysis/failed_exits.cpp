@@ -70,10 +70,13 @@ std::optional<Finding> find_failed_exit(const Study& study, const Endings& endin
     return std::nullopt;
   }
   const Ending& ending = endings.of(first);
+  // `run` may notice deaths that come close together in any order.
+  const std::int64_t surely_failed_ns =
+      failure_ns(endings, first).value_or(0) - (ending.died_ns ? kEndingTogether : 0);
   const auto was_stopped_before = [&](int rank) {
     const Ending& other = endings.of(rank);
     return other.was_asked_to_stop() &&
-           (other.died_ns ? other.died_ns : other.left_ns) < failure_ns(endings, first);
+           (other.died_ns ? other.died_ns : other.left_ns) < surely_failed_ns;
   };
   const auto was_spared = [&](int rank) { return fared_otherwise(endings, first, rank); };
   const bool stands_out = std::ranges::any_of(ranks, was_spared);

@@ -95,7 +95,7 @@ std::string ending_text(const Study& study, const Endings& endings, const Stands
   }
   // Other tools' files do not say how a process ended.
   const std::vector<int> killed = globals_where(layout, [&](int rank) {
-    return !endings.of(rank).exited && !endings.of(rank).is_cut &&
+    return !endings.of(rank).exited && !endings.of(rank).exit_status && !endings.of(rank).is_cut &&
            layout.process_of(rank).find_fact(fact::kVersion) && endings.of(rank).last_ns;
   });
   if (!killed.empty()) {

@@ -108,12 +108,12 @@ bool has_ended(pid_t job) {
          info.si_pid != 0;
 }
 
-// Under nohup the job ignores SIGHUP, as we would.
 bool asks_to_stop(int signal) {
-  struct sigaction inherited {};
-  sigaction(signal, nullptr, &inherited);
-  return (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM) &&
-         inherited.sa_handler != SIG_IGN;
+  // Under nohup the job ignores it, as we would.
+  struct sigaction on_hangup {};
+  sigaction(SIGHUP, nullptr, &on_hangup);
+  return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM ||
+         (signal == SIGHUP && on_hangup.sa_handler != SIG_IGN);
 }
 
 }  // namespace
