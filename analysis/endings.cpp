@@ -123,9 +123,9 @@ std::optional<std::int64_t> Endings::time_of_stop(int rank) const {
                                                                               : std::nullopt;
 }
 
-bool Endings::went_before(int rank, int other) const {
-  const Ending& first = endings_[rank];
-  const Ending& second = endings_[other];
+bool Endings::went_before(int leaver, int stayer) const {
+  const Ending& first = endings_[leaver];
+  const Ending& second = endings_[stayer];
   if (first.is_cut || !first.last_ns || !second.last_ns ||
       (stop_ns_ && gone_ns(first) > *stop_ns_)) {
     return false;
@@ -134,7 +134,7 @@ bool Endings::went_before(int rank, int other) const {
     // A launcher kills the other ranks at once, so they may not have been heard from since.
     return gone_ns(second) >= first.left_ns;
   }
-  const bool share_a_host = study_.layout.ranks[rank].host == study_.layout.ranks[other].host;
+  const bool share_a_host = study_.layout.ranks[leaver].host == study_.layout.ranks[stayer].host;
   std::int64_t gone =
       first.left_ns && !first.exited ? gone_ns(first) : *first.last_ns + kEndingTogether;
   if (first.failed() && first.exit_status != second.exit_status) {

@@ -50,8 +50,8 @@ class Endings {
   // When a job that has ended was told to, as by Ctrl-C. What ranks did after that is no fault.
   [[nodiscard]] std::optional<std::int64_t> stop_ns() const { return stop_ns_; }
 
-  // Whether `rank` went unbidden, and `other` only afterwards or not at all.
-  [[nodiscard]] bool went_before(int rank, int other) const;
+  // Whether `leaver` went unbidden, and `stayer` only afterwards or not at all.
+  [[nodiscard]] bool went_before(int leaver, int stayer) const;
 
  private:
   [[nodiscard]] std::optional<std::int64_t> time_of_stop(int rank) const;

@@ -247,7 +247,11 @@ void SetupCalls::finish(OpenSetup& setup, nccl::Result result, Flags flags) {
       creates_communicator(op_of(setup))
           ? ErrorTexts::Failure{.op = Op::comm_init_rank, .comm = setup.parent, .result = result}
           : ErrorTexts::Failure{.op = op_of(setup), .comm = setup.comm, .result = result};
-  std::string text = tracer_.error_texts.after_call(*setup.library, outcome, setup.earlier_error);
+  // Any new text is then that of another thread, whose call it has interrupted.
+  const bool has_interrupted = record.aborts != 0 && result == nccl::kSuccess;
+  std::string text = has_interrupted ? ""
+                                     : tracer_.error_texts.after_call(*setup.library, outcome,
+                                                                      setup.earlier_error);
   if (!setup.details.empty()) {
     text += text.empty() ? setup.details : " (" + setup.details + ')';
   }
