@@ -1,8 +1,10 @@
 """What `nccltap run` sees of a job's end, under a launcher that ends all ranks at once."""
 
+import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +15,7 @@ from tests.support.tracing import wait_until
 
 RANKS = 3
 STEPS = ["repeat times=5 {", "kernel us=1000", "AllReduce", "sync", "}", "flush"]
-# As torchrun does. It collects no rank before all have ended, so `run` always sees how.
+# As torchrun does, but it collects no rank before the test lets it.
 LAUNCHER = """
 import os, signal, subprocess, sys
 puppet, ending, *scripts = sys.argv[1:]
@@ -30,6 +32,11 @@ print("all have ended", flush=True)
 sys.stdin.read()
 sys.exit(1)
 """
+
+
+def times_asleep(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)[1])
 
 
 def fail(folder, last_lines, *, ending=signal.SIGTERM, joins=True, before=None, **options):
@@ -60,6 +67,8 @@ def fail(folder, last_lines, *, ending=signal.SIGTERM, joins=True, before=None, 
         run.stdin.write(b"\n")
         run.stdin.flush()
         assert b"all have ended\n" in iter(run.stdout.readline, b"")
+        earlier = times_asleep(run)
+        wait_until(lambda: times_asleep(run) > earlier + 2, "run to have looked at the ranks")
     return job
 
 
