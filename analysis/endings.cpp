@@ -57,6 +57,10 @@ Ending ending_of(const Study& study, int rank) {
   return ending;
 }
 
+bool is_damaged(const Process& process) {
+  return !process.exited && !process.damage.empty() && process.find_fact(fact::kVersion);
+}
+
 // By when it had surely begun to go.
 std::int64_t gone_ns(const Ending& ending) {
   if (ending.exited) {
@@ -84,18 +88,19 @@ Endings::Endings(const Study& study, const MissedCalls& missed, bool job_is_runn
       keep_greatest(idle_until_ns, ending.last_ns);
     }
   }
+  const bool some_file_is_damaged = std::ranges::any_of(
+      study.layout.sources, [](const RowSource* source) { return is_damaged(source->process()); });
   // Profiles have no heartbeats, and each begins and ends where its user chose.
   for (int rank = 0; last_ns_ && rank < ranks; ++rank) {
     Ending& ending = endings_[rank];
     const Process& process = study.layout.process_of(rank);
     const std::optional<double> span = missed.span_ns(rank);
     // A kill loses a rank's last few calls too, but it leaves all the others waiting.
-    const bool leaves_one_idle = idle_until_ns > ending.last_ns.value_or(0) + kEndingTogether;
-    ending.is_stale = span > kJournalLag || (span && leaves_one_idle && !ending.exited);
+    const bool all_are_seen_waiting =
+        !some_file_is_damaged && idle_until_ns <= ending.last_ns.value_or(0) + kEndingTogether;
+    ending.is_stale = span > kJournalLag || (span && !all_are_seen_waiting && !ending.exited);
     // A CSV's heartbeat is in its last rows.
-    ending.is_cut =
-        ending.is_stale || !ending.last_ns ||
-        (!process.exited && !process.damage.empty() && process.find_fact(fact::kVersion));
+    ending.is_cut = ending.is_stale || !ending.last_ns || is_damaged(process);
   }
   for (int rank = 0; job_has_ended_ && last_ns_ && rank < ranks; ++rank) {
     if (const std::optional<std::int64_t> stop = time_of_stop(rank);

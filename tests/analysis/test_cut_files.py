@@ -77,14 +77,17 @@ def test_no_innocent_rank_is_named(tmp_path_factory, tmp_path, suffix, harm):
     for seed in range(COPIES):
         dice = random.Random(seed)
         harmed = dice.sample(files, dice.choice([1, 1, 2]))
-        if harm is copied_earlier and files[CULPRIT] in harmed:
-            # With the culprit's, whole files that end early are just what a host's crash leaves.
-            harmed = [files[CULPRIT]]
+        contents = {file: file.read_bytes() for file in files}
+        for file in harmed:
+            content = harm(contents[file], dice)
+            looks_whole = suffix == ".tap" and len(content) in block_ends(contents[file])[:-1]
+            # With the culprit's record lost, such a file is just what a crash leaves.
+            if not (looks_whole and file != files[CULPRIT] and files[CULPRIT] in harmed):
+                contents[file] = content
         copy = tmp_path / str(seed)
         copy.mkdir()
-        for file in files:
-            content = file.read_bytes()
-            (copy / file.name).write_bytes(harm(content, dice) if file in harmed else content)
+        for file, content in contents.items():
+            (copy / file.name).write_bytes(content)
         report = report_json(copy)
         failures = [it for it in report["findings"] if it["kind"] in ("hang", "mismatch", "error")]
         named = {rank for finding in failures for rank in finding["ranks"]}
