@@ -148,7 +148,7 @@ void add_slowness(const Study& study, const Observers& seen, const Endings& endi
                   Result& result) {
   std::vector<Suspect> suspects = std::move(leads.by_step);
   append(suspects, std::move(leads.by_slot));
-  // A record that is cut within the first steps shows neither their pattern nor the rank's pace.
+  // A stale record may end within the first steps, whose layers then pass for its steps.
   std::erase_if(suspects, [&](const Suspect& suspect) {
     return endings.of(study.layout.seats[suspect.seat].rank).is_stale;
   });

@@ -13,7 +13,6 @@ namespace {
 constexpr std::int64_t kJournalLag = 100 * kMillisecond;
 // A job that runs on for longer than any scheduler's grace did not take the signal as its end.
 constexpr std::int64_t kLongestGrace = 300 * kSecond;
-constexpr int kStatusOfSignal = 128;
 
 template <typename Number>
 std::optional<Number> number_in(const Process& process, std::string_view name) {
@@ -73,8 +72,7 @@ std::int64_t gone_ns(const Ending& ending) {
 }  // namespace
 
 bool Ending::was_asked_to_stop() const {
-  const int number = signal.value_or(exit_status.value_or(0) - kStatusOfSignal);
-  return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+  return is_stop_signal(signal.value_or(exit_status.value_or(0) - kSignalStatusBase));
 }
 
 Endings::Endings(const Study& study, const MissedCalls& missed, bool job_is_running)

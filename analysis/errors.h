@@ -10,7 +10,7 @@ namespace nccltap::analysis {
 
 // One finding for each result that NCCL returned, the earliest first. The hangs and mismatches must
 // be there already, since they may explain why a rank lost its peer. Where nothing else is found,
-// one for the ranks that ended the job by exiting with an error.
+// one for the ranks that ended the job by exiting with an error, or by dying.
 void add_errors(const Study& study, const Endings& endings, std::int64_t stall_ns, Result& result);
 
 // Whether NCCL told it that another rank, or the network, had failed.

@@ -13,7 +13,7 @@ namespace nccltap::analysis {
 // So this goes by exit statuses and signals alone.
 [[nodiscard]] std::optional<Finding> find_failed_exit(const Study& study, const Endings& endings);
 
-// "exit status 1", "signal 9 (SIGKILL)", or nothing if that is unknown.
+// "exit status 1", "the signal SIGKILL", or nothing if that is unknown.
 [[nodiscard]] std::string exit_text(const Ending& ending);
 
 }  // namespace nccltap::analysis

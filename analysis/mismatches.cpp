@@ -10,6 +10,7 @@
 #include "analysis/naming.h"
 #include "analysis/wording.h"
 #include "model/bandwidth.h"
+#include "model/optionals.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -29,11 +30,6 @@ PartyCall call_of(const Layout& layout, const Entry& member) {
           .seq = member.seq,
           .op = member.arguments.op(),
           .peer = is_transfer ? layout.seats[member.peer_seat].comm_rank : std::nullopt};
-}
-
-template <typename Value>
-bool known_to_differ(const std::optional<Value>& one, const std::optional<Value>& other) {
-  return one && other && *one != *other;
 }
 
 // How long a stretch of the history, ending in this call, has happened before.

@@ -16,6 +16,7 @@
 #include "cli/errors.h"
 #include "cli/rank_watch.h"
 #include "cli/signal_witness.h"
+#include "model/ending_facts.h"
 
 namespace nccltap::cli {
 namespace {
@@ -23,7 +24,6 @@ namespace {
 // Stop and continue are left alone: job control already acts on the whole process group.
 constexpr std::array kPassedOn{SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                SIGUSR1, SIGUSR2, SIGALRM, SIGABRT};
-constexpr int kSignalStatusBase = 128;
 
 // Holds back the signals that we wait for, until it is destroyed.
 class HeldSignals {
@@ -112,8 +112,7 @@ bool asks_to_stop(int signal) {
   // Under nohup the job ignores it, as we would.
   struct sigaction on_hangup {};
   sigaction(SIGHUP, nullptr, &on_hangup);
-  return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM ||
-         (signal == SIGHUP && on_hangup.sa_handler != SIG_IGN);
+  return is_stop_signal(signal) && (signal != SIGHUP || on_hangup.sa_handler != SIG_IGN);
 }
 
 }  // namespace

@@ -70,7 +70,6 @@ RankWatch::~RankWatch() {
 }
 
 void RankWatch::tell_of_stop() {
-  note_deaths();
   was_told_to_stop_ = true;
   if (std::error_code ignored; !folder_.empty()) {
     fs::create_directory(folder_ / kStopEntry, ignored);

@@ -27,6 +27,7 @@ class RankWatch {
   // Empty if none could be made.
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
+  // Deaths that are noted from now on do not count.
   void tell_of_stop();
   // A rank's status can be read only from when it begins to die until its launcher collects it. So
   // call this at each SIGCHLD, which a rank's start and end send, and every kLookEvery meanwhile.

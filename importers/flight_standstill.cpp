@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "model/optionals.h"
+
 namespace nccltap::importers {
 namespace {
 
@@ -39,12 +41,9 @@ bool entries_disagree(const DumpEntry& one, const DumpEntry& other) {
   if (one.op == Op::other || other.op == Op::other) {
     return false;
   }
-  const auto differ = [](const auto& left, const auto& right) {
-    return left && right && *left != *right;
-  };
   return (one.kind == Kind::coll && one.op != other.op) || one.splits_differ ||
-         differ(one.sizes.dtype, other.sizes.dtype) ||
-         differ(one.sizes.agreed_elements(one.op), other.sizes.agreed_elements(other.op));
+         known_to_differ(one.sizes.dtype, other.sizes.dtype) ||
+         known_to_differ(one.sizes.agreed_elements(one.op), other.sizes.agreed_elements(other.op));
 }
 
 // The entries that the rank's GPU can be in: its oldest pending launch, and a collective behind

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/numbers.h"
+#include "model/optionals.h"
 
 namespace nccltap::importers {
 namespace {
@@ -20,11 +21,6 @@ constexpr std::int64_t kDriftDivisor = 10'000;
 bool needs_all_ranks(Op op) {
   return op == Op::all_reduce || op == Op::all_gather || op == Op::reduce_scatter ||
          op == Op::all_to_all;
-}
-
-template <typename Value>
-bool contradict(const std::optional<Value>& one, const std::optional<Value>& other) {
-  return one && other && *one != *other;
 }
 
 std::int64_t median(std::vector<std::int64_t>& values) {
@@ -79,7 +75,7 @@ std::optional<Fit> try_shift(Lane reference, Lane lane, std::ptrdiff_t shift) {
     if (!could_be_one_operation(kernel, match)) {
       return std::nullopt;
     }
-    steps_differ = steps_differ || contradict(kernel.step, match.step);
+    steps_differ = steps_differ || known_to_differ(kernel.step, match.step);
     fit.steps_agree = !steps_differ && (fit.steps_agree || (kernel.step && match.step));
     if (needs_all_ranks(kernel.op)) {
       if (!offsets.admit(match, kernel)) {
@@ -171,9 +167,11 @@ std::optional<std::ptrdiff_t> align_lanes(Lane reference, Lane lane) {
 
 bool could_be_one_operation(const TracedKernel& one, const TracedKernel& other) {
   const bool are_transfers = one.kind == Kind::p2p && other.kind == Kind::p2p;
-  return (one.op == other.op || are_transfers) && !contradict(one.sizes.dtype, other.sizes.dtype) &&
-         !contradict(one.sizes.agreed_elements(one.op), other.sizes.agreed_elements(other.op)) &&
-         !contradict(one.group_size, other.group_size);
+  return (one.op == other.op || are_transfers) &&
+         !known_to_differ(one.sizes.dtype, other.sizes.dtype) &&
+         !known_to_differ(one.sizes.agreed_elements(one.op),
+                          other.sizes.agreed_elements(other.op)) &&
+         !known_to_differ(one.group_size, other.group_size);
 }
 
 bool cover_the_same_steps(Lane one, Lane other) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <string_view>
 
@@ -22,6 +23,13 @@ inline constexpr std::string_view kHeartbeatPeriod = "heartbeat_period_ns";
 }  // namespace fact
 
 inline constexpr std::int64_t kQuickHeartbeatsFor = 2 * kSecond;
+
+// A shell gives this plus the signal's number as the status of a process that died of it.
+inline constexpr int kSignalStatusBase = 128;
+
+[[nodiscard]] constexpr bool is_stop_signal(int signal) {
+  return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}
 
 // Names a folder of `nccltap run`. Each rank holds a file there open, under its pid.
 inline constexpr const char* kRunFolderVariable = "NCCLTAP_RUN_FOLDER";

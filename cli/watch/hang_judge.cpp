@@ -5,14 +5,14 @@
 #include <string_view>
 #include <utility>
 
+#include "analysis/endings.h"
+
 namespace nccltap::cli {
 namespace {
 
 using namespace std::chrono_literals;
 using analysis::Finding;
 
-// Ranks that are told to stop abort within this long of each other, which is no hang.
-constexpr Duration kEndingTogether = 2s;
 // A clock that is behind, and could not be aligned, must not hold the verdict up for ever.
 constexpr Duration kLongestCatchingUp = 60s;
 
@@ -21,7 +21,7 @@ std::int64_t due_ns_of(const Finding& hang, Duration stall) {
   const auto waited = std::ranges::find(hang.measures, "waited_ns", &analysis::Measure::name);
   Duration needed = stall;
   if (waited != hang.measures.end() && waited->value < static_cast<double>(stall.count())) {
-    needed = Duration(static_cast<std::int64_t>(waited->value)) + kEndingTogether;
+    needed = Duration(static_cast<std::int64_t>(waited->value) + analysis::kEndingTogether);
   }
   return hang.time_ns.value_or(0) + needed.count();
 }
