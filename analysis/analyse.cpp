@@ -2,80 +2,80 @@
 
 #include <algorithm>
 #include <iterator>
-#include <memory>
-#include <span>
 #include <utility>
 
-#include "analysis/comm_pools.h"
-#include "analysis/delay_log.h"
-#include "analysis/dump_findings.h"
-#include "analysis/endings.h"
-#include "analysis/errors.h"
-#include "analysis/gaps.h"
-#include "analysis/hangs.h"
-#include "analysis/lateness_map.h"
-#include "analysis/mismatches.h"
-#include "analysis/missed_calls.h"
-#include "analysis/notes.h"
-#include "analysis/parallel.h"
-#include "analysis/program_tables.h"
-#include "analysis/second_pass.h"
-#include "analysis/settings.h"
-#include "analysis/slot_log.h"
-#include "analysis/slow_groups.h"
-#include "analysis/split.h"
-#include "analysis/stages.h"
-#include "analysis/standstill.h"
-#include "analysis/step_meter.h"
-#include "analysis/stragglers.h"
-#include "analysis/study.h"
-#include "analysis/suspects.h"
-#include "analysis/tables.h"
-#include "analysis/verdict.h"
-#include "analysis/wait_history.h"
-#include "analysis/waits.h"
-#include "analysis/whereabouts.h"
+#include "analysis/delay/delay_log.h"
+#include "analysis/delay/slot_log.h"
+#include "analysis/delay/slow_groups.h"
+#include "analysis/delay/stragglers.h"
+#include "analysis/delay/suspects.h"
+#include "analysis/faults/conclusion.h"
+#include "analysis/faults/dump_findings.h"
+#include "analysis/faults/endings.h"
+#include "analysis/faults/errors.h"
+#include "analysis/faults/final_state.h"
+#include "analysis/faults/hangs.h"
+#include "analysis/faults/mismatches.h"
+#include "analysis/faults/missed_calls.h"
+#include "analysis/faults/wait_history.h"
+#include "analysis/faults/whereabouts.h"
+#include "analysis/match/second_pass.h"
+#include "analysis/match/split.h"
+#include "analysis/run/comm_pools.h"
+#include "analysis/run/gaps.h"
+#include "analysis/run/mentions.h"
+#include "analysis/run/scanned_job.h"
+#include "analysis/run/stages.h"
+#include "analysis/tables/lateness_map.h"
+#include "analysis/tables/notes.h"
+#include "analysis/tables/program_tables.h"
+#include "analysis/tables/settings.h"
+#include "analysis/tables/step_meter.h"
+#include "analysis/tables/tables.h"
+#include "analysis/tables/waits.h"
 
 namespace nccltap::analysis {
 namespace {
 
-constexpr int kBatchRows = 128;
+constexpr int kBatchRows = 192;
 
 // Everything that follows the second pass.
 struct Observers final : PassObserver {
-  explicit Observers(const Study& studied)
-      : study(studied),
-        stages(study),
-        steps(study),
-        waits(study),
-        history(study),
-        missed(study),
-        mismatches(study),
-        slots(study),
-        lateness(study),
-        delays(study, stages, slots, lateness) {}
+  explicit Observers(const ScannedJob& scanned)
+      : job(scanned),
+        stages(job),
+        steps(job),
+        waits(job),
+        history(job),
+        missed(job),
+        mismatches(job),
+        slots(job),
+        lateness(job),
+        delays(job, stages, slots, lateness) {}
 
-  void launches_read(int worker, std::span<const RowContext> launches) override {
-    steps.add_launches(worker, launches);
-    history.add_launches(launches);
+  void row_read(int worker, int /*source*/, const Row& /*row*/,
+                const RowContext& context) override {
+    if (context.launch == nullptr) {
+      return;
+    }
+    steps.add_launch(worker, context);
+    history.add_launch(context);
     if (slots.is_needed()) {
-      for (const RowContext& context : launches) {
-        slots.add_launch(context);
-      }
+      slots.add_launch(context);
     }
   }
 
-  void matched(int /*shard*/, const Match& match) override {
+  void matched(int /*worker*/, const Match& match) override {
     mismatches.add(match);
     missed.add(match);
-    correct_late_returns(study, match);
-    if (const std::optional<Split> split = Split::of(study, match)) {
+    correct_late_returns(job, match);
+    if (const std::optional<Split> split = Split::of(job, match)) {
       waits.add(match, *split);
     }
     delays.add(match);
   }
 
-  const Study& study;
+  const ScannedJob& job;
   Stages stages;
   StepMeter steps;
   Waits waits;
@@ -87,109 +87,72 @@ struct Observers final : PassObserver {
   DelayLog delays;
 };
 
-struct Workings {
-  Workings(const Run& run, const Options& options)
-      : pools(run), study(pools.run(), options, Study::Rereading::in_short), seen(study) {}
-
-  CommPools pools;
-  Study study;
-  Observers seen;
-};
-
 template <typename Item>
 void append(std::vector<Item>& items, std::vector<Item> more) {
   std::ranges::move(more, std::back_inserter(items));
 }
 
-void add_waits(const Study& study, const Observers& seen, Result& result) {
-  result.coverage = coverage_of(study);
-  result.ranks = rank_summaries(study);
-  result.communicators = communicator_summaries(study);
+void add_tables(const ScannedJob& job, Observers& seen, Result& result) {
+  result.coverage = coverage_of(job);
+  result.ranks = rank_summaries(job);
+  result.communicators = communicator_summaries(job);
   seen.waits.fill(seen.stages, result);
   std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
-}
-
-void add_small_tables(const Study& study, const Observers& seen, Result& result) {
-  result.all_to_alls = all_to_alls_of(study);
-  result.matrix = byte_matrix_of(study);
+  result.operations = job.scan.operations.statistics(job.layout, recorded_duration_of(job));
+  result.all_to_alls = all_to_alls_of(job);
+  result.matrix = byte_matrix_of(job);
   result.steps = seen.steps.steps();
-  result.clocks = study.clocks.table(study.layout);
+  result.clocks = job.clocks.table(job.layout);
+  result.lateness = seen.lateness.grid();
+  result.settings = settings_of(job.layout);
 }
 
-// What can be found without the tables.
-struct Leads {
-  std::vector<Suspect> by_step;
-  std::vector<Suspect> by_slot;
-};
-
-Leads add_tables_and_find_leads(Study& study, Observers& seen, Result& result) {
-  Leads leads;
-  const auto search_steps = [&] {
-    leads.by_step = suspects_by_step(study, seen.stages, seen.delays);
-  };
-  const auto search_slots = [&] {
-    leads.by_slot = suspects_by_slot(study, seen.stages, seen.delays, seen.slots);
-  };
-  const auto add_operations = [&] {
-    result.operations = study.scan.operations.statistics(study.layout, recorded_duration_of(study));
-  };
-  // The longest come first.
-  side_by_side(study.workers, {search_steps, search_slots, [&] { study.transcripts = {}; },
-                               [&] { add_waits(study, seen, result); }, add_operations,
-                               [&] { add_small_tables(study, seen, result); },
-                               [&] { result.lateness = seen.lateness.grid(); },
-                               [&] { result.settings = settings_of(study.layout); }});
-  add_program_tables(study, result);
-  add_pauses(study.layout, result);
-  return leads;
-}
-
-void add_slowness(const Study& study, const Observers& seen, const Endings& endings, Leads leads,
+void add_slowness(const ScannedJob& job, const Observers& seen, const Endings& endings,
                   Result& result) {
-  std::vector<Suspect> suspects = std::move(leads.by_step);
-  append(suspects, std::move(leads.by_slot));
+  std::vector<Suspect> suspects = suspects_by_step(job, seen.stages, seen.delays);
+  append(suspects, suspects_by_slot(job, seen.stages, seen.delays, seen.slots));
   // A stale record may end within the first steps, whose layers then pass for its steps.
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    return endings.of(study.layout.seats[suspect.seat].rank).is_stale;
+    return endings.of(job.layout.endpoints[suspect.endpoint].rank).is_stale;
   });
-  add_stragglers(study, seen.stages, seen.delays, suspects, result);
-  append(result.findings, find_slow_groups(study, result));
-  add_incidents(study, seen.stages, seen.delays, result);
+  add_stragglers(job, seen.stages, seen.delays, suspects, result);
+  append(result.findings, find_slow_groups(job, result));
+  add_incidents(job, seen.stages, seen.delays, result);
 }
 
-void add_findings_and_verdict(Study& study, const Observers& seen, const Options& options,
-                              Leads leads, Result& result) {
-  const Endings endings(study, seen.missed, options.is_running || may_have_gone_on(study.layout));
-  const Standstill standstill(study, endings, seen.history.longest(), options.stall_ns);
+void add_findings(ScannedJob& job, const Observers& seen, const Options& options, Result& result) {
+  const Endings endings(job, seen.missed, options.is_running || may_have_gone_on(job.layout));
+  const FinalState final_state(job, endings, seen.history.longest(), options.stall_ns);
   result.findings = seen.mismatches.findings();
-  add_unmatched_splits(study.layout, result);
-  add_hangs(study, endings, standstill, result);
-  add_errors(study, endings, options.stall_ns, result);
-  if (!is_mostly_unseen(study)) {
-    add_slowness(study, seen, endings, std::move(leads), result);
+  add_unmatched_splits(job.layout, result);
+  add_hangs(job, endings, final_state, result);
+  add_errors(job, endings, options.stall_ns, result);
+  result.conclusion = conclusion_of(job, endings, final_state);
+  if (!result.conclusion.seen_and_whole_ns) {
+    add_slowness(job, seen, endings, result);
   }
   for (Finding& finding : result.findings) {
-    finding.hosts = study.layout.hosts_of(finding.ranks);
+    locate(job.layout, finding);
   }
-  add_whereabouts(study, result);
-  const std::size_t comparable = add_notes(study, seen.stages, result);
-  result.verdict = verdict_of(study, endings, standstill, result, comparable);
+  add_whereabouts(job, result);
+  result.conclusion.comparable_ranks = add_notes(job, seen.stages, result);
+  result.conclusion.least_cost_share = chronic::kLeastShare;
 }
 
 }  // namespace
 
 Result analyse(const Run& run, const Options& options) {
-  const auto workings = std::make_shared<Workings>(run, options);
-  if (options.leftovers != nullptr) {
-    *options.leftovers = workings;
-  }
-  auto& [pools, study, seen] = *workings;
-  run_second_pass(study, options, kBatchRows, seen);
+  const CommPools pools(run);
+  ScannedJob job(pools.run(), options);
+  Observers seen(job);
+  run_second_pass(job, options, kBatchRows, seen);
   seen.delays.finish();
 
   Result result;
-  Leads leads = add_tables_and_find_leads(study, seen, result);
-  add_findings_and_verdict(study, seen, options, std::move(leads), result);
+  add_tables(job, seen, result);
+  add_program_tables(job, result);
+  add_pauses(job.layout, result);
+  add_findings(job, seen, options, result);
   pools.explain(result);
   return result;
 }

@@ -2,7 +2,7 @@
 
 #include "analysis/options.h"
 #include "analysis/result.h"
-#include "analysis/runs.h"
+#include "analysis/run/runs.h"
 
 namespace nccltap::analysis {
 

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/second_pass.h"
-#include "analysis/split.h"
-#include "analysis/study.h"
+#include "analysis/match/second_pass.h"
+#include "analysis/match/split.h"
+#include "analysis/run/scanned_job.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -40,7 +40,7 @@ struct Backlog {
 };
 
 // What matching found for some rows.
-struct Outcome {
+struct MatchedRows {
   int source = 0;
   int rows = 0;
   std::int64_t first_row = 0;
@@ -56,17 +56,15 @@ bool may_be_split(const Entry& entry) {
 
 class Annotator final : public PassObserver {
  public:
-  Annotator(const Study& study, const RowVisitor& visit)
-      : study_(study),
+  Annotator(const ScannedJob& job, const RowVisitor& visit)
+      : job_(job),
         visit_(visit),
-        backlogs_(study.layout.sources.size()),
-        outcomes_(shard_count(study)),
+        backlogs_(job.layout.sources.size()),
+        outcomes_(job.workers),
         most_held_(
             std::max(kMostRowsHeld / std::max<std::size_t>(backlogs_.size(), 1), kLeastRowsHeld)) {}
 
-  [[nodiscard]] bool needs_rows() const override { return true; }
-
-  void row_read(int source, const Row& row, const RowContext& context) override {
+  void row_read(int /*worker*/, int source, const Row& row, const RowContext& context) override {
     HeldRow& held = backlogs_[source].rows.emplace_back();
     held.row = row;
     for (const auto text : kTexts) {
@@ -79,14 +77,14 @@ class Annotator final : public PassObserver {
     }
 
     held.annotation.step = context.step;
-    if (context.place.seat != kNobody) {
-      held.annotation.comm = study_.layout.group_of(context.place.seat).id;
+    if (context.owner.endpoint != kNobody) {
+      held.annotation.comm = job_.layout.group_of(context.owner.endpoint).id;
     }
-    const int host = study_.layout.ranks[context.place.rank].host;
+    const int host = job_.layout.ranks[context.owner.rank].host;
     const std::optional<std::int64_t> time =
         plausible(row.gpu_start_ns ? row.gpu_start_ns : row.host_start_ns);
-    if (time && study_.clocks.is_aligned(host)) {
-      held.annotation.clock_offset_ns = study_.clocks.offset(host, *time);
+    if (time && job_.clocks.is_aligned(host)) {
+      held.annotation.clock_offset_ns = job_.clocks.offset(host, *time);
     }
   }
 
@@ -103,16 +101,17 @@ class Annotator final : public PassObserver {
     backlogs_[source].settled = settled_rows;
   }
 
-  void matched(int shard, const Match& match) override {
-    correct_late_returns(study_, match);
-    const std::optional<Split> split = Split::of(study_, match);
+  void matched(int worker, const Match& match) override {
+    correct_late_returns(job_, match);
+    const std::optional<Split> split = Split::of(job_, match);
     for (const Entry& member : match.members) {
       if (!may_be_split(member)) {
         continue;
       }
-      Outcome outcome{.source = study_.layout.ranks[study_.layout.seats[member.seat].rank].source,
-                      .rows = member.rows,
-                      .first_row = member.first_row};
+      MatchedRows outcome{
+          .source = job_.layout.ranks[job_.layout.endpoints[member.endpoint].rank].source,
+          .rows = member.rows,
+          .first_row = member.first_row};
       if (split) {
         const double wait = split->wait_of(member);
         outcome.wait_ns = rounded(wait);
@@ -120,16 +119,16 @@ class Annotator final : public PassObserver {
           outcome.transfer_ns = rounded(member.length() - wait);
         }
         if (split->last_is_certain()) {
-          outcome.last_rank = study_.layout.global_of_seat(split->last().seat);
+          outcome.last_rank = job_.layout.global_of_endpoint(split->last().endpoint);
         }
       }
-      outcomes_[shard].push_back(outcome);
+      outcomes_[worker].push_back(outcome);
     }
   }
 
   void round_ended() override {
-    for (std::vector<Outcome>& outcomes : outcomes_) {
-      for (const Outcome& outcome : outcomes) {
+    for (std::vector<MatchedRows>& outcomes : outcomes_) {
+      for (const MatchedRows& outcome : outcomes) {
         for_rows(outcome.source, outcome.first_row, outcome.rows, [&](HeldRow& held) {
           held.awaits_match = false;
           held.annotation.wait_ns = outcome.wait_ns;
@@ -152,7 +151,7 @@ class Annotator final : public PassObserver {
         if (!ready && backlog.rows.size() <= most_held) {
           break;
         }
-        visit_(study_.layout.sources[source]->process(), held.row, held.annotation);
+        visit_(job_.layout.sources[source]->process(), held.row, held.annotation);
         backlog.rows.pop_front();
         ++backlog.first;
       }
@@ -168,20 +167,20 @@ class Annotator final : public PassObserver {
     }
   }
 
-  const Study& study_;
+  const ScannedJob& job_;
   const RowVisitor& visit_;
   std::vector<Backlog> backlogs_;
-  // By shard.
-  std::vector<std::vector<Outcome>> outcomes_;
+  // By worker.
+  std::vector<std::vector<MatchedRows>> outcomes_;
   std::size_t most_held_;
 };
 
 }  // namespace
 
 void annotate(const Run& run, const Options& options, const RowVisitor& visit) {
-  Study study(run, options, Study::Rereading::in_full);
-  Annotator annotator(study, visit);
-  run_second_pass(study, options, kAnnotatedBatchRows, annotator);
+  ScannedJob job(run, options);
+  Annotator annotator(job, visit);
+  run_second_pass(job, options, kAnnotatedBatchRows, annotator);
   annotator.release(0);
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "analysis/options.h"
-#include "analysis/runs.h"
+#include "analysis/run/runs.h"
 #include "model/row.h"
 
 namespace nccltap::analysis {

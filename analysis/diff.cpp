@@ -7,15 +7,12 @@
 #include <tuple>
 #include <utility>
 
-#include "analysis/arithmetic.h"
-#include "analysis/wording.h"
+#include "analysis/numbers/arithmetic.h"
 
 namespace nccltap::analysis {
 namespace {
 
 constexpr double kNotableChange = 0.1;
-constexpr double kNotableStepChange = 0.03;
-constexpr std::size_t kMostOperationsTold = 3;
 
 using OperationKey = std::tuple<std::string, std::optional<int>, std::optional<std::int64_t>>;
 
@@ -169,79 +166,6 @@ std::vector<std::pair<std::string, std::optional<double>>> figures_of(const Resu
           {"transfer_mean_ns", as_double(all.side().transfer_mean_ns)}};
 }
 
-std::string movement_text(double before, double after) {
-  return "went from " + duration_text(before) + " to " + duration_text(after) + " (" +
-         (after > before ? "+" : "") + percent_text((after / before) - 1) + ')';
-}
-
-std::string operation_sentence(const OperationChange& change) {
-  std::string text = change.op;
-  if (change.bytes) {
-    text += " of " + bytes_text(*change.bytes);
-  }
-  if (change.comm_size) {
-    text += " on " + count_text(*change.comm_size, "rank");
-  }
-  if (!change.before || !change.after) {
-    return text + (change.after ? " is new." : " is gone.");
-  }
-  const OperationSide& before = *change.before;
-  const OperationSide& after = *change.after;
-  text += ' ' + movement_text(static_cast<double>(before.mean_ns.value_or(1)),
-                              static_cast<double>(after.mean_ns.value_or(0)));
-  if (before.wait_mean_ns && after.wait_mean_ns) {
-    const double wait = moved_by(before.wait_mean_ns, after.wait_mean_ns);
-    const double transfer = moved_by(before.transfer_mean_ns, after.transfer_mean_ns);
-    text += std::abs(wait) > std::abs(transfer) ? ", mostly in waiting for late ranks"
-                                                : ", mostly in transfer";
-  }
-  return text + '.';
-}
-
-std::string finding_name(const Finding& finding) {
-  std::string name(name_of(finding.kind));
-  std::ranges::replace(name, '_', ' ');
-  return finding.ranks.empty() ? name : name + " (" + ranks_text(finding.ranks) + ')';
-}
-
-void summarise(const Result& before, const Result& after, Difference& difference) {
-  std::vector<std::string>& summary = difference.summary;
-  for (const Finding& finding : difference.new_findings) {
-    summary.push_back("New: " + finding_name(finding) + '.');
-  }
-  for (const Finding& finding : difference.gone_findings) {
-    summary.push_back("Gone: " + finding_name(finding) + '.');
-  }
-  if (before.coverage.ranks_expected != after.coverage.ranks_expected) {
-    summary.push_back("The job went from " + count_text(before.coverage.ranks_expected, "rank") +
-                      " to " + std::to_string(after.coverage.ranks_expected) + '.');
-  }
-  if (before.steps && after.steps && before.steps->p50_ns > 0) {
-    const auto old_step = static_cast<double>(before.steps->p50_ns);
-    const auto new_step = static_cast<double>(after.steps->p50_ns);
-    if (std::abs((new_step / old_step) - 1) >= kNotableStepChange) {
-      summary.push_back("The median step " + movement_text(old_step, new_step) + '.');
-    }
-  }
-  const auto told = std::min(difference.operations.size(), kMostOperationsTold);
-  for (const OperationChange& change : std::span(difference.operations).first(told)) {
-    if (change.notable) {
-      summary.push_back(operation_sentence(change));
-    }
-  }
-  std::vector<std::string> settings;
-  settings.reserve(difference.settings.size());
-  for (const SettingChange& change : difference.settings) {
-    settings.push_back(change.name);
-  }
-  if (!settings.empty()) {
-    summary.push_back("Changed: " + list_text(settings) + '.');
-  }
-  if (summary.empty()) {
-    summary.emplace_back("Nothing notable changed between the two runs.");
-  }
-}
-
 }  // namespace
 
 Difference compare(const Result& before, const Result& after) {
@@ -257,7 +181,6 @@ Difference compare(const Result& before, const Result& after) {
       difference.figures.push_back({.name = name, .before = old_value, .after = new_value});
     }
   }
-  summarise(before, after, difference);
   return difference;
 }
 

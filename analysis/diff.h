@@ -48,8 +48,6 @@ struct FigureChange {
 };
 
 struct Difference {
-  // Whole sentences, the most important first; one that says so if nothing changed.
-  std::vector<std::string> summary;
   std::vector<FigureChange> figures;
   // The notable first, by the GPU time that the change accounts for.
   std::vector<OperationChange> operations;

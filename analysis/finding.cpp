@@ -35,12 +35,6 @@ constexpr auto kCauseNames = std::to_array<std::string_view>({"unknown",
                                                               "nccl_error"});
 static_assert(kCauseNames.size() == static_cast<std::size_t>(Cause::nccl_error) + 1);
 
-constexpr auto kNoteKinds = std::to_array<std::string_view>(
-    {"missing_ranks", "dropped", "paused", "damage", "graph_replays_unseen", "untimed", "sampled",
-     "least_lateness", "clocks", "unfinished", "not_enough_evidence", "settings_differ",
-     "unnamed_frames", "left_out"});
-static_assert(kNoteKinds.size() == static_cast<std::size_t>(NoteKind::left_out) + 1);
-
 constexpr auto kMoments = std::to_array<std::string_view>({"call", "last_call", "end"});
 static_assert(kMoments.size() == static_cast<std::size_t>(Moment::end) + 1);
 
@@ -52,10 +46,6 @@ std::string_view name_of(FindingKind kind) {
 
 std::string_view name_of(Cause cause) {
   return kCauseNames[static_cast<std::size_t>(cause)];
-}
-
-std::string_view name_of(NoteKind kind) {
-  return kNoteKinds[static_cast<std::size_t>(kind)];
 }
 
 std::string_view name_of(Moment moment) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "analysis/evidence.h"
 #include "model/vocabulary.h"
 
 namespace nccltap::analysis {
@@ -13,44 +15,12 @@ namespace nccltap::analysis {
 // In order of urgency.
 enum class FindingKind : std::uint8_t { mismatch, hang, error, straggler, slow_group, incident };
 
-enum class Cause : std::uint8_t {
-  // The evidence does not say, or the ranks at fault differ in it.
-  unknown,
-  // Of a hang.
-  never_called,
-  queued_behind_gpu_work,
-  stuck_in_call,
-  all_entered,
-  stuck_in_init,
-  died,
-  exited,
-  no_file,
-  deadlock,
-  unmatched_transfer,
-  extra_call,
-  different_ids,
-  // Of a mismatch: the first argument that differs.
-  op,
-  count,
-  dtype,
-  redop,
-  root,
-  // Of a straggler or an incident.
-  cpu_late,
-  gpu_busy,
-  inside_call,
-  // Of a slow group.
-  slow_transfer,
-  // Of an error.
-  nccl_error,
-};
-
 // One rank's own call in a finding's operation, by the numbers of the analysis's Layout.
 struct PartyCall {
   int rank = 0;
   // Of its row. Where that is not known, the rest finds it.
   std::optional<std::int64_t> id;
-  int seat = 0;
+  int endpoint = 0;
   Kind kind = Kind::coll;
   std::optional<std::int64_t> seq;
   // Of a transfer.
@@ -77,15 +47,41 @@ struct Whereabouts {
   std::optional<std::int64_t> stack;
 };
 
+enum class Role : std::uint8_t {
+  // In a hang.
+  finished,
+  entered,
+  perhaps_entered,
+  called_it,
+  calling,
+  queued,
+  never_called,
+  unsure,
+  no_file,
+  at_fault,
+  waiting,
+  // In a mismatch.
+  called,
+  differs,
+  // In the other kinds.
+  failed,
+  late,
+  paused,
+  setting_differs,
+};
+
+struct NumberedCall {
+  std::int64_t seq = 0;
+  Arguments arguments;
+};
+
 // Ranks that share a part in a finding: those that entered, one side of a mismatch, and so on.
 struct Party {
-  // A few words, such as "entered" or "never called it".
-  std::string role;
+  Role role = Role::at_fault;
   std::vector<int> ranks;
-  // Their arguments, or where they were last seen. May be empty.
-  std::string detail;
+  PartyDetail detail;
   // For a mismatch: the first rank's preceding calls on the communicator, oldest first.
-  std::vector<std::string> calls_before;
+  std::vector<NumberedCall> calls_before;
   // Of a hang or a mismatch, where the job has ranges or stacks. At most 16: the commonest.
   std::vector<Whereabouts> whereabouts;
   // What those are looked up by.
@@ -96,6 +92,12 @@ struct Party {
 struct Measure {
   std::string name;
   double value = 0;
+};
+
+struct RankLocation {
+  // Empty where unknown.
+  std::string host;
+  std::optional<int> device;
 };
 
 struct Finding {
@@ -112,42 +114,20 @@ struct Finding {
   std::string op;
   // When it began, as Unix time on the aligned clock.
   std::optional<std::int64_t> time_ns;
-  // Whole sentences. They hold host names and other text from the job.
-  std::string summary;
-  std::string advice;
+  Evidence evidence;
   std::vector<Party> parties;
   std::vector<Measure> measures;
   // For a deadlock: each rank waits for the next, and the last for the first.
   std::vector<int> cycle;
-};
-
-enum class NoteKind : std::uint8_t {
-  missing_ranks,
-  dropped,
-  paused,
-  damage,
-  graph_replays_unseen,
-  untimed,
-  sampled,
-  least_lateness,
-  clocks,
-  unfinished,
-  not_enough_evidence,
-  settings_differ,
-  unnamed_frames,
-  left_out,
-};
-
-// What could not be concluded, and why. Never a fault of the job.
-struct Note {
-  NoteKind kind = NoteKind::not_enough_evidence;
-  std::string text;
+  // Of its own ranks and its parties', where they left a file.
+  std::map<int, RankLocation> locations;
+  // Its evidence mentions a pool of communicators, of which `comm` is the one concerned.
+  bool is_in_pool = false;
 };
 
 // The enumerators' own names.
 [[nodiscard]] std::string_view name_of(FindingKind kind);
 [[nodiscard]] std::string_view name_of(Cause cause);
-[[nodiscard]] std::string_view name_of(NoteKind kind);
 [[nodiscard]] std::string_view name_of(Moment moment);
 // Keeps the model's overloads visible in this namespace.
 using nccltap::name_of;

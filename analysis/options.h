@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <memory>
 
 #include "model/numbers.h"
+#include "system/parallel.h"
 
 namespace nccltap::analysis {
 
@@ -13,12 +14,30 @@ struct Options {
   bool is_running = false;
   // In a running job, an operation unfinished for longer than this is a hang.
   std::int64_t stall_ns = 30 * kSecond;
-  // 0 means all cores. Different sources are read at once, but each by one thread at a time.
-  int threads = 0;
+  // Different sources are read at once, but each by one thread at a time.
+  int threads = worker_count();
   // Given the part done, from 0 to 1, on the calling thread. May be empty.
   std::function<void(double)> progress;
-  // If set, analyse() leaves its working memory here: a program that ends next need not free it.
-  std::shared_ptr<const void>* leftovers = nullptr;
+};
+
+// One pass's part of the caller's progress bar.
+class PassProgress {
+ public:
+  PassProgress(const Options& options, double from, double to)
+      : options_(options), from_(from), to_(to) {}
+
+  // On the calling thread only.
+  void report(double done, double total) const {
+    if (options_.progress) {
+      const double part = total > 0 ? std::min(done / total, 1.0) : 1;
+      options_.progress(from_ + ((to_ - from_) * part));
+    }
+  }
+
+ private:
+  const Options& options_;
+  double from_;
+  double to_;
 };
 
 }  // namespace nccltap::analysis

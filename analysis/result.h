@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "analysis/finding.h"
+#include "analysis/note.h"
 #include "model/program_facts.h"
 #include "model/vocabulary.h"
 
@@ -177,7 +179,7 @@ struct Steps {
   std::vector<Step> series;
 };
 
-struct HostClock {
+struct ClockAlignment {
   std::string host;
   int ranks = 0;
   // The host whose clock it is aligned with: its own name for a reference, and for a host that
@@ -253,9 +255,38 @@ struct CallSite {
   std::int64_t gpu_total_ns = 0;
 };
 
+// How the job ended, and what of it the record cannot show. Ranks are global.
+struct Conclusion {
+  enum class End : std::uint8_t { by_itself, told_to_stop, still_running, perhaps_running };
+
+  End end = End::by_itself;
+  std::map<int, std::vector<int>> failed_by_status;
+  std::vector<int> killed;
+  // The longest wait that was open at the end, and the ranks absent from it.
+  std::optional<OpenWait> last_wait;
+  std::vector<int> awaited;
+
+  // Set if the job spent most of its time replaying CUDA graphs that were not recorded: the time
+  // seen, and the whole. Its rows are then of the warm-up, and say nothing of its pace.
+  std::optional<std::pair<double, double>> seen_and_whole_ns;
+  bool hides_replays = false;
+  bool saw_a_launch_end = false;
+  // Dumps that do not say when they were taken, and whose waits are counted up to the time-out.
+  bool assumes_timeout = false;
+  // The ranks whose records are so.
+  std::vector<int> stale;
+  std::vector<int> cut;
+  std::vector<int> filtered;
+  std::vector<int> without_meta_rows;
+  std::vector<int> ending_in_pause;
+
+  // How many ranks could be measured against peers, and the least cost for which one is named.
+  std::size_t comparable_ranks = 0;
+  double least_cost_share = 0;
+};
+
 struct Result {
-  // A sentence or two to open with: how many findings, or what was checked and found in order.
-  std::string verdict;
+  Conclusion conclusion;
   // The most urgent first. None for a healthy run.
   std::vector<Finding> findings;
   std::vector<Note> notes;
@@ -268,7 +299,7 @@ struct Result {
   std::vector<AllToAllStats> all_to_alls;
   ByteMatrix matrix;
   std::optional<Steps> steps;
-  std::vector<HostClock> clocks;
+  std::vector<ClockAlignment> clocks;
   LatenessGrid lateness;
   // By name. A name comes more than once where ranks differ.
   std::vector<Setting> settings;

@@ -7,7 +7,7 @@
 #include <list>
 #include <utility>
 
-#include "cli/errors.h"
+#include "console/errors.h"
 #include "model/vocabulary.h"
 
 namespace nccltap::cli {

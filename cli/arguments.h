@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "system/words.h"
+
 // The part of CLI11 that subcommands need. Its header takes longer to compile than all of them
 // together, so only arguments.cpp includes it.
 namespace nccltap::cli {
-
-using Words = std::vector<std::string>;
 
 // A handle to a subcommand that its CommandLine owns.
 class Subcommand {

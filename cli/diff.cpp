@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "cli/console.h"
-#include "cli/errors.h"
-#include "cli/input.h"
-#include "cli/run_report.h"
 #include "cli/subcommands.h"
-#include "cli/values.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "console/values.h"
+#include "inputs/input.h"
+#include "inputs/run_report.h"
 #include "report/json.h"
 #include "report/text.h"
 

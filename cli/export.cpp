@@ -1,21 +1,21 @@
-#include "cli/otlp/export.h"
+#include "exporters/otlp/export.h"
 
 #include <array>
 #include <memory>
 #include <set>
 #include <string_view>
 
-#include "cli/chakra_export.h"
-#include "cli/errors.h"
-#include "cli/exit_files.h"
-#include "cli/folded_export.h"
-#include "cli/input.h"
-#include "cli/merged_csv.h"
-#include "cli/merged_trace.h"
-#include "cli/selection.h"
 #include "cli/subcommands.h"
-#include "cli/values.h"
+#include "console/errors.h"
+#include "console/values.h"
+#include "exporters/chakra/export.h"
+#include "exporters/merged/csv.h"
+#include "exporters/merged/exit_files.h"
+#include "exporters/merged/folded.h"
+#include "exporters/merged/selection.h"
+#include "exporters/merged/trace.h"
 #include "exporters/output_file.h"
+#include "inputs/input.h"
 
 namespace nccltap::cli {
 namespace {
@@ -104,7 +104,8 @@ void export_chakra(const Input& input, const ExportOptions& options) {
 
 void export_otlp(const Input& input, const ExportOptions& options) {
   if (options.output.empty()) {
-    const sending::Endpoint endpoint = sending::endpoint_from(options.endpoint, options.protocol);
+    const sending::CollectorAddress endpoint =
+        sending::endpoint_from(options.endpoint, options.protocol);
     send_otlp(PlacedRows(input, choose_run(input, options), options.selection), endpoint);
     return;
   }
@@ -183,6 +184,22 @@ void check(const ExportOptions& options) {
   if (name == "ranks" && options.selection.splits_ranks()) {
     throw UsageError("--format ranks writes whole processes: only --rank and --run select");
   }
+}
+
+void add_selection_options(const Subcommand& subcommand, Selection& selection) {
+  subcommand.option("--rank", "LIST", "Only these global ranks, such as 0-3,7",
+                    [&selection](const std::string& text) { selection.ranks.add(text); });
+  subcommand.option(
+      "--comm", "COMM", "Only this communicator, by its name or the start of its id; repeatable",
+      [&selection](const std::string& text) { selection.communicators.push_back(text); });
+  subcommand.option("--step", "LIST", "Only these steps, such as 10-12",
+                    [&selection](const std::string& text) { selection.steps.add(text); });
+  subcommand.option(
+      "--from", "SECONDS", "Only from this long after the run's first operation",
+      [&selection](const std::string& text) { selection.from_ns = seconds_as_ns(text); });
+  subcommand.option(
+      "--to", "SECONDS", "Only until this long after it",
+      [&selection](const std::string& text) { selection.to_ns = seconds_as_ns(text); });
 }
 
 }  // namespace

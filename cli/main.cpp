@@ -2,12 +2,13 @@
 #include <new>
 
 #include "cli/arguments.h"
-#include "cli/console.h"
 #include "cli/correlate/correlate.h"
 #include "cli/doctor/doctor.h"
-#include "cli/errors.h"
 #include "cli/subcommands.h"
 #include "cli/watch/watch.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "system/child.h"
 
 namespace nccltap::cli {
 namespace {
@@ -38,7 +39,7 @@ int exit_status_of(const Words& words) {
     return run_subcommand(words);
   } catch (const UsageError& error) {
     tell(std::string(error.what()) + "\nAdd --help to see the options and an example.");
-  } catch (const LaunchError& error) {
+  } catch (const StartError& error) {
     tell(error.what());
     return error.was_found() ? kCannotExecute : kNotFound;
   } catch (const std::bad_alloc&) {

@@ -2,10 +2,10 @@
 #include <memory>
 #include <stdexcept>
 
-#include "cli/console.h"
-#include "cli/errors.h"
-#include "cli/preload.h"
 #include "cli/subcommands.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "launcher/preload.h"
 
 namespace nccltap::cli {
 namespace {

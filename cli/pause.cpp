@@ -5,10 +5,10 @@
 #include <set>
 #include <system_error>
 
-#include "cli/console.h"
-#include "cli/errors.h"
-#include "cli/input.h"
 #include "cli/subcommands.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "inputs/input.h"
 #include "journal/segments.h"
 
 namespace nccltap::cli {

@@ -1,17 +1,13 @@
-#include <malloc.h>
-
-#include <algorithm>
 #include <memory>
 #include <optional>
 
-#include "analysis/parallel.h"
-#include "cli/console.h"
-#include "cli/errors.h"
-#include "cli/input.h"
-#include "cli/run_report.h"
 #include "cli/subcommands.h"
-#include "cli/values.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "console/values.h"
 #include "exporters/output_file.h"
+#include "inputs/input.h"
+#include "inputs/run_report.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -28,29 +24,7 @@ struct ReportOptions {
   analysis::Options analysis;
 };
 
-// The program ends with the report, and freeing what a large job needed would only delay that.
-struct Remains {
-  std::optional<Input> input;
-  std::shared_ptr<const void> analysis;
-};
-
-// Otherwise each thread asks the kernel again for every few pages that it comes to need.
-void grow_heap_in_large_steps() {
-#ifdef __GLIBC__
-  constexpr int kSmallStep = 4 << 20;
-  // Threads other than the first take only one step, for each 64 MiB.
-  constexpr int kLargeStep = 64 << 20;
-  constexpr int kStepsOfAllThreads = 512 << 20;
-  const int step =
-      analysis::memory_limit() ? kSmallStep : kStepsOfAllThreads / analysis::worker_count({});
-  mallopt(M_TOP_PAD, std::clamp(step, kSmallStep, kLargeStep));
-  // Setting that stops this one from adapting.
-  mallopt(M_MMAP_THRESHOLD, kSmallStep);
-#endif
-}
-
 int make_report(const Words& paths, const ReportOptions& options) {
-  grow_heap_in_large_steps();
   const bool html_takes_stdout = options.html_file == "-";
   if (html_takes_stdout && options.json) {
     throw UsageError("--json and --html - cannot both use standard output");
@@ -60,11 +34,8 @@ int make_report(const Words& paths, const ReportOptions& options) {
   if (options.html_file) {
     html.emplace(*options.html_file);
   }
-  static auto* const never_freed = new Remains;
-  const Input& input = never_freed->input.emplace(Input::open(paths));
-  analysis::Options analysis = options.analysis;
-  analysis.leftovers = &never_freed->analysis;
-  const report::Report report = report_on(input, input.choose_run(options.run), analysis);
+  const Input input = Input::open(paths);
+  const report::Report report = report_on(input, input.choose_run(options.run), options.analysis);
   if (html) {
     html->write(report::html_of(report));
     html->commit();

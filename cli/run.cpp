@@ -3,29 +3,29 @@
 #include <exception>
 #include <memory>
 
-#include "analysis/wording.h"
-#include "cli/console.h"
-#include "cli/errors.h"
-#include "cli/input.h"
-#include "cli/job.h"
-#include "cli/killed_ranks.h"
-#include "cli/liveness.h"
-#include "cli/no_calls.h"
-#include "cli/output_folder.h"
-#include "cli/preload.h"
-#include "cli/rank_watch.h"
-#include "cli/run_report.h"
-#include "cli/settings.h"
+#include "cli/setting_flags.h"
 #include "cli/subcommands.h"
+#include "console/console.h"
+#include "console/errors.h"
 #include "exporters/bounded_export.h"
+#include "inputs/input.h"
+#include "inputs/liveness.h"
+#include "inputs/no_calls.h"
+#include "inputs/run_report.h"
+#include "launcher/job.h"
+#include "launcher/killed_ranks.h"
+#include "launcher/output_folder.h"
+#include "launcher/preload.h"
+#include "launcher/rank_watch.h"
 #include "model/ending_facts.h"
+#include "report/sentences/wording.h"
 #include "report/text.h"
 
 namespace nccltap::cli {
 namespace {
 
 struct RunOptions {
-  Variables settings;
+  EnvironmentChanges settings;
   bool no_report = false;
 };
 
@@ -67,7 +67,7 @@ void save_killed_ranks(const Input& input, const RunOptions& options, const Outp
     return export_command(folders.at(0), journals.size() <= kMostNamed ? journals : folders);
   };
   const auto ranks = [](const Paths& journals) {
-    return analysis::count_text(std::ssize(journals), "rank") + " that ended without writing them";
+    return report::count_text(std::ssize(journals), "rank") + " that ended without writing them";
   };
   if (!rescue.whole.empty()) {
     tell("made the exit files of " + ranks(rescue.whole));
@@ -98,7 +98,7 @@ void wind_up(const Words& command, const RunOptions& options, const OutputFolder
     report::Report report = report_on(input, own_run(input));
     if (report.runs.size() > 1) {
       // Their numbers here would not be those that --run takes, which count older runs too.
-      tell(analysis::count_text(report.runs.size(), "run") +
+      tell(report::count_text(report.runs.size(), "run") +
            " began meanwhile. This is the last to have ended; `nccltap report` lists them all.");
       report.runs = {report.run()};
       report.chosen = 0;
@@ -106,17 +106,17 @@ void wind_up(const Words& command, const RunOptions& options, const OutputFolder
     print('\n' + report::text_of(report) + '\n');
   }
   const Paths folders = folder.folders();
-  tell("the files are in " + analysis::list_text(Words(folders.begin(), folders.end())));
+  tell("the files are in " + report::list_text(Words(folders.begin(), folders.end())));
 }
 
 JobEnd trace(const Words& command, const RunOptions& options) {
   const OutputFolder folder(setting_of(options.settings, "NCCL_TAP_DIR"));
   const Preload preload(find_library());
-  Variables variables = options.settings;
+  EnvironmentChanges variables = options.settings;
   variables["NCCL_TAP_DIR"] = folder.setting();
   variables["LD_PRELOAD"] = preload.value();
   RankWatch ranks;
-  variables[kRunFolderVariable] = ranks.folder();
+  variables[kRunFolderVariable] = std::string(ranks.folder());
   const JobEnd end = run_job(command, variables, ranks);
 
   // From here on, no trouble of ours may change the job's exit status.

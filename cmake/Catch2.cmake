@@ -19,7 +19,8 @@ add_library(nccltap_catch_pch OBJECT "${CMAKE_BINARY_DIR}/catch_pch.cpp")
 target_link_libraries(nccltap_catch_pch PRIVATE Catch2::Catch2)
 target_precompile_headers(nccltap_catch_pch PRIVATE
   "${CMAKE_CURRENT_LIST_DIR}/catch/catch_compat.h" <filesystem> <fstream>)
-# The compiler accepts a precompiled header only with the code model that it was made with.
+# The compiler accepts a precompiled header only with the options that it was made with.
+target_compile_options(nccltap_catch_pch PRIVATE -O0)
 set_target_properties(nccltap_catch_pch PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 # nccltap_add_unit_test(name SOURCES file... [LIBRARIES target...])
@@ -32,8 +33,9 @@ function(nccltap_add_unit_test name)
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE nccltap_catch ${arg_LIBRARIES})
   target_precompile_headers(${name} REUSE_FROM nccltap_catch_pch)
-  # With flags of its own a test cannot use the shared header, and merely compiles more slowly.
-  target_compile_options(${name} PRIVATE -fPIC -Wno-error=invalid-pch)
+  # Optimising a test takes longer than running it. One with flags of its own cannot use the shared
+  # header, and merely compiles more slowly.
+  target_compile_options(${name} PRIVATE -O0 -fPIC -Wno-error=invalid-pch)
 
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 300)

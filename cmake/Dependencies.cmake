@@ -14,7 +14,8 @@ function(nccltap_require_libraries)
     "curl/curl.h          libcurl4-openssl-dev  libcurl-devel"
     "sqlite3.h            libsqlite3-dev        sqlite-devel"
     "zlib.h               zlib1g-dev            zlib-devel"
-    "zstd.h               libzstd-dev           libzstd-devel")
+    "zstd.h               libzstd-dev           libzstd-devel"
+    "elfutils/libdwfl.h   libdw-dev             elfutils-devel")
 
   foreach(library IN LISTS libraries)
     separate_arguments(library)
@@ -31,9 +32,11 @@ function(nccltap_require_libraries)
   endif()
 
   if(NCCLTAP_UNPACK_MISSING)
+    set(unpacked ${debian_packages})
+    # An archive does not name what it needs.
+    list(TRANSFORM unpacked REPLACE libdw-dev "libdw-dev;libelf-dev;liblzma-dev;libbz2-dev")
     execute_process(
-      COMMAND "${PROJECT_SOURCE_DIR}/scripts/lib/unpack-packages" "${nccltap_unpacked}"
-              ${debian_packages}
+      COMMAND "${PROJECT_SOURCE_DIR}/scripts/lib/unpack-packages" "${nccltap_unpacked}" ${unpacked}
       RESULT_VARIABLE status)
     if(status EQUAL 0)
       return()
@@ -56,4 +59,33 @@ endif()
 if(EXISTS "${nccltap_unpacked}/lib/libsqlite3.a")
   # An archive does not name what it needs, and before glibc 2.34 these are libraries of their own.
   string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -ldl -lpthread")
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(SQLite3 3.31 REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# Defines deps::NAME, for what not every distribution gives a CMake package.
+function(nccltap_find_plain name header)
+  find_path(NCCLTAP_${name}_HEADERS ${header} REQUIRED)
+  add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(deps::${name} INTERFACE ${NCCLTAP_${name}_HEADERS})
+  foreach(library IN LISTS ARGN)
+    find_library(NCCLTAP_${library}_LIBRARY ${library} REQUIRED)
+    target_link_libraries(deps::${name} INTERFACE ${NCCLTAP_${library}_LIBRARY})
+  endforeach()
+endfunction()
+
+nccltap_find_plain(zstd zstd.h zstd)
+nccltap_find_plain(protozero protozero/pbf_writer.hpp)
+# libcurl itself is opened at run time, and only to send, so that no other subcommand loads it and
+# the thirty libraries that it needs.
+nccltap_find_plain(curl_headers curl/curl.h)
+if(EXISTS "${nccltap_unpacked}/lib/libdw.a")
+  nccltap_find_plain(dw elfutils/libdwfl.h dw elf lzma bz2 zstd z)
+  target_link_libraries(deps::dw INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+else()
+  nccltap_find_plain(dw elfutils/libdwfl.h dw elf)
 endif()

@@ -46,14 +46,14 @@ std::int32_t current_thread_id() {
   return static_cast<std::int32_t>(syscall(SYS_gettid));
 }
 
-void Bell::ring() {
+void WakeCounter::ring() {
   rings_.fetch_add(1);
   if (waiters_.load() != 0) {
     syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
   }
 }
 
-void Bell::wait(std::uint32_t seen, std::int64_t limit_ns) {
+void WakeCounter::wait(std::uint32_t seen, std::int64_t limit_ns) {
   const timespec limit{.tv_sec = limit_ns / kSecond, .tv_nsec = limit_ns % kSecond};
   waiters_.fetch_add(1);
   syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, seen, &limit, nullptr, 0);

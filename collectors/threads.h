@@ -19,7 +19,7 @@ void start_background_thread(const char* name, std::function<void()> body);
 
 // A counter that threads can wait on, always with a limit. Unlike a condition variable it takes
 // relative times, which a replaced or stepped clock cannot stretch.
-class Bell {
+class WakeCounter {
  public:
   [[nodiscard]] std::uint32_t rings() const { return rings_.load(); }
   void ring();
@@ -81,8 +81,8 @@ class Rounds {
   bool run_one(std::int64_t limit_ns) { return wake_and_wait(limit_ns, fresh_round()); }
 
  private:
-  Bell wake_;
-  Bell done_;
+  WakeCounter wake_;
+  WakeCounter done_;
   std::uint32_t wakes_seen_ = 0;
   std::atomic<std::uint64_t> begun_{0};
   std::atomic<std::uint64_t> ended_{0};

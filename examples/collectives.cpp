@@ -1,4 +1,7 @@
-// A small NCCL program, with one process for each of up to four GPUs.
+// A small NCCL program, with one process for each of up to four GPUs. It checks a few collectives'
+// values, and times an AllReduce of each size. Then:
+//   --slow-rank N    it runs a training loop, in which that rank takes longer to load its batch
+//   --invalid-call   it makes a call that NCCL refuses
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <sys/wait.h>
@@ -10,6 +13,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
+#include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -19,6 +25,14 @@ constexpr std::size_t kCheckedCount = 1024;
 constexpr std::size_t kSmallestBytes = 1 << 10;
 constexpr std::size_t kLargestBytes = 64 << 20;
 constexpr int kRepeats = 20;
+constexpr int kSteps = 60;
+constexpr std::chrono::milliseconds kLoadingTime{20};
+constexpr std::chrono::milliseconds kDelay{15};
+
+struct Options {
+  std::optional<int> slow_rank;
+  bool makes_invalid_call = false;
+};
 
 [[noreturn]] void fail(const char* problem) {
   std::fprintf(stderr, "nccl-example: %s\n", problem);
@@ -84,6 +98,16 @@ class Rank {
       const double busbw = algbw * 2 * (size_ - 1) / size_;
       if (rank_ == 0)
         std::printf("%12zu %12.1f %12.2f %12.2f\n", bytes, seconds * 1e6, algbw, busbw);
+    }
+  }
+
+  void train(int slow_rank) const {
+    for (int step = 0; step < kSteps; ++step) {
+      std::this_thread::sleep_for(rank_ == slow_rank ? kLoadingTime + kDelay : kLoadingTime);
+      // Three buckets of gradients.
+      for (const std::size_t megabytes : {24, 12, 6})
+        all_reduce((megabytes << 20) / sizeof(float), ncclSum);
+      check(cudaStreamSynchronize(stream_));
     }
   }
 
@@ -168,12 +192,32 @@ ncclUniqueId share_id(int rank, int size, const Pipe& channel) {
   return id;
 }
 
-void run_rank(int number, int size, const Pipe& channel) {
+void run_rank(int number, int size, const Pipe& channel, const Options& options) {
   const Rank rank(number, size, share_id(number, size, channel));
   rank.describe();
   rank.check_values();
   rank.sweep_sizes();
-  rank.pass_invalid_root();
+  if (options.slow_rank)
+    rank.train(*options.slow_rank);
+  if (options.makes_invalid_call)
+    rank.pass_invalid_root();
+}
+
+Options parse(const std::vector<std::string>& words) {
+  Options options;
+  const auto is_rank = [&](std::size_t index) {
+    return index < words.size() && words[index].size() == 1 && words[index][0] >= '0' &&
+           words[index][0] < '0' + kMaxGpus;
+  };
+  for (std::size_t index = 0; index < words.size(); ++index) {
+    if (words[index] == "--invalid-call")
+      options.makes_invalid_call = true;
+    else if (words[index] == "--slow-rank" && is_rank(index + 1))
+      options.slow_rank = std::stoi(words[++index]);
+    else
+      fail("the options are --slow-rank N, from 0 to 3, and --invalid-call");
+  }
+  return options;
 }
 
 // Once one rank has failed, the others would wait for it for ever.
@@ -196,7 +240,8 @@ bool all_succeed(std::vector<pid_t> running) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  const Options options = parse({argv + 1, argv + argc});
   const int size = count_gpus();
   if (size == 0)
     fail("no GPU was found");
@@ -208,7 +253,7 @@ int main() {
   for (int rank = 0; rank < size; ++rank) {
     const pid_t child = fork_or_fail();
     if (child == 0) {
-      run_rank(rank, size, channel);
+      run_rank(rank, size, channel, options);
       return EXIT_SUCCESS;
     }
     ranks.push_back(child);

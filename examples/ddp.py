@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import time
 
 import torch
 import torch.distributed as dist
@@ -10,9 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 WIDTH = 1024
 BATCH = 64
+DELAY_S = 0.03
 
 
-def train(device: torch.device, steps: int) -> float:
+def train(device: torch.device, steps: int, slow_rank: int | None = None) -> float:
     """Teaches the network to negate its input. Returns the last loss, averaged over the ranks."""
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
@@ -22,6 +24,8 @@ def train(device: torch.device, steps: int) -> float:
     torch.manual_seed(1 + dist.get_rank())
     loss = torch.zeros((), device=device)
     for _ in range(steps):
+        if dist.get_rank() == slow_rank:
+            time.sleep(DELAY_S)
         inputs = torch.randn(BATCH, WIDTH, device=device)
         loss = nn.functional.mse_loss(model(inputs), -inputs)
         optimizer.zero_grad()
@@ -36,15 +40,16 @@ def train(device: torch.device, steps: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=500)
-    steps = parser.parse_args().steps
+    parser.add_argument("--slow-rank", type=int, help="takes 30 ms longer to load each batch")
+    options = parser.parse_args()
 
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
     torch.cuda.set_device(device)
     dist.init_process_group("nccl", device_id=device)
-    loss = train(device, steps)
+    loss = train(device, options.steps, options.slow_rank)
     if dist.get_rank() == 0:
         gpus = f"{dist.get_world_size()} x {torch.cuda.get_device_name(device)}"
-        print(f"DDP on {gpus}: loss {loss:.4f} after {steps} steps")
+        print(f"DDP on {gpus}: loss {loss:.4f} after {options.steps} steps")
     dist.destroy_process_group()
 
 

@@ -11,7 +11,6 @@
 
 #include "exporters/chrome_events.h"
 #include "exporters/chrome_marks.h"
-#include "exporters/digits.h"
 #include "exporters/lanes.h"
 #include "exporters/text.h"
 #include "model/numbers.h"
@@ -235,7 +234,7 @@ class ChromeWriter::Trace {
   }
 
   Slice place(const Rank& rank, Track& track, Span span, std::int64_t slack) {
-    const Lanes::Place found = track.lanes.place(span, slack);
+    const Lanes::Assignment found = track.lanes.place(span, slack);
     if (found.lane == track.ids.size()) {
       const std::string suffix = found.lane == 0 ? "" : " (" + std::to_string(found.lane + 1) + ")";
       track.ids.push_back(events_.add_track(rank.pid, track.name + suffix));
@@ -285,9 +284,8 @@ class ChromeWriter::Trace {
     events_.number("replay", row.replay);
     // JSON has no word for infinity.
     if (row.busbw_gbs && std::isfinite(*row.busbw_gbs)) {
-      std::array<char, digits::kRoom> text{};
       events_.key("busbw_gbs");
-      file_.write({text.data(), digits::put_rounded(text.data(), *row.busbw_gbs)});
+      file_.write_number(*row.busbw_gbs, std::chars_format::general, kBandwidthDigits);
     }
     events_.number("uncertainty_ns", row.uncertainty_ns);
     events_.text("algo", row.algo);

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "exporters/digits.h"
 #include "exporters/output_file.h"
 #include "exporters/text.h"
 #include "model/numbers.h"
@@ -19,8 +17,7 @@ struct TrackId {
   std::int64_t tid = 0;
 };
 
-// The JSON of a trace's events. Members are inlined, so that each key is copied with its length
-// known.
+// The JSON of a trace's events.
 class Events {
  public:
   explicit Events(OutputFile& file) : file_(file) {}
@@ -66,14 +63,14 @@ class Events {
     return track;
   }
 
-  [[gnu::always_inline]] void key(std::string_view name) {
+  void key(std::string_view name) {
     file_.write(",\"");
     file_.write(name);
     file_.write("\":");
   }
 
   template <typename Number>
-  [[gnu::always_inline]] void number(std::string_view name, const std::optional<Number>& value) {
+  void number(std::string_view name, const std::optional<Number>& value) {
     if (value) {
       key(name);
       file_.write_number(*value);
@@ -81,7 +78,7 @@ class Events {
   }
 
   // One of our own, which needs no escapes.
-  [[gnu::always_inline]] void word(std::string_view name, std::string_view value) {
+  void word(std::string_view name, std::string_view value) {
     key(name);
     file_.write('"');
     file_.write(value);
@@ -96,7 +93,7 @@ class Events {
   }
 
   // Microseconds, to the nanosecond.
-  [[gnu::always_inline]] void time(std::string_view name, std::int64_t ns) {
+  void time(std::string_view name, std::int64_t ns) {
     key(name);
     write_time(ns);
   }
@@ -110,12 +107,11 @@ class Events {
       file_.write('-');
       ns = -ns;
     }
-    std::array<char, 2 * digits::kRoom> text{};
-    char* const point = digits::put(text.data(), ns / kMicrosecond);
-    // The added 1 keeps the fraction's leading zeros, and the point takes its place.
-    char* const end = digits::put(point, kMicrosecond + (ns % kMicrosecond));
-    *point = '.';
-    file_.write({text.data(), end});
+    file_.write_number(ns / kMicrosecond);
+    const std::int64_t fraction = ns % kMicrosecond;
+    file_.write(
+        std::string_view(".00").substr(0, 1 + (fraction < 100 ? 1 : 0) + (fraction < 10 ? 1 : 0)));
+    file_.write_number(fraction);
   }
 
   OutputFile& file_;

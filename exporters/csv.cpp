@@ -1,10 +1,8 @@
 #include "exporters/csv.h"
 
-#include <array>
 #include <charconv>
 #include <vector>
 
-#include "exporters/digits.h"
 #include "exporters/text.h"
 
 namespace nccltap {
@@ -19,77 +17,56 @@ constexpr std::string_view kMergedHeader = ",clock_offset_ns,wait_ns,transfer_ns
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr std::size_t kMostPlaces = 64 * 1024;
 
-// A run of cells of bounded length, gathered on the stack with no check for room between them.
-class Cells {
- public:
-  // Each cell takes at most kLongestCell, and no run has more cells than a row.
-  static constexpr std::size_t kLongestCell = 48;
-  using Buffer = std::array<char, 48 * kLongestCell>;
-
-  explicit Cells(Buffer& buffer) : start_(buffer.data()), next_(start_) {}
-
-  template <typename Integer>
-  void number(const std::optional<Integer>& value) {
-    *next_++ = ',';
-    if (value) {
-      next_ = digits::put(next_, *value);
-    }
+template <typename Number, typename... Format>
+void number_cell(OutputFile& file, const std::optional<Number>& value, Format... format) {
+  file.write(',');
+  if (value) {
+    file.write_number(*value, format...);
   }
-
-  void handle(const std::optional<std::uint64_t>& value) {
-    word(value ? "0x" : "");
-    if (value) {
-      next_ = std::to_chars(next_, next_ + digits::kRoom, *value, 16).ptr;
-    }
-  }
-
-  void bandwidth(const std::optional<double>& value) {
-    *next_++ = ',';
-    if (value) {
-      next_ = digits::put_rounded(next_, *value);
-    }
-  }
-
-  // One of our own, which needs no quotes.
-  void word(std::string_view text) {
-    *next_++ = ',';
-    next_ += text.copy(next_, kLongestCell - 1);
-  }
-
-  // Valid until the next cell.
-  [[nodiscard]] std::string_view take() { return {start_, std::exchange(next_, start_)}; }
-
- private:
-  char* start_;
-  char* next_;
-};
-
-void add_arguments(Cells& cells, const Row& row) {
-  cells.number(row.seq);
-  cells.number(row.replay);
-  cells.number(row.count);
-  cells.word(row.dtype ? name_of(*row.dtype) : "");
-  cells.word(row.redop ? name_of(*row.redop) : "");
-  cells.number(row.root);
-  cells.number(row.peer);
-  cells.number(row.bytes);
-  cells.handle(row.stream);
-  cells.number(row.thread);
 }
 
-void add_measurement(Cells& cells, const Row& row) {
-  cells.number(row.launch);
-  cells.number(row.launch_ops);
-  cells.number(row.host_start_ns);
-  cells.number(row.host_dur_ns);
-  cells.number(row.launch_return_ns);
-  cells.number(row.gpu_start_ns);
-  cells.number(row.gpu_dur_ns);
-  cells.number(row.gpu_share_ns);
-  cells.number(row.uncertainty_ns);
-  cells.bandwidth(row.algbw_gbs);
-  cells.bandwidth(row.busbw_gbs);
-  cells.word(name_of(row.timing));
+// One of our own words, which needs no quotes.
+void word_cell(OutputFile& file, std::string_view word) {
+  file.write(',');
+  file.write(word);
+}
+
+void text_cell(OutputFile& file, std::string_view text) {
+  file.write(',');
+  if (!text.empty()) {
+    file.write(csv_field(text));
+  }
+}
+
+void write_arguments(OutputFile& file, const Row& row) {
+  number_cell(file, row.seq);
+  number_cell(file, row.replay);
+  number_cell(file, row.count);
+  word_cell(file, row.dtype ? name_of(*row.dtype) : "");
+  word_cell(file, row.redop ? name_of(*row.redop) : "");
+  number_cell(file, row.root);
+  number_cell(file, row.peer);
+  number_cell(file, row.bytes);
+  word_cell(file, row.stream ? "0x" : "");
+  if (row.stream) {
+    file.write_number(*row.stream, 16);
+  }
+  number_cell(file, row.thread);
+}
+
+void write_measurement(OutputFile& file, const Row& row) {
+  number_cell(file, row.launch);
+  number_cell(file, row.launch_ops);
+  number_cell(file, row.host_start_ns);
+  number_cell(file, row.host_dur_ns);
+  number_cell(file, row.launch_return_ns);
+  number_cell(file, row.gpu_start_ns);
+  number_cell(file, row.gpu_dur_ns);
+  number_cell(file, row.gpu_share_ns);
+  number_cell(file, row.uncertainty_ns);
+  number_cell(file, row.algbw_gbs, std::chars_format::general, kBandwidthDigits);
+  number_cell(file, row.busbw_gbs, std::chars_format::general, kBandwidthDigits);
+  word_cell(file, name_of(row.timing));
 }
 
 template <typename Number>
@@ -142,9 +119,9 @@ std::vector<Fact> all_facts(const Process& process) {
 
 }  // namespace
 
-CsvWriter::CsvWriter(OutputFile& file, Layout layout) : file_(file), layout_(layout) {
+CsvWriter::CsvWriter(OutputFile& file, Columns columns) : file_(file), columns_(columns) {
   file_.write(kHeader);
-  if (layout_ == Layout::merged) {
+  if (columns_ == Columns::merged) {
     file_.write(kMergedHeader);
   }
   file_.write(kLineEnd);
@@ -174,43 +151,29 @@ void CsvWriter::write_meta_rows(const Process& process, std::int64_t first_id) {
 void CsvWriter::write_line(const Row& row, std::string_view place, const MergedColumns& merged) {
   file_.write_number(row.id);
   file_.write(place);
-  Cells::Buffer buffer;
-  Cells cells(buffer);
-  cells.word(name_of(row.kind));
+  word_cell(file_, name_of(row.kind));
   if (row.other_op.empty()) {
-    cells.word(name_of(row.op));
+    word_cell(file_, name_of(row.op));
   } else {
-    file_.write(cells.take());
-    text_cell(row.other_op);
+    text_cell(file_, row.other_op);
   }
-  add_arguments(cells, row);
-  add_measurement(cells, row);
-  cells.word(name_of(row.status));
-  file_.write(cells.take());
-
-  text_cell(row.info);
-  text_cell(row.flags == 0 ? "" : name_of_flags(row.flags));
-  text_cell(row.algo);
-  text_cell(row.proto);
-  cells.number(row.step);
-  file_.write(cells.take());
-  text_cell(row.range);
-  cells.number(row.stack);
-  if (layout_ == Layout::merged) {
-    cells.number(merged.clock_offset_ns);
-    cells.number(merged.wait_ns);
-    cells.number(merged.transfer_ns);
-    cells.number(merged.last_rank);
+  write_arguments(file_, row);
+  write_measurement(file_, row);
+  word_cell(file_, name_of(row.status));
+  text_cell(file_, row.info);
+  text_cell(file_, row.flags == 0 ? "" : name_of_flags(row.flags));
+  text_cell(file_, row.algo);
+  text_cell(file_, row.proto);
+  number_cell(file_, row.step);
+  text_cell(file_, row.range);
+  number_cell(file_, row.stack);
+  if (columns_ == Columns::merged) {
+    number_cell(file_, merged.clock_offset_ns);
+    number_cell(file_, merged.wait_ns);
+    number_cell(file_, merged.transfer_ns);
+    number_cell(file_, merged.last_rank);
   }
-  file_.write(cells.take());
   file_.write(kLineEnd);
-}
-
-void CsvWriter::text_cell(std::string_view text) {
-  file_.write(',');
-  if (!text.empty()) {
-    file_.write(csv_field(text));
-  }
 }
 
 }  // namespace nccltap

@@ -22,10 +22,10 @@ struct MergedColumns {
 
 class CsvWriter {
  public:
-  enum class Layout : std::uint8_t { one_process, merged };
+  enum class Columns : std::uint8_t { one_process, merged };
 
   // Writes the header.
-  explicit CsvWriter(OutputFile& file, Layout layout = Layout::one_process);
+  explicit CsvWriter(OutputFile& file, Columns columns = Columns::one_process);
 
   // Each process must stay at its address.
   void write_row(const Process& process, const Row& row, const MergedColumns& merged = {});
@@ -34,10 +34,9 @@ class CsvWriter {
 
  private:
   void write_line(const Row& row, std::string_view place, const MergedColumns& merged);
-  void text_cell(std::string_view text);
 
   OutputFile& file_;
-  Layout layout_;
+  Columns columns_;
   // The cells from `rank` to `comm_size`, which many rows share.
   std::map<std::pair<const Process*, const Communicator*>, std::string> places_;
 };

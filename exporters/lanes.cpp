@@ -9,7 +9,7 @@ constexpr std::size_t kFirstLanes = 16;
 
 }  // namespace
 
-Lanes::Place Lanes::place(Span span, std::int64_t slack) {
+Lanes::Assignment Lanes::place(Span span, std::int64_t slack) {
   const auto fits_after = [&](std::int64_t end) {
     return end <= span.start || (end - span.start <= slack && end < span.end);
   };

@@ -16,14 +16,14 @@ struct Span {
 // Viewers take overlapping slices on one row for nested ones, so a track has several rows.
 class Lanes {
  public:
-  struct Place {
+  struct Assignment {
     // From 0. A new lane gets the next number.
     std::size_t lane = 0;
     Span span;
   };
 
   // An overlap within the slack is error in the clock, not concurrency: the start moves by it.
-  [[nodiscard]] Place place(Span span, std::int64_t slack);
+  [[nodiscard]] Assignment place(Span span, std::int64_t slack);
 
  private:
   // The first lanes are tried in order, so that slices gather at the top.

@@ -23,7 +23,7 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view text) {
-    if (text.size() > room()) [[unlikely]] {
+    if (text.size() > room()) {
       write_through(text);
     } else if (!text.empty()) {
       std::memcpy(next_, text.data(), text.size());
@@ -57,7 +57,7 @@ class OutputFile {
   [[nodiscard]] std::size_t room() const { return static_cast<std::size_t>(end_ - next_); }
 
   void make_room(std::size_t length) {
-    if (length > room()) [[unlikely]] {
+    if (length > room()) {
       write_through({});
     }
   }

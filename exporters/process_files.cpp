@@ -8,7 +8,7 @@
 #include "exporters/chrome.h"
 #include "exporters/csv.h"
 #include "exporters/output_file.h"
-#include "exporters/text.h"
+#include "model/utf8.h"
 
 namespace nccltap {
 namespace {

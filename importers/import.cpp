@@ -1,24 +1,23 @@
 #include "importers/import.h"
 
 #include <algorithm>
-#include <atomic>
 #include <exception>
 #include <iterator>
 #include <map>
 #include <mutex>
-#include <thread>
 #include <utility>
 
-#include "importers/csv_import.h"
-#include "importers/flight_import.h"
-#include "importers/kineto_import.h"
+#include "importers/csv/import.h"
+#include "importers/flight_recorder/import.h"
+#include "importers/kineto/import.h"
 #include "importers/recognition.h"
+#include "system/parallel.h"
 
 namespace nccltap::importers {
 namespace {
 
 // All that can be learnt from one file alone.
-struct Reading {
+struct FileContents {
   bool is_recognised = false;
   std::string error;
   std::vector<std::unique_ptr<RowSource>> csv_sources;
@@ -26,8 +25,9 @@ struct Reading {
   std::optional<FlightDump> dump;
 };
 
-Reading read_file(const std::filesystem::path& file, const std::shared_ptr<ScratchFile>& scratch) {
-  Reading reading{.is_recognised = true};
+FileContents read_file(const std::filesystem::path& file,
+                       const std::shared_ptr<ScratchFile>& scratch) {
+  FileContents reading{.is_recognised = true};
   try {
     const std::optional<Recognition> recognition = examine(file);
     if (!recognition) {
@@ -47,30 +47,18 @@ Reading read_file(const std::filesystem::path& file, const std::shared_ptr<Scrat
   return reading;
 }
 
-std::vector<Reading> read_files(std::span<const std::filesystem::path> files,
-                                const ImportOptions& options) {
-  std::vector<Reading> readings(files.size());
+std::vector<FileContents> read_files(std::span<const std::filesystem::path> files,
+                                     const ImportOptions& options) {
+  std::vector<FileContents> readings(files.size());
   const auto scratch = std::make_shared<ScratchFile>();
-  std::atomic<std::size_t> next = 0;
   std::mutex reporting;
-  const auto work = [&] {
-    for (std::size_t index = next++; index < files.size(); index = next++) {
-      readings[index] = read_file(files[index], scratch);
-      if (options.file_done) {
-        const std::lock_guard lock(reporting);
-        options.file_done(files[index]);
-      }
+  for_each_index(files.size(), [&](std::size_t index) {
+    readings[index] = read_file(files[index], scratch);
+    if (options.file_done) {
+      const std::lock_guard lock(reporting);
+      options.file_done(files[index]);
     }
-  };
-  const unsigned threads =
-      options.threads != 0 ? options.threads : std::thread::hardware_concurrency();
-  {
-    std::vector<std::jthread> workers;
-    for (std::size_t count = 1; count < std::min<std::size_t>(threads, files.size()); ++count) {
-      workers.emplace_back(work);
-    }
-    work();
-  }
+  });
   return readings;
 }
 
@@ -99,12 +87,12 @@ std::string_view name_of(Format format) {
 }
 
 Imported import_files(std::span<const std::filesystem::path> files, const ImportOptions& options) {
-  std::vector<Reading> readings = read_files(files, options);
+  std::vector<FileContents> readings = read_files(files, options);
   Imported imported;
   std::vector<KinetoTrace> traces;
   std::vector<FlightDump> dumps;
   for (std::size_t index = 0; index < files.size(); ++index) {
-    Reading& reading = readings[index];
+    FileContents& reading = readings[index];
     if (!reading.is_recognised) {
       imported.unrecognised.push_back(files[index]);
     } else if (!reading.error.empty()) {

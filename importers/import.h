@@ -41,8 +41,6 @@ struct Imported {
 };
 
 struct ImportOptions {
-  // 0 is one for each core.
-  unsigned threads = 0;
   // Called after each file, from any thread, one call at a time.
   std::function<void(const std::filesystem::path&)> file_done;
 };

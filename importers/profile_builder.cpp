@@ -4,8 +4,9 @@
 #include <limits>
 #include <utility>
 
-#include "importers/kineto_trace.h"
-#include "importers/text.h"
+#include "importers/bytes/text.h"
+#include "importers/enclosing_span.h"
+#include "importers/kineto/trace.h"
 #include "importers/torch_terms.h"
 #include "model/numbers.h"
 
@@ -13,25 +14,6 @@ namespace nccltap::importers {
 namespace {
 
 constexpr std::string_view kMixedGroup = "Group";
-
-constexpr auto kPlace = [](const auto& item) {
-  return std::pair(item.span.thread, item.span.start_ns);
-};
-
-// The innermost one. `items` are sorted by place.
-template <typename Item>
-Item* find_enclosing(std::vector<Item>& items, std::int64_t thread, std::int64_t time_ns) {
-  // A call encloses few others that end before its launch.
-  constexpr int kMostSiblings = 8;
-  auto item = std::ranges::upper_bound(items, std::pair(thread, time_ns), {}, kPlace);
-  for (int passed = 0; passed < kMostSiblings && item != items.begin(); ++passed) {
-    --item;
-    if (item->span.thread == thread && item->span.end_ns >= time_ns) {
-      return &*item;
-    }
-  }
-  return nullptr;
-}
 
 std::optional<std::int64_t> step_named(std::string_view name) {
   for (const std::string_view word : {"ProfilerStep#", "step", "iteration"}) {
@@ -187,10 +169,10 @@ void ProfileBuilder::name_groups() {
 }
 
 Profile ProfileBuilder::finish(std::int64_t base_ns) && {
-  std::ranges::stable_sort(calls_, {}, kPlace);
-  std::ranges::stable_sort(collectives_, {}, kPlace);
-  std::ranges::stable_sort(steps_, {}, kPlace);
-  std::ranges::stable_sort(profile_.ranges, {}, kPlace);
+  sort_by_thread_and_start(calls_);
+  sort_by_thread_and_start(collectives_);
+  sort_by_thread_and_start(steps_);
+  sort_by_thread_and_start(profile_.ranges);
   for (PendingKernel& pending : kernels_) {
     place(pending);
   }

@@ -36,7 +36,7 @@ class ProfileBuilder {
   [[nodiscard]] Profile finish(std::int64_t base_ns) &&;
 
  private:
-  struct Launch {
+  struct RuntimeCall {
     ThreadSpan span;
     bool is_of_graph = false;
   };
@@ -62,7 +62,7 @@ class ProfileBuilder {
   Profile profile_;
   std::map<std::string, std::uint32_t, std::less<>> name_numbers_;
   std::vector<PendingKernel> kernels_;
-  std::unordered_map<std::int64_t, Launch> launches_;
+  std::unordered_map<std::int64_t, RuntimeCall> launches_;
   std::vector<Call> calls_;
   // PyTorch's, each of which may be many of NCCL's calls.
   std::vector<Call> collectives_;

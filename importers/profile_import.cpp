@@ -5,10 +5,10 @@
 #include <string_view>
 #include <utility>
 
-#include "importers/byte_stream.h"
+#include "importers/bytes/byte_stream.h"
 #include "importers/import.h"
-#include "importers/kineto_processes.h"
-#include "importers/nsight_export.h"
+#include "importers/kineto/processes.h"
+#include "importers/nsight/export.h"
 #include "importers/profile_builder.h"
 #include "importers/siblings.h"
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "importers/byte_stream.h"
+#include "importers/bytes/byte_stream.h"
+#include "importers/bytes/pickle.h"
+#include "importers/bytes/text.h"
 #include "importers/limits.h"
-#include "importers/pickle.h"
-#include "importers/text.h"
 
 namespace nccltap::importers {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "importers/csv_layout.h"
+#include "importers/csv/layout.h"
 #include "importers/import.h"
 
 namespace nccltap::importers {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "importers/bytes/text.h"
 #include "importers/limits.h"
-#include "importers/text.h"
 #include "model/numbers.h"
 
 namespace nccltap::importers {
@@ -20,7 +20,7 @@ using Indices = std::vector<std::size_t>;
 // Longer than the usual timeouts, by which one rank's last call may precede another's.
 constexpr std::int64_t kLongestGapNs = 3600 * kSecond;
 
-struct Job {
+struct SiblingSet {
   Indices files;
   std::set<int> ranks;
   std::set<std::string_view> series;
@@ -39,14 +39,14 @@ struct Job {
 };
 
 // Into parts in which no rank repeats.
-void cut_at_pauses(std::span<const Sibling> all, Indices series, std::vector<Job>& parts) {
+void cut_at_pauses(std::span<const Sibling> all, Indices series, std::vector<SiblingSet>& parts) {
   const auto time_of = [&](std::size_t index) { return all[index].time_ns.value_or(0); };
   std::ranges::stable_sort(series, {}, time_of);
   std::vector<std::span<const std::size_t>> pending{series};
   while (!pending.empty()) {
     const std::span<const std::size_t> files = pending.back();
     pending.pop_back();
-    Job part;
+    SiblingSet part;
     std::size_t cut = 1;
     for (std::size_t at = 0; at < files.size(); ++at) {
       part.add(all, files[at]);
@@ -65,7 +65,7 @@ void cut_at_pauses(std::span<const Sibling> all, Indices series, std::vector<Job
 }
 
 // How far apart they are in time, if they can be one job.
-std::optional<std::int64_t> distance(const Job& job, const Job& part) {
+std::optional<std::int64_t> distance(const SiblingSet& job, const SiblingSet& part) {
   const auto is_taken = [&](int rank) { return job.ranks.contains(rank); };
   const bool sizes_differ = job.world_size && part.world_size && job.world_size != part.world_size;
   if (sizes_differ || job.series.contains(*part.series.begin()) ||
@@ -76,10 +76,10 @@ std::optional<std::int64_t> distance(const Job& job, const Job& part) {
   return gap <= kLongestGapNs ? std::optional(gap) : std::nullopt;
 }
 
-void join_nearest(std::span<const Sibling> all, Job part, std::vector<Job>& jobs) {
-  Job* nearest = nullptr;
+void join_nearest(std::span<const Sibling> all, SiblingSet part, std::vector<SiblingSet>& jobs) {
+  SiblingSet* nearest = nullptr;
   std::int64_t least = kLongestGapNs + 1;
-  for (Job& job : jobs) {
+  for (SiblingSet& job : jobs) {
     const std::optional<std::int64_t> gap = distance(job, part);
     if (gap && *gap < least) {
       nearest = &job;
@@ -122,17 +122,17 @@ std::vector<Indices> group_into_jobs(std::span<const Sibling> files) {
   for (std::size_t index = 0; index < files.size(); ++index) {
     by_series[files[index].series].push_back(index);
   }
-  std::vector<Job> parts;
+  std::vector<SiblingSet> parts;
   for (auto& [name, series] : by_series) {
     cut_at_pauses(files, std::move(series), parts);
   }
-  std::vector<Job> jobs;
-  for (Job& part : parts) {
+  std::vector<SiblingSet> jobs;
+  for (SiblingSet& part : parts) {
     join_nearest(files, std::move(part), jobs);
   }
   std::vector<Indices> groups;
   groups.reserve(jobs.size());
-  for (Job& job : jobs) {
+  for (SiblingSet& job : jobs) {
     std::ranges::stable_sort(job.files, {}, [&](std::size_t index) { return files[index].rank; });
     groups.push_back(std::move(job.files));
   }

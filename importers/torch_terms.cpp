@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "importers/bytes/text.h"
 #include "importers/limits.h"
-#include "importers/text.h"
 #include "model/bandwidth.h"
 #include "model/hash.h"
 #include "model/numbers.h"
@@ -53,14 +53,14 @@ std::optional<int> parse_rank(std::string_view text) {
   return rank && *rank >= 0 && *rank < limit::kRanks ? rank : std::nullopt;
 }
 
-std::optional<std::int64_t> count_of(const TensorSizes& sizes, Op op, std::optional<int> ranks) {
+std::optional<std::int64_t> count_of(const TensorSizes& sizes, Op op, int ranks) {
   if (op == Op::all_gather && !sizes.out) {
     return sizes.in;
   }
   if (op == Op::all_gather || op == Op::reduce_scatter) {
     const std::optional<std::int64_t> whole = sizes.agreed_elements(op);
-    const bool is_even = whole && ranks && *ranks > 0 && *whole % *ranks == 0;
-    return is_even ? std::optional(*whole / *ranks) : std::nullopt;
+    const bool is_even = whole && ranks > 0 && *whole % ranks == 0;
+    return is_even ? std::optional(*whole / ranks) : std::nullopt;
   }
   return sizes.agreed_elements(op);
 }
@@ -136,7 +136,7 @@ void set_sizes(const TensorSizes& sizes, Row& row) {
   const std::optional<int> ranks = row.comm != nullptr ? row.comm->size : std::nullopt;
   const bool is_comparable = row.op != Op::scatter && row.op != Op::other;
   row.dtype = is_comparable ? sizes.dtype : std::nullopt;
-  row.count = count_of(sizes, row.op, ranks);
+  row.count = count_of(sizes, row.op, ranks.value_or(0));
   if (!row.dtype) {
     return;
   }

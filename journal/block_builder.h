@@ -26,7 +26,7 @@ class BlockBuilder {
     if constexpr (std::is_same_v<Record, Call>) {
       ++tally_.calls;
     }
-    if (used_ >= kFullAt) [[unlikely]] {
+    if (used_ >= kFullAt) {
       seal();
     }
   }

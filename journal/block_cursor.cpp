@@ -118,7 +118,7 @@ void BlockCursor::read_file_header() {
 
 std::optional<Block> BlockCursor::next_in_segment() {
   const std::uint64_t from = position_;
-  std::optional<Claim> claim;
+  std::optional<ClaimedHeader> claim;
   // A hung job writes little but pulses, and the loss of one must not hide the hang.
   const auto was_one_pulse = [&] { return claim && claim->is_pulse && claim->end == position_; };
   for (; position_ < segment_size_; ++position_) {
@@ -145,7 +145,7 @@ std::optional<Block> BlockCursor::next_in_segment() {
   return std::nullopt;
 }
 
-std::optional<BlockCursor::Claim> BlockCursor::claim_here() {
+std::optional<BlockCursor::ClaimedHeader> BlockCursor::claim_here() {
   BlockHeader header;
   const std::string_view head = peek(sizeof header);
   head.copy(reinterpret_cast<char*>(&header), sizeof header);
@@ -156,7 +156,7 @@ std::optional<BlockCursor::Claim> BlockCursor::claim_here() {
   const std::string_view whole = peek(length);
   const bool is_pulse = header.kind == BlockKind::pulse && whole.size() == length &&
                         !is_sound_as_another_kind(header, whole.substr(sizeof header));
-  return Claim{.end = position_ + length, .is_pulse = is_pulse};
+  return ClaimedHeader{.end = position_ + length, .is_pulse = is_pulse};
 }
 
 std::optional<Block> BlockCursor::block_here() {

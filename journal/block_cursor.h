@@ -57,7 +57,7 @@ class BlockCursor {
 
  private:
   // What the header of an unsound block says.
-  struct Claim {
+  struct ClaimedHeader {
     std::uint64_t end = 0;
     bool is_pulse = false;
   };
@@ -66,7 +66,7 @@ class BlockCursor {
   void leave_segment();
   [[nodiscard]] std::optional<Block> next_in_segment();
   [[nodiscard]] std::optional<Block> block_here();
-  [[nodiscard]] std::optional<Claim> claim_here();
+  [[nodiscard]] std::optional<ClaimedHeader> claim_here();
   // The next `length` bytes, or as many as there are.
   [[nodiscard]] std::string_view peek(std::size_t length);
   void refill();

@@ -50,7 +50,7 @@ int vagueness(const Bracket& bracket) {
     return 100;
   }
   const int stage = static_cast<int>(bracket.stage);
-  return bracket.stage > Stage::ended_timed ? stage : static_cast<int>(Stage::ended_timed) - stage;
+  return was_given_up(bracket.stage) ? stage : static_cast<int>(Stage::ended_timed) - stage;
 }
 
 bool are_on_one_stream(std::span<OpenCall* const> calls) {
@@ -142,7 +142,7 @@ std::vector<std::vector<OpenCall*>> connected_sets(std::span<OpenCall* const> ca
 }  // namespace
 
 void GroupSettler::settle(std::span<OpenCall* const> members, bool is_whole) {
-  if (are_on_one_stream(members)) [[likely]] {
+  if (are_on_one_stream(members)) {
     settle_launch(members, bracket_of(*members.front()), is_whole);
   } else {
     settle_streams(members, is_whole);
@@ -206,17 +206,13 @@ void GroupSettler::apportion(std::span<OpenCall* const> calls, std::int64_t dura
 }
 
 void GroupSettler::add_measured(OpenCall& call) {
-  const Arguments& arguments = call.arguments;
+  const RecordedCall& arguments = call.arguments;
   measured_.push_back(&call);
   LaunchMember& member = members_.emplace_back();
   member.kind = kind_of(arguments.op);
   member.op = arguments.op;
-  if (arguments.comm != nullptr) {
-    member.ranks = arguments.comm->size;
-  }
-  if (has_buffer(arguments.op) && sizes_.size_of(arguments).bytes != kNone) {
-    member.bytes = sizes_.latest_of(arguments.op).bytes;
-  }
+  member.ranks = arguments.ranks();
+  member.bytes = arguments.bytes();
 }
 
 }  // namespace nccltap::journal

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "journal/open_call.h"
-#include "journal/size_cache.h"
 #include "journal/survey.h"
 #include "model/bandwidth.h"
 
@@ -15,19 +14,18 @@ namespace nccltap::journal {
 // share a communicator share its kernel, and so one measurement.
 class GroupSettler {
  public:
-  GroupSettler(const Survey& survey, SizeCache& sizes) : survey_(survey), sizes_(sizes) {}
+  explicit GroupSettler(const Survey& survey) : survey_(survey) {}
 
   // Where members may be missing, the bytes are not those of the measurement: no bandwidth.
   void settle(std::span<OpenCall* const> members, bool is_whole);
 
  private:
-  [[gnu::noinline]] void settle_streams(std::span<OpenCall* const> members, bool is_whole);
+  void settle_streams(std::span<OpenCall* const> members, bool is_whole);
   void settle_launch(std::span<OpenCall* const> calls, const Bracket& joint, bool is_whole);
   void apportion(std::span<OpenCall* const> calls, std::int64_t duration, bool is_whole);
   void add_measured(OpenCall& call);
 
   const Survey& survey_;
-  SizeCache& sizes_;
   // Kept for their memory.
   std::vector<OpenCall*> measured_;
   std::vector<LaunchMember> members_;

@@ -9,6 +9,7 @@
 
 #include "journal/records.h"
 #include "journal/survey.h"
+#include "model/bandwidth.h"
 #include "model/process.h"
 #include "model/vocabulary.h"
 
@@ -17,11 +18,24 @@
 namespace nccltap::journal {
 
 [[nodiscard]] constexpr bool is_watched(Watch watch) {
-  return watch >= Watch::timed && watch <= Watch::replayed;
+  return is_any_of(watch, Watch::timed, Watch::polled, Watch::end_only, Watch::replayed);
 }
 
 [[nodiscard]] constexpr bool was_launched(Watch watch) {
   return is_watched(watch) || watch == Watch::unwatched;
+}
+
+// The call is still with NCCL, and another record will say what became of it.
+[[nodiscard]] constexpr bool awaits_launch(Watch watch) {
+  return is_any_of(watch, Watch::calling, Watch::grouped, Watch::deferred);
+}
+
+[[nodiscard]] constexpr bool has_ended(Stage stage) {
+  return is_any_of(stage, Stage::ending, Stage::ended, Stage::ended_timed);
+}
+
+[[nodiscard]] constexpr bool was_given_up(Stage stage) {
+  return is_any_of(stage, Stage::lost, Stage::abandoned);
 }
 
 // What is known of the work on one stream between a start and an end event.
@@ -41,7 +55,10 @@ struct Bracket {
 
   // Whether no further record can change it.
   [[nodiscard]] bool is_over() const {
-    return is_watched(watch) ? stage > Stage::ending : watch > Watch::deferred;
+    if (!is_watched(watch)) {
+      return !awaits_launch(watch);
+    }
+    return is_any_of(stage, Stage::ended, Stage::ended_timed) || was_given_up(stage);
   }
 };
 
@@ -55,28 +72,27 @@ inline void Bracket::advance(Stage to, std::int64_t time_ns, Field duration, Fie
   if (to == Stage::ended_timed && duration >= 0) {
     duration_ns = plausible(duration);
     end_ns = end_ns.value_or(time_ns + plausible(duration) - uncertainty_ns);
-  } else if (to >= Stage::ending && to <= Stage::ended_timed) {
+  } else if (has_ended(to)) {
     end_ns = end_ns.value_or(time_ns);
   }
 }
 
 // Where in the program a call came from, as its record has it.
-struct Origin {
+struct CallOrigin {
   std::uint32_t step = 0;
   std::uint16_t range = 0;
   std::uint16_t stack = 0;
 
   template <typename Record>
-  [[nodiscard]] static Origin of(const Record& record) {
+  [[nodiscard]] static CallOrigin of(const Record& record) {
     return {.step = static_cast<std::uint32_t>(record.step),
             .range = static_cast<std::uint16_t>(record.range),
             .stack = static_cast<std::uint16_t>(record.stack)};
   }
-  [[nodiscard]] bool is_known() const { return (step | range | stack) != 0; }
 };
 
 // What a Call record says, in the row's own terms.
-struct Arguments {
+struct RecordedCall {
   std::int64_t start_ns = 0;
   // kNone until it has returned.
   std::int64_t duration_ns = kNone;
@@ -86,12 +102,19 @@ struct Arguments {
   std::uint64_t count = 0;
   std::uint64_t stream = 0;
   const Communicator* comm = nullptr;
-  Origin origin;
+  CallOrigin origin;
   DataType dtype{};
   int peer = 0;
   Op op = Op::other;
   RedOp redop = RedOp::invalid;
   Flags flags = 0;
+
+  [[nodiscard]] std::optional<int> ranks() const {
+    return comm != nullptr ? comm->size : std::nullopt;
+  }
+  [[nodiscard]] std::optional<std::int64_t> bytes() const {
+    return has_buffer(op) ? operation_bytes(op, count, dtype, ranks()) : std::nullopt;
+  }
 };
 
 // One call's part in a launch of several. Negative where unknown.
@@ -114,7 +137,7 @@ using FailureText = std::shared_ptr<const std::string>;
 
 struct OpenCall {
   std::int64_t id = 0;
-  Arguments arguments;
+  RecordedCall arguments;
   // Used by the first call on each stream of a group, and by a call outside one. Once the call is
   // settled, that of its whole launch.
   Bracket bracket;
@@ -133,25 +156,6 @@ struct OpenCall {
   // Records were lost while it was open, so silence proves nothing.
   bool saw_gap = false;
   bool settled = false;
-
-  // Makes it as new, but for `id` and `arguments`, which the next call overwrites anyway.
-  void reopen() {
-    std::destroy_at(&bracket);
-    // Not an assignment, which would also write the empty values.
-    std::uninitialized_default_construct_n(&bracket, 1);
-    leader = nullptr;
-    group = kNone;
-    portion = {};
-    if (failure || kernel) [[unlikely]] {
-      failure.reset();
-      kernel.reset();
-    }
-    launch_ops = 1;
-    gaps_before = 0;
-    kernel_awaited.reset();
-    saw_gap = false;
-    settled = false;
-  }
 };
 
 static_assert(sizeof(OpenCall) <= 256);

@@ -62,31 +62,18 @@ class Pass {
     }
   }
 
+  // Set-up calls are stored apart, and go between the others by their ids.
   const Row* next() {
-    if (call_ == nullptr) [[likely]] {
-      const Row* const row = assembler_.next_row(parser_);
-      if (row != nullptr && row->id <= next_setup_id_) [[likely]] {
-        return row;
-      }
-      call_ = row;
+    if (call_ == nullptr) {
+      call_ = next_call();
     }
-    return next_at_edge();
-  }
-
-  std::span<const Repeat> next_repeats() {
-    // Most blocks hold only a few.
-    std::span<const Repeat> repeats;
-    while (call_ == nullptr && !finished_ && !assembler_.has_row_in_full()) {
-      repeats = assembler_.next_repeats(parser_, next_setup_id_, repeats.size());
-      if (assembler_.may_have_row()) {
-        break;
-      }
-      move_on();
+    if (next_setup_ < survey_.setups.size() &&
+        (call_ == nullptr || survey_.setups.id_at(next_setup_) < call_->id)) {
+      fill_setup(setup_, setup_info_, survey_.setups.at(next_setup_++), survey_);
+      return &setup_;
     }
-    return repeats;
+    return std::exchange(call_, nullptr);
   }
-
-  const Row& row_of(const Repeat& repeat) { return assembler_.row_of(repeat); }
 
   // Fewer than the survey found, if the size cap has removed segments since.
   [[nodiscard]] std::int64_t calls_read() const { return calls_read_; }
@@ -94,22 +81,6 @@ class Pass {
   [[nodiscard]] BlockPosition last_news() const { return last_news_; }
 
  private:
-  // At the end of a block, or where a set-up call may be due.
-  [[gnu::noinline]] const Row* next_at_edge() {
-    if (call_ == nullptr) {
-      call_ = next_call();
-    }
-    const bool has_setup = next_setup_ < survey_.setups.size();
-    const Field setup_id =
-        has_setup ? survey_.setups.id_at(next_setup_) : std::numeric_limits<Field>::max();
-    if (has_setup && (call_ == nullptr || setup_id < call_->id)) {
-      fill_setup(setup_, setup_info_, survey_.setups.at(next_setup_++), survey_);
-      return &setup_;
-    }
-    next_setup_id_ = setup_id;
-    return std::exchange(call_, nullptr);
-  }
-
   const Row* next_call() {
     while (true) {
       if (const Row* row = assembler_.next_row(parser_)) {
@@ -118,14 +89,10 @@ class Pass {
       if (finished_) {
         return nullptr;
       }
-      move_on();
-    }
-  }
-
-  [[gnu::noinline, gnu::flatten]] void move_on() {
-    if (!open_next_block()) {
-      assembler_.finish();
-      finished_ = true;
+      if (!open_next_block()) {
+        assembler_.finish();
+        finished_ = true;
+      }
     }
   }
 
@@ -140,12 +107,12 @@ class Pass {
       calls_to_skip_ -= skipped;
       calls_read_ += calls - skipped;
       if (skipped == 0 || skipped < calls) {
-        parser_.restart(block->payload);
+        parser_ = RecordParser(block->payload);
         skip_calls(skipped);
         return true;
       }
     }
-    parser_.restart({});
+    parser_ = RecordParser();
     return false;
   }
 
@@ -175,8 +142,6 @@ class Pass {
   RowAssembler assembler_;
   const Row* call_ = nullptr;
   std::size_t next_setup_ = 0;
-  // At most that one's id.
-  Field next_setup_id_ = std::numeric_limits<Field>::min();
   Row setup_;
   std::string setup_info_;
   std::int64_t calls_to_skip_;
@@ -230,17 +195,15 @@ struct Reader::State {
 
   // Begins one, unless the rows have been read to their end.
   [[nodiscard]] bool has_pass() {
-    if (!pass && !exhausted) [[unlikely]] {
+    if (!pass && !exhausted) {
       begin_pass();
     }
     return pass != nullptr;
   }
 
-  [[gnu::noinline]] void begin_pass() {
-    pass = std::make_unique<Pass>(segments, *survey, calls_to_skip, last_news);
-  }
+  void begin_pass() { pass = std::make_unique<Pass>(segments, *survey, calls_to_skip, last_news); }
 
-  [[gnu::noinline]] void end_pass() {
+  void end_pass() {
     count_as_read(pass->calls_read());
     last_news = pass->last_news();
     pass.reset();
@@ -278,18 +241,10 @@ const Row* Reader::next() {
     return nullptr;
   }
   const Row* row = state.pass->next();
-  if (row == nullptr) [[unlikely]] {
+  if (row == nullptr) {
     state.end_pass();
   }
   return row;
-}
-
-std::span<const Repeat> Reader::next_repeats() {
-  return state_->has_pass() ? state_->pass->next_repeats() : std::span<const Repeat>();
-}
-
-const Row& Reader::row_of(const Repeat& repeat) {
-  return state_->pass->row_of(repeat);
 }
 
 void Reader::rewind() {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -20,7 +19,7 @@ namespace nccltap::journal {
 
 // The rows of one process's journal, as far as it was written when this was made. It keeps no
 // file open between calls, and buffers little, so thousands can be read side by side.
-class Reader final : public RowSource, public RepeatSource {
+class Reader final : public RowSource {
  public:
   // Takes any one segment and finds the others. Reads around damage, and reports it in
   // Process::damage. Throws InputError if nothing is usable, or the format is newer.
@@ -34,12 +33,10 @@ class Reader final : public RowSource, public RepeatSource {
   [[nodiscard]] const Process& process() const override;
   [[nodiscard]] const Row* next() override;
   void rewind() override;
-  [[nodiscard]] RepeatSource* repeats() override { return this; }
   void for_each_mark(const MarkVisitor& visit) const override;
 
-  [[nodiscard]] std::int64_t call_count() const override;
-  [[nodiscard]] std::span<const Repeat> next_repeats() override;
-  [[nodiscard]] const Row& row_of(const Repeat& repeat) override;
+  // How many calls it holds, those on communicators' set-up aside.
+  [[nodiscard]] std::int64_t call_count() const;
 
   // Rewinds, and from now on gives the set-up rows and at most that many of the newest calls.
   // The rest count as dropped.

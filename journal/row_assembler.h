@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -8,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,8 +16,6 @@
 #include "journal/open_call.h"
 #include "journal/record_parser.h"
 #include "journal/records.h"
-#include "journal/shape_table.h"
-#include "journal/size_cache.h"
 #include "journal/survey.h"
 #include "model/row.h"
 
@@ -28,7 +24,7 @@ namespace nccltap::journal {
 // Joins the records about each call, and gives the rows back in the order of their ids.
 class RowAssembler {
  public:
-  explicit RowAssembler(const Survey& survey) : survey_(survey), settler_(survey, sizes_) {}
+  explicit RowAssembler(const Survey& survey) : survey_(survey), settler_(survey) {}
 
   // Records were lost here.
   void note_gap() {
@@ -47,21 +43,8 @@ class RowAssembler {
   // Reads records until the next row is complete; null if they run out. Valid until the next call.
   [[nodiscard]] const Row* next_row(RecordParser& parser);
 
-  // The same for the next few rows, while they are Repeats with ids up to `last_id`. They follow
-  // the first `count` of those that it gave last.
-  [[nodiscard]] std::span<const Repeat> next_repeats(RecordParser& parser, Field last_id,
-                                                     std::size_t count);
-  [[nodiscard]] const Row& row_of(const Repeat& repeat);
-  // If not, it needs more records.
-  [[nodiscard]] bool may_have_row() const;
-  [[nodiscard]] bool has_row_in_full() const {
-    return !window_.empty() && window_.front().full && window_.front().full->settled;
-  }
-
  private:
-  static constexpr std::size_t kRepeatsAtOnce = 32;
-
-  struct Group {
+  struct OpenGroup {
     std::vector<OpenCall*> members;
     // Those whose brackets may still change.
     std::vector<OpenCall*> leaders;
@@ -70,53 +53,34 @@ class RowAssembler {
     bool is_whole = true;
   };
 
-  using Groups = std::map<Field, Group>;
+  using Groups = std::map<Field, OpenGroup>;
 
   void add(const Call& record);
   void add(const Progress& record);
-  // Kept out of next_row, which inlines all that an ordinary call needs.
-  [[gnu::noinline]] void add(const Return& record);
-  [[gnu::noinline, gnu::flatten]] void add(const Launch& record);
-  [[gnu::noinline]] void add(const Kernel& record);
-  [[gnu::noinline]] void add(const Failure& record);
+  void add(const Return& record);
+  void add(const Launch& record);
+  void add(const Kernel& record);
+  void add(const Failure& record);
   void add(const Gap& /*record*/) { note_gap(); }
 
-  // These give false for a record that no Repeat can have.
-  [[nodiscard]] bool add_brief(const Call& record, int shape);
-  [[nodiscard]] bool add_brief(const Progress& record);
-  template <typename Record>
-  [[gnu::noinline, gnu::flatten]] void add_in_full(const Record& record) {
-    add(record);
-  }
-
   [[nodiscard]] CallPointer open(const Call& record);
-  [[nodiscard, gnu::noinline]] CallPointer spell_out(const Repeat& brief, Stage stage);
-  OpenCall& in_full(WaitingCall& call);
-  [[nodiscard]] CallPointer take_front();
-  void set_arguments(Arguments& arguments, const Call& record) const;
-  [[nodiscard]] bool is_out_of_turn() const;
+  void set_arguments(RecordedCall& arguments, const Call& record) const;
   [[nodiscard]] const Row* take();
-  [[nodiscard]] OpenCall* find(Field id);
-  [[nodiscard, gnu::noinline]] OpenCall* find_overtaken(Field id) const;
-  [[nodiscard, gnu::noinline]] const Row* take_unusual();
-  [[nodiscard]] const Row* give(CallPointer call);
+  [[nodiscard]] OpenCall* find(Field id) const;
   template <typename Record>
   void apply_return(OpenCall& call, const Record& record);
   void join_group(OpenCall& call, Field group_id, Field leader_id);
   [[nodiscard]] bool is_final(const Bracket& bracket) const;
   void settle_if_over(OpenCall& call);
   void settle_all_that_are_over();
-  [[nodiscard]] Groups::iterator find_group(Field id);
-  [[nodiscard, gnu::noinline]] Groups::iterator open_group(Field id);
+  [[nodiscard]] OpenGroup& open_group(Field id);
   void settle_group_if_over(Groups::iterator place);
-  [[gnu::noinline, gnu::flatten]] void settle_group(Groups::iterator place);
+  void settle_group(Groups::iterator place);
   void note_settled(const OpenCall& call);
-  [[gnu::noinline]] void note_if_overtaken(Field id);
   [[nodiscard]] bool awaits_kernel(const OpenCall& call) const;
   [[nodiscard]] CallPointer next_complete();
 
   const Survey& survey_;
-  SizeCache sizes_;
   GroupSettler settler_;
   CallWindow window_;
   std::size_t longest_window_ = 0;
@@ -126,8 +90,6 @@ class RowAssembler {
   Groups groups_;
   std::vector<Groups::node_type> spare_groups_;
   std::vector<CallPointer> spare_;
-  ShapeTable shapes_;
-  std::array<Repeat, kRepeatsAtOnce> repeats_;
   Field highest_id_ = std::numeric_limits<Field>::min();
   Row row_;
   std::string info_;

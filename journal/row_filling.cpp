@@ -1,32 +1,14 @@
 #include "journal/row_filling.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "model/bandwidth.h"
 
 namespace nccltap::journal {
 namespace {
 
-// Loading a value and its flag as one stalls if they have just been stored apart.
-void copy_in_parts(std::optional<std::int64_t>& to, const std::optional<std::int64_t>& from) {
-  if (from) {
-    const std::int64_t value = *from;
-    to = value;
-  } else {
-    to.reset();
-  }
-}
-
-// All that only some calls have. Assigning an empty row would cost more than filling it.
-void forget_previous_call(Row& row) {
-  const auto clear = []<typename... Values>(Values&... values) { ((values = Values()), ...); };
-  clear(row.timing, row.redop, row.dtype, row.root, row.peer, row.launch_ops, row.seq, row.replay,
-        row.count, row.bytes, row.stream, row.launch, row.host_dur_ns, row.launch_return_ns,
-        row.gpu_start_ns, row.gpu_dur_ns, row.gpu_share_ns, row.uncertainty_ns, row.algbw_gbs,
-        row.busbw_gbs, row.info, row.algo, row.proto, row.step, row.stack, row.range);
-}
-
-[[gnu::noinline]] void describe_error(std::string& info, int result) {
+void describe_error(std::string& info, int result) {
   info = info.empty() ? name_of_result(result) : name_of_result(result) + ": " + info;
 }
 
@@ -76,7 +58,7 @@ Timing timing_of(Watch watch) {
 }
 
 // Abort lets a kernel end without doing its work, so its length means nothing.
-[[gnu::noinline]] void apply_abort(Row& row, const Bracket& bracket, const Survey& survey) {
+void apply_abort(Row& row, const Bracket& bracket, const Survey& survey) {
   if (row.status == Status::captured || row.status == Status::error ||
       bracket.watch == Watch::unwatched) {
     return;
@@ -106,7 +88,7 @@ void apply_bracket(Row& row, const Bracket& bracket, bool saw_gap, const Survey&
     row.timing = timing_of(bracket.watch);
     // The anchor's error can put the start before the call that caused it.
     row.gpu_start_ns = std::max(*bracket.start_ns, row.host_start_ns.value_or(*bracket.start_ns));
-    copy_in_parts(row.gpu_dur_ns, bracket.duration_ns);
+    row.gpu_dur_ns = bracket.duration_ns;
     row.uncertainty_ns = bracket.uncertainty_ns;
   }
   // Many healthy jobs end by aborting, which says nothing of a call that may be long over.
@@ -115,7 +97,7 @@ void apply_bracket(Row& row, const Bracket& bracket, bool saw_gap, const Survey&
   }
 }
 
-void apply_arguments(Row& row, const Arguments& call, SizeCache& sizes) {
+void apply_arguments(Row& row, const RecordedCall& call) {
   row.op = call.op;
   row.kind = kind_of(call.op);
   row.comm = call.comm;
@@ -146,13 +128,11 @@ void apply_arguments(Row& row, const Arguments& call, SizeCache& sizes) {
   if (has_buffer(row.op)) {
     row.count = call.count;
     row.dtype = call.dtype;
-    if (const std::int64_t bytes = sizes.size_of(call).bytes; bytes != kNone) {
-      row.bytes = bytes;
-    }
+    row.bytes = call.bytes();
   }
 }
 
-[[gnu::noinline]] void apply_origin(Row& row, Origin origin, const Survey& survey) {
+void apply_origin(Row& row, CallOrigin origin, const Survey& survey) {
   row.range = survey.paths.find(origin.range).path;
   if (origin.step != 0) {
     row.step = origin.step - 1;
@@ -182,17 +162,16 @@ bool kernel_knows_better(const OpenCall& call, const Bracket& kernel, Status sta
   return kernel.stage == Stage::ended_timed || launch_is_open || status == Status::aborted;
 }
 
-[[gnu::noinline, gnu::flatten]] void apply_outcome(Row& row, std::string& info,
-                                                   const OpenCall& call, const Survey& survey) {
+void apply_outcome(Row& row, std::string& info, const OpenCall& call, const Survey& survey) {
   const Bracket& bracket = call.bracket;
   apply_bracket(row, bracket, call.saw_gap, survey);
-  if (bracket.watch == Watch::rejected) [[unlikely]] {
+  if (bracket.watch == Watch::rejected) {
     row.seq.reset();
     info = call.failure ? *call.failure : "";
     describe_error(info, bracket.result);
     row.info = info;
   } else if (bracket.watch != Watch::deferred) {
-    copy_in_parts(row.launch_return_ns, bracket.return_ns);
+    row.launch_return_ns = bracket.return_ns;
   }
   if (was_launched(bracket.watch)) {
     row.launch = call.portion.launch;
@@ -217,49 +196,13 @@ bool kernel_knows_better(const OpenCall& call, const Bracket& kernel, Status sta
     }
   }
   if (is_measured_alone) {
-    Row* const alone = &row;
-    apportion_launch({&alone, 1});
+    apportion_launch(row);
   } else {
     apply_portion(row, call.portion);
   }
 }
 
-// As nearly all calls do: it was timed to its end, and neither the plugin nor an abort has a say.
-bool ended_plainly(const OpenCall& call, const Survey& survey) {
-  const Bracket& bracket = call.bracket;
-  return (bracket.watch == Watch::timed || bracket.watch == Watch::polled) &&
-         bracket.stage == Stage::ended_timed && bracket.start_ns && bracket.duration_ns &&
-         bracket.end_ns && *bracket.end_ns <= survey.first_abort_ns() && !call.kernel &&
-         has_buffer(call.arguments.op);
-}
-
-// What apply_outcome comes to for such a call.
-void apply_plain_outcome(Row& row, const OpenCall& call, const SizeCache& sizes) {
-  const Bracket& bracket = call.bracket;
-  const std::int64_t duration = bracket.duration_ns.value_or(0);
-  row.status = Status::ok;
-  row.flags |= bracket.flags;
-  row.timing = bracket.watch == Watch::polled ? Timing::poll : Timing::events;
-  row.gpu_start_ns = std::max(bracket.start_ns.value_or(0), call.arguments.start_ns);
-  row.gpu_dur_ns = duration;
-  row.uncertainty_ns = bracket.uncertainty_ns;
-  copy_in_parts(row.launch_return_ns, bracket.return_ns);
-  row.launch = call.portion.launch;
-  row.launch_ops = call.launch_ops;
-  if (call.group != kNone) {
-    apply_portion(row, call.portion);
-    return;
-  }
-  row.gpu_share_ns = duration;
-  const SizeCache::Size& size = sizes.latest_of(call.arguments.op);
-  if (size.bytes > 0 && size.bus_factor >= 0 && duration > 0) {
-    const double algbw = static_cast<double>(size.bytes) / static_cast<double>(duration);
-    row.algbw_gbs = algbw;
-    row.busbw_gbs = algbw * size.bus_factor;
-  }
-}
-
-Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey& survey) {
+Status status_of_open_setup(const StoredSetup& setup, const Row& row, const Survey& survey) {
   if (survey.may_have_lost_end_of(setup)) {
     return Status::issued;
   }
@@ -273,28 +216,20 @@ Status status_of_open_setup(const SetupCall& setup, const Row& row, const Survey
 
 }  // namespace
 
-[[gnu::flatten]] void fill_call(Row& row, std::string& info, const OpenCall& call,
-                                const Survey& survey, SizeCache& sizes) {
-  forget_previous_call(row);
-  row.id = call.id;
-  apply_arguments(row, call.arguments, sizes);
-  if (call.arguments.origin.is_known()) {
-    apply_origin(row, call.arguments.origin, survey);
-  }
-  if (ended_plainly(call, survey)) [[likely]] {
-    apply_plain_outcome(row, call, sizes);
-  } else {
-    apply_outcome(row, info, call, survey);
-  }
+void fill_call(Row& row, std::string& info, const OpenCall& call, const Survey& survey) {
+  std::construct_at(&row)->id = call.id;
+  apply_arguments(row, call.arguments);
+  apply_origin(row, call.arguments.origin, survey);
+  apply_outcome(row, info, call, survey);
 }
 
-[[gnu::noinline]] bool is_voided_by_abort(const OpenCall& call, const Survey& survey) {
+bool is_voided_by_abort(const OpenCall& call, const Survey& survey) {
   Row row{.comm = call.arguments.comm, .host_start_ns = call.arguments.start_ns};
   apply_bracket(row, call.bracket, call.saw_gap, survey);
   return row.status == Status::aborted;
 }
 
-void fill_setup(Row& row, std::string& info, const SetupCall& setup, const Survey& survey) {
+void fill_setup(Row& row, std::string& info, const StoredSetup& setup, const Survey& survey) {
   const Setup& record = setup.record;
   row = {.id = plausible(record.id),
          .comm = survey.comm(record.comm),
@@ -303,7 +238,7 @@ void fill_setup(Row& row, std::string& info, const SetupCall& setup, const Surve
          .flags = static_cast<Flags>(record.flags),
          .thread = record.thread,
          .host_start_ns = survey.unix_ns(record.start)};
-  apply_origin(row, Origin::of(record), survey);
+  apply_origin(row, CallOrigin::of(record), survey);
   info = setup.text;
   if (record.duration >= 0) {
     row.host_dur_ns = plausible(record.duration);

@@ -25,7 +25,7 @@ Field take_number(Iterator& next) {
 
 }  // namespace
 
-void SetupStore::add(SetupCall call) {
+void SetupStore::add(StoredSetup call) {
   if (call.record.duration < 0) {
     unfinished_[call.record.id] = std::move(call);
   } else {
@@ -34,7 +34,7 @@ void SetupStore::add(SetupCall call) {
   }
 }
 
-void SetupStore::pack(const SetupCall& call) {
+void SetupStore::pack(const StoredSetup& call) {
   offsets_.push_back(std::ssize(bytes_));
   const auto put = [this](Field value) {
     put_number(static_cast<std::uint64_t>(value), std::back_inserter(bytes_));
@@ -63,9 +63,9 @@ Field SetupStore::id_from(std::ptrdiff_t offset) const {
   return take_number(next);
 }
 
-SetupCall SetupStore::at(std::size_t position) const {
+StoredSetup SetupStore::at(std::size_t position) const {
   auto next = bytes_.begin() + offsets_[position];
-  SetupCall call;
+  StoredSetup call;
   for (const auto field : Setup::fields()) {
     call.record.*field = take_number(next);
   }

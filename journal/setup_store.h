@@ -11,7 +11,7 @@
 
 namespace nccltap::journal {
 
-struct SetupCall {
+struct StoredSetup {
   // Without its text.
   Setup record;
   std::string text;
@@ -22,22 +22,22 @@ struct SetupCall {
 // The latest record of each set-up call. A job may make millions, so they are kept packed.
 class SetupStore {
  public:
-  void add(SetupCall call);
+  void add(StoredSetup call);
   // After the last, and before they are read.
   void sort_by_id();
 
   [[nodiscard]] std::size_t size() const { return offsets_.size(); }
   [[nodiscard]] Field id_at(std::size_t position) const { return id_from(offsets_[position]); }
-  [[nodiscard]] SetupCall at(std::size_t position) const;
+  [[nodiscard]] StoredSetup at(std::size_t position) const;
 
  private:
   using Bytes = std::deque<std::uint8_t>;
 
-  void pack(const SetupCall& call);
+  void pack(const StoredSetup& call);
   [[nodiscard]] Field id_from(std::ptrdiff_t offset) const;
 
   // Most are replaced when they finish, and would only take up room.
-  std::map<Field, SetupCall> unfinished_;
+  std::map<Field, StoredSetup> unfinished_;
   Bytes bytes_;
   std::vector<std::ptrdiff_t> offsets_;
 };

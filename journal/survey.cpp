@@ -93,7 +93,7 @@ class Survey::Collector {
   }
 
   void operator()(const Setup& setup) {
-    SetupCall call{
+    StoredSetup call{
         .record = setup, .text = std::string(setup.text), .losses_before = survey_.losses_};
     call.record.id = plausible(setup.id);
     call.record.text = {};

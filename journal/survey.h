@@ -26,7 +26,7 @@ inline constexpr Field kLargestField = Field{1} << 58;
 
 // Bounds what a damaged journal can make of a time or a length, so that sums cannot overflow.
 [[nodiscard]] constexpr Field plausible(Field time) {
-  if (time >= 0 && time < kLargestField) [[likely]] {
+  if (time >= 0 && time < kLargestField) {
     return time;
   }
   return time < 0 ? std::max(time, -kLargestField) : kLargestField;
@@ -72,7 +72,7 @@ class Survey {
     return comm != nullptr && is_destroyed_[position_of(comm)];
   }
 
-  [[nodiscard]] bool may_have_lost_end_of(const SetupCall& setup) const {
+  [[nodiscard]] bool may_have_lost_end_of(const StoredSetup& setup) const {
     return setup.losses_before != losses_;
   }
 

@@ -8,12 +8,6 @@
 namespace nccltap {
 namespace {
 
-// Whether `count` is one rank's part of the whole.
-bool counts_per_rank(Op op) {
-  return op == Op::all_gather || op == Op::reduce_scatter || op == Op::all_to_all ||
-         op == Op::gather || op == Op::scatter;
-}
-
 bool same_formula(const LaunchMember& one, const LaunchMember& other) {
   if (one.kind != other.kind) {
     return false;
@@ -21,17 +15,20 @@ bool same_formula(const LaunchMember& one, const LaunchMember& other) {
   return one.kind != Kind::coll || (one.op == other.op && one.ranks == other.ranks);
 }
 
-void apportion_to_several(std::span<Row* const> rows, std::int64_t duration) {
-  std::vector<LaunchMember> members;
-  members.reserve(rows.size());
-  for (const Row* row : rows) {
-    members.push_back({.kind = row->kind,
-                       .op = row->op,
-                       .ranks = row->comm != nullptr ? row->comm->size : std::nullopt,
-                       .bytes = row->bytes});
+LaunchMember member_for(const Row& row) {
+  return {.kind = row.kind,
+          .op = row.op,
+          .ranks = row.comm != nullptr ? row.comm->size : std::nullopt,
+          .bytes = row.bytes};
+}
+
+void apportion(std::span<Row* const> rows, std::span<LaunchMember> members) {
+  const std::optional<std::int64_t> duration = rows.front()->gpu_dur_ns;
+  if (!duration) {
+    return;
   }
-  share_by_bytes(members, duration);
-  const std::optional<Bandwidths> bandwidths = bandwidths_of(members, duration);
+  share_by_bytes(members, *duration);
+  const std::optional<Bandwidths> bandwidths = bandwidths_of(members, *duration);
   for (std::size_t index = 0; index < rows.size(); ++index) {
     rows[index]->gpu_share_ns = members[index].share_ns;
     if (bandwidths) {
@@ -41,39 +38,7 @@ void apportion_to_several(std::span<Row* const> rows, std::int64_t duration) {
   }
 }
 
-// What that comes to for a launch of one, which most are.
-void apportion_to_one(Row& row, std::int64_t duration) {
-  row.gpu_share_ns = duration;
-  const std::int64_t bytes = row.bytes.value_or(0);
-  if (bytes <= 0 || duration <= 0 || row.comm == nullptr || !row.comm->size) {
-    return;
-  }
-  const double algbw = static_cast<double>(bytes) / static_cast<double>(duration);
-  row.algbw_gbs = algbw;
-  row.busbw_gbs = algbw * bus_factor(row.op, *row.comm->size);
-}
-
 }  // namespace
-
-std::optional<int> element_size(DataType type) {
-  static constexpr std::array kSizes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
-  const auto index = static_cast<std::size_t>(type);
-  return index < kSizes.size() ? std::optional(kSizes[index]) : std::nullopt;
-}
-
-std::optional<std::int64_t> operation_bytes(Op op, std::uint64_t count, DataType type,
-                                            std::optional<int> ranks) {
-  const std::optional<int> element = element_size(type);
-  const std::optional<int> parts = counts_per_rank(op) ? ranks : 1;
-  if (!element || !parts || *parts < 1) {
-    return std::nullopt;
-  }
-  std::int64_t bytes = 0;
-  if (__builtin_mul_overflow(count, std::int64_t{*element} * *parts, &bytes)) {
-    return std::nullopt;
-  }
-  return bytes;
-}
 
 double bus_factor(Op op, int ranks) {
   const double remote_part = ranks > 0 ? (ranks - 1.0) / ranks : 0;
@@ -129,16 +94,17 @@ void apportion_launch(std::span<Row* const> rows) {
   if (rows.empty()) {
     return;
   }
-  Row& first = *rows.front();
-  if (!first.gpu_dur_ns) {
-    return;
+  std::vector<LaunchMember> members;
+  members.reserve(rows.size());
+  for (const Row* row : rows) {
+    members.push_back(member_for(*row));
   }
-  const std::int64_t duration = *first.gpu_dur_ns;
-  if (rows.size() == 1) {
-    apportion_to_one(first, duration);
-  } else {
-    apportion_to_several(rows, duration);
-  }
+  apportion(rows, members);
+}
+
+void apportion_launch(Row& alone) {
+  std::array members{member_for(alone)};
+  apportion(std::array{&alone}, members);
 }
 
 }  // namespace nccltap

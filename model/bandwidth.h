@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,11 +12,29 @@
 // Sizes and bandwidths as nccl-tests defines them.
 namespace nccltap {
 
-[[nodiscard]] std::optional<int> element_size(DataType type);
+[[nodiscard]] inline std::optional<int> element_size(DataType type) {
+  static constexpr std::array kSizes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+  const auto index = static_cast<std::size_t>(type);
+  return index < kSizes.size() ? std::optional(kSizes[index]) : std::nullopt;
+}
+
+// Whether `count` is one rank's part of the whole.
+[[nodiscard]] constexpr bool counts_per_rank(Op op) {
+  return is_any_of(op, Op::all_gather, Op::reduce_scatter, Op::all_to_all, Op::gather, Op::scatter);
+}
 
 // Nothing for an unknown type, a size that overflows, or where `ranks` matters and is unknown.
-[[nodiscard]] std::optional<std::int64_t> operation_bytes(Op op, std::uint64_t count, DataType type,
-                                                          std::optional<int> ranks);
+[[nodiscard]] inline std::optional<std::int64_t> operation_bytes(Op op, std::uint64_t count,
+                                                                 DataType type,
+                                                                 std::optional<int> ranks) {
+  const std::int64_t parts = counts_per_rank(op) ? ranks.value_or(0) : 1;
+  const std::int64_t unit = parts * element_size(type).value_or(0);
+  std::int64_t bytes = 0;
+  if (unit < 1 || __builtin_mul_overflow(count, unit, &bytes)) {
+    return std::nullopt;
+  }
+  return bytes;
+}
 
 // busbw over algbw.
 [[nodiscard]] double bus_factor(Op op, int ranks);
@@ -41,5 +61,6 @@ void share_by_bytes(std::span<LaunchMember> members, std::int64_t duration);
 
 // Gives the rows of one launch, which all hold its gpu_dur_ns, their shares and bandwidths.
 void apportion_launch(std::span<Row* const> rows);
+void apportion_launch(Row& alone);
 
 }  // namespace nccltap

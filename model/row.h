@@ -8,7 +8,6 @@
 
 #include "model/marks.h"
 #include "model/process.h"
-#include "model/repeat.h"
 #include "model/vocabulary.h"
 
 namespace nccltap {
@@ -78,8 +77,6 @@ class RowSource {
   // Valid until the next call; null after the last.
   [[nodiscard]] virtual const Row* next() = 0;
   virtual void rewind() = 0;
-  // Null if it has all rows only in full.
-  [[nodiscard]] virtual RepeatSource* repeats() { return nullptr; }
 
   // Each range, step and pause as it ends, and each reading of memory. Only journals have them.
   using MarkVisitor = std::function<void(const Mark&)>;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -102,18 +103,24 @@ inline constexpr Flags kBarrier = 16;
 // The same on all of a communicator's ranks.
 using CommId = std::uint64_t;
 
+template <typename Enum, std::same_as<Enum>... Others>
+[[nodiscard]] constexpr bool is_any_of(Enum value, Others... others) {
+  return ((value == others) || ...);
+}
+
 [[nodiscard]] constexpr Kind kind_of(Op op) {
-  if (op <= Op::scatter) {
+  if (is_any_of(op, Op::all_reduce, Op::broadcast, Op::reduce, Op::all_gather, Op::reduce_scatter,
+                Op::all_to_all, Op::gather, Op::scatter)) {
     return Kind::coll;
   }
-  if (op <= Op::recv) {
+  if (is_any_of(op, Op::send, Op::recv)) {
     return Kind::p2p;
   }
-  return op <= Op::wait_signal ? Kind::rma : Kind::setup;
+  return is_any_of(op, Op::put_signal, Op::signal, Op::wait_signal) ? Kind::rma : Kind::setup;
 }
 
 [[nodiscard]] constexpr bool moves_data(Kind kind) {
-  return kind <= Kind::rma;
+  return is_any_of(kind, Kind::coll, Kind::p2p, Kind::rma);
 }
 
 [[nodiscard]] constexpr bool has_root(Op op) {
@@ -125,20 +132,27 @@ using CommId = std::uint64_t;
 }
 
 [[nodiscard]] constexpr bool has_buffer(Op op) {
-  return op <= Op::put_signal;
+  return is_any_of(kind_of(op), Kind::coll, Kind::p2p) || op == Op::put_signal;
 }
 
 [[nodiscard]] constexpr bool creates_communicator(Op op) {
-  return op >= Op::comm_init_rank && op <= Op::comm_grow;
+  return is_any_of(op, Op::comm_init_rank, Op::comm_init_rank_config, Op::comm_init_rank_scalable,
+                   Op::comm_init_all, Op::comm_split, Op::comm_shrink, Op::comm_grow);
+}
+
+// No operation can follow one of these on its communicator.
+[[nodiscard]] constexpr bool ends_communicator(Op op) {
+  return is_any_of(op, Op::comm_finalize, Op::comm_destroy, Op::comm_abort, Op::comm_revoke);
 }
 
 // All of a communicator's ranks must make these, in the same order, and wait for each other.
 [[nodiscard]] constexpr bool changes_communicator(Op op) {
-  return op >= Op::comm_window_register && op <= Op::comm_resume;
+  return is_any_of(op, Op::comm_window_register, Op::dev_comm_create, Op::comm_suspend,
+                   Op::comm_resume);
 }
 
 [[nodiscard]] constexpr bool is_unfinished(Status status) {
-  return status >= Status::calling;
+  return is_any_of(status, Status::calling, Status::queued, Status::running, Status::unknown);
 }
 
 [[nodiscard]] std::string_view name_of(Kind kind);

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "analysis/correlation.h"
+#include "analysis/profiles/correlation.h"
 
 // What `nccltap correlate` prints.
 namespace nccltap::report {
@@ -18,7 +18,7 @@ namespace nccltap::report {
                                   const std::vector<std::string>& unusable_files);
 
 // A column of the CSV, which is also a key of `operations` in the JSON.
-struct Field {
+struct CorrelationColumn {
   std::string_view name;
   std::variant<std::monostate, std::int64_t, std::string> value;
 };
@@ -29,7 +29,7 @@ struct OperationLine {
   const analysis::CorrelatedCall* call = nullptr;
 
   // The same names for every line.
-  [[nodiscard]] std::vector<Field> fields() const;
+  [[nodiscard]] std::vector<CorrelationColumn> fields() const;
 };
 
 // One for each call, and for each kernel that has none.

@@ -2,6 +2,7 @@
 
 #include "report/correlation.h"
 #include "report/json_document.h"
+#include "report/sentences/correlation_notes.h"
 
 namespace nccltap::report {
 namespace {
@@ -42,7 +43,7 @@ Json profile_json(const CorrelatedProfile& entry) {
 
 Json line_json(const OperationLine& line) {
   Json object;
-  for (const Field& field : line.fields()) {
+  for (const CorrelationColumn& field : line.fields()) {
     Json& value = object[std::string(field.name)];
     if (const auto* number = std::get_if<std::int64_t>(&field.value)) {
       value = *number;
@@ -64,7 +65,7 @@ std::string json_of(const analysis::Correlation& correlation,
   for (const auto& total : totals.items()) {
     document.add(total.key(), total.value());
   }
-  document.add("notes", correlation.notes);
+  document.add("notes", notes_on(correlation));
   document.add("unusable_files", unusable_files);
   document.add_list("profiles", correlation.profiles, profile_json);
   document.add_list("steps", correlation.steps, [&](const analysis::CorrelatedStep& step) {

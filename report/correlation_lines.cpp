@@ -7,17 +7,17 @@ namespace {
 
 using Number = std::optional<std::int64_t>;
 
-Field number(std::string_view name, Number value) {
-  return value ? Field{name, *value} : Field{name};
+CorrelationColumn number(std::string_view name, Number value) {
+  return value ? CorrelationColumn{name, *value} : CorrelationColumn{name};
 }
 
-Field text(std::string_view name, std::string_view value) {
-  return value.empty() ? Field{name} : Field{name, std::string(value)};
+CorrelationColumn text(std::string_view name, std::string_view value) {
+  return value.empty() ? CorrelationColumn{name} : CorrelationColumn{name, std::string(value)};
 }
 
 }  // namespace
 
-std::vector<Field> OperationLine::fields() const {
+std::vector<CorrelationColumn> OperationLine::fields() const {
   const Profile& profile = entry->profile;
   const bool has_kernel = !launch->kernels.empty();
   const NcclKernel none;

@@ -4,9 +4,10 @@
 #include <functional>
 #include <utility>
 
-#include "analysis/arithmetic.h"
-#include "analysis/wording.h"
+#include "analysis/numbers/arithmetic.h"
 #include "report/correlation.h"
+#include "report/sentences/correlation_notes.h"
+#include "report/sentences/wording.h"
 #include "report/tables.h"
 #include "report/terminal.h"
 
@@ -18,8 +19,6 @@ using analysis::CorrelatedLaunch;
 using analysis::CorrelatedProfile;
 using analysis::CorrelatedStep;
 using analysis::Correlation;
-using analysis::count_text;
-using analysis::duration_text;
 using analysis::Join;
 using analysis::Tally;
 
@@ -44,10 +43,10 @@ std::string counts_text(const Correlation& correlation) {
   if (tally.joined_by(Join::profile) > 0) {
     ways.emplace_back("by the profile's own ranges");
   }
-  std::string text = fmt::format(
-      "{}: {} matched{}, {} unmatched.", count_text(tally.kernels, "NCCL kernel"),
-      grouped_digits(tally.matched()), ways.empty() ? "" : " (" + analysis::list_text(ways) + ")",
-      grouped_digits(tally.joined_by(Join::none)));
+  std::string text =
+      fmt::format("{}: {} matched{}, {} unmatched.", count_text(tally.kernels, "NCCL kernel"),
+                  grouped_digits(tally.matched()), ways.empty() ? "" : " (" + list_text(ways) + ")",
+                  grouped_digits(tally.joined_by(Join::none)));
   if (tally.launches_without_kernel > 0) {
     text += fmt::format(" No kernel was found for {} of the run's launches in the profiled time.",
                         grouped_digits(tally.launches_without_kernel));
@@ -63,7 +62,7 @@ std::string exposure_text(const Tally& tally) {
   return paragraph(fmt::format(
       "They ran for {} in all. {} of communication was exposed ({}), and {} hidden under compute.",
       duration_text(tally.exposure.kernel_ns), duration_text(tally.exposure.exposed_once_ns),
-      analysis::percent_text(*share), duration_text(tally.hidden_ns())));
+      percent_text(*share), duration_text(tally.hidden_ns())));
 }
 
 // As the profiler's own timeline counts.
@@ -208,7 +207,7 @@ Table operations_table(const Correlation& correlation, std::size_t most_rows) {
 
 std::string text_of(const Correlation& correlation, std::size_t most_rows) {
   std::string text = paragraph(counts_text(correlation)) + exposure_text(correlation.tally);
-  for (const std::string& note : correlation.notes) {
+  for (const std::string& note : notes_on(correlation)) {
     text += paragraph(note, "Note: ");
   }
   for (Table table : {profiles_table(correlation, most_rows), steps_table(correlation, most_rows),

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <string_view>
 
-#include "analysis/wording.h"
 #include "report/overview.h"
+#include "report/sentences/changes.h"
+#include "report/sentences/findings.h"
+#include "report/sentences/wording.h"
 #include "report/tables.h"
 #include "report/terminal.h"
 #include "report/text.h"
@@ -24,7 +26,7 @@ Cell change_cell(std::optional<double> before, std::optional<double> after) {
   if (std::abs(change) < 0.0005) {
     return text_cell("same");
   }
-  return text_cell((change > 0 ? "+" : "") + analysis::percent_text(change));
+  return text_cell((change > 0 ? "+" : "") + percent_text(change));
 }
 
 // A figure's name ends in its unit.
@@ -51,7 +53,7 @@ std::string figure_label(std::string name) {
     name.replace(0, name.find('_'), "GPU");
   }
   std::ranges::replace(name, '_', ' ');
-  return analysis::capitalised(name);
+  return capitalised(name);
 }
 
 Table figures_table(const Difference& difference) {
@@ -125,7 +127,7 @@ std::string findings_text(std::string_view title, const std::vector<analysis::Fi
   }
   std::string text = fmt::format("\n{}\n", title);
   for (std::size_t index = 0; index < std::min(findings.size(), most_rows); ++index) {
-    text += paragraph(heading_of(findings[index]) + ". " + findings[index].summary, "  - ");
+    text += paragraph(heading_of(findings[index]) + ". " + summary_of(findings[index]), "  - ");
   }
   if (findings.size() > most_rows) {
     text += fmt::format("  … and {} more: --rows all shows them.\n", findings.size() - most_rows);
@@ -138,7 +140,7 @@ std::string findings_text(std::string_view title, const std::vector<analysis::Fi
 std::string text_of(const Difference& difference, const Report& before, const Report& after,
                     std::size_t most_rows) {
   std::string text = paragraph(title_of(before), "A  ") + paragraph(title_of(after), "B  ") + '\n';
-  for (const std::string& sentence : difference.summary) {
+  for (const std::string& sentence : summary_of(difference, before.result, after.result)) {
     text += paragraph(sentence);
   }
   text += findings_text("Found only in B", difference.new_findings, most_rows);

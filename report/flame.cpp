@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "analysis/arithmetic.h"
+#include "analysis/numbers/arithmetic.h"
 #include "report/terminal.h"
 
 namespace nccltap::report {

@@ -9,6 +9,7 @@
 #include "report/json.h"
 #include "report/overview.h"
 #include "report/page_files.h"
+#include "report/sentences/findings.h"
 #include "report/tables.h"
 #include "report/terminal.h"
 
@@ -61,7 +62,7 @@ std::string findings_html(const Report& report) {
   for (std::size_t index = 0; index < std::min(result.findings.size(), kMostFindings); ++index) {
     const analysis::Finding& finding = result.findings[index];
     html += fmt::format("<article class=\"finding {}\"><h3>{}</h3><p>{}</p>{}</article>\n",
-                        name_of(finding.kind), heading_of(finding), escaped(finding.summary),
+                        name_of(finding.kind), heading_of(finding), escaped(summary_of(finding)),
                         list_html(details_of(finding, report)));
   }
   if (result.findings.size() > kMostFindings) {
@@ -139,7 +140,7 @@ std::string filled(std::string_view page, const std::map<std::string_view, std::
 std::string html_of(const Report& report) {
   return filled(page_html(), {{"title", escaped(title_of(report))},
                               {"state", report.result.findings.empty() ? "clear" : "found"},
-                              {"verdict", escaped(report.result.verdict)},
+                              {"verdict", escaped(report.verdict)},
                               {"findings", findings_html(report)},
                               {"coverage", coverage_html(report)},
                               {"tables", tables_html(report)},

@@ -2,17 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cstddef>
 #include <functional>
 #include <set>
-#include <span>
 #include <utility>
 
-#include "analysis/parallel.h"
 #include "report/flame.h"
 #include "report/json_document.h"
 #include "report/overview.h"
+#include "report/sentences/changes.h"
+#include "report/sentences/findings.h"
 
 namespace nccltap::report {
 namespace {
@@ -84,10 +83,10 @@ auto within(const Report& report, ToJson to_json) {
 }
 
 Json party_json(const analysis::Party& party, const Report& report) {
-  return {{"role", party.role},
+  return {{"role", role_of(party)},
           {"ranks", party.ranks},
-          {"detail", or_null(party.detail)},
-          {"calls_before", party.calls_before},
+          {"detail", or_null(detail_of(party))},
+          {"calls_before", calls_before(party)},
           {"whereabouts", list_json(party.whereabouts, within(report, whereabouts_json))}};
 }
 
@@ -100,8 +99,8 @@ Json finding_json(const analysis::Finding& finding, const Report& report) {
           {"ranks", finding.ranks},
           {"comm", comm_json(finding.comm)},
           {"seq", or_null(finding.seq)},
-          {"summary", finding.summary},
-          {"advice", or_null(finding.advice)},
+          {"summary", summary_of(finding)},
+          {"advice", or_null(advice_of(finding))},
           {"cause", name_of(finding.cause)},
           {"hosts", finding.hosts},
           {"op", or_null(finding.op)},
@@ -111,8 +110,8 @@ Json finding_json(const analysis::Finding& finding, const Report& report) {
           {"cycle", finding.cycle}};
 }
 
-Json note_json(const analysis::Note& note) {
-  return {{"kind", name_of(note.kind)}, {"text", note.text}};
+Json note_json(const NoteText& note) {
+  return {{"kind", note.kind}, {"text", note.text}};
 }
 
 Json runs_json(const Report& report) {
@@ -131,61 +130,61 @@ Json runs_json(const Report& report) {
 }
 
 Json rank_json(const analysis::RankSummary& rank) {
-  return object_of({{"rank", rank.rank},
-                    {"host", or_null(rank.host)},
-                    {"pid", or_null(rank.pid)},
-                    {"device", or_null(rank.device)},
-                    {"gpu", or_null(rank.gpu)},
-                    {"exited", rank.exited},
-                    {"ops", rank.ops},
-                    {"gpu_total_ns", rank.gpu_total_ns},
-                    {"wait_ns", or_null(rank.wait_ns)},
-                    {"times_last", rank.times_last},
-                    {"caused_wait_ns", or_null(rank.caused_wait_ns)}});
+  return {{"rank", rank.rank},
+          {"host", or_null(rank.host)},
+          {"pid", or_null(rank.pid)},
+          {"device", or_null(rank.device)},
+          {"gpu", or_null(rank.gpu)},
+          {"exited", rank.exited},
+          {"ops", rank.ops},
+          {"gpu_total_ns", rank.gpu_total_ns},
+          {"wait_ns", or_null(rank.wait_ns)},
+          {"times_last", rank.times_last},
+          {"caused_wait_ns", or_null(rank.caused_wait_ns)}};
 }
 
 Json operation_json(const analysis::OperationStats& operation) {
   const auto time = [&operation](std::int64_t analysis::TimeStats::*field) {
     return operation.time ? Json(*operation.time.*field) : Json();
   };
-  return object_of({{"comm", comm_json(operation.comm)},
-                    {"op", operation.op},
-                    {"bytes", or_null(operation.bytes)},
-                    {"calls", operation.calls},
-                    {"gpu_total_ns", operation.gpu_total_ns},
-                    {"min_ns", time(&analysis::TimeStats::min_ns)},
-                    {"mean_ns", time(&analysis::TimeStats::mean_ns)},
-                    {"p50_ns", time(&analysis::TimeStats::p50_ns)},
-                    {"p99_ns", time(&analysis::TimeStats::p99_ns)},
-                    {"max_ns", time(&analysis::TimeStats::max_ns)},
-                    {"kind", name_of(operation.kind)},
-                    {"comm_size", or_null(operation.comm_size)},
-                    {"max_bytes", or_null(operation.max_bytes)},
-                    {"total_bytes", operation.total_bytes},
-                    {"timed", operation.timed},
-                    {"host_mean_ns", or_null(operation.host_mean_ns)},
-                    {"share_of_run", or_null(operation.share_of_run)},
-                    {"algbw_gbs", or_null(operation.algbw_gbs)},
-                    {"busbw_gbs", or_null(operation.busbw_gbs)},
-                    {"with_wait", operation.with_wait},
-                    {"wait_mean_ns", or_null(operation.wait_mean_ns)},
-                    {"transfer_mean_ns", or_null(operation.transfer_mean_ns)},
-                    {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}});
+  return {{"comm", comm_json(operation.comm)},
+          {"op", operation.op},
+          {"bytes", or_null(operation.bytes)},
+          {"calls", operation.calls},
+          {"gpu_total_ns", operation.gpu_total_ns},
+          {"min_ns", time(&analysis::TimeStats::min_ns)},
+          {"mean_ns", time(&analysis::TimeStats::mean_ns)},
+          {"p50_ns", time(&analysis::TimeStats::p50_ns)},
+          {"p99_ns", time(&analysis::TimeStats::p99_ns)},
+          {"max_ns", time(&analysis::TimeStats::max_ns)},
+          {"kind", name_of(operation.kind)},
+          {"comm_size", or_null(operation.comm_size)},
+          {"max_bytes", or_null(operation.max_bytes)},
+          {"total_bytes", operation.total_bytes},
+          {"timed", operation.timed},
+          {"host_mean_ns", or_null(operation.host_mean_ns)},
+          {"share_of_run", or_null(operation.share_of_run)},
+          {"algbw_gbs", or_null(operation.algbw_gbs)},
+          {"busbw_gbs", or_null(operation.busbw_gbs)},
+          {"with_wait", operation.with_wait},
+          {"wait_mean_ns", or_null(operation.wait_mean_ns)},
+          {"transfer_mean_ns", or_null(operation.transfer_mean_ns)},
+          {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}};
 }
 
 Json communicator_json(const analysis::CommunicatorSummary& communicator) {
-  return object_of({{"comm", comm_json(communicator.id)},
-                    {"name", or_null(communicator.name)},
-                    {"size", or_null(communicator.size)},
-                    {"ranks", communicator.ranks},
-                    {"hosts", communicator.hosts},
-                    {"created_by", or_null(communicator.created_by)},
-                    {"setup_ns", or_null(communicator.setup_ns)},
-                    {"teardown_ns", or_null(communicator.teardown_ns)},
-                    {"ops", communicator.ops},
-                    {"gpu_total_ns", communicator.gpu_total_ns},
-                    {"wait_total_ns", or_null(communicator.wait_total_ns)},
-                    {"transfer_total_ns", or_null(communicator.transfer_total_ns)}});
+  return {{"comm", comm_json(communicator.id)},
+          {"name", or_null(communicator.name)},
+          {"size", or_null(communicator.size)},
+          {"ranks", communicator.ranks},
+          {"hosts", communicator.hosts},
+          {"created_by", or_null(communicator.created_by)},
+          {"setup_ns", or_null(communicator.setup_ns)},
+          {"teardown_ns", or_null(communicator.teardown_ns)},
+          {"ops", communicator.ops},
+          {"gpu_total_ns", communicator.gpu_total_ns},
+          {"wait_total_ns", or_null(communicator.wait_total_ns)},
+          {"transfer_total_ns", or_null(communicator.transfer_total_ns)}};
 }
 
 Json all_to_all_json(const analysis::AllToAllStats& exchange) {
@@ -250,14 +249,14 @@ Json steps_json(const std::optional<analysis::Steps>& steps) {
           {"series", list_json(steps->series, step_json)}};
 }
 
-Json clock_json(const analysis::HostClock& clock) {
-  return object_of({{"host", clock.host},
-                    {"ranks", clock.ranks},
-                    {"reference", clock.reference},
-                    {"offset_ns", or_null(clock.offset_ns)},
-                    {"drift_ppm", or_null(clock.drift_ppm)},
-                    {"error_ns", or_null(clock.error_ns)},
-                    {"samples", clock.samples}});
+Json clock_json(const analysis::ClockAlignment& clock) {
+  return {{"host", clock.host},
+          {"ranks", clock.ranks},
+          {"reference", clock.reference},
+          {"offset_ns", or_null(clock.offset_ns)},
+          {"drift_ppm", or_null(clock.drift_ppm)},
+          {"error_ns", or_null(clock.error_ns)},
+          {"samples", clock.samples}};
 }
 
 Json setting_json(const analysis::Setting& setting) {
@@ -313,7 +312,7 @@ Json category_colours_json(const analysis::Result& result) {
 Json compared_run_json(const Report& report) {
   return {{"run", report.chosen + 1},
           {"gpus", gpu_models(report.result)},
-          {"verdict", report.result.verdict},
+          {"verdict", report.verdict},
           {"coverage", coverage_json(report.result.coverage)}};
 }
 
@@ -373,30 +372,23 @@ std::set<int> blamed_for_lateness(const analysis::Result& result) {
   return ranks;
 }
 
-void add_summary(const Report& report, JsonDocument& document) {
+}  // namespace
+
+std::string json_of(const Report& report) {
+  JsonDocument document;
   const analysis::Result& result = report.result;
   document.add("schema", kSchema);
   document.add("version", version());
   document.add("gpus", gpu_models(result));
-  document.add("verdict", result.verdict);
+  document.add("verdict", report.verdict);
   document.add("coverage", coverage_json(result.coverage));
   document.add_list("findings", result.findings, within(report, finding_json));
-  document.add_list("notes", result.notes, note_json);
+  document.add_list("notes", analysis_notes_of(report), note_json);
   document.add("unusable_files", report.unusable_files);
   document.add("run", report.chosen + 1);
   document.add_list("runs", runs_json(report), std::identity{});
-}
-
-void add_operations(const Report& report, JsonDocument& document) {
-  document.add_list("operations", report.result.operations, operation_json);
-}
-
-void add_ranks(const Report& report, JsonDocument& document) {
-  document.add_list("ranks", report.result.ranks, rank_json);
-}
-
-void add_small_tables(const Report& report, JsonDocument& document) {
-  const analysis::Result& result = report.result;
+  document.add_list("operations", result.operations, operation_json);
+  document.add_list("ranks", result.ranks, rank_json);
   document.add_list("communicators", result.communicators, communicator_json);
   document.add_list("all_to_alls", result.all_to_alls, all_to_all_json);
   document.add_list("clocks", result.clocks, clock_json);
@@ -405,25 +397,8 @@ void add_small_tables(const Report& report, JsonDocument& document) {
   document.add_list("memory", result.memory, memory_json);
   document.add_list("flame", flame_of(report), flame_box_json);
   document.add("steps", steps_json(result.steps));
-}
-
-void add_grids(const Report& report, JsonDocument& document) {
-  document.add("matrix", matrix_json(report.result.matrix));
-  document.add("lateness", lateness_json(report.result.lateness));
-}
-
-}  // namespace
-
-std::string json_of(const Report& report) {
-  constexpr std::array kAdders{add_summary, add_operations, add_ranks, add_small_tables, add_grids};
-  std::array<JsonDocument, kAdders.size()> parts;
-  analysis::for_each_index(
-      parts.size(), analysis::worker_count({}),
-      [&](std::size_t index, int /*worker*/) { kAdders[index](report, parts[index]); });
-  JsonDocument& document = parts.front();
-  for (const JsonDocument& part : std::span(parts).subspan(1)) {
-    document.add_members_of(part);
-  }
+  document.add("matrix", matrix_json(result.matrix));
+  document.add("lateness", lateness_json(result.lateness));
   return std::move(document).finish();
 }
 
@@ -434,7 +409,7 @@ std::string json_of(const analysis::Difference& difference, const Report& before
   document.add("version", version());
   document.add("before", compared_run_json(before));
   document.add("after", compared_run_json(after));
-  document.add("summary", difference.summary);
+  document.add("summary", summary_of(difference, before.result, after.result));
   document.add_list("new_findings", difference.new_findings, within(after, finding_json));
   document.add_list("gone_findings", difference.gone_findings, within(before, finding_json));
   document.add_list("figures", difference.figures, change_json<analysis::FigureChange>);

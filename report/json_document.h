@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -18,22 +17,6 @@ template <typename Value>
 
 [[nodiscard]] inline Json or_null(const std::string& text) {
   return text.empty() ? Json() : Json(text);
-}
-
-struct Member {
-  std::string_view key;
-  // So that it can be moved out of an initializer list.
-  mutable Json value;
-};
-
-// For long tables: Json's own braces first make an array of each member. The keys must differ.
-[[nodiscard]] inline Json object_of(std::initializer_list<Member> members) {
-  Json::object_t object;
-  object.reserve(members.size());
-  for (const Member& member : members) {
-    object.emplace_back(member.key, std::move(member.value));
-  }
-  return object;
 }
 
 // One object, written a list item at a time: a large job's tables would take many times their
@@ -57,9 +40,6 @@ class JsonDocument {
     }
     text_ += ']';
   }
-
-  // Both must have a member.
-  void add_members_of(const JsonDocument& other) { text_.append(",\n ").append(other.text_, 1); }
 
   [[nodiscard]] std::string finish() && { return std::move(text_) + "}\n"; }
 

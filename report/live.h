@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/finding.h"
-#include "analysis/traffic_meter.h"
+#include "analysis/profiles/traffic_meter.h"
 
 // A running job at one moment, for people and for Prometheus.
 namespace nccltap::report {

@@ -4,17 +4,16 @@
 #include <array>
 #include <ctime>
 
-#include "analysis/wording.h"
 #include "model/numbers.h"
 #include "report/live.h"
 #include "report/overview.h"
+#include "report/sentences/findings.h"
+#include "report/sentences/wording.h"
 #include "report/table.h"
 #include "report/terminal.h"
 
 namespace nccltap::report {
 namespace {
-
-using analysis::count_text;
 
 constexpr std::size_t kMostOperations = 12;
 constexpr std::size_t kMostProblems = 3;
@@ -54,16 +53,16 @@ std::string state_text(const LiveStatus& status) {
   return "The job has ended.";
 }
 
-std::string ranks_text(const LiveStatus& status) {
+std::string rank_counts_text(const LiveStatus& status) {
   std::string text = grouped_digits(status.ranks_alive) + " alive";
   if (status.ranks_exited > 0) {
     text += "; " + grouped_digits(status.ranks_exited) + " exited";
   }
   if (!status.silent_ranks.empty()) {
-    text += "; silent: " + analysis::ranges_text(status.silent_ranks);
+    text += "; silent: " + ranges_text(status.silent_ranks);
   }
   if (!status.missing_ranks.empty()) {
-    text += "; no file: " + analysis::ranges_text(status.missing_ranks);
+    text += "; no file: " + ranges_text(status.missing_ranks);
   }
   return text;
 }
@@ -81,7 +80,7 @@ std::string calls_text(const LiveStatus& status) {
     text += "; " + grouped_digits(status.calls_lost) + " lost";
   }
   if (status.longest_unfinished_ns >= kSecond) {
-    text += "; one unfinished for " + analysis::duration_text(status.longest_unfinished_ns);
+    text += "; one unfinished for " + duration_text(status.longest_unfinished_ns);
   }
   return text;
 }
@@ -89,7 +88,7 @@ std::string calls_text(const LiveStatus& status) {
 std::string findings_text(const LiveStatus& status) {
   std::string text;
   for (const analysis::Finding& finding : status.findings) {
-    text += '\n' + paragraph(heading_of(finding) + ". " + finding.summary);
+    text += '\n' + paragraph(heading_of(finding) + ". " + summary_of(finding));
     for (const Labelled& detail : details_of(finding, {})) {
       text += paragraph(detail.label + ": " + detail.text, "  - ");
     }
@@ -146,7 +145,7 @@ std::string text_of(const LiveStatus& status) {
                 (status.program.empty() ? "" : status.program + " in ") + status.folder);
   text += paragraph(state_text(status));
   if (status.state != JobState::waiting) {
-    text += paragraph(ranks_text(status), "  Ranks  ");
+    text += paragraph(rank_counts_text(status), "  Ranks  ");
     text += paragraph(calls_text(status), "  Calls  ");
   }
   for (std::size_t index = 0; index < std::min(status.problems.size(), kMostProblems); ++index) {

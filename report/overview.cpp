@@ -7,14 +7,12 @@
 #include <ctime>
 #include <set>
 
-#include "analysis/wording.h"
 #include "model/numbers.h"
+#include "report/sentences/findings.h"
+#include "report/sentences/wording.h"
 
 namespace nccltap::report {
 namespace {
-
-using analysis::count_text;
-using analysis::duration_text;
 
 std::string date_text(std::int64_t unix_ns) {
   const std::time_t seconds = unix_ns / kSecond;
@@ -53,7 +51,7 @@ std::string steps_text(const analysis::Steps& steps) {
                   count_text(steps.calls_per_step, "call"), duration_text(steps.p50_ns),
                   duration_text(steps.max_ns));
   if (steps.communicating_share) {
-    text += "; " + analysis::percent_text(*steps.communicating_share) + " spent communicating";
+    text += "; " + percent_text(*steps.communicating_share) + " spent communicating";
   }
   if (!steps.marked && steps.calls_per_step == 1) {
     text += ". The calls are all alike, so a true step may hold several";
@@ -74,9 +72,9 @@ std::string cycle_text(const std::vector<int>& cycle) {
 }
 
 std::string party_text(const analysis::Party& party) {
-  std::string text = party.ranks.empty() ? "" : analysis::ranks_text(party.ranks);
-  if (!party.detail.empty()) {
-    text += (text.empty() ? "" : ": ") + party.detail;
+  std::string text = party.ranks.empty() ? "" : ranks_text(party.ranks);
+  if (const std::string detail = detail_of(party); !detail.empty()) {
+    text += (text.empty() ? "" : ": ") + detail;
   }
   return text;
 }
@@ -91,7 +89,7 @@ std::string sequence_text(const std::vector<std::string>& calls) {
 
 Labelled whereabouts_of(const analysis::Whereabouts& place, const Report& report) {
   constexpr std::array<const char*, 3> kLabels{"Called from", "Last call from", "Record ends in"};
-  Labelled line{kLabels[static_cast<std::size_t>(place.moment)], analysis::ranks_text(place.ranks)};
+  Labelled line{kLabels[static_cast<std::size_t>(place.moment)], ranks_text(place.ranks)};
   if (!place.range.empty()) {
     line.text = "range " + place.range + ", on " + line.text;
   } else {
@@ -124,7 +122,7 @@ std::string title_of(const Report& report) {
     title += " on " + count_text(coverage.hosts, "host");
   }
   const std::vector<std::string> models = gpu_models(report.result);
-  return title + " (" + (models.empty() ? "GPU model unknown" : analysis::list_text(models)) + ")";
+  return title + " (" + (models.empty() ? "GPU model unknown" : list_text(models)) + ")";
 }
 
 std::vector<Labelled> coverage_of(const Report& report) {
@@ -132,7 +130,7 @@ std::vector<Labelled> coverage_of(const Report& report) {
   std::vector<Labelled> lines;
   std::string ranks = fmt::format("{} of {} found", coverage.ranks_found, coverage.ranks_expected);
   if (!coverage.missing_ranks.empty()) {
-    ranks += "; missing: " + analysis::ranges_text(coverage.missing_ranks);
+    ranks += "; missing: " + ranges_text(coverage.missing_ranks);
   }
   lines.push_back({"Ranks", ranks});
   lines.push_back({"Calls", calls_text(coverage)});
@@ -157,6 +155,18 @@ std::vector<Labelled> coverage_of(const Report& report) {
   return lines;
 }
 
+std::vector<NoteText> analysis_notes_of(const Report& report) {
+  std::vector<NoteText> notes;
+  notes.reserve(report.result.notes.size() + 1);
+  for (const analysis::Note& note : report.result.notes) {
+    notes.push_back(text_of(note, report.result));
+  }
+  if (!report.unnamed_frames.empty()) {
+    notes.push_back({"unnamed_frames", report.unnamed_frames});
+  }
+  return notes;
+}
+
 std::vector<std::string> notes_of(const Report& report) {
   constexpr std::size_t kMostFiles = 5;
   std::vector<std::string> notes;
@@ -168,7 +178,7 @@ std::vector<std::string> notes_of(const Report& report) {
     notes.push_back(
         fmt::format("Nor could {} more: --json lists them.", files.size() - kMostFiles));
   }
-  for (const analysis::Note& note : report.result.notes) {
+  for (const NoteText& note : analysis_notes_of(report)) {
     notes.push_back(note.text);
   }
   return notes;
@@ -177,16 +187,16 @@ std::vector<std::string> notes_of(const Report& report) {
 std::string heading_of(const analysis::Finding& finding) {
   std::string heading(analysis::name_of(finding.kind));
   std::ranges::replace(heading, '_', ' ');
-  return analysis::capitalised(heading);
+  return capitalised(heading);
 }
 
 std::vector<Labelled> details_of(const analysis::Finding& finding, const Report& report) {
   const analysis::Result& result = report.result;
   std::vector<Labelled> details;
   for (const analysis::Party& party : finding.parties) {
-    details.push_back({analysis::capitalised(party.role), party_text(party)});
+    details.push_back({capitalised(std::string(role_of(party))), party_text(party)});
     if (!party.calls_before.empty()) {
-      details.push_back({"Calls before", sequence_text(party.calls_before)});
+      details.push_back({"Calls before", sequence_text(calls_before(party))});
     }
     for (const analysis::Whereabouts& place : party.whereabouts) {
       details.push_back(whereabouts_of(place, report));
@@ -201,9 +211,7 @@ std::vector<Labelled> details_of(const analysis::Finding& finding, const Report&
         {"Began", fmt::format("{} into the run, at {}", time_in_run(result, *finding.time_ns),
                               date_text(*finding.time_ns))});
   }
-  if (!finding.advice.empty()) {
-    details.push_back({"Next", finding.advice});
-  }
+  details.push_back({"Next", advice_of(finding)});
   return details;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "report/report.h"
+#include "report/sentences/notes.h"
 #include "report/table.h"
 
 // The words that the text and the HTML report share.
@@ -27,7 +28,8 @@ struct Labelled {
 // What was recorded, and how completely.
 [[nodiscard]] std::vector<Labelled> coverage_of(const Report& report);
 
-// The analysis's notes, and the files that could not be used.
+[[nodiscard]] std::vector<NoteText> analysis_notes_of(const Report& report);
+// Those, and the files that could not be used.
 [[nodiscard]] std::vector<std::string> notes_of(const Report& report);
 
 // "Slow group".

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "analysis/wording.h"
+#include "report/sentences/wording.h"
 #include "report/terminal.h"
 
 namespace nccltap::report {
@@ -95,21 +95,21 @@ Cell count_cell(std::optional<std::int64_t> count) {
 
 Cell number_cell(std::optional<double> number) {
   return cell_of(number, [](double value) {
-    return value > 0 && value < 0.01 ? "<0.01" : analysis::number_text(value);
+    return value > 0 && value < 0.01 ? "<0.01" : number_text(value);
   });
 }
 
 Cell duration_cell(std::optional<double> nanoseconds) {
-  return cell_of(nanoseconds, analysis::duration_text);
+  return cell_of(nanoseconds, duration_text);
 }
 
 Cell bytes_cell(std::optional<std::int64_t> bytes) {
-  return cell_of(bytes, analysis::bytes_text);
+  return cell_of(bytes, bytes_text);
 }
 
 Cell share_cell(std::optional<double> share) {
   return cell_of(share, [](double value) {
-    return value > 0 && value < 0.001 ? "<0.1%" : analysis::percent_text(value);
+    return value > 0 && value < 0.001 ? "<0.1%" : percent_text(value);
   });
 }
 

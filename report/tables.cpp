@@ -9,9 +9,9 @@
 #include <string>
 #include <utility>
 
-#include "analysis/wording.h"
 #include "report/overview.h"
 #include "report/program_tables.h"
+#include "report/sentences/wording.h"
 #include "report/traffic_table.h"
 
 namespace nccltap::report {
@@ -24,13 +24,13 @@ Cell ranks_cell(std::vector<int> ranks) {
     return {};
   }
   std::ranges::sort(ranks);
-  return {analysis::ranges_text(ranks), ranks.front()};
+  return {ranges_text(ranks), ranks.front()};
 }
 
 Cell size_cell(const analysis::OperationStats& operation) {
   Cell cell = bytes_cell(operation.bytes);
   if (operation.max_bytes && operation.max_bytes != operation.bytes) {
-    cell.text = "≤" + analysis::bytes_text(*operation.max_bytes);
+    cell.text = "≤" + bytes_text(*operation.max_bytes);
   }
   return cell;
 }
@@ -279,16 +279,16 @@ Table TableMaker::clocks() const {
                           {"Drift, ppm"},
                           {"Error"},
                           {"Samples"}}};
-  const auto was_fitted = [](const analysis::HostClock& clock) { return clock.samples > 0; };
+  const auto was_fitted = [](const analysis::ClockAlignment& clock) { return clock.samples > 0; };
   if (result_.clocks.size() < 2 || std::ranges::none_of(result_.clocks, was_fitted)) {
     return table;
   }
   // Those that could not be aligned come first, then those that were furthest off.
-  std::vector<analysis::HostClock> clocks = result_.clocks;
-  std::ranges::stable_sort(clocks, std::greater{}, [](const analysis::HostClock& clock) {
+  std::vector<analysis::ClockAlignment> clocks = result_.clocks;
+  std::ranges::stable_sort(clocks, std::greater{}, [](const analysis::ClockAlignment& clock) {
     return std::pair(!clock.offset_ns, std::abs(clock.offset_ns.value_or(0)));
   });
-  for (const analysis::HostClock& clock : leading(clocks, most_rows_, table)) {
+  for (const analysis::ClockAlignment& clock : leading(clocks, most_rows_, table)) {
     table.rows.push_back({text_cell(clock.host), count_cell(clock.ranks),
                           text_cell(clock.offset_ns ? clock.reference : "not aligned"),
                           duration_cell(clock.offset_ns), number_cell(clock.drift_ppm),

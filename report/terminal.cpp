@@ -3,45 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <optional>
+
+#include "model/utf8.h"
 
 namespace nccltap::report {
 namespace {
-
-struct Character {
-  char32_t code = 0;
-  std::size_t length = 1;
-};
-
-bool continues_character(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
-}
-
-std::optional<Character> first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length == 0) {
-    return Character{.code = lead};
-  }
-  if (length == 1 || length > 4 || length > text.size()) {
-    return std::nullopt;
-  }
-  char32_t code = lead & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!continues_character(byte)) {
-      return std::nullopt;
-    }
-    code = (code << 6) | (static_cast<unsigned char>(byte) & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kLeastOfLength[length] || code > 0x10ffff || is_surrogate) {
-    return std::nullopt;
-  }
-  return Character{.code = code, .length = length};
-}
 
 bool steers_display(char32_t code) {
   const bool is_control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
@@ -55,7 +22,7 @@ bool steers_display(char32_t code) {
 std::string printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {
-    const std::optional<Character> character = first_character(text);
+    const std::optional<Utf8Character> character = first_character(text);
     const std::size_t length =
         character && !steers_display(character->code) ? character->length : 0;
     if (length > 0) {

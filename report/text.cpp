@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "report/overview.h"
+#include "report/sentences/findings.h"
 #include "report/tables.h"
 #include "report/terminal.h"
 
@@ -35,7 +36,7 @@ std::string findings_text(const Report& report, std::size_t most_rows) {
   for (std::size_t index = 0; index < shown; ++index) {
     const analysis::Finding& finding = result.findings[index];
     const std::string number = fmt::format("{}. ", index + 1);
-    text += '\n' + paragraph(heading_of(finding) + ". " + finding.summary, number);
+    text += '\n' + paragraph(heading_of(finding) + ". " + summary_of(finding), number);
     for (const Labelled& detail : details_of(finding, report)) {
       text += paragraph(detail.label + ": " + detail.text, std::string(number.size(), ' ') + "- ");
       text += frames_text(detail.frames, number.size() + 4, most_rows);
@@ -63,7 +64,7 @@ std::string coverage_text(const Report& report) {
 
 std::string text_of(const Report& report, std::size_t most_rows) {
   std::string text = paragraph(title_of(report)) + '\n';
-  text += paragraph(report.result.verdict);
+  text += paragraph(report.verdict);
   text += findings_text(report, most_rows);
   text += coverage_text(report);
   if (report.runs.size() > 1) {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "analysis/wording.h"
+#include "report/sentences/wording.h"
 #include "report/tables.h"
 
 namespace nccltap::report {
@@ -72,7 +72,7 @@ Table traffic_table(const ByteMatrix& matrix, std::size_t most_rows) {
               .caption = "Sends, puts, all-to-all, gather and scatter."};
   if (matrix.unrouted_bytes > 0) {
     table.caption += fmt::format(" Another {} went by routes that the calls do not show.",
-                                 analysis::bytes_text(matrix.unrouted_bytes));
+                                 bytes_text(matrix.unrouted_bytes));
   }
   if (matrix.side <= kWidestGrid) {
     fill_grid(matrix, table);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "collectors/nccl_abi.h"
+#include "collectors/calls/nccl_abi.h"
 
 // The one list of wrapped calls. Each row is
 //   X(name, how it is traced, parameters, arguments, what we record of them...)

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "collectors/launcher.h"
 #include "collectors/log.h"
+#include "collectors/program/launcher.h"
 #include "exporters/bounded_export.h"
 #include "model/numbers.h"
 

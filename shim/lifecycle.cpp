@@ -10,18 +10,17 @@
 #include <string>
 #include <utility>
 
-#include "collectors/caller.h"
+#include "collectors/calls/caller.h"
 #include "collectors/log.h"
 #include "collectors/shield.h"
 #include "collectors/tracer.h"
 #include "exporters/bounded_export.h"
 #include "exporters/process_files.h"
-#include "model/ending_facts.h"
 #include "shim/exit_export.h"
 #include "shim/loaded_objects.h"
 #include "shim/nvtx_injection.h"
-#include "shim/plugin_slot.h"
-#include "shim/settings.h"
+#include "shim/settings/plugin_slot.h"
+#include "shim/settings/settings.h"
 
 namespace nccltap::shim {
 
@@ -32,7 +31,6 @@ namespace {
 
 // All that exit waits for us, with room left under the time that we promise.
 constexpr std::int64_t kExitLimit = (kHostExportTime.count() - 1) * kSecond;
-constexpr std::int64_t kFlushLimit = 500 * kMillisecond;
 // For an export that has run out of time to clean up.
 constexpr std::int64_t kExportMargin = 700 * kMillisecond;
 
@@ -45,7 +43,7 @@ constinit std::atomic<std::int64_t> exit_time_used{0};
 
 void detach_thread(void* /*value*/) {
   if (Caller* caller = std::exchange(this_thread.caller, nullptr)) {
-    shielded([&] { caller->tracer().detach_thread(*caller); });
+    shielded([&] { tracer.load()->detach_thread(*caller); });
   }
 }
 
@@ -64,13 +62,9 @@ void stop_timing() {
   if (running == nullptr || has_stopped_timing.exchange(true)) {
     return;
   }
-  const std::int64_t start = running->clock.now();
-  shielded([&] {
-    running->stop_timing();
-    // A later handler of the job's may crash.
-    running->recorder.flush(kFlushLimit);
-  });
-  exit_time_used = running->clock.now() - start;
+  const std::int64_t start = read_clock(CLOCK_MONOTONIC);
+  shielded([&] { running->stop_timing(); });
+  exit_time_used = read_clock(CLOCK_MONOTONIC) - start;
 }
 
 // Registered first, so that it runs last: static destructors call NCCL too.
@@ -81,14 +75,13 @@ void finish(int status, void* /*argument*/) {
     return;
   }
   shielded([&] {
-    running->ledger.note(fact::kExitStatus, std::to_string(static_cast<std::uint8_t>(status)));
     const std::int64_t limit = std::max(kExitLimit - exit_time_used, 2 * kExportMargin);
     const std::int64_t deadline = read_clock(CLOCK_MONOTONIC) + limit - kExportMargin;
     const auto export_files = [running, deadline](const std::filesystem::path& stem) {
-      export_at_exit(running->config, stem, deadline);
+      export_at_exit(running->config(), stem, deadline);
     };
-    if (!running->recorder.finish(export_files, limit)) {
-      log::fault("writing to " + running->config.folder.string() +
+    if (!running->finish(status, export_files, limit)) {
+      log::fault("writing to " + running->config().folder.string() +
                  " is stalled, so the job exits without the last records");
     }
   });

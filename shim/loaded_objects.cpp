@@ -94,8 +94,8 @@ Dl_info own_object() {
 
 }  // namespace
 
-std::optional<Segment> LoadedObject::segment_at(const void* address) const {
-  for (const Segment& segment : segments) {
+std::optional<MappedRange> LoadedObject::segment_at(const void* address) const {
+  for (const MappedRange& segment : segments) {
     if (reinterpret_cast<std::uintptr_t>(address) - segment.start < segment.size) {
       return segment;
     }

@@ -8,23 +8,23 @@
 // The shared objects in this process.
 namespace nccltap::shim {
 
-struct Segment {
+struct MappedRange {
   std::uintptr_t start = 0;
   std::uintptr_t size = 0;
 
-  bool operator==(const Segment&) const = default;
+  bool operator==(const MappedRange&) const = default;
 };
 
 struct LoadedObject {
   // Empty for the main program.
   std::string path;
   // Not one range: other libraries get loaded into the gaps of what the kernel has mapped.
-  std::vector<Segment> segments;
+  std::vector<MappedRange> segments;
   // The names by which others ask for it, and by which it asks for others.
   std::string soname;
   std::vector<std::string> needed;
 
-  [[nodiscard]] std::optional<Segment> segment_at(const void* address) const;
+  [[nodiscard]] std::optional<MappedRange> segment_at(const void* address) const;
   [[nodiscard]] bool holds(const void* address) const { return segment_at(address).has_value(); }
 };
 

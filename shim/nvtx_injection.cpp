@@ -5,13 +5,13 @@
 #include <array>
 #include <cstddef>
 
-#include "collectors/launcher.h"
+#include "collectors/program/launcher.h"
 #include "collectors/shield.h"
 #include "include/nccltap.h"
-#include "shim/environment.h"
 #include "shim/loaded_objects.h"
 #include "shim/program_api.h"
-#include "shim/settings.h"
+#include "shim/settings/environment.h"
+#include "shim/settings/settings.h"
 
 namespace nccltap::shim {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <string_view>
 
-#include "collectors/caller.h"
+#include "collectors/calls/caller.h"
 #include "collectors/shield.h"
 #include "collectors/tracer.h"
 #include "shim/lifecycle.h"
@@ -13,7 +13,7 @@ namespace {
 
 Plugin* running_plugin() {
   const Tracer* tracer = shim::running_tracer();
-  return tracer != nullptr ? tracer->plugin.get() : nullptr;
+  return tracer != nullptr ? tracer->plugin() : nullptr;
 }
 
 void* to_pointer(Plugin::Handle handle) {
@@ -82,7 +82,7 @@ Plugin::Task task_of(const P2p& p2p) {
 }
 
 template <typename Type>
-Plugin::Handle start(Plugin& plugin, void* context, const Descriptor<Type>& event) {
+Plugin::Handle start(Plugin& plugin, void* context, const EventDescriptor<Type>& event) {
   constexpr bool kHasApiEvents = sizeof(Type) > 1;
   const Plugin::Handle parent = to_handle(event.parent);
   const std::uint64_t type = event.type;
@@ -109,7 +109,7 @@ Plugin::Handle start(Plugin& plugin, void* context, const Descriptor<Type>& even
 }
 
 template <typename Type>
-int start_event(void* context, void** handle, Descriptor<Type>* event) {
+int start_event(void* context, void** handle, EventDescriptor<Type>* event) {
   *handle = nullptr;
   if (Plugin* plugin = running_plugin()) {
     shielded([&] { *handle = to_pointer(start(*plugin, context, *event)); });

@@ -46,7 +46,7 @@ struct KernelChannel {
 
 // `Type` is one byte in version 4, and eight in 5.
 template <typename Type>
-struct Descriptor {
+struct EventDescriptor {
   Type type;
   void* parent;
   int rank;
@@ -61,7 +61,7 @@ template <typename Type, typename Init>
 struct Table {
   const char* name;
   Init* init;
-  int (*start_event)(void* context, void** handle, Descriptor<Type>* descriptor);
+  int (*start_event)(void* context, void** handle, EventDescriptor<Type>* descriptor);
   int (*stop_event)(void* handle);
   // The arguments of kKernelChannelStop begin with the GPU's time.
   int (*record_state)(void* handle, int state, std::uint64_t* arguments);

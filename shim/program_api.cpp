@@ -9,12 +9,12 @@
 #include <string_view>
 
 #include "collectors/log.h"
-#include "collectors/nvtx_program_ranges.h"
-#include "collectors/program_marks.h"
+#include "collectors/program/marks.h"
+#include "collectors/program/nvtx_program_ranges.h"
 #include "collectors/shield.h"
 #include "collectors/tracer.h"
 #include "shim/lifecycle.h"
-#include "shim/settings.h"
+#include "shim/settings/settings.h"
 
 namespace nccltap::shim {
 namespace {

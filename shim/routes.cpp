@@ -143,10 +143,10 @@ const void* find_nccl(const std::optional<LoadedObject>& caller, Api api) {
   return nullptr;
 }
 
-Segment code_around(const void* caller, const std::optional<LoadedObject>& object) {
+MappedRange code_around(const void* caller, const std::optional<LoadedObject>& object) {
   // Code made at run time belongs to no object.
-  const Segment page{.start = reinterpret_cast<std::uintptr_t>(caller) / kPageSize * kPageSize,
-                     .size = kPageSize};
+  const MappedRange page{.start = reinterpret_cast<std::uintptr_t>(caller) / kPageSize * kPageSize,
+                         .size = kPageSize};
   return object ? object->segment_at(caller).value_or(page) : page;
 }
 
@@ -184,7 +184,7 @@ CallerRoute route_for_caller(const void* caller, Api api) noexcept {
     dlerror();
     // A failure is not remembered: NCCL may yet be loaded.
     if (route != nullptr) {
-      const Segment code = code_around(caller, object);
+      const MappedRange code = code_around(caller, object);
       found = remember({.start = code.start, .size = code.size, .route = route});
     }
   });

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "collectors/nccl_abi.h"
+#include "collectors/calls/nccl_abi.h"
 #include "shim/api.h"
 
 // Where a wrapped call goes on to: the function that its caller would have reached without us.

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "collectors/caller.h"
-#include "collectors/data_path.h"
-#include "collectors/tracer.h"
+#include "collectors/calls/caller.h"
+#include "collectors/calls/data_path.h"
 #include "shim/lifecycle.h"
 #include "shim/routes.h"
 
@@ -25,7 +24,7 @@ struct TraceData {
     if (caller == nullptr) [[unlikely]] {
       return real(route);
     }
-    const Flight flight = caller->begin_data(*route.library, call);
+    const CallInFlight flight = caller->begin_data(*route.library, call);
     // A tail call hides who calls, so the route can be another copy's. The handle never is.
     if (flight.library != route.library) [[unlikely]] {
       this_thread.inside = &route_to(*flight.library);
@@ -46,7 +45,7 @@ struct TraceSetup {
     if (caller == nullptr) {
       return real(route);
     }
-    const CommState* comm = caller->tracer().comms.find(call.comm);
+    const CommState* comm = caller->find_comm(call.comm);
     if (comm != nullptr && comm->library != route.library) {
       this_thread.inside = &route_to(*comm->library);
     }

@@ -8,16 +8,17 @@
 #include <system_error>
 #include <utility>
 
-#include "analysis/profile_owner.h"
-#include "cli/console.h"
+#include "analysis/profiles/profile_owner.h"
 #include "cli/correlate/correlated_files.h"
 #include "cli/correlate/profiles.h"
-#include "cli/errors.h"
-#include "cli/input.h"
-#include "cli/merged_trace.h"
-#include "cli/values.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "console/values.h"
+#include "exporters/merged/trace.h"
 #include "importers/import.h"
+#include "inputs/input.h"
 #include "report/correlation.h"
+#include "report/sentences/correlation_notes.h"
 #include "report/text.h"
 
 namespace nccltap::cli {
@@ -175,7 +176,7 @@ int run_correlate(const Words& paths, const CorrelateOptions& options) {
   if (is_empty && (!options.steps.empty() || !options.output.empty())) {
     std::string message = options.steps.empty() ? "there is no operation to write."
                                                 : "no profiled operation is in those steps.";
-    for (const std::string& note : correlation.notes) {
+    for (const std::string& note : report::notes_on(correlation)) {
       message += '\n' + note;
     }
     throw InputError(message);

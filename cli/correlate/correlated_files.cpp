@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "cli/console.h"
-#include "cli/nearest_rows.h"
-#include "cli/trace_marks.h"
+#include "console/console.h"
 #include "exporters/chrome.h"
+#include "exporters/merged/nearest_rows.h"
+#include "exporters/merged/trace_marks.h"
 #include "exporters/text.h"
 #include "report/correlation.h"
 #include "report/table.h"
@@ -176,16 +176,18 @@ CallsShown calls_during(const analysis::Run& run, const std::vector<Period>& win
 }  // namespace
 
 void write_correlated_csv(const analysis::Correlation& correlation, OutputFile& file) {
-  const auto write_line = [&](const std::vector<report::Field>& fields, const auto& write_cell) {
-    for (const report::Field& field : fields) {
+  const auto write_line = [&](const std::vector<report::CorrelationColumn>& fields,
+                              const auto& write_cell) {
+    for (const report::CorrelationColumn& field : fields) {
       write_cell(field);
       file.write(&field == &fields.back() ? "\r\n" : ",");
     }
   };
   const std::vector<report::OperationLine> lines = report::lines_of(correlation);
-  write_line(lines.front().fields(), [&](const report::Field& field) { file.write(field.name); });
+  write_line(lines.front().fields(),
+             [&](const report::CorrelationColumn& field) { file.write(field.name); });
   for (const report::OperationLine& line : lines) {
-    write_line(line.fields(), [&](const report::Field& field) {
+    write_line(line.fields(), [&](const report::CorrelationColumn& field) {
       if (const auto* number = std::get_if<std::int64_t>(&field.value)) {
         file.write_number(*number);
       } else if (const auto* text = std::get_if<std::string>(&field.value)) {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "analysis/correlation.h"
+#include "analysis/profiles/correlation.h"
 #include "exporters/output_file.h"
 
 namespace nccltap::cli {

@@ -2,15 +2,13 @@
 
 #include <chrono>
 #include <csignal>
-#include <cstdlib>
 #include <string>
-#include <system_error>
 
-#include "cli/doctor/child.h"
-#include "importers/byte_stream.h"
+#include "importers/bytes/byte_stream.h"
+#include "importers/bytes/text.h"
 #include "importers/profile_import.h"
-#include "importers/text.h"
-#include "model/descriptor.h"
+#include "system/temporary_folder.h"
+#include "system/tool_run.h"
 
 namespace nccltap::cli {
 namespace {
@@ -20,38 +18,18 @@ namespace fs = std::filesystem;
 // A report of gigabytes takes many minutes.
 constexpr std::chrono::hours kPatience{24};
 
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(fs::absolute(fs::temp_directory_path()) / "nccltap-nsys-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) {
-      throw_errno(path_);
-    }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] fs::path file(std::string_view name) const { return fs::path(path_) / name; }
-
- private:
-  std::string path_;
-};
-
 std::vector<Profile> export_and_read(const fs::path& report) {
-  const TemporaryFolder folder;
+  const TemporaryFolder folder("nccltap-nsys");
   // nsys goes by the suffix.
-  const fs::path input = folder.file("profile.nsys-rep");
+  const fs::path input = folder.path() / "profile.nsys-rep";
   fs::create_symlink(fs::absolute(report), input);
-  const fs::path output = folder.file("profile.sqlite");
+  const fs::path output = folder.path() / "profile.sqlite";
   const auto run_export = [&](Words options) {
     options.insert(options.begin(), {"nsys", "export", "--type=sqlite", "--quiet=true"});
     options.insert(options.end(), {"--force-overwrite=true", "--output", output, input});
-    return doctor::run_child(options, {}, kPatience, folder.file("log"));
+    return run_tool(options, {}, kPatience, folder.path() / "log");
   };
-  doctor::ChildEnd end = run_export({"--include-json=true"});
+  ToolEnd end = run_export({"--include-json=true"});
   if (!end.failure.empty() && importers::contains(end.output, "include-json")) {
     // An nsys from before that option.
     end = run_export({});
@@ -70,7 +48,7 @@ std::vector<Profile> export_and_read(const fs::path& report) {
 std::vector<Profile> read_through_nsys(const fs::path& report) {
   try {
     return export_and_read(report);
-  } catch (const doctor::Interrupted& interrupted) {
+  } catch (const Interrupted& interrupted) {
     // Only now that the temporary files are gone.
     std::raise(interrupted.signal());
     throw;

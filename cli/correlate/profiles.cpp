@@ -8,12 +8,12 @@
 #include <tuple>
 #include <utility>
 
-#include "analysis/wording.h"
 #include "cli/correlate/nsys.h"
-#include "cli/find_files.h"
-#include "cli/parallel.h"
-#include "importers/byte_stream.h"
+#include "importers/bytes/byte_stream.h"
 #include "importers/profile_import.h"
+#include "inputs/find_files.h"
+#include "report/sentences/wording.h"
+#include "system/parallel.h"
 
 namespace nccltap::cli {
 namespace {
@@ -137,7 +137,7 @@ Profiles open_profiles(const Words& paths, bool keep_compute_kernels) {
   }
   if (profiles.processes.empty()) {
     std::string message =
-        "no usable Nsight Systems or PyTorch profiler file is in " + analysis::list_text(paths);
+        "no usable Nsight Systems or PyTorch profiler file is in " + report::list_text(paths);
     for (const std::string& problem : profiles.unusable) {
       message += "\n  " + problem;
     }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/correlation.h"
+#include "analysis/profiles/correlation.h"
 #include "cli/arguments.h"
 
 namespace nccltap::cli {

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "cli/preload.h"
-#include "collectors/launcher.h"
-#include "shim/settings.h"
+#include "collectors/program/launcher.h"
+#include "launcher/preload.h"
+#include "shim/settings/settings.h"
 
 namespace nccltap::doctor {
 namespace {
@@ -30,7 +30,7 @@ Check check_settings() {
 
 Check check_preloads() {
   std::string others;
-  for (const std::string& entry : cli::preloads_of_others()) {
+  for (const std::string& entry : preloads_of_others()) {
     others += (others.empty() ? "" : ", ") + entry;
   }
   if (others.empty()) {

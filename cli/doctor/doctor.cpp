@@ -4,12 +4,12 @@
 #include <csignal>
 #include <memory>
 
-#include "cli/console.h"
 #include "cli/doctor/conflicts.h"
 #include "cli/doctor/folder.h"
 #include "cli/doctor/presentation.h"
-#include "cli/errors.h"
-#include "cli/values.h"
+#include "console/console.h"
+#include "console/errors.h"
+#include "console/values.h"
 
 namespace nccltap::cli {
 namespace {
@@ -56,7 +56,7 @@ int run_doctor(const DoctorOptions& options) {
     const doctor::Diagnosis diagnosis = diagnose(options);
     print(options.json ? doctor::json_of(diagnosis) : doctor::text_of(diagnosis));
     return diagnosis.count(doctor::Outcome::fail) > 0 ? kFoundSomething : kDone;
-  } catch (const doctor::Interrupted& interrupted) {
+  } catch (const Interrupted& interrupted) {
     // Only now that the temporary files are gone.
     std::raise(interrupted.signal());
     throw;

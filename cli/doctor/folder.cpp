@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "model/descriptor.h"
-#include "shim/settings.h"
+#include "shim/settings/settings.h"
 
 namespace nccltap::doctor {
 namespace {

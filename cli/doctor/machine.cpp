@@ -20,9 +20,9 @@ std::string driver_release() {
 }
 
 std::vector<GpuInfo> gpus_in(const Answers& answers) {
-  const cli::Words names = answers.all("gpu");
-  const cli::Words capabilities = answers.all("capability");
-  const cli::Words sizes = answers.all("mebibytes");
+  const Words names = answers.all("gpu");
+  const Words capabilities = answers.all("capability");
+  const Words sizes = answers.all("mebibytes");
   std::vector<GpuInfo> gpus;
   gpus.reserve(sizes.size());
   for (std::size_t index = 0; index < sizes.size(); ++index) {

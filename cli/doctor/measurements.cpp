@@ -9,8 +9,8 @@
 #include "cli/doctor/conflicts.h"
 #include "cli/doctor/judgement.h"
 #include "cli/doctor/trial.h"
-#include "cli/values.h"
-#include "collectors/launcher.h"
+#include "collectors/program/launcher.h"
+#include "console/values.h"
 
 namespace nccltap::doctor {
 namespace {
@@ -34,8 +34,8 @@ std::string check_name(const std::string& mode, std::string_view aspect) {
   return mode + '.' + std::string(aspect);
 }
 
-cli::Words experiments_for(const Aspects& aspects) {
-  cli::Words experiments;
+Words experiments_for(const Aspects& aspects) {
+  Words experiments;
   for (const std::string_view aspect : aspects) {
     if (aspect != kPlugin && aspect != kPeers) {
       const std::string_view overlap_or_cost = aspect == kCost ? "cost" : "overlap";
@@ -50,7 +50,7 @@ std::optional<std::string> first_devices(std::size_t wanted, std::size_t visible
   if (wanted >= visible) {
     return std::nullopt;
   }
-  cli::Words devices = cli::split_at_commas(variable("CUDA_VISIBLE_DEVICES"));
+  Words devices = split_at_commas(variable("CUDA_VISIBLE_DEVICES"));
   if (devices.size() < visible) {
     devices = {"0", "1"};
   }
@@ -104,7 +104,7 @@ class Measurer {
     }
   }
 
-  Checks measure(const cli::Words& modes) {
+  Checks measure(const Words& modes) {
     // The stand-in goes first: it is quick, and a hung NCCL uses up much of the time.
     for (const std::string& mode : modes) {
       if (site_.machine.gpus.empty()) {
@@ -113,14 +113,14 @@ class Measurer {
         measure_with_stand_in(mode);
       }
     }
-    for (const std::string& mode : site_.machine.gpus.empty() ? cli::Words() : modes) {
+    for (const std::string& mode : site_.machine.gpus.empty() ? Words() : modes) {
       if (mode == "kernel") {
         measure_kernel_mode();
       } else {
         examine(nccl_works() ? nccl_ : stand_in_, mode, {kCost});
       }
     }
-    for (const std::string& mode : site_.machine.gpus.size() == 1 ? modes : cli::Words()) {
+    for (const std::string& mode : site_.machine.gpus.size() == 1 ? modes : Words()) {
       if (mode != "host") {
         measure_with_peer_process(mode);
       }
@@ -273,7 +273,7 @@ class Measurer {
     record_obstacle(mode, aspects, {Outcome::not_checked, reason});
   }
 
-  [[nodiscard]] Checks in_order(const cli::Words& modes) const {
+  [[nodiscard]] Checks in_order(const Words& modes) const {
     Checks checks = broken_baselines_;
     for (const std::string& mode : modes) {
       for (const std::string_view aspect : {kPlugin, kCost, kError, kOverlap, kOneQueue, kPeers}) {
@@ -297,7 +297,7 @@ class Measurer {
 
 }  // namespace
 
-Checks measure_modes(Prober& prober, const Site& site, const cli::Words& modes) {
+Checks measure_modes(Prober& prober, const Site& site, const Words& modes) {
   return Measurer(prober, site).measure(modes);
 }
 

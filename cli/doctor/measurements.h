@@ -19,6 +19,6 @@ struct Site {
 
 // For each mode: MODE.cost, MODE.error, MODE.overlap and MODE.overlap_one_queue. On a machine
 // with one GPU, also MODE.peers.
-[[nodiscard]] Checks measure_modes(Prober& prober, const Site& site, const cli::Words& modes);
+[[nodiscard]] Checks measure_modes(Prober& prober, const Site& site, const Words& modes);
 
 }  // namespace nccltap::doctor

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "cli/doctor/probe/protocol.h"
-#include "cli/elf_file.h"
-#include "collectors/launcher.h"
+#include "collectors/program/launcher.h"
+#include "symbols/program_file.h"
 
 namespace nccltap::doctor {
 namespace {
@@ -33,13 +33,6 @@ print(sys.argv[1] + "python", sys.executable)
 if spec and spec.origin:
     print(sys.argv[1] + "torch", spec.origin)
 )";
-
-bool holds_its_own_nccl(const fs::path& path) {
-  const cli::ElfFile file(path);
-  // Part of the format of NCCL's log lines, which survives stripping.
-  return !file.section_contains(".dynstr", "libnccl.so") &&
-         file.section_contains(".rodata", "] NCCL INFO ");
-}
 
 // Where the loader finds the file's NCCL, through its RPATH and all else. None of the file is run.
 std::string resolve_dependency(Prober& prober, const fs::path& file) {
@@ -115,7 +108,7 @@ class Search {
   void try_named(const std::string& named) {
     // With a slash in it, the loader does not search.
     const Answers answers = prober_.ask({"version", fs::absolute(named)});
-    if (answers.obstacle && holds_its_own_nccl(named)) {
+    if (answers.obstacle && ProgramFile(named).holds_its_own_nccl()) {
       add("option", Outcome::fail, named + " has NCCL linked statically, which hides its calls");
     } else {
       report("option", answers, "named by --nccl");
@@ -146,7 +139,7 @@ class Search {
       add("pytorch", Outcome::note, answers.text("python") + " has no PyTorch");
     } else if (!fs::exists(library)) {
       add("pytorch", Outcome::warn, pytorch + " is built without CUDA");
-    } else if (holds_its_own_nccl(library)) {
+    } else if (ProgramFile(library).holds_its_own_nccl()) {
       add("pytorch", on_trouble_,
           pytorch + " has NCCL linked statically, which hides its calls. The PyPI wheels do not");
     } else if (is_preloaded()) {

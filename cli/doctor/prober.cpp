@@ -23,16 +23,6 @@ fs::path companion_of(const fs::path& library, const char* name) {
   return file;
 }
 
-fs::path make_scratch_folder() {
-  std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
-  std::string folder = fs::absolute(error ? "/tmp" : parent) / "nccltap-doctor-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) {
-    throw_errno(folder);
-  }
-  return folder;
-}
-
 Answers parse(const std::string& output) {
   Answers answers;
   std::istringstream lines(output);
@@ -52,7 +42,7 @@ Obstacle out_of_time() {
   return {Outcome::not_checked, "the doctor ran out of time; --time-limit gives it more"};
 }
 
-std::string reason_for(const ChildEnd& end, const Answers& answers) {
+std::string reason_for(const ToolEnd& end, const Answers& answers) {
   if (std::string error = answers.text("error"); !error.empty()) {
     return error;
   }
@@ -65,13 +55,13 @@ std::string reason_for(const ChildEnd& end, const Answers& answers) {
 
 }  // namespace
 
-cli::Words Answers::all(const std::string& key) const {
+Words Answers::all(const std::string& key) const {
   const auto found = values.find(key);
-  return found != values.end() ? found->second : cli::Words();
+  return found != values.end() ? found->second : Words();
 }
 
 std::string Answers::text(const std::string& key) const {
-  const cli::Words given = all(key);
+  const Words given = all(key);
   return given.empty() ? "" : given.front();
 }
 
@@ -80,25 +70,19 @@ std::int64_t Answers::number(const std::string& key) const {
 }
 
 Prober::Prober(Clock::duration time_limit)
-    : library_(cli::find_library()),
+    : library_(find_library()),
       probe_(companion_of(library_, "nccltap-probe")),
       stand_in_(companion_of(library_, "nccltap-stand-in.so")),
       preload_(library_),
       child_limit_(time_limit / kChildrenPerLimit),
-      deadline_(Clock::now() + time_limit),
-      scratch_(make_scratch_folder()) {}
+      deadline_(Clock::now() + time_limit) {}
 
-Prober::~Prober() {
-  std::error_code ignored;
-  fs::remove_all(scratch_, ignored);
-}
-
-Answers Prober::run(const cli::Words& command, const Changes& changes) {
+Answers Prober::run(const Words& command, const EnvironmentChanges& changes) {
   const Clock::duration limit = std::min(child_limit_, deadline_ - Clock::now());
   if (limit <= Clock::duration::zero()) {
     return {.obstacle = out_of_time()};
   }
-  const ChildEnd end = run_child(command, changes, limit, fresh_path());
+  const ToolEnd end = run_tool(command, changes, limit, fresh_path());
   Answers answers = parse(end.output);
   if (end.timed_out && limit < child_limit_) {
     answers.obstacle = out_of_time();
@@ -108,13 +92,13 @@ Answers Prober::run(const cli::Words& command, const Changes& changes) {
   return answers;
 }
 
-Answers Prober::ask(cli::Words arguments, const Changes& changes) {
+Answers Prober::ask(Words arguments, const EnvironmentChanges& changes) {
   arguments.insert(arguments.begin(), probe_);
   return run(arguments, changes);
 }
 
 fs::path Prober::fresh_path() {
-  return scratch_ / std::to_string(++paths_given_);
+  return scratch_.path() / std::to_string(++paths_given_);
 }
 
 }  // namespace nccltap::doctor

@@ -7,10 +7,13 @@
 #include <string>
 
 #include "cli/doctor/check.h"
-#include "cli/doctor/child.h"
-#include "cli/preload.h"
+#include "launcher/preload.h"
+#include "system/temporary_folder.h"
+#include "system/tool_run.h"
 
 namespace nccltap::doctor {
+
+using Clock = std::chrono::steady_clock;
 
 // Why there is no result: a failure, or something that could not be checked.
 struct Obstacle {
@@ -23,11 +26,11 @@ struct Obstacle {
 // What a child process said.
 struct Answers {
   std::optional<Obstacle> obstacle;
-  std::map<std::string, cli::Words> values;
+  std::map<std::string, Words> values;
   // The lines that were not answers.
-  cli::Words chatter;
+  Words chatter;
 
-  [[nodiscard]] cli::Words all(const std::string& key) const;
+  [[nodiscard]] Words all(const std::string& key) const;
   // Empty, or 0, if it was not given.
   [[nodiscard]] std::string text(const std::string& key) const;
   [[nodiscard]] std::int64_t number(const std::string& key) const;
@@ -39,13 +42,10 @@ class Prober {
  public:
   // Throws std::runtime_error if a part of the installation is missing.
   explicit Prober(Clock::duration time_limit);
-  Prober(const Prober&) = delete;
-  Prober& operator=(const Prober&) = delete;
-  ~Prober();
 
-  [[nodiscard]] Answers run(const cli::Words& command, const Changes& changes = {});
+  [[nodiscard]] Answers run(const Words& command, const EnvironmentChanges& changes = {});
   // Runs the probe, with these arguments.
-  [[nodiscard]] Answers ask(cli::Words arguments, const Changes& changes = {});
+  [[nodiscard]] Answers ask(Words arguments, const EnvironmentChanges& changes = {});
   // A name in the temporary folder that has not been used.
   [[nodiscard]] std::filesystem::path fresh_path();
 
@@ -58,10 +58,10 @@ class Prober {
   std::filesystem::path library_;
   std::filesystem::path probe_;
   std::filesystem::path stand_in_;
-  cli::Preload preload_;
+  Preload preload_;
   Clock::duration child_limit_;
   Clock::time_point deadline_;
-  std::filesystem::path scratch_;
+  TemporaryFolder scratch_{"nccltap-doctor"};
   int paths_given_ = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "cli/find_files.h"
+#include "inputs/find_files.h"
 #include "journal/reader.h"
 
 namespace nccltap::doctor {
@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 // A busy host can cost a few calls their times.
 constexpr double kLeastTimedShare = 0.9;
 
-cli::Words arguments_for(const Plan& plan) {
+Words arguments_for(const Plan& plan) {
   const Subject& subject = plan.subject;
   if (subject.kind == Subject::Kind::no_gpu) {
     return {"call-once", subject.library};
@@ -23,14 +23,14 @@ cli::Words arguments_for(const Plan& plan) {
     return {"peers", subject.library};
   }
   const std::string second_device = subject.shares_gpu() ? ",0" : ",1";
-  cli::Words arguments{subject.kind == Subject::Kind::stand_in ? "stand-in" : "nccl",
-                       subject.library, subject.ranks == 1 ? "0" : '0' + second_device};
+  Words arguments{subject.kind == Subject::Kind::stand_in ? "stand-in" : "nccl", subject.library,
+                  subject.ranks == 1 ? "0" : '0' + second_device};
   arguments.insert(arguments.end(), plan.experiments.begin(), plan.experiments.end());
   return arguments;
 }
 
 // The probe's ranks are on this host. They need no network, and must not join the user's job.
-Changes private_nccl() {
+EnvironmentChanges private_nccl() {
   return {{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_NET", "Socket"},
           {"NCCL_NET_PLUGIN", "none"},  {"NCCL_IB_DISABLE", "1"},
           {"NCCL_RAS_ENABLE", "0"},     {"NCCL_COMM_ID", std::nullopt},
@@ -45,8 +45,8 @@ std::string escape_placeholders(const std::string& folder) {
   return setting;
 }
 
-Changes environment_for(const Plan& plan, const Prober& prober, const fs::path& output) {
-  Changes changes = private_nccl();
+EnvironmentChanges environment_for(const Plan& plan, const Prober& prober, const fs::path& output) {
+  EnvironmentChanges changes = private_nccl();
   // Modes are measured with the default settings, and with launches that return at once.
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (const std::string text = *entry; text.starts_with("NCCL_TAP_")) {
@@ -98,7 +98,7 @@ bool expects_gpu_times(const Plan& plan) {
 
 // Throws InputError where the journal is not a true record of the probe's calls.
 void read_journal(const fs::path& output, const Plan& plan, std::int64_t calls, Trial& trial) {
-  const cli::Paths journals = cli::paths_matching(cli::escape_pattern(output) + "/*/*.tap");
+  const Paths journals = paths_matching(escape_pattern(output) + "/*/*.tap");
   if (journals.empty()) {
     throw InputError("the library wrote no journal");
   }

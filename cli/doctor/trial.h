@@ -36,7 +36,7 @@ struct Plan {
   Subject subject;
   // NCCL_TAP_TIMING's value. Empty for an untraced run.
   std::string mode;
-  cli::Words experiments;
+  Words experiments;
   // Under CUDA_DEVICE_MAX_CONNECTIONS=1.
   bool one_queue = false;
   // CUDA_VISIBLE_DEVICES, if it is to change.

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/traffic_meter.h"
+#include "analysis/profiles/traffic_meter.h"
 #include "journal/live/digest.h"
 #include "journal/live/tail.h"
 

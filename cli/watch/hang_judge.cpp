@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "analysis/endings.h"
+#include "analysis/faults/endings.h"
 
 namespace nccltap::cli {
 namespace {
@@ -56,7 +56,7 @@ Judgement HangJudge::judge(const analysis::Result& result, std::span<FollowedJou
   Suspicion& suspicion = *suspicion_;
 
   std::map<std::string_view, std::int64_t> offsets;
-  for (const analysis::HostClock& clock : result.clocks) {
+  for (const analysis::ClockAlignment& clock : result.clocks) {
     offsets[clock.host] = clock.offset_ns.value_or(0);
   }
   const auto is_current = [&](const FollowedJournal* journal) {

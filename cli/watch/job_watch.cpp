@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "analysis/analyse.h"
-#include "cli/liveness.h"
 #include "cli/watch/late_ranks.h"
+#include "inputs/liveness.h"
 
 namespace nccltap::cli {
 namespace {

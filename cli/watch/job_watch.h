@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analysis/options.h"
-#include "analysis/runs.h"
+#include "analysis/run/runs.h"
 #include "cli/watch/hang_judge.h"
 #include "cli/watch/journal_folder.h"
 #include "cli/watch/verdict.h"
@@ -57,7 +57,7 @@ class JobWatch {
   Options options_;
   JournalFolder folder_;
   HangJudge judge_;
-  Verdict verdict_;
+  LiveFindings verdict_;
   // One of the current run's journals.
   std::filesystem::path run_member_;
   std::vector<analysis::Finding> findings_;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include "cli/find_files.h"
-#include "cli/liveness.h"
-#include "cli/parallel.h"
+#include "inputs/find_files.h"
+#include "inputs/liveness.h"
+#include "system/parallel.h"
 
 namespace nccltap::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "cli/liveness.h"
 #include "cli/watch/followed_journal.h"
+#include "inputs/liveness.h"
 
 namespace nccltap::cli {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "cli/console.h"
+#include "console/console.h"
 #include "exporters/output_file.h"
 #include "report/terminal.h"
 

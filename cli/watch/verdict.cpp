@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "analysis/analyse.h"
-#include "analysis/rank_numbers.h"
+#include "analysis/run/rank_numbers.h"
 #include "journal/reader.h"
 
 namespace nccltap::cli {
@@ -15,8 +15,8 @@ using analysis::Finding;
 using analysis::FindingKind;
 
 bool follows_from_mismatch(const Finding& finding) {
-  return finding.kind == FindingKind::hang && finding.cause >= Cause::op &&
-         finding.cause <= Cause::root;
+  return finding.kind == FindingKind::hang &&
+         is_any_of(finding.cause, Cause::op, Cause::count, Cause::dtype, Cause::redop, Cause::root);
 }
 
 bool rests_on_history(const Finding& finding) {
@@ -60,11 +60,7 @@ Finding without_blame(const Finding& hang) {
           .comm = hang.comm,
           .seq = hang.seq,
           .op = hang.op,
-          .summary = hang.cause == Cause::deadlock
-                         ? "The job is deadlocked."
-                         : "The job hangs in " + hang.op + ", after its ranks disagreed on a call.",
-          .advice =
-              "Run nccltap report, which reads all the earlier calls that show whose fault it is.",
+          .evidence = analysis::UnreadHistory{},
           .cycle = hang.cycle};
 }
 
@@ -86,9 +82,9 @@ std::vector<Finding> read_history(analysis::Run run, const analysis::Options& op
 
 }  // namespace
 
-std::vector<Finding> Verdict::of(const analysis::Result& result, const analysis::Options& options,
-                                 const analysis::Run& run,
-                                 std::span<FollowedJournal* const> journals) {
+std::vector<Finding> LiveFindings::of(const analysis::Result& result,
+                                      const analysis::Options& options, const analysis::Run& run,
+                                      std::span<FollowedJournal* const> journals) {
   std::vector<Finding> findings = hangs_and_their_reasons(result);
   std::int64_t bytes = 0;
   bool is_abridged = false;

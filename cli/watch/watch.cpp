@@ -6,11 +6,11 @@
 #include <system_error>
 #include <thread>
 
-#include "cli/errors.h"
-#include "cli/no_calls.h"
-#include "cli/values.h"
 #include "cli/watch/job_watch.h"
 #include "cli/watch/outputs.h"
+#include "console/errors.h"
+#include "console/values.h"
+#include "inputs/no_calls.h"
 
 namespace nccltap::cli {
 namespace {

@@ -173,7 +173,8 @@ void Digest::shorten() {
       count_(*row);
     }
     const bool is_fact =
-        row->kind == Kind::setup && (row->op <= Op::comm_revoke || changes_communicator(row->op));
+        row->kind == Kind::setup && (creates_communicator(row->op) || ends_communicator(row->op) ||
+                                     changes_communicator(row->op));
     (is_fact ? counted : finished_calls).push_back(row->id);
   }
   state_.oldest_open_ns = choice.oldest_open_ns();

@@ -111,7 +111,7 @@ void Tail::recover_facts(BlockSink& sink) {
     return;
   }
   first_->size = size_of(file, *first_);
-  Place place{.aged = first_->size};
+  ReadPosition place{.aged = first_->size};
   FactsOnly facts(sink);
   read_blocks(file, *first_, place, facts);
   sink.lose(facts.is_stripped() ? Loss::calls : Loss::anything);
@@ -149,7 +149,7 @@ bool Tail::was_replaced(const Descriptor& file, const Segment& segment) {
          read_bytes(file, segment, place_.anchor_offset, anchor.size()) != anchor;
 }
 
-void Tail::read_blocks(const Descriptor& file, const Segment& segment, Place& place,
+void Tail::read_blocks(const Descriptor& file, const Segment& segment, ReadPosition& place,
                        BlockSink& sink) {
   std::string header = file_header();
   if (place.offset == 0) {
@@ -175,7 +175,7 @@ void Tail::read_blocks(const Descriptor& file, const Segment& segment, Place& pl
   }
 }
 
-bool Tail::give_blocks(const Segment& chunk, Place& place, BlockSink& sink) {
+bool Tail::give_blocks(const Segment& chunk, ReadPosition& place, BlockSink& sink) {
   const std::uint64_t shift = place.offset - kFileHeaderSize;
   BlockCursor cursor({&chunk, 1});
   while (const std::optional<Block> block = cursor.next()) {

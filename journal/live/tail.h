@@ -47,7 +47,7 @@ class Tail {
 
  private:
   // How far one file has been read.
-  struct Place {
+  struct ReadPosition {
     std::uint64_t offset = 0;
     // Damage before here was there at an earlier reading too, or this is the first.
     std::uint64_t aged = 0;
@@ -60,9 +60,10 @@ class Tail {
   void recover_facts(BlockSink& sink);
   void read_segment(const Segment& segment, bool is_closed, BlockSink& sink);
   [[nodiscard]] bool was_replaced(const Descriptor& file, const Segment& segment);
-  void read_blocks(const Descriptor& file, const Segment& segment, Place& place, BlockSink& sink);
+  void read_blocks(const Descriptor& file, const Segment& segment, ReadPosition& place,
+                   BlockSink& sink);
   // False if it stopped at damage that may yet heal.
-  bool give_blocks(const Segment& chunk, Place& place, BlockSink& sink);
+  bool give_blocks(const Segment& chunk, ReadPosition& place, BlockSink& sink);
   [[nodiscard]] std::string read_bytes(const Descriptor& file, const Segment& segment,
                                        std::uint64_t offset, std::uint64_t length);
 
@@ -70,7 +71,7 @@ class Tail {
   std::vector<Segment> ahead_;
   Extent extent_;
   std::uint64_t number_ = 0;
-  Place place_;
+  ReadPosition place_;
   bool is_first_reading_ = true;
   bool segment_is_done_ = false;
   // Of the file header and the block that every segment begins with.

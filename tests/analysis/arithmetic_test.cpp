@@ -1,4 +1,4 @@
-#include "analysis/arithmetic.h"
+#include "analysis/numbers/arithmetic.h"
 
 #include <sys/resource.h>
 
@@ -9,9 +9,9 @@
 #include <numeric>
 #include <vector>
 
-#include "analysis/parallel.h"
 #include "catch_compat.h"
 #include "model/hash.h"
+#include "system/parallel.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -25,10 +25,10 @@ std::vector<double> numbers_below(std::uint64_t limit, std::size_t count) {
   return values;
 }
 
-TEST_CASE("workers on stretches of their own visit each index once") {
+TEST_CASE("workers visit each index once") {
   const int workers = GENERATE(1, 2, 7);
   std::vector<std::atomic<int>> visits(GENERATE(0U, 1U, 5U, 1000U));
-  for_each_index_apart(visits.size(), workers, [&](std::size_t index, int) { ++visits[index]; });
+  for_each_index(visits.size(), workers, [&](std::size_t index, int) { ++visits[index]; });
   CHECK(std::vector<int>(visits.begin(), visits.end()) == std::vector<int>(visits.size(), 1));
 }
 
@@ -67,7 +67,7 @@ TEST_CASE("a limit on memory limits the threads") {
   const rlimit low{.rlim_cur = 300 << 20, .rlim_max = usual.rlim_max};
   // Nothing allocates in between.
   const int status = ::setrlimit(RLIMIT_DATA, &low);
-  const int workers = worker_count({});
+  const int workers = worker_count();
   ::setrlimit(RLIMIT_DATA, &usual);
   CHECK(status == 0);
   CHECK(workers == 1);

@@ -1,3 +1,5 @@
+#include "report/sentences/findings.h"
+
 #include <cstdint>
 #include <vector>
 
@@ -11,7 +13,7 @@ namespace {
 using analysis::Cause;
 using analysis::Finding;
 using analysis::FindingKind;
-using analysis::NoteKind;
+using analysis::NoteTopic;
 using analysis::Result;
 using Ranks = std::vector<int>;
 
@@ -33,8 +35,8 @@ TEST_CASE("a hang says which operation, who entered and where the absent rank wa
   CHECK(hang.ranks == Ranks{3});
   CHECK(hang.seq == 3);
   CHECK(hang.parties[0].ranks == Ranks{0, 1, 2});
-  CHECK_THAT(hang.summary, ContainsSubstring("Rank 3 (host node0) never called it"));
-  CHECK_THAT(hang.summary, ContainsSubstring("last seen in AllReduce #2"));
+  CHECK_THAT(report::summary_of(hang), ContainsSubstring("Rank 3 (host node0) never called it"));
+  CHECK_THAT(report::summary_of(hang), ContainsSubstring("last seen in AllReduce #2"));
 }
 
 TEST_CASE("of two waits for one rank the first is shown, whichever has the later heartbeat") {
@@ -88,10 +90,10 @@ TEST_CASE("never called is not concluded where a call could have gone unseen") {
   }
   SECTION("it may be inside a graph's replay") {
     job.run[3].rows[1].status = Status::captured;
-    CHECK(has_note(job.run.analyse(), NoteKind::graph_replays_unseen));
+    CHECK(has_note(job.run.analyse(), NoteTopic::replays_unseen));
   }
   CHECK(job.hang().ranks.empty());
-  CHECK_THAT(job.hang().summary, ContainsSubstring("not enough evidence"));
+  CHECK_THAT(report::summary_of(job.hang()), ContainsSubstring("not enough evidence"));
 }
 
 TEST_CASE("losing the oldest calls to the size cap does not hide who never called") {
@@ -129,14 +131,14 @@ TEST_CASE("where no start was watched, a stuck GPU cannot be told from a stuck n
     job.run[rank].rows.back().flags = flag::kUnsampled;
   }
   CHECK(job.hang().ranks.empty());
-  CHECK_THAT(job.hang().summary, ContainsSubstring("start was not watched"));
+  CHECK_THAT(report::summary_of(job.hang()), ContainsSubstring("start was not watched"));
 }
 
 TEST_CASE("a stalled timer alone is no hang") {
   WaitingForRank3 job(Status::unknown);
   job.run[3].unfinished(kWorld, kSecond, Status::unknown);
   CHECK(job.run.analyse().findings.empty());
-  CHECK(has_note(job.run.analyse(), NoteKind::unfinished));
+  CHECK(has_note(job.run.analyse(), NoteTopic::unfinished_unwatched));
 }
 
 TEST_CASE("of two ranks in a deadlock, the one that left its pattern is at fault") {
@@ -177,7 +179,8 @@ TEST_CASE("the first mismatch is reported, in whichever argument") {
   CHECK(mismatch.cause == cause);
   CHECK(mismatch.seq == 6);
   CHECK(mismatch.ranks == Ranks{2});
-  CHECK(mismatch.parties[1].calls_before.back() == "#5 AllReduce(count 1024, float32, sum)");
+  CHECK(report::calls_before(mismatch.parties[1]).back() ==
+        "#5 AllReduce(count 1024, float32, sum)");
 }
 
 TEST_CASE("between two ranks, only their history says who is wrong") {
@@ -216,7 +219,7 @@ TEST_CASE("dropped records and uneven all-to-alls are no mismatch") {
   run[1].rows.erase(run[1].rows.begin() + 3);
   run[1].facts.dropped = 1;
   CHECK(run.analyse().findings.empty());
-  CHECK(has_note(run.analyse(), NoteKind::dropped));
+  CHECK(has_note(run.analyse(), NoteTopic::dropped));
 }
 
 TEST_CASE("a rank that calls once too often is blamed for the hang, not those who then exit") {
@@ -287,7 +290,7 @@ TEST_CASE("ranks that only lost their peer are not at fault for the error") {
   const Result result = run.analyse();
   REQUIRE(result.findings.size() == 2);
   CHECK(result.findings[0].ranks == Ranks{1});
-  CHECK_THAT(result.findings[0].summary, ContainsSubstring("\"out of memory\""));
+  CHECK_THAT(report::summary_of(result.findings[0]), ContainsSubstring("\"out of memory\""));
   CHECK(result.findings[1].ranks.empty());
 }
 

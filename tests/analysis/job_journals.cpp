@@ -104,7 +104,7 @@ class RankJournal {
     for (std::size_t index = 0; index < launch.plan->calls.size(); ++index) {
       const PlannedCall& planned = launch.plan->calls[index];
       journal::Call call{.start = time(launch.called),
-                         .count = planned.count + (index == 0 ? launch.extra_count : 0),
+                         .count = launch.counts[index] + (index == 0 ? launch.extra_count : 0),
                          .op = field(planned.op),
                          .comm = field(launch.plan->axis) + 1,
                          .seq = launch.seqs[index],

@@ -71,12 +71,15 @@ void JobModel::begin_step(Rank& rank) const {
     Happened launch{.plan = &planned, .sampled = false};
     for (std::size_t index = 0; index < planned.calls.size(); ++index) {
       const PlannedCall& call = planned.calls[index];
-      launch.seqs[index] =
-          rank.next_seq[{static_cast<int>(planned.axis), static_cast<int>(call.op), call.peer}]++;
+      launch.seqs.push_back(
+          rank.next_seq[{static_cast<int>(planned.axis), static_cast<int>(call.op), call.peer}]++);
+      const bool is_uneven = plan_.has_experts && planned.axis == Axis::tensor;
+      const double part = is_uneven ? Dice(key_of(rank, launch, index)).between(0.5, 1.5) : 1;
+      launch.counts.push_back(std::llround(part * static_cast<double>(call.count)));
       // Like the library's sampling, this picks the same operations on every rank.
       launch.sampled = launch.sampled || key_of(rank, launch, index) % plan_.sample == 0;
     }
-    rank.step.push_back(launch);
+    rank.step.push_back(std::move(launch));
   }
 }
 
@@ -169,13 +172,14 @@ bool JobModel::run(Rank& rank, Happened& launch, bool& has_arrived) {
   now_ = std::max(now_, arrival);
   const Membership& comm = rank.comms[static_cast<int>(launch.plan->axis)];
   const int members = is_collective(launch) ? comm.size : 2;
-  double end = 0;
-  for (std::size_t call = 0; call < launch.plan->calls.size(); ++call) {
+  for (std::size_t call = 0; call < launch.plan->calls.size() && !has_arrived; ++call) {
     Meeting& meeting = meetings_[key_of(rank, launch, call)];
-    if (!has_arrived) {
-      ++meeting.arrived;
-      meeting.last = std::max(meeting.last, arrival);
-    }
+    ++meeting.arrived;
+    meeting.last = std::max(meeting.last, arrival);
+  }
+  double end = 0;
+  for (std::size_t call = 0; call < launch.plan->calls.size() && end != kNever; ++call) {
+    const Meeting& meeting = meetings_[key_of(rank, launch, call)];
     end = std::max(
         end, meeting.arrived < members ? kNever : meeting.last + transfer_ns(rank, launch, call));
   }
@@ -206,7 +210,7 @@ double JobModel::transfer_ns(const Rank& rank, const Happened& launch, std::size
   const bool is_slow = plan_.fault == Fault::slow_group && axis == slow_axis(plan_) &&
                        rank.comms[static_cast<int>(axis)].id ==
                            ranks_[plan_.culprit].comms[static_cast<int>(axis)].id;
-  const double bytes = 2 * static_cast<double>(launch.plan->calls[call].count);
+  const double bytes = 2 * static_cast<double>(launch.counts[call]);
   const double wobble = 1 + (0.05 * Dice(key_of(rank, launch, call)).between(0, 1));
   return (kLatency + (bytes / plan_.bytes_per_ns)) * wobble * (is_slow ? plan_.slowdown : 1);
 }

@@ -17,7 +17,9 @@ inline constexpr double kNever = std::numeric_limits<double>::infinity();
 // One launch as it happened, in true nanoseconds since the job's start.
 struct Happened {
   const PlannedLaunch* plan = nullptr;
-  std::array<std::int64_t, 2> seqs{};
+  // Of each call.
+  std::vector<std::int64_t> seqs;
+  std::vector<std::int64_t> counts;
   std::int64_t extra_count = 0;
   bool sampled = true;
   double called = kNever;

@@ -64,6 +64,9 @@ struct JobPlan {
   int buckets = 1;
   // Megatron's one-forward-one-backward order with fused transfers; otherwise GPipe's.
   bool interleaves = false;
+  // The tensor group holds experts: each layer sends them tokens and gets those back, in two uneven
+  // all-to-alls of sends and receives.
+  bool has_experts = false;
   // Gradients are reduced on a stream of their own, beside the last backward pass.
   bool overlaps = false;
   // Each step ends in a tiny AllReduce over all ranks.

@@ -65,9 +65,22 @@ class StepWriter {
 
   void layer(double work) {
     compute_ns_ += work * layer_ns_;
-    if (plan_.tensor > 1) {
+    if (plan_.has_experts) {
+      exchange_tokens();
+      compute_ns_ += work * layer_ns_;
+      exchange_tokens();
+    } else if (plan_.tensor > 1) {
       launch(Axis::tensor, {{Op::all_reduce, kActivations}});
     }
+  }
+
+  void exchange_tokens() {
+    std::vector<PlannedCall> calls;
+    for (int peer = 0; peer < plan_.tensor; ++peer) {
+      calls.push_back({Op::send, kActivations / plan_.tensor, peer});
+      calls.push_back({Op::recv, kActivations / plan_.tensor, peer});
+    }
+    launch(Axis::tensor, std::move(calls));
   }
 
   void forward() {

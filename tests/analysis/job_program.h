@@ -32,7 +32,7 @@ struct PlannedLaunch {
   // The GPU work before it.
   double compute_ns = 0;
   Axis axis = Axis::world;
-  // One, or a fused send and receive.
+  // One, or fused sends and receives.
   std::vector<PlannedCall> calls;
   bool overlapped = false;
 };

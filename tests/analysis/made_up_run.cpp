@@ -111,8 +111,8 @@ std::vector<AnnotatedRow> MadeUpRun::annotate() {
   return rows;
 }
 
-bool has_note(const analysis::Result& result, analysis::NoteKind kind) {
-  return std::ranges::count(result.notes, kind, &analysis::Note::kind) > 0;
+bool has_note(const analysis::Result& result, analysis::NoteTopic topic) {
+  return std::ranges::count(result.notes, topic, &analysis::Note::topic) > 0;
 }
 
 }  // namespace nccltap::jobs

@@ -62,6 +62,6 @@ class MadeUpRun {
   std::vector<int> lost_;
 };
 
-[[nodiscard]] bool has_note(const analysis::Result& result, analysis::NoteKind kind);
+[[nodiscard]] bool has_note(const analysis::Result& result, analysis::NoteTopic topic);
 
 }  // namespace nccltap::jobs

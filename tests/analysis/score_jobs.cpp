@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "model/numbers.h"
+#include "report/sentences/findings.h"
 #include "tests/analysis/job_plan.h"
 #include "tests/analysis/job_score.h"
 
@@ -47,7 +48,7 @@ bool score_jobs(std::uint64_t first, std::uint64_t count) {
       std::cout << (scored.blames_innocent ? "BLAMED " : "") << (scored.is_right ? "" : "MISSED ")
                 << describe(plan) << '\n';
       for (const analysis::Finding& finding : result.findings) {
-        std::cout << "    " << finding.summary << '\n';
+        std::cout << "    " << report::summary_of(finding) << '\n';
       }
     }
   }

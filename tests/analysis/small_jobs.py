@@ -1,11 +1,14 @@
 """Small parallel jobs under the real library on the simulated GPU, one process to a rank."""
 
 import contextlib
+import itertools
+import statistics
 import subprocess
+from collections import defaultdict
 from dataclasses import dataclass
 
 from tests.support import tools
-from tests.support.tracing import Job, read_rows, wait_until
+from tests.support.tracing import MS, Job, read_rows, wait_until
 
 
 @dataclass(frozen=True)
@@ -134,10 +137,32 @@ def of_kind(report, kind):
     return [finding for finding in report["findings"] if finding["kind"] == kind]
 
 
-def lasting_findings(report):
-    """A busy test machine really does pause ranks now and then, and those are incidents."""
+def time_lost(ops, rank, start_ns, end_ns):
+    """By the simulator's log: how much longer than usual the rank took between its launches."""
+    own = sorted(
+        (op for op in ops if op.global_rank == rank and op.start_ns), key=lambda op: op.start_ns
+    )
+    gaps = defaultdict(list)
+    for before, op in itertools.pairwise(own):
+        gap = op.start_ns - (before.launch_end_ns or op.start_ns)
+        gaps[op.size, op.op, op.peer, op.count].append((op.start_ns, gap))
+    lost = 0
+    for alike in gaps.values():
+        usual = statistics.median_low(gap for _, gap in alike) if len(alike) > 1 else 0
+        lost += sum(max(gap - usual, 0) for time, gap in alike if start_ns <= time <= end_ns)
+    return lost
+
+
+def findings_of(job, report):
+    """All but the incidents that the log confirms: a busy test machine really does pause ranks."""
+
+    def really_happened(incident):
+        time, delay = incident["time_ns"], incident["measures"]["delay_ns"]
+        around = (time - delay - 20 * MS, time + 2 * delay + 20 * MS)
+        return time_lost(job.log.ops, incident["ranks"][0], *around) >= delay / 2
+
     return [
         (finding["kind"], finding["ranks"])
         for finding in report["findings"]
-        if finding["kind"] != "incident"
+        if finding["kind"] != "incident" or not really_happened(finding)
     ]

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/delay_log.h"
+#include "analysis/delay/delay_log.h"
 #include "catch_compat.h"
 #include "tests/analysis/job_plan.h"
 #include "tests/analysis/made_up_run.h"
@@ -331,11 +331,11 @@ TEST_CASE("one rank's final checkpoint does not make overlapped buckets look blo
 TEST_CASE("one uneven period does not decide how lateness changes, wherever it comes") {
   const int uneven = GENERATE(0, 1, 2, 50);
   CAPTURE(uneven);
-  analysis::SeatDelays seat;
+  analysis::EndpointDelays endpoint;
   for (int period = 0; period < 100; ++period) {
-    seat.add_squares(period == uneven ? 2e18 : 1e9, period == uneven ? 1e18 : 1e10);
+    endpoint.add_squares(period == uneven ? 2e18 : 1e9, period == uneven ? 1e18 : 1e10);
   }
-  CHECK(seat.squared_steps / seat.squared_distances == Approx(0.15).epsilon(0.1));
+  CHECK(endpoint.squared_steps / endpoint.squared_distances == Approx(0.15).epsilon(0.1));
 }
 
 TEST_CASE("all of a slow rank's loss counts where blocking calls are sampled") {

@@ -2,8 +2,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "analysis/own_clock.h"
+#include "analysis/delay/own_clock.h"
 #include "catch_compat.h"
+#include "report/sentences/notes.h"
 #include "tests/analysis/job_score.h"
 #include "tests/analysis/made_up_run.h"
 #include "tests/analysis/only_finding.h"
@@ -13,7 +14,7 @@ namespace {
 
 using analysis::Finding;
 using analysis::FindingKind;
-using analysis::NoteKind;
+using analysis::NoteTopic;
 using analysis::Result;
 using Ranks = std::vector<int>;
 
@@ -80,8 +81,9 @@ TEST_CASE("a pipeline's busiest stage is a note, since it has no peer") {
   const Result result =
       analyse_job({.data = 1, .pipeline = 4, .microbatches = 8, .stage_work = {1, 1, 1.5, 1}});
   CHECK(result.findings.empty());
-  REQUIRE(has_note(result, NoteKind::not_enough_evidence));
-  CHECK_THAT(result.notes.back().text, ContainsSubstring("that of rank 2 waits least"));
+  REQUIRE(has_note(result, NoteTopic::incomparable));
+  CHECK_THAT(report::text_of(result.notes.back(), result).text,
+             ContainsSubstring("that of rank 2 waits least"));
 }
 
 TEST_CASE("lateness within a poll's uncertainty is not held against a rank") {

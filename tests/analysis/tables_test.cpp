@@ -9,6 +9,7 @@
 #include "analysis/analyse.h"
 #include "analysis/diff.h"
 #include "catch_compat.h"
+#include "report/sentences/changes.h"
 #include "tests/analysis/job_journals.h"
 #include "tests/analysis/job_score.h"
 #include "tests/analysis/made_up_run.h"
@@ -222,7 +223,7 @@ TEST_CASE("each host's offset lies within its stated error, whatever links it") 
   REQUIRE(result.clocks.size() == 4);
   const auto since_start = static_cast<double>(result.coverage.start_ns.value_or(0) - kEpoch);
   for (int host = 1; host < 4; ++host) {
-    const analysis::HostClock& clock = result.clocks[host];
+    const analysis::ClockAlignment& clock = result.clocks[host];
     const double drift = drift_ppm_of(plan, 0) - drift_ppm_of(plan, host);
     const double offset = skew_of(plan, 0) - skew_of(plan, host) + (drift * since_start / 1e6);
     CHECK(clock.offset_ns.value_or(0) == Approx(offset).margin(clock.error_ns.value_or(0)));
@@ -289,17 +290,20 @@ TEST_CASE("absurd values are counted, and do no harm") {
 TEST_CASE("a comparison says what got slower, and why") {
   JobPlan plan;
   const Result before = analyse_job(plan);
-  CHECK_THAT(analysis::compare(before, before).summary.front(), ContainsSubstring("Nothing"));
+  CHECK_THAT(report::summary_of(analysis::compare(before, before), before, before).front(),
+             ContainsSubstring("Nothing"));
 
   plan.seed = 1;
   plan.fault = Fault::late_gpu;
   plan.culprit = 2;
   plan.delay_ns = 5e6;
-  const analysis::Difference difference = analysis::compare(before, analyse_job(plan));
-  REQUIRE(difference.summary.size() == 3);
-  CHECK(difference.summary[0] == "New: straggler (rank 2).");
-  CHECK_THAT(difference.summary[1], ContainsSubstring("median step went from 12.9 ms to 17.9 ms"));
-  CHECK_THAT(difference.summary[2], ContainsSubstring("mostly in waiting"));
+  const Result after = analyse_job(plan);
+  const analysis::Difference difference = analysis::compare(before, after);
+  const std::vector<std::string> summary = report::summary_of(difference, before, after);
+  REQUIRE(summary.size() == 3);
+  CHECK(summary[0] == "New: straggler (rank 2).");
+  CHECK_THAT(summary[1], ContainsSubstring("median step went from 12.9 ms to 17.9 ms"));
+  CHECK_THAT(summary[2], ContainsSubstring("mostly in waiting"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 """Ranges, stacks and pauses, from the real library on the simulated GPU."""
 
-from tests.analysis.small_jobs import Ranks, lasting_findings
+from tests.analysis.small_jobs import Ranks, findings_of
 from tests.cli.program import nccltap
 
 STEPS = ["repeat times=8 {", "step", "range name=backward {", "AllReduce", "}", "sync", "}"]
@@ -44,7 +44,8 @@ def test_ranks_that_pause_at_different_calls_are_healthy(tmp_path):
         before, after = [f"AllReduce times={times}" for times in (1 + rank, 3 - rank)]
         return [*STEPS, before, *pause, after, *STEPS]
 
-    report = Ranks(tmp_path, 3, script).finish().report()
-    assert lasting_findings(report) == []
+    job = Ranks(tmp_path, 3, script).finish()
+    report = job.report()
+    assert findings_of(job, report) == []
     assert report["coverage"]["paused_ranks"] == [0, 1, 2]
     assert report["steps"]["count"] == 17

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analysis.small_jobs import Ranks, lasting_findings, of_kind
+from tests.analysis.small_jobs import Ranks, findings_of, of_kind
 from tests.cli.program import nccltap, report_json
 
 ROUNDS = 300
@@ -23,7 +23,7 @@ def rounds(times, *calls, **options):
 def test_the_tables_pool_them_and_lose_no_call(tmp_path, source, end):
     job = Ranks(tmp_path, 2, lambda _: rounds(ROUNDS, "AllReduce comm=new times=2", end=end))
     report = report_json(*job.finish().files(source))
-    assert lasting_findings(report) == []
+    assert findings_of(job, report) == []
     assert "missing" not in report["verdict"]
     # The world, the first and last 64, and the pool.
     assert len(report["communicators"]) == 130

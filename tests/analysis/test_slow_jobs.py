@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 
-from tests.analysis.small_jobs import Ranks, Shape, lasting_findings, of_kind
+from tests.analysis.small_jobs import Ranks, Shape, findings_of, of_kind
 from tests.support.tracing import MS, US
 
 SHAPES = {
@@ -23,9 +23,10 @@ def each_step(shape, rank, us, position=0):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_healthy_job_has_no_lasting_finding(tmp_path, shape):
-    report = Ranks.of(tmp_path, SHAPES[shape], stagger_us=200, connect_us=50_000).finish().report()
-    assert lasting_findings(report) == []
+def test_a_healthy_job_has_no_finding(tmp_path, shape):
+    job = Ranks.of(tmp_path, SHAPES[shape], stagger_us=200, connect_us=50_000).finish()
+    report = job.report()
+    assert findings_of(job, report) == []
     assert report["steps"]["count"] == SHAPES[shape].steps
 
 
@@ -39,7 +40,7 @@ def test_the_late_rank_is_named_with_its_cause(tmp_path, seed):
     assert {fault["global_rank"] for fault in job.log.faults} == {culprit}
 
     report = job.report()
-    assert lasting_findings(report) == [("straggler", [culprit])]
+    assert findings_of(job, report) == [("straggler", [culprit])]
     assert of_kind(report, "straggler")[0]["cause"] == CAUSES[fault]
     assert max(report["ranks"], key=lambda rank: rank["caused_wait_ns"])["rank"] == culprit
 
@@ -76,7 +77,7 @@ def test_one_pause_is_an_incident_and_no_straggler(tmp_path):
     worst = of_kind(report, "incident")[0]
     assert (worst["ranks"], worst["seq"]) == ([1], 12)
     assert worst["time_ns"] == pytest.approx(job.log.faults[0]["time_ns"], abs=500 * MS)
-    assert lasting_findings(report) == []
+    assert findings_of(job, report) == []
 
 
 def test_a_slow_group_is_named_with_the_setting_that_differs(tmp_path):
@@ -84,7 +85,7 @@ def test_a_slow_group_is_named_with_the_setting_that_differs(tmp_path):
     job = Ranks.of(tmp_path, shape, latency_us=1000, slow_group="rank=2+3,factor=4")
     job.own_env = {rank: {"NCCL_P2P_DISABLE": "1"} for rank in (2, 3)}
     report = job.finish().report()
-    assert lasting_findings(report) == [("slow_group", [2, 3])]
+    assert findings_of(job, report) == [("slow_group", [2, 3])]
     assert "NCCL_P2P_DISABLE=1" in of_kind(report, "slow_group")[0]["summary"]
 
 
@@ -92,13 +93,15 @@ def test_a_slow_group_is_named_with_the_setting_that_differs(tmp_path):
 def test_other_modes_find_the_late_rank_too(tmp_path, settings):
     shape = Shape(tensor=2, data=2, steps=60, layer_us=1000)
     late = each_step(shape, 3, 30_000)
-    report = Ranks.of(tmp_path, shape, settings=settings, late_gpu=late).finish().report()
-    assert lasting_findings(report) == [("straggler", [3])]
+    job = Ranks.of(tmp_path, shape, settings=settings, late_gpu=late).finish()
+    report = job.report()
+    assert findings_of(job, report) == [("straggler", [3])]
 
 
 def test_polling_says_what_it_could_have_seen(tmp_path):
-    report = Ranks.of(tmp_path, Shape(), settings={"timing": "poll"}).finish().report()
-    assert lasting_findings(report) == []
+    job = Ranks.of(tmp_path, Shape(), settings={"timing": "poll"}).finish()
+    report = job.report()
+    assert findings_of(job, report) == []
     assert "least_lateness" in {note["kind"] for note in report["notes"]}
     assert report["coverage"]["least_lateness_ns"] > 20 * US
 
@@ -117,4 +120,4 @@ def test_a_timer_that_is_held_up_is_not_a_late_rank(tmp_path):
     job = Ranks(tmp_path, shape.ranks, script, settings={"timing": "poll"}, latency_us=20_000)
     rows = job.finish().calls
     assert max(row.uncertainty_ns or 0 for row in rows if row.rank == 1) > 5 * MS
-    assert lasting_findings(job.report()) == []
+    assert findings_of(job, job.report()) == []

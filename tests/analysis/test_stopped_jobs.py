@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analysis.small_jobs import Ranks, Shape, lasting_findings, of_kind
+from tests.analysis.small_jobs import Ranks, Shape, findings_of, of_kind
 from tests.support.tracing import wait_until
 
 MESH = Shape(tensor=2, data=2, steps=5, layer_us=100)
@@ -113,11 +113,11 @@ def test_a_healthy_job_has_no_hang_while_it_runs_or_once_it_is_killed(tmp_path):
         wait_until(is_under_way, "some steps")
         report = job.report()
         assert report["verdict"].startswith("The job is still running")
-        assert lasting_findings(report) == []
+        assert findings_of(job, report) == []
     report = job.report()
     assert report["coverage"]["unfinished"] > 0
     assert "ranks 0-3 were killed" in report["verdict"]
-    assert lasting_findings(report) == []
+    assert findings_of(job, report) == []
 
 
 @pytest.mark.parametrize("hosts", ["", "a,a,b,b"], ids=["here", "elsewhere"])
@@ -125,10 +125,10 @@ def test_the_stall_time_holds_only_while_the_job_runs(tmp_path, hosts):
     job = Ranks(tmp_path, 4, another_step(rank3=["pause"]), **({"hosts": hosts} if hosts else {}))
     with job.running():
         job.await_hang(lambda found: found["measures"]["waited_ns"] > 4e9)
-        assert lasting_findings(job.report()) == []
+        assert findings_of(job, job.report()) == []
         assert "py-spy" in job.report("--stall", "1")["findings"][0]["advice"]
     report = job.report()
-    assert lasting_findings(report) == [("hang", [3])]
+    assert findings_of(job, report) == [("hang", [3])]
     assert "py-spy" not in report["findings"][0]["advice"]
 
 
@@ -182,8 +182,9 @@ def test_a_mismatch_is_found_in_a_job_that_exits_well(tmp_path):
     def script(rank):
         return ["AllReduce count=8 times=3", f"AllReduce count=8 redop={2 * (rank == 1)}", "sync"]
 
-    report = Ranks(tmp_path, 4, script).finish().report()
-    assert lasting_findings(report) == [("mismatch", [1])]
+    job = Ranks(tmp_path, 4, script).finish()
+    report = job.report()
+    assert findings_of(job, report) == [("mismatch", [1])]
     mismatch = report["findings"][0]
     assert (mismatch["seq"], mismatch["cause"]) == (3, "redop")
     assert [len(party["calls_before"]) for party in mismatch["parties"]] == [3, 3]
@@ -193,8 +194,9 @@ def test_an_error_names_the_call_and_the_result(tmp_path):
     def script(rank):
         return ["Broadcast root=9"] * (rank == 2) + ["AllReduce", "sync"]
 
-    report = Ranks(tmp_path, 4, script).finish().report()
-    assert lasting_findings(report) == [("error", [2])]
+    job = Ranks(tmp_path, 4, script).finish()
+    report = job.report()
+    assert findings_of(job, report) == [("error", [2])]
     summary = of_kind(report, "error")[0]["summary"]
     assert "ncclInvalidArgument" in summary
     assert "root 9" in summary

@@ -14,6 +14,7 @@ if(NOT NCCLTAP_SANITIZE AND NOT NCCLTAP_FUZZ)
     target_link_options(${program} PRIVATE LINKER:--no-as-needed LINKER:--disable-new-dtags)
     set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
   endforeach()
+  target_link_libraries(call_loop PRIVATE nccltap::nccltap)
   set_target_properties(steady_state_audit PROPERTIES ENABLE_EXPORTS ON)
 
   add_subdirectory(export)

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "instant.h"
+#include "nccltap.h"
 
 namespace {
 
@@ -87,6 +88,20 @@ void keep_pace(std::int64_t rate, std::int64_t calls) {
   std::fflush(stdout);
 }
 
+// As fast as the journal takes them, so that none is dropped however busy the machine is.
+void keep_in_step(std::int64_t calls) {
+  constexpr std::int64_t kCallsBetweenFlushes = 4000;
+  Endpoint endpoint;
+  for (std::int64_t call = 1; call <= calls; ++call) {
+    endpoint.all_reduce();
+    if (call % kCallsBetweenFlushes == 0) {
+      nccltap_flush();
+    }
+  }
+  std::puts("{}");
+  std::fflush(stdout);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -95,8 +110,10 @@ int main(int argc, char** argv) {
     measure_cost(std::stoi(words[1]));
   } else if (words.size() == 3 && words[0] == "pace") {
     keep_pace(std::stoll(words[1]), std::stoll(words[2]));
+  } else if (words.size() == 2 && words[0] == "flushed") {
+    keep_in_step(std::stoll(words[1]));
   } else {
-    std::fputs("usage: call_loop cost THREADS | pace RATE CALLS\n", stderr);
+    std::fputs("usage: call_loop cost THREADS | pace RATE CALLS | flushed CALLS\n", stderr);
     return 2;
   }
   return 0;

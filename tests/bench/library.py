@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,6 +122,26 @@ def journal_lag(folder: Path) -> Iterator[Figure]:
     yield Figure("Of 200 calls 100 ms before SIGKILL, not timed", missing, "calls", at_most=0)
 
 
+def exit_time(folder: Path) -> Iterator[Figure]:
+    def seconds(name: str, calls: int, stalls: bool) -> float:
+        disk = folder / name
+        disk.mkdir()
+        preloads = f"{library()}:{tools.build_dir() / 'bin/libfaulty_disk.so'}"
+        env = os.environ | {"LD_PRELOAD": preloads, "FAULTY_DISK": str(disk)}
+        env |= {"NCCL_TAP_DIR": str(disk / "out"), "NCCL_TAP_LOG": "quiet"}
+        if stalls:
+            (disk / "stall").touch()
+        command = [str(tools.build_dir() / "bench/call_loop"), "pace", "2000000", str(calls)]
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as process:
+            assert process.stdout is not None
+            process.stdout.readline()
+            leaving = time.monotonic()
+        return time.monotonic() - leaving
+
+    yield Figure("Exit after 40 million calls", seconds("long", 40_000_000, False), "s", at_most=10)
+    yield Figure("Exit with a write that never returns", seconds("stall", 1000, True), "s", 10)
+
+
 def journal_size(folder: Path) -> Iterator[Figure]:
     subprocess.run([tools.ROOT / "scripts/setup", "torch"], check=True)
     job = Job(folder, log="")
@@ -140,6 +161,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "rate": sustained_rate,
     "background": background_cpu,
     "lag": journal_lag,
+    "exit": exit_time,
     "journal": journal_size,
     "export": csv_export,
 }

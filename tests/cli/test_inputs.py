@@ -141,9 +141,8 @@ def test_more_ranks_than_open_files(tmp_path: Path) -> None:
     assert len(list(out.glob("*/*.csv"))) == job.ranks
 
 
-def test_a_short_run_is_not_held_in_memory_that_is_limited(tmp_path: Path) -> None:
-    # Its transcripts would take 80 MB.
-    write_job = [tools.build_dir() / "bin/write-job", tmp_path, "64", "32000"]
+def test_two_million_calls_under_a_login_nodes_memory_limit(tmp_path: Path) -> None:
+    write_job = [tools.build_dir() / "bin/write-job", tmp_path, "tensor", "64", "32000"]
     culprit = int(subprocess.check_output(write_job))
 
     def allow_little_memory() -> None:

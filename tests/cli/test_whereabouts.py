@@ -8,7 +8,7 @@ import pytest
 
 from tests.analysis.sketched_job import SketchedJob
 from tests.cli.made_up import MS, SECOND
-from tests.cli.program import clean_environment, nccltap, report_json, report_words
+from tests.cli.program import report_json, report_words
 
 TIMEOUT = 600 * SECOND
 BUILD_ID = "00c0ffee"
@@ -118,12 +118,21 @@ def stack_in(report):
     return report["findings"][0]["parties"][0]["whereabouts"][0]["stack"]
 
 
+def test_a_stripped_library_is_named_from_its_separate_debug_file(tmp_path, library):
+    stripped, debug = tmp_path / "libsolver.so", tmp_path / "libsolver.debug"
+    subprocess.run(["objcopy", "--only-keep-debug", library.path, debug], check=True)
+    link = f"--add-gnu-debuglink={debug}"
+    subprocess.run(["objcopy", "--strip-all", link, library.path, stripped], check=True)
+    run = write_hang(tmp_path, [(stripped, BUILD_ID)], [(0, library.end["secret"])])
+    (frame,) = stack_in(report_json(run))
+    assert (frame["function"], frame["source"]) == ("secret", f"{library.source}:7")
+
+
 def test_frames_get_names_and_lines(tmp_path, library):
     frames = [(0, library.start[EXCHANGE] + 1), (0, library.end["f"]), (0, library.end["secret"])]
     run = write_hang(tmp_path, [(library.path, BUILD_ID)], frames)
     innermost, *others = stack_in(report_json(run))
-    # GNU addr2line cannot name it.
-    assert innermost["function"] in (None, "store")
+    assert innermost["function"] == "store"
     assert innermost["source"] == f"{library.source}:2"
     assert [(one["function"], one["source"], one["inlined"]) for one in others] == [
         ("solver::inner", f"{library.source}:3", True),
@@ -132,9 +141,6 @@ def test_frames_get_names_and_lines(tmp_path, library):
         ("secret", f"{library.source}:7", False),
     ]
     assert f"#2 solver::exchange at {library.source}:4" in report_words(run)
-
-    without_binutils = nccltap("report", run, env=clean_environment(PATH=str(tmp_path))).stdout
-    assert "#0  solver::exchange (libsolver.so)\n" in without_binutils
 
 
 def test_a_stripped_function_does_not_get_its_neighbours_name(tmp_path, library):

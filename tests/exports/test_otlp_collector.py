@@ -20,7 +20,7 @@ GPUS = 4
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     job = Job(tmp_path_factory.mktemp("sweep"), gpus=GPUS)
-    return job.run(tools.build_dir() / "bin/nccl-example")
+    return job.run(tools.build_dir() / "bin/nccl-example", "--invalid-call")
 
 
 def listens(port):

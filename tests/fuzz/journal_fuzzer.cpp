@@ -11,9 +11,7 @@
 #include "journal/block_builder.h"
 #include "journal/reader.h"
 #include "model/comm_aliases.h"
-#include "model/hash.h"
 #include "tests/unit/support/files.h"
-#include "tests/unit/support/row_views.h"
 
 namespace nccltap {
 namespace {
@@ -32,19 +30,6 @@ std::string with_mended_blocks(std::string_view bytes) {
   return mended;
 }
 
-std::uint64_t digest_of(RowSource& rows) {
-  std::uint64_t digest = 0;
-  rows.rewind();
-  while (const Row* row = rows.next()) {
-    for (const std::int64_t value :
-         {row->id, static_cast<std::int64_t>(row->status), row->gpu_start_ns.value_or(-1),
-          row->gpu_dur_ns.value_or(-1)}) {
-      digest = hash_combine(digest, static_cast<std::uint64_t>(value));
-    }
-  }
-  return digest;
-}
-
 void read_and_export(std::string_view bytes) {
   static const test::TempFolder folder;
   test::write_file(folder / "input.tap", bytes);
@@ -54,11 +39,6 @@ void read_and_export(std::string_view bytes) {
     const std::int64_t issued = reader.call_count() + process.dropped;
     write_process_csv(reader, "/dev/null");
     write_process_trace(reader, "/dev/null");
-
-    test::ThroughRepeats repeats(reader);
-    if (digest_of(repeats) != digest_of(reader)) {
-      std::abort();
-    }
 
     CommAliases aliases;
     aliases.learn_from(process);

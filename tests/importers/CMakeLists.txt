@@ -1,13 +1,16 @@
-find_package(ZLIB REQUIRED)
-
 add_library(importers_test_support STATIC support.cpp)
-target_link_libraries(importers_test_support PUBLIC nccltap_importers PRIVATE ZLIB::ZLIB nccltap_zstd)
+target_link_libraries(importers_test_support PUBLIC nccltap_importers PRIVATE ZLIB::ZLIB deps::zstd)
 
 nccltap_add_unit_test(importers_test
-  SOURCES csv_test.cpp flight_test.cpp kineto_test.cpp real_traces_test.cpp
+  SOURCES csv_test.cpp flight_test.cpp kineto_test.cpp
   LIBRARIES importers_test_support nccltap_exporters)
-set_source_files_properties(real_traces_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS NCCLTAP_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+
+nccltap_add_unit_test(real_traces_test SOURCES real_traces_test.cpp LIBRARIES importers_test_support)
+target_compile_definitions(real_traces_test PRIVATE
+  NCCLTAP_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+if(NOT DEFINED ENV{CI})
+  set_tests_properties(real_traces_test PROPERTIES SKIP_REGULAR_EXPRESSION "No real traces in")
+endif()
 
 if(NCCLTAP_FUZZ)
   if(NOT TARGET fuzzers)

@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "catch_compat.h"
-#include "importers/csv_numbers.h"
-#include "importers/csv_regroup.h"
+#include "importers/csv/numbers.h"
+#include "importers/csv/regroup.h"
 #include "tests/importers/support.h"
 
 namespace nccltap::importers::test {
@@ -66,7 +66,7 @@ Row make_row(const Process& process, std::int64_t id) {
 }
 
 std::string written(const std::function<void(CsvWriter&)>& write,
-                    CsvWriter::Layout layout = CsvWriter::Layout::one_process) {
+                    CsvWriter::Columns layout = CsvWriter::Columns::one_process) {
   const Folder folder;
   OutputFile file(folder.path() / "out.csv");
   CsvWriter writer(file, layout);
@@ -283,11 +283,14 @@ TEST_CASE("Texts from the job survive the CSV") {
   CHECK(source.next()->range == text);
 }
 
-TEST_CASE("Text in Windows-1252 becomes UTF-8") {
+TEST_CASE("A file in Windows-1252 keeps its numbers, and its names get replacement characters") {
   const std::string csv = csv_of({make_process(0)});
-  CHECK(rewritten(replaced(csv, "backward",
-                           "r\xfc"
-                           "ck \x80")) == replaced(csv, "backward", "rück €"));
+  CHECK(rewritten(replaced(csv, "backward", "r\374ck")) == replaced(csv, "backward", "r\uFFFDck"));
+  const std::string plain = rewritten(with_cell(csv, 1, "count", "1234567"));
+  REQUIRE(plain.find(",1234567,") != std::string::npos);
+  for (const char* grouped : {"1\240234\240567", "1\222234\222567"}) {
+    CHECK(rewritten(with_cell(csv, 1, "count", grouped)) == plain);
+  }
 }
 
 TEST_CASE("Words of a later version are tolerated, and never read as a hang") {

@@ -1,5 +1,5 @@
 #include "catch_compat.h"
-#include "importers/pickle.h"
+#include "importers/bytes/pickle.h"
 #include "model/numbers.h"
 #include "tests/importers/support.h"
 

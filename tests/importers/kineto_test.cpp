@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "catch_compat.h"
-#include "importers/kineto_trace.h"
+#include "importers/kineto/trace.h"
 #include "tests/importers/support.h"
 
 namespace nccltap::importers::test {

@@ -11,14 +11,13 @@
 namespace nccltap::importers::test {
 namespace {
 
-std::optional<Imported> import_recording(const std::string& name) {
+Imported import_recording(const std::string& name) {
   const char* const chosen = std::getenv("NCCLTAP_TEST_DATA");
-  const auto path =
-      std::filesystem::path(chosen != nullptr ? chosen : NCCLTAP_DEFAULT_TEST_DATA) / name;
-  if (!std::filesystem::exists(path)) {
-    WARN("Skipped: " << path << " is absent. Set NCCLTAP_TEST_DATA to the folder of real traces.");
-    return std::nullopt;
+  const auto folder = std::filesystem::path(chosen != nullptr ? chosen : NCCLTAP_DEFAULT_TEST_DATA);
+  if (!std::filesystem::exists(folder)) {
+    FAIL("No real traces in " << folder << ": set NCCLTAP_TEST_DATA to their folder.");
   }
+  const std::filesystem::path path = folder / name;
   std::vector<std::filesystem::path> files{path};
   if (std::filesystem::is_directory(path)) {
     files.assign(std::filesystem::directory_iterator(path), {});
@@ -31,12 +30,9 @@ std::optional<Imported> import_recording(const std::string& name) {
 }
 
 TEST_CASE("Eight real ranks without metadata are matched") {
-  const std::optional<Imported> imported = import_recording("kineto/eight-ranks");
-  if (!imported) {
-    return;
-  }
+  const Imported imported = import_recording("kineto/eight-ranks");
   std::map<std::pair<CommId, std::int64_t>, std::vector<Row>> operations;
-  for (const ImportedProcess& process : imported->processes) {
+  for (const ImportedProcess& process : imported.processes) {
     CHECK(process.source->process().host == "host-of-rank-0");
     for (const Row& row : rows_of(process)) {
       operations[{row.comm->id, row.seq.value()}].push_back(row);
@@ -57,11 +53,8 @@ TEST_CASE("Eight real ranks without metadata are matched") {
 }
 
 TEST_CASE("A real trace with metadata gives sizes, steps and its group") {
-  const std::optional<Imported> imported = import_recording("kineto/rank0-of-2.json.gz");
-  if (!imported) {
-    return;
-  }
-  const std::vector<Row> rows = rows_of(imported->processes[0]);
+  const Imported imported = import_recording("kineto/rank0-of-2.json.gz");
+  const std::vector<Row> rows = rows_of(imported.processes[0]);
   REQUIRE(rows.size() == 21);
   CHECK(std::ranges::count(rows, Op::all_reduce, &Row::op) == 15);
   CHECK(std::ranges::count(rows, Op::broadcast, &Row::op) == 6);
@@ -75,14 +68,11 @@ TEST_CASE("A real trace with metadata gives sizes, steps and its group") {
 
 TEST_CASE("In two real hangs, only ranks 9 and 14 are absent and wait for nobody") {
   const std::string job = GENERATE("lock_gil_1st", "gpu_error_2nd");
-  const std::optional<Imported> imported = import_recording("flight-recorder/" + job);
-  if (!imported) {
-    return;
-  }
+  const Imported imported = import_recording("flight-recorder/" + job);
   std::set<int> not_waiting;
   std::map<CommId, std::set<int>> members;
   std::map<std::pair<CommId, std::int64_t>, std::set<int>> entered;
-  for (const ImportedProcess& one : imported->processes) {
+  for (const ImportedProcess& one : imported.processes) {
     const int rank = *one.source->process().rank;
     for (const Communicator& comm : one.source->process().communicators) {
       members[comm.id].insert(rank);

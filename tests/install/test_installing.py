@@ -41,11 +41,11 @@ def output_of(folder, *command, **variables):
     return done.stdout.strip()
 
 
-def installed(folder, python, *what):
+def installed(folder, python, *what, **variables):
     """The bin folder of a new environment that holds nothing else."""
     output_of(folder, python, "-m", "venv", "venv")
     programs = folder / "venv/bin"
-    output_of(folder, programs / "pip", "install", *what)
+    output_of(folder, programs / "pip", "install", *what, **variables)
     packages = json.loads(output_of(folder, programs / "pip", "list", "--format=json"))
     assert {it["name"] for it in packages} - {"pip", "setuptools"} == {"nccltap"}
     return programs
@@ -91,9 +91,15 @@ def test_the_wheels_program_needs_only_glibc_2_28(tmp_path):
 @pytest.mark.torch
 @pytest.mark.timeout(1500)
 def test_a_git_url(tmp_path):
-    # The same build without optimisation, which would take three times as long.
-    quickly = "--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"
-    programs = installed(tmp_path, sys.executable, quickly, f"git+file://{tools.ROOT}")
+    # With the paths of the build under test, so that ccache has every object already.
+    cached = {
+        "CXX": "c++",
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CCACHE_BASEDIR": str(tmp_path),
+    }
+    cached |= {"CCACHE_DIR": str(tools.cache_dir() / "ccache"), "TMPDIR": str(tmp_path)}
+    source = ["--config-settings=build-dir=build", f"git+file://{tools.ROOT}"]
+    programs = installed(tmp_path, sys.executable, *source, **cached)
     check_traces_ddp(tmp_path, programs)
 
 

@@ -139,7 +139,9 @@ def test_no_waits_without_all_members(tmp_path):
 
 def test_journals_of_a_job_on_eight_noisy_hosts(build_dir, tmp_path):
     (write_job,) = build_dir.glob("*/write-job")
-    subprocess.run([write_job, tmp_path / "run", "64", "400"], check=True, capture_output=True)
+    subprocess.run(
+        [write_job, tmp_path / "run", "tensor", "64", "400"], check=True, capture_output=True
+    )
     report = nccltap.report(tmp_path / "run")
     assert max(abs(clock["offset_ns"]) for clock in report["clocks"]) > 10 * MS
     rows = on_duckdb(converted(tmp_path / "run", tmp_path / "calls", per_host=8))

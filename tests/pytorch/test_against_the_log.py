@@ -68,7 +68,9 @@ def test_times_on_a_busy_stream(launch, name):
         assert len(pairs) == 60
         errors = [abs(row.gpu_dur_ns - (op.launch_end_ns - op.head_ns)) for row, op in pairs]
         assert median(errors) <= 2 * US
-        assert max(abs(row.gpu_start_ns - op.head_ns) for row, op in pairs) <= 50 * US
+        # A busy machine makes anchors poor, and the rows must then say so.
+        for row, op in pairs:
+            assert abs(row.gpu_start_ns - op.head_ns) <= row.uncertainty_ns + 2 * US, row
 
 
 @pytest.mark.parametrize("name", HEALTHY)

@@ -20,8 +20,8 @@ def cuda_headers(torch):
 
 
 def driver_checks():
-    table = (tools.ROOT / "collectors/driver.h").read_text()
-    loader = (tools.ROOT / "collectors/driver.cpp").read_text()
+    table = (tools.ROOT / "collectors/gpu/driver.h").read_text()
+    loader = (tools.ROOT / "collectors/gpu/driver.cpp").read_text()
     first_names = dict(re.findall(r'\(driver\.(\w+),\s*\{"(\w+)"', loader))
     assert first_names.keys() == set(re.findall(r"Result \(\*(\w+)\)", table))
     return "\n".join(

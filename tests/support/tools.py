@@ -42,10 +42,10 @@ def sanitizer() -> str | None:
 
 
 def shared_data() -> Path:
-    """Real traces from other tools. They are not ours to publish, so even CI may lack them."""
+    """Real traces from other tools, which are not ours to publish."""
     folder = _folder_from("NCCLTAP_TEST_DATA", ROOT.parent / "shared/data")
     if not folder.is_dir():
-        pytest.skip("No real traces: set NCCLTAP_TEST_DATA to their folder")
+        missing(f"The folder of real traces, {folder},", "with NCCLTAP_TEST_DATA set to it")
     return folder
 
 

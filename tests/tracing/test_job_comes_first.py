@@ -1,7 +1,6 @@
 """Whatever goes wrong, the job's results and exit status are its own, with at most one warning."""
 
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -95,8 +94,7 @@ def test_a_write_that_never_returns(tmp_path):
         (tmp_path / "stall").touch()
         wait_until((tmp_path / "struck").exists, "a stalled write")
         job.resume()
-        leaving = time.monotonic()
-    assert time.monotonic() - leaving < 12
+    # It has exited, and the write has still not returned. scripts/bench measures how soon.
     assert job.said == RESULT
     check_one_warning(job, "stalled")
 

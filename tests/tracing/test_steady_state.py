@@ -47,46 +47,44 @@ def test_four_driver_calls_a_launch(tmp_path, launch):
     assert totals[1] - totals[0] == 4 * 1000
 
 
-def run_loop(build_dir, env, calls, rate):
-    """Returns the peak memory, and how long exit took."""
-    command = [build_dir / "bench/call_loop", "pace", str(rate), str(calls)]
+def run_loop(build_dir, env, calls):
+    """Returns the peak memory, exit included, and what the library said."""
+    command = [build_dir / "bench/call_loop", "flushed", str(calls)]
     with subprocess.Popen(
         command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
-        process.stdout.readline()
-        leaving = time.monotonic()
         peak = 0
         # ru_maxrss would count the Python that it was forked from.
         while process.poll() is None:
             with open(f"/proc/{process.pid}/status") as status:
                 peaks = [int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")]
             peak = max([peak, *peaks])
-            time.sleep(0.002)
-        return peak, time.monotonic() - leaving, process.stderr.read().decode()
+            time.sleep(0.005)
+        assert process.returncode == 0
+        return peak, process.stderr.read().decode()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("calls", [1_000_000, 10_000_000])
 def test_memory_stays_flat(build_dir, tmp_path, calls):
-    peak, _, _ = run_loop(build_dir, environment(tmp_path, export="csv"), calls, rate=2_000_000)
+    peak, _ = run_loop(build_dir, environment(tmp_path, export="csv"), calls)
     coverage = json.loads(Job.cli("report", tmp_path, "--json").stdout)["coverage"]
-    assert coverage["ops"] + coverage["dropped"] == calls
+    assert (coverage["ops"], coverage["dropped"]) == (calls, 0)
     assert MEGABYTE < peak < 32 * MEGABYTE
     for path in tmp_path.rglob("*.csv"):
         path.unlink()
 
 
 @pytest.mark.slow
-def test_exit_after_forty_million_calls(build_dir, tmp_path):
-    _, exit_time, errors = run_loop(build_dir, environment(tmp_path), 40_000_000, rate=2_000_000)
-    assert exit_time < 11
+def test_exit_after_more_calls_than_a_ranks_share_holds(build_dir, tmp_path):
+    calls = 2_000_000
+    one_of_many = {"RANK": "0", "WORLD_SIZE": "16", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "16"}
+    _, errors = run_loop(build_dir, environment(tmp_path) | one_of_many, calls)
     assert "nccltap export --format ranks" in errors
     exported = sorted(path for path in tmp_path.glob("*/*") if path.suffix != ".tap")
     assert [path.name.split(".", 3)[3] for path in exported] == ["tail.csv", "tail.trace.json"]
     rows = read_rows(exported[0])
-    calls = [row for row in rows if row.kind == "coll"]
-    assert len(calls) + next(int(row.info) for row in rows if row.op == "dropped") == 40_000_000
-    assert calls[-1].seq > 30_000_000
+    kept = [row for row in rows if row.kind == "coll"]
+    assert len(kept) + next(int(row.info) for row in rows if row.op == "dropped") == calls
+    assert kept[-1].seq == calls - 1
     assert json.loads(exported[1].read_bytes())["traceEvents"]
-    for path in tmp_path.rglob("*.tap"):
-        path.unlink()

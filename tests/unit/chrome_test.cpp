@@ -157,7 +157,7 @@ TEST_CASE("an unfinished launch lasts until the last heartbeat") {
 TEST_CASE("an overlap within the uncertainty moves the slice, and a larger one takes a lane") {
   chrome::Lanes lanes;
   CHECK(lanes.place({0, 100}, 5).lane == 0);
-  const chrome::Lanes::Place moved = lanes.place({95, 200}, 5);
+  const chrome::Lanes::Assignment moved = lanes.place({95, 200}, 5);
   CHECK(moved.lane == 0);
   CHECK(moved.span.start == 100);
   CHECK(lanes.place({194, 300}, 5).lane == 1);

@@ -5,11 +5,11 @@
 #include <thread>
 
 #include "catch_compat.h"
-#include "collectors/anchor_fit.h"
-#include "collectors/chunk_queue.h"
-#include "collectors/gpu_timer_fit.h"
-#include "collectors/sampling.h"
+#include "collectors/gpu/anchor_fit.h"
+#include "collectors/gpu/sampling.h"
+#include "collectors/plugin/gpu_timer_fit.h"
 #include "collectors/threads.h"
+#include "collectors/writer/chunk_queue.h"
 #include "model/numbers.h"
 
 namespace nccltap {
@@ -21,7 +21,7 @@ float elapsed_ms(std::int64_t from, std::int64_t to, double drift) {
 }
 
 TEST_CASE("a suspension does not use up the limit of a wait") {
-  Bell bell;
+  WakeCounter bell;
   int looks = 0;
   const auto comes_true_after_suspension = [&] {
     if (++looks == 1) {

@@ -128,7 +128,7 @@ TEST_CASE("any name gives strict CSV, and stays text in a spreadsheet") {
 TEST_CASE("a merged file has four more columns") {
   const TempFolder folder;
   OutputFile file(folder / "a.csv");
-  CsvWriter writer(file, CsvWriter::Layout::merged);
+  CsvWriter writer(file, CsvWriter::Columns::merged);
   const Process first{.rank = 0, .damage = {"torn"}};
   const Process second{.rank = 1};
   writer.write_row(first, {},

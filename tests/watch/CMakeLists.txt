@@ -1,3 +1,3 @@
 nccltap_add_unit_test(live_journal_test
   SOURCES live_journal_test.cpp
-  LIBRARIES nccltap_live_journal job_model unit_test_support)
+  LIBRARIES nccltap_live_journal nccltap_report job_model unit_test_support)

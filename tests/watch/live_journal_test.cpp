@@ -10,6 +10,7 @@
 #include "journal/live/tail.h"
 #include "journal/writer.h"
 #include "model/numbers.h"
+#include "report/sentences/findings.h"
 #include "tests/analysis/job_journals.h"
 #include "tests/analysis/job_score.h"
 #include "tests/unit/support/files.h"
@@ -59,7 +60,7 @@ std::vector<std::string> hangs_in(const analysis::Result& result) {
   std::vector<std::string> hangs;
   for (const analysis::Finding& finding : result.findings) {
     if (finding.kind == analysis::FindingKind::hang) {
-      hangs.push_back(std::string(name_of(finding.cause)) + ": " + finding.summary);
+      hangs.push_back(std::string(name_of(finding.cause)) + ": " + report::summary_of(finding));
     }
   }
   return hangs;

@@ -29,7 +29,7 @@ def promtool(*words, **options):
 
 def write_job(folder, ranks, calls=200):
     """Returns its slow rank."""
-    write = [tools.build_dir() / "bin/write-job", folder, str(ranks), str(calls)]
+    write = [tools.build_dir() / "bin/write-job", folder, "tensor", str(ranks), str(calls)]
     return subprocess.run(write, check=True, capture_output=True, text=True).stdout.strip()
 
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/doctor/probe/shared_object.h"
-#include "collectors/nccl_abi.h"
+#include "collectors/calls/nccl_abi.h"
 
 namespace nccltap::probe {
 

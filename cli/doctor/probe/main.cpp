@@ -11,7 +11,7 @@
 #include "cli/doctor/probe/experiments.h"
 #include "cli/doctor/probe/peers.h"
 #include "cli/doctor/probe/protocol.h"
-#include "shim/plugin_slot.h"
+#include "shim/settings/plugin_slot.h"
 
 namespace nccltap::probe {
 namespace {

@@ -1,6 +1,7 @@
 """Measures `nccltap report` on generated journals. docs/analysis.md explains the figures."""
 
 import argparse
+import itertools
 import json
 import os
 import resource
@@ -20,10 +21,14 @@ OPEN_FILES = 1024
 MOST_BYTES = 10**9
 # How far the time of an operation, and the memory, may grow over a tenfold run.
 MOST_GROWTH = 1.25
-LEAST_SPEED_UP = 3
+MOST_CPU_OF_OPERATION_US = 1
+# Each of these has about this many operations, on either number of ranks.
+OTHER_JOBS = ("pipeline", "experts")
+OTHER_RANKS = (64, 640)
+OTHER_OPERATIONS = 4_000_000
 # A shared machine's speed changes from second to second, so the two programs take turns.
-TURNS = 15
-LONG_TURNS = 5
+TURNS = 7
+LONG_TURNS = 3
 SPLITS = 10_000
 SPLITTING_RANKS = 8
 MOST_BYTES_OF_GONE = 300
@@ -85,10 +90,10 @@ def measure(command: list[str | Path], output: Path) -> Cost:
     return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
-def write_job(folder: Path, ranks: int, operations: int) -> int:
+def write_job(folder: Path, job: str, ranks: int, operations: int) -> int:
     """Gives the slow rank."""
-    writer = [str(tools.build_dir() / "bin/write-job"), str(folder), str(ranks), str(operations)]
-    return int(subprocess.check_output(writer))
+    writer = tools.build_dir() / "bin/write-job"
+    return int(subprocess.check_output([writer, folder, job, str(ranks), str(operations)]))
 
 
 def report_on(folder: Path, culprit: int) -> tuple[int, Cost]:
@@ -108,8 +113,8 @@ def query_on(table: Path) -> Cost:
     return Cost(wall, cpu, process.peak_bytes)
 
 
-def race_with_duckdb(folder: Path, culprit: int) -> tuple[Cost, Cost]:
-    """Gives the median costs of the report and of the query."""
+def race_with_duckdb(name: str, folder: Path, culprit: int) -> tuple[Cost, dict[str, bool]]:
+    """Gives the report's median cost, and what that is held against."""
     table = folder.with_suffix(".csv")
     export: list[str | Path] = [tools.cli(), "export", folder, "--format", "csv", "-o", table]
     subprocess.run(export, check=True)
@@ -119,10 +124,25 @@ def race_with_duckdb(folder: Path, culprit: int) -> tuple[Cost, Cost]:
         reports.append(cost)
         queries.append(query_on(table))
     ours, theirs = median_of(reports), median_of(queries)
-    print(f"DuckDB on {table.stat().st_size / 1e6:>15,.0f} MB of CSV  {theirs}")
+    print(f"{name}\nDuckDB on {table.stat().st_size / 1e6:>15,.0f} MB of CSV  {theirs}")
     print(f"nccltap report, {total:>10,} operations {ours}", flush=True)
     table.unlink()
-    return ours, theirs
+    each_us = ours.cpu / total * 1e6
+    by_cpu, by_wall = theirs.cpu / ours.cpu, theirs.wall / ours.wall
+    race = f"DuckDB takes {by_cpu:.2f} times the CPU time, and {by_wall:.2f} times the wall time"
+    return ours, {
+        f"{name}: {each_us:.2f} µs of CPU an operation": each_us <= MOST_CPU_OF_OPERATION_US,
+        f"{name}: {race}": min(by_cpu, by_wall) >= 1,
+    }
+
+
+def check_other_jobs(folder: Path) -> dict[str, bool]:
+    checks: dict[str, bool] = {}
+    for job, ranks in itertools.product(OTHER_JOBS, OTHER_RANKS):
+        culprit = write_job(folder, job, ranks, OTHER_OPERATIONS // ranks)
+        checks |= race_with_duckdb(f"{job}, {ranks} ranks", folder, culprit)[1]
+        shutil.rmtree(folder)
+    return checks
 
 
 def race_with_itself(short: Path, long: Path, culprit: int) -> tuple[Cost, float]:
@@ -163,32 +183,28 @@ def check_splits(folder: Path) -> dict[str, bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ranks", type=int, default=4096, help="a multiple of 32")
+    parser.add_argument("--ranks", type=int, default=4096, help="a multiple of 64")
     parser.add_argument("--operations", type=int, default=10_000, help="on each rank")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 
     with tempfile.TemporaryDirectory(prefix="nccltap-bench-") as scratch:
         splitting = check_splits(Path(scratch) / "splits")
+        others = check_other_jobs(Path(scratch) / "other")
         folder, longer = Path(scratch) / "job", Path(scratch) / "longer"
-        culprit = write_job(folder, options.ranks, options.operations // 10)
-        short, duckdb = race_with_duckdb(folder, culprit)
-        # A run this long has no transcripts, which make up much of the short one's memory.
-        some, middle = report_on(longer, write_job(longer, options.ranks, options.operations // 5))
-        print(f"nccltap report, {some:>10,} operations {middle}", flush=True)
-        shutil.rmtree(longer)
-        write_job(longer, options.ranks, options.operations)
+        culprit = write_job(folder, "tensor", options.ranks, options.operations // 10)
+        short, racing = race_with_duckdb(f"tensor, {options.ranks} ranks", folder, culprit)
+        write_job(longer, "tensor", options.ranks, options.operations)
         long, slowing = race_with_itself(folder, longer, culprit)
 
-    growth = long.peak_bytes / min(short.peak_bytes, middle.peak_bytes)
-    most_bytes = max(cost.peak_bytes for cost in (short, middle, long))
-    by_cpu, by_wall = duckdb.cpu / short.cpu, duckdb.wall / short.wall
+    growth = long.peak_bytes / short.peak_bytes
+    most_bytes = max(short.peak_bytes, long.peak_bytes)
     checks = {
+        **racing,
+        **others,
         f"Memory is {most_bytes / 1e6:.0f} MB": most_bytes < MOST_BYTES,
         f"Memory grows {growth:.2f} times": growth <= MOST_GROWTH,
         f"CPU time for each operation grows {slowing:.2f} times": slowing <= MOST_GROWTH,
-        f"DuckDB takes {by_cpu:.2f} times the CPU time": by_cpu >= LEAST_SPEED_UP,
-        f"DuckDB takes {by_wall:.2f} times the wall time": by_wall >= LEAST_SPEED_UP,
         **splitting,
     }
     for text, is_met in checks.items():

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "importers/bytes/pickle.h"
 #include "importers/import.h"
-#include "importers/pickle.h"
 #include "tests/importers/support.h"
 
 namespace nccltap::importers::test {
@@ -73,7 +73,7 @@ void fuzz(Reader reader, const std::uint8_t* data, std::size_t size) {
   if (files.empty() || !is_for(reader, input, files.front())) {
     return;
   }
-  const Imported imported = import_files(files, {.threads = 1});
+  const Imported imported = import_files(files);
   for (const std::string& error : imported.errors) {
     require(error.starts_with(files.front().parent_path().native()), "an error names its file");
   }

@@ -47,7 +47,8 @@ class Jobs:
         return simulator.environment(self.build, self.folder, **settings)
 
     def example(self, **settings: str | int) -> simulator.Log:
-        subprocess.run([self.example_path], env=self.environment(**settings), check=True)
+        command = [self.example_path, "--invalid-call"]
+        subprocess.run(command, env=self.environment(**settings), check=True)
         return self.log()
 
     def python(self, script: str, **settings: str | int) -> list[str]:

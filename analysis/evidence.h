@@ -1,0 +1,255 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "analysis/arguments.h"
+#include "model/vocabulary.h"
+
+// What a finding rests on, as data. report/sentences puts it into words. Ranks are global, and
+// ascending.
+namespace nccltap::analysis {
+
+enum class Cause : std::uint8_t {
+  // The evidence does not say, or the ranks at fault differ in it.
+  unknown,
+  // Of a hang.
+  never_called,
+  queued_behind_gpu_work,
+  stuck_in_call,
+  all_entered,
+  stuck_in_init,
+  died,
+  exited,
+  no_file,
+  deadlock,
+  unmatched_transfer,
+  extra_call,
+  different_ids,
+  // Of a mismatch: the first argument that differs.
+  op,
+  count,
+  dtype,
+  redop,
+  root,
+  // Of a straggler or an incident.
+  cpu_late,
+  gpu_busy,
+  inside_call,
+  // Of a slow group.
+  slow_transfer,
+  // Of an error.
+  nccl_error,
+};
+
+struct CommMention {
+  CommId id = 0;
+  std::string name;
+  // Those that were found.
+  std::vector<int> ranks;
+  // Set only where some were not.
+  std::optional<int> size;
+};
+
+struct CallMention {
+  std::string name;
+  Kind kind = Kind::coll;
+  Op op = Op::other;
+  Status status = Status::ok;
+  bool is_barrier = false;
+  // As its own communicator counts, also in a pool.
+  std::optional<std::int64_t> seq;
+  std::optional<std::int64_t> replay;
+  std::optional<std::int64_t> bytes;
+  // In the communicator, and in the job.
+  std::optional<int> peer;
+  std::optional<int> peer_rank;
+  std::optional<CommMention> comm;
+};
+
+struct ExitCause {
+  std::optional<int> status;
+  std::optional<int> signal;
+};
+
+// A rank's oldest unfinished call, or else its last. Empty if it made none.
+struct LastSeen {
+  std::optional<CallMention> call;
+};
+
+// Ranks that wait in an operation.
+struct OpenWait {
+  CallMention call;
+  std::vector<int> ranks;
+  double waited_ns = 0;
+};
+
+// Why a hang is as it is.
+namespace hang {
+
+struct AfterMismatch {
+  std::int64_t seq = 0;
+};
+
+// Ranks that others wait for, and that wait for nobody.
+struct Absence {
+  struct Absentees {
+    Cause cause = Cause::unknown;
+    std::vector<int> ranks;
+    // They are absent from another operation than the one shown.
+    bool is_elsewhere = false;
+  };
+
+  std::vector<Absentees> absentees;
+  // Where one rank is at fault: how it ended, if that is the cause, and where it was.
+  ExitCause exit;
+  LastSeen last_seen;
+  // Absent too, but their records end early.
+  std::vector<int> silent;
+};
+
+// The finding's ranks made it. Where it has none, the record cannot tell who is wrong.
+struct ExtraCall {
+  std::vector<int> finished;
+};
+
+// The finding's ranks, if any, use an earlier attempt's id.
+struct DifferentIds {
+  std::vector<int> others;
+};
+
+struct Cycle {
+  // Of the first few ranks of Finding::cycle.
+  std::vector<CallMention> calls;
+  bool has_unmatched_transfer = false;
+  bool all_are_at_fault = false;
+};
+
+struct NoFile {
+  enum class Meaning : std::uint8_t { others_damaged, never_joined, at_fault, most_missing };
+
+  Meaning meaning = Meaning::at_fault;
+  std::vector<int> ranks;
+};
+
+// It is not known whether some members made the call.
+struct Doubt {
+  enum class Reason : std::uint8_t { filtered, cut, unseen_replays, lost_calls, paused };
+
+  std::map<Reason, std::vector<int>> ranks;
+};
+
+enum class AllCalled : std::uint8_t { queued, not_connecting, reused_id, perhaps_queued, entered };
+
+}  // namespace hang
+
+struct HangEvidence {
+  OpenWait wait;
+  // The job ended before the wait had lasted long.
+  bool broke_off = false;
+  bool was_aborted = false;
+  bool job_has_ended = false;
+  std::variant<hang::AfterMismatch, hang::Absence, hang::ExtraCall, hang::DifferentIds, hang::Cycle,
+               hang::NoFile, hang::Doubt, hang::AllCalled>
+      reason;
+};
+
+// A hang whose blame lies in earlier calls that were not read.
+struct UnreadHistory {};
+
+// Its sides are the finding's parties.
+struct MismatchEvidence {
+  CommMention comm;
+  std::int64_t seq = 0;
+  bool is_transfer = false;
+  // The party that is right, if that can be told and it is listed.
+  std::optional<std::size_t> right_party;
+};
+
+// Elements of an uneven all-to-all.
+struct SplitTotals {
+  std::int64_t sent = 0;
+  std::int64_t expected = 0;
+};
+
+struct SplitsEvidence {
+  CommMention comm;
+  std::int64_t seq = 0;
+  SplitTotals totals;
+};
+
+// Of the first call that failed. The ranks that got the result are the finding's first party.
+struct ErrorEvidence {
+  std::string result;
+  std::string text;
+  Arguments arguments;
+  std::optional<CommMention> comm;
+  int first_rank = 0;
+  std::int64_t calls = 0;
+  bool follows_another_fault = false;
+  // The finding's ranks had stopped just before.
+  bool blames_gone_peers = false;
+};
+
+// The ranks that ended so are the finding's first party.
+struct ExitEvidence {
+  ExitCause exit;
+};
+
+struct Lateness {
+  CommMention comm;
+  double share = 0;
+};
+
+// Of the worst of the finding's ranks.
+struct StragglerEvidence {
+  Lateness lateness;
+  double delay_ns = 0;
+  double period_ns = 0;
+  bool period_is_step = false;
+  // Since the run's start, if it did not last throughout.
+  std::optional<std::pair<double, double>> from_and_until_ns;
+};
+
+// Each of an incident's parties is one of these, the longest first.
+struct Holdup {
+  double length_ns = 0;
+  double since_start_ns = 0;
+  Op before_op = Op::other;
+  std::int64_t before_seq = 0;
+  CommMention comm;
+};
+
+struct IncidentEvidence {};
+
+struct SlowGroupEvidence {
+  CommMention comm;
+  std::int64_t bytes = 0;
+  double transfer_ns = 0;
+  double siblings_transfer_ns = 0;
+  bool spans_hosts = false;
+};
+
+struct SettingValue {
+  std::string name;
+  // Empty where it was not set.
+  std::string value;
+};
+
+struct NcclResult {
+  std::string name;
+};
+
+using Evidence =
+    std::variant<UnreadHistory, HangEvidence, MismatchEvidence, SplitsEvidence, ErrorEvidence,
+                 ExitEvidence, StragglerEvidence, IncidentEvidence, SlowGroupEvidence>;
+
+using PartyDetail = std::variant<std::monostate, LastSeen, Arguments, SplitTotals, NcclResult,
+                                 Lateness, Holdup, SettingValue>;
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,270 @@
+#include "analysis/match/entry_maker.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr int kMostSlots = 512;
+// Where a long pattern repeats only a few times, one launch in this many.
+constexpr std::int64_t kWarmUpAtMost = 6;
+constexpr std::int64_t kLaunchesOfShortStep = 64;
+// Two events on one stream can read this much out of order.
+constexpr double kEventResolution = 2e3;
+// So can two launches with different anchors. Allowing more would take real overlap for waiting.
+constexpr float kMostStepOfAnchor = 25e3;
+
+}  // namespace
+
+int slots_of(const ScannedJob& job, int endpoint) {
+  const std::optional<StepPattern>& pattern =
+      job.scan.ranks[job.layout.endpoints[endpoint].rank].pattern;
+  if (!pattern) {
+    return 1;
+  }
+  const auto found = pattern->launches_on.find(endpoint);
+  return found != pattern->launches_on.end() && found->second <= kMostSlots ? found->second : 1;
+}
+
+EntryMaker::EntryMaker(ScannedJob& job, int source)
+    : job_(job), source_(source), gap_finder_(job.layout, job.scan, source) {
+  for (const int rank : job.layout.ranks_of(source)) {
+    RankState& state = states_.emplace_back();
+    state.rank = rank;
+    state.host = job.layout.ranks[rank].host;
+    state.scanned = &job.scan.ranks[rank];
+    state.early_launches = std::max(kLaunchesOfShortStep, state.scanned->launches / kWarmUpAtMost);
+    state.endpoints.reserve(job.layout.ranks[rank].endpoints.size());
+    for (const int endpoint : job.layout.ranks[rank].endpoints) {
+      state.endpoints.push_back({.endpoint = endpoint, .slots = slots_of(job, endpoint)});
+    }
+  }
+}
+
+RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
+  ++rows_;
+  if (exchange_.rows() > 0 && !exchange_.continues_with(row)) {
+    end_exchange(entries);
+  }
+  if (gap_finder_.precedes(row.id, call_time_of(row))) {
+    note_gap();
+  }
+  RowContext context{.owner = job_.layout.owner_of(source_, row),
+                     .kind = row.kind,
+                     .is_alone = row.comm != nullptr && row.comm->size == 1,
+                     .gaps = gaps_};
+  context.step = row.step;
+  RankState& state = state_of(context.owner.rank);
+  if (!was_launched(row)) {
+    // Making a communicator blocks the host on its peers, and a graph hides what it replays.
+    ++state.breaks;
+    return context;
+  }
+  if (state.edges.begins_launch(row)) {
+    begin_launch(row, context, state);
+  } else if (state.scanned->marked_steps == 0) {
+    context.step = state.steps.step();
+  }
+  if (context.owner.endpoint != kNobody) {
+    add_entry(row, context.owner, state, entries);
+  }
+  return context;
+}
+
+void EntryMaker::finish(std::vector<Entry>& entries) {
+  if (exchange_.rows() > 0) {
+    end_exchange(entries);
+  }
+}
+
+std::int64_t EntryMaker::settled_rows() const {
+  return exchange_.rows() > 0 ? exchange_entry_.first_row : rows_;
+}
+
+// In a gap a rank may have waited for anyone.
+void EntryMaker::note_gap() {
+  ++gaps_;
+  for (RankState& state : states_) {
+    ++state.breaks;
+    state.met = kNobody;
+    for (EndpointState& endpoint : state.endpoints) {
+      endpoint.follows_gap = true;
+    }
+  }
+}
+
+void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& state) const {
+  const int endpoint = context.owner.endpoint;
+  Entry& launch = state.launch;
+  launch.replay = static_cast<int>(row.replay.value_or(0));
+  launch.endpoint = endpoint;
+  launch.traits.fused = row.launch_ops.value_or(1) > 1;
+  launch.traits.first_use = (row.flags & flag::kFirstUse) != 0 || (row.seq == 0 && !row.replay);
+  launch.traits.polled = row.timing == Timing::poll;
+  launch.traits.warming_up = false;
+  ++state.launches;
+  state.met_before = std::exchange(state.met, kNobody);
+  state.breaks += launch.traits.first_use ? 1 : 0;
+  if (endpoint != kNobody) {
+    EndpointState& own = state_of(endpoint, state);
+    launch.slot = static_cast<std::int16_t>(own.next_slot);
+    own.next_slot = (own.next_slot + 1) % own.slots;
+  }
+  time_launch(launch, row, context.is_alone, state);
+  place_in_step(launch, Signature::of(endpoint, row), context, state);
+}
+
+void EntryMaker::time_launch(Entry& launch, const Row& row, bool is_alone, RankState& state) const {
+  const std::int64_t called = call_time_of(row);
+  const std::int64_t returned = or_unknown(row.launch_return_ns);
+  const GpuSpan span = gpu_span_of(row);
+  const Clocks& clocks = job_.clocks;
+  launch.called = called == kUnknown ? 0 : clocks.since_start(state.host, called, state.at_calls);
+  launch.traits.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns;
+  state.in_calls += launch.traits.has_host_times ? static_cast<double>(returned - called) : 0;
+  launch.traits.timed = span.known;
+  launch.traits.has_duration = span.known && span.has_duration;
+  if (!span.known) {
+    state.breaks += is_alone ? 0 : 1;
+    return;
+  }
+  launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
+  place_on_gpu(launch, span, state);
+}
+
+void EntryMaker::place_on_gpu(Entry& launch, const GpuSpan& span, RankState& state) const {
+  launch.start = job_.clocks.since_start(state.host, span.start, state.at_starts);
+  launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
+  launch.end = launch.start + static_cast<double>(span.end - span.start);
+  launch.uncertainty = static_cast<float>(span.uncertainty);
+
+  // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
+  float disorder = std::min(launch.uncertainty, kMostStepOfAnchor);
+  if (launch.traits.polled) {
+    state.doubt += launch.uncertainty;
+    disorder = launch.uncertainty;
+  }
+  const double tolerance = kEventResolution + (2 * disorder);
+  state.own = state.clock.advance(launch.arrival, launch.end, tolerance);
+}
+
+// The context comes with the step that the row names.
+void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& context,
+                               RankState& state) {
+  const RankScan& rank = *state.scanned;
+  const bool is_marked = rank.marked_steps > 0;
+  context.launch = &launch;
+  if (!is_marked && rank.pattern) {
+    state.steps.advance(*rank.pattern, signature);
+    context.completes_step = state.steps.completes_step(*rank.pattern, signature);
+    context.step = state.steps.step();
+  }
+  state.step = context.step.value_or(-1);
+  if (state.launches <= state.early_launches) {
+    // A profile's first step is seldom the job's, which is numbered 0 or 1.
+    launch.traits.warming_up = is_marked
+                                   ? rank.least_step <= 1 && context.step <= rank.least_step
+                                   : rank.pattern && state.step <= rank.pattern->unsettled_steps;
+  }
+}
+
+void EntryMaker::add_entry(const Row& row, RowOwner owner, RankState& state,
+                           std::vector<Entry>& entries) {
+  const ProcessGroup& group = job_.layout.group_of(owner.endpoint);
+  if (!row.seq || row.kind == Kind::rma || group.endpoints.size() < 2) {
+    return;
+  }
+  Entry& entry = entries.emplace_back(state.launch);
+  entry.seq = *row.seq;
+  entry.first_row = rows_ - 1;
+  entry.endpoint = owner.endpoint;
+  entry.arguments = PackedArguments(row);
+  entry.bytes = static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
+  entry.traits.first_use = entry.traits.first_use || (row.flags & flag::kFirstUse) != 0;
+  if (entry.traits.timed) {
+    entry.tally = tally_of(row, job_.layout.endpoints[owner.endpoint].group, state);
+  }
+  if (entry.traits.fused && entry.traits.timed && entry.end > entry.start) {
+    const auto share = static_cast<double>(std::max<std::int64_t>(gpu_share_of(row), 0));
+    entry.share = static_cast<float>(share / (entry.end - entry.start));
+  }
+  if (row.kind == Kind::coll) {
+    make_sync_point(entry, state_of(owner.endpoint, state), state);
+    return;
+  }
+
+  entry.kind = EntryKind::transfer;
+  if (Exchange::may_hold(row)) {
+    if (exchange_.rows() == 0) {
+      exchange_entry_ = entry;
+    }
+    exchange_.add(row);
+  }
+  entry.peer_endpoint = job_.layout.endpoint_in(group, row.peer.value_or(kNobody));
+  const bool has_direction = row.op == Op::send || row.op == Op::recv;
+  if (!has_direction || entry.peer_endpoint == kNobody || entry.peer_endpoint == entry.endpoint) {
+    entries.pop_back();
+  }
+}
+
+OperationTally* EntryMaker::tally_of(const Row& row, int group, RankState& state) const {
+  const std::int64_t bytes = or_unknown(row.bytes);
+  OperationTally* tally = state.tallies.find(group, row.op, bytes);
+  if (tally == nullptr) {
+    tally = job_.scan.operations.find(group, row);
+    state.tallies.remember(group, row.op, bytes, tally);
+  }
+  return tally;
+}
+
+EntryMaker::RankState& EntryMaker::state_of(int rank) {
+  return states_.size() == 1 ? states_.front()
+                             : *std::ranges::find(states_, rank, &RankState::rank);
+}
+
+EntryMaker::EndpointState& EntryMaker::state_of(int endpoint, RankState& state) {
+  return *std::ranges::lower_bound(state.endpoints, endpoint, {}, &EndpointState::endpoint);
+}
+
+void EntryMaker::make_sync_point(Entry& entry, EndpointState& endpoint, RankState& state) {
+  if (endpoint.launch == state.launches) {
+    return;
+  }
+  Traits traits = entry.traits;
+  traits.is_sync_point = true;
+  traits.follows_sync_point = state.met_before == entry.endpoint;
+  traits.follows_gap = std::exchange(endpoint.follows_gap, false);
+  traits.opens_step = state.step >= 0 && std::exchange(endpoint.step, state.step) != state.step;
+  traits.own_is_known = traits.timed && endpoint.breaks == state.breaks;
+  entry.traits = traits;
+  entry.own = state.own - endpoint.own;
+  entry.doubt = static_cast<float>(state.doubt - endpoint.doubt);
+  entry.in_calls = static_cast<float>(state.in_calls - endpoint.in_calls);
+  state.met = entry.needs_everyone() ? entry.endpoint : kNobody;
+
+  endpoint.launch = state.launches;
+  endpoint.breaks = traits.timed ? state.breaks : -1;
+  endpoint.own = state.own;
+  endpoint.doubt = state.doubt;
+  endpoint.in_calls = state.in_calls;
+}
+
+void EntryMaker::end_exchange(std::vector<Entry>& entries) {
+  if (const std::optional<std::int64_t> seq = exchange_.shared_seq()) {
+    Entry& entry = exchange_entry_;
+    entry.kind = EntryKind::all_to_all;
+    entry.seq = *seq;
+    entry.rows = exchange_.rows();
+    entry.tally = nullptr;
+    entry.arguments = PackedArguments(Op::all_to_all);
+    entry.share = 1;
+    RankState& state = state_of(job_.layout.endpoints[entry.endpoint].rank);
+    make_sync_point(entry, state_of(entry.endpoint, state), state);
+    entries.push_back(entry);
+  }
+  exchange_.clear();
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "analysis/match/entry.h"
+#include "analysis/run/scanned_job.h"
+
+namespace nccltap::analysis {
+
+// Divides one operation's time on each member into waiting for the last rank, and transfer.
+class Split {
+ public:
+  // Nothing where a member is missing or untimed, a send or receive shares its launch, or the times
+  // are too inexact to tell.
+  [[nodiscard]] static std::optional<Split> of(const ScannedJob& job, const Match& match);
+
+  [[nodiscard]] double wait_of(const Entry& member) const {
+    if (last().arrival > member.end && !member.needs_everyone()) {
+      return early_wait_of(member);
+    }
+    return std::min(last().arrival, member.end) - member.arrival;
+  }
+  // The member that arrived last, and whether that is beyond the error.
+  [[nodiscard]] const Entry& last() const { return members_[last_]; }
+  [[nodiscard]] bool last_is_certain() const { return certain_; }
+  // How far the difference of two members' times may be off.
+  [[nodiscard]] double error() const { return error_; }
+
+ private:
+  // A root or a sender may finish before the last rank arrives, and then did not wait for it.
+  [[nodiscard]] double early_wait_of(const Entry& member) const;
+
+  std::span<const Entry> members_;
+  std::size_t last_ = 0;
+  double error_ = 0;
+  bool certain_ = false;
+};
+
+// A thread that is descheduled after NCCL has launched returns late from the call, which makes it
+// seem to arrive after its peers have finished. Moves such arrivals back to their start.
+void correct_late_returns(const ScannedJob& job, const Match& match);
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace nccltap::analysis {
+
+// In the order in which they are told. Each says which of a Note's fields it fills, and takes
+// what else it needs from the Result.
+enum class NoteTopic : std::uint8_t {
+  missing_ranks,
+  dropped,      // ranks
+  paused,       // ranks, whose records end in a pause
+  damage,       // names: the reader's own message
+  more_damage,  // count
+  replays_unseen,
+  replay_ends_unseen,  // count
+  untimed,
+  untimed_and_unwatched,
+  sampled,       // amount: the share of launches timed
+  polled,        // amount: the least lateness that could be seen
+  clocks_apart,  // names of hosts
+  unfinished,
+  unfinished_unwatched,
+  hidden_by_overlap,   // ranks
+  hidden_by_sampling,  // ranks
+  hidden_by_graphs,    // ranks
+  common_pauses,       // ranks; amount: their least length
+  adopted_comms,       // count
+  incomparable,        // ranks; other_ranks: that of the pipeline's stage which waits least
+  settings_differ,     // names
+  more_ranges,         // count listed
+  more_stragglers,     // ranks
+  more_incidents,      // ranks
+  pooled_comms,        // count; names: what the tables call them
+};
+
+// What could not be concluded, and why. Never a fault of the job.
+struct Note {
+  NoteTopic topic = NoteTopic::missing_ranks;
+  std::vector<int> ranks;
+  std::vector<int> other_ranks;
+  std::vector<std::string> names;
+  std::int64_t count = 0;
+  double amount = 0;
+};
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,192 @@
+#include "analysis/tables/notes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "analysis/delay/suspects.h"
+#include "analysis/numbers/arithmetic.h"
+#include "analysis/run/mentions.h"
+
+namespace nccltap::analysis {
+namespace {
+
+constexpr std::size_t kMostDamageTold = 5;
+// Timed sync points on one communicator, below which no chronic delay can be shown.
+constexpr std::int64_t kLeastSyncPoints = 7;
+
+void note_lost_data(const ScannedJob& job, Result& result) {
+  const Layout& layout = job.layout;
+  if (!layout.missing_ranks.empty()) {
+    result.notes.push_back({.topic = NoteTopic::missing_ranks});
+  }
+  if (result.coverage.dropped > 0) {
+    const auto dropped = [&](int rank) { return layout.process_of(rank).dropped > 0; };
+    result.notes.push_back({.topic = NoteTopic::dropped, .ranks = globals_where(layout, dropped)});
+  }
+  std::set<std::string_view> faults;
+  for (const RowSource* source : layout.sources) {
+    for (const std::string& damage : source->process().damage) {
+      if (faults.insert(damage).second && faults.size() <= kMostDamageTold) {
+        result.notes.push_back({.topic = NoteTopic::damage, .names = {damage}});
+      }
+    }
+  }
+  if (faults.size() > kMostDamageTold) {
+    result.notes.push_back({.topic = NoteTopic::more_damage,
+                            .count = static_cast<std::int64_t>(faults.size() - kMostDamageTold)});
+  }
+  if (const auto adopted = std::ranges::count_if(layout.groups, &ProcessGroup::adopted);
+      adopted > 0) {
+    result.notes.push_back({.topic = NoteTopic::adopted_comms, .count = adopted});
+  }
+}
+
+void note_timing(const ScannedJob& job, Result& result) {
+  const Coverage& coverage = result.coverage;
+  if (coverage.captured > 0 && coverage.replayed == 0) {
+    result.notes.push_back({.topic = NoteTopic::replays_unseen});
+  }
+  std::int64_t ended = 0;
+  std::int64_t placed = 0;
+  std::int64_t unwatched_replays = 0;
+  for (const RankScan& rank : job.scan.ranks) {
+    unwatched_replays += rank.unwatched_replays;
+    ended += rank.ended_launches;
+    placed += rank.placed_launches;
+  }
+  if (unwatched_replays > 0) {
+    result.notes.push_back({.topic = NoteTopic::replay_ends_unseen, .count = unwatched_replays});
+  }
+  if (placed == 0 && coverage.ops > coverage.captured) {
+    result.notes.push_back(
+        {.topic = ended == 0 ? NoteTopic::untimed_and_unwatched : NoteTopic::untimed});
+  } else if (placed * 10 < ended * 9) {
+    result.notes.push_back({.topic = NoteTopic::sampled,
+                            .amount = static_cast<double>(placed) / static_cast<double>(ended)});
+  }
+}
+
+void note_resolution(const ScannedJob& job, Result& result) {
+  std::vector<double> uncertainties;
+  bool polled = false;
+  for (const RankScan& rank : job.scan.ranks) {
+    if (rank.placed_launches > 0) {
+      uncertainties.push_back(static_cast<double>(rank.usual_uncertainty_ns));
+      polled = polled || rank.polled_launches > 0;
+    }
+  }
+  if (uncertainties.size() < 2) {
+    return;
+  }
+  double clock_error = 0;
+  for (int group = 0; group < std::ssize(job.layout.groups); ++group) {
+    const double error = job.clocks.error_in(group);
+    const bool meets =
+        job.scan.endpoints[job.layout.groups[group].endpoints.front()].sync_points > 1;
+    clock_error = meets && std::isfinite(error) ? std::max(clock_error, error) : clock_error;
+  }
+  // No timer resolves less than a microsecond.
+  const double least = std::max((2 * std::ranges::max(uncertainties)) + clock_error, 1e3);
+  result.coverage.least_lateness_ns = rounded(least);
+  if (polled) {
+    result.notes.push_back({.topic = NoteTopic::polled, .amount = least});
+  }
+
+  std::vector<std::string> apart;
+  for (int host = 0; host < std::ssize(result.clocks); ++host) {
+    if (!job.clocks.is_aligned(host)) {
+      apart.push_back(result.clocks[host].host);
+    }
+  }
+  if (!apart.empty()) {
+    result.notes.push_back({.topic = NoteTopic::clocks_apart, .names = apart});
+  }
+}
+
+// The ranks that had peers to be measured against, often enough.
+std::vector<bool> find_comparable(const ScannedJob& job, const Stages& stages) {
+  const Layout& layout = job.layout;
+  std::vector<bool> comparable(layout.ranks.size());
+  for (int group = 0; group < std::ssize(layout.groups); ++group) {
+    const bool has_gaps = a_member_has_gaps(job, layout.groups[group]);
+    for (const Stages::PeerSet& peer_set : stages.peer_sets_of(group)) {
+      for (const int member : peer_set) {
+        const int endpoint = layout.groups[group].endpoints[member];
+        const EndpointScan& scanned = job.scan.endpoints[endpoint];
+        const RankScan& rank = job.scan.ranks[layout.endpoints[endpoint].rank];
+        if (std::min(scanned.sync_points, scanned.timed) >= kLeastSyncPoints &&
+            rank.placed_launches > 0 && (rank.is_fully_timed() || !has_gaps) &&
+            std::isfinite(job.clocks.error_in(group))) {
+          comparable[layout.endpoints[endpoint].rank] = true;
+        }
+      }
+    }
+  }
+  return comparable;
+}
+
+void note_incomparable(const ScannedJob& job, const Stages& stages,
+                       const std::vector<bool>& comparable, Result& result) {
+  const Layout& layout = job.layout;
+  const auto is_left_out = [&](int rank) {
+    return !comparable[rank] && job.scan.ranks[rank].placed_launches > 0;
+  };
+  const std::vector<int> left_out = globals_where(layout, is_left_out);
+  if (left_out.empty() || layout.ranks.size() < 2) {
+    return;
+  }
+  Note note{.topic = NoteTopic::incomparable, .ranks = left_out};
+  const auto in_pipeline = [&](int rank) { return stages.stage_of(rank) > 0 && is_left_out(rank); };
+  if (result.coverage.paused_ranks.empty() && !globals_where(layout, in_pipeline).empty()) {
+    const auto busiest = std::ranges::min_element(job.scan.ranks, {}, &RankScan::gpu_total_ns);
+    note.other_ranks = {layout.ranks[busiest - job.scan.ranks.begin()].global};
+  }
+  result.notes.push_back(std::move(note));
+}
+
+void note_settings(Result& result) {
+  std::vector<std::string> differing;
+  for (std::size_t index = 1; index < result.settings.size(); ++index) {
+    if (result.settings[index].name == result.settings[index - 1].name) {
+      differing.push_back(result.settings[index].name);
+    }
+  }
+  sort_unique(differing);
+  if (!differing.empty()) {
+    result.notes.push_back({.topic = NoteTopic::settings_differ, .names = differing});
+  }
+}
+
+void note_unfinished(const ScannedJob& job, Result& result) {
+  if (result.coverage.unfinished == 0 ||
+      std::ranges::count(result.findings, FindingKind::hang, &Finding::kind) > 0) {
+    return;
+  }
+  const bool timer_stalled = std::ranges::any_of(job.scan.ranks, [](const RankScan& rank) {
+    return std::ranges::count(rank.open_calls, Status::unknown, &KeptCall::status) > 0;
+  });
+  result.notes.push_back(
+      {.topic = timer_stalled ? NoteTopic::unfinished_unwatched : NoteTopic::unfinished});
+}
+
+}  // namespace
+
+std::size_t add_notes(const ScannedJob& job, const Stages& stages, Result& result) {
+  const std::vector<bool> comparable = find_comparable(job, stages);
+  note_lost_data(job, result);
+  note_timing(job, result);
+  note_resolution(job, result);
+  note_incomparable(job, stages, comparable, result);
+  note_unfinished(job, result);
+  note_settings(result);
+  std::ranges::stable_sort(result.notes, {}, &Note::topic);
+  return std::ranges::count(comparable, true);
+}
+
+}  // namespace nccltap::analysis

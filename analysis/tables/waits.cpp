@@ -1,0 +1,95 @@
+#include "analysis/tables/waits.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "analysis/delay/wait_origins.h"
+#include "analysis/numbers/arithmetic.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// Notes the operation's transfer time where that is free of who came when.
+void sample_transfer(const Match& match, const Split& split) {
+  const Entry& last = split.last();
+  const auto has_tally = [](const Entry& member) { return member.tally != nullptr; };
+  if (!match.of_all.has_duration || match.of_any.fused || match.of_any.first_use ||
+      !std::ranges::all_of(match.members, has_tally)) {
+    return;
+  }
+  if (last.needs_everyone()) {
+    // The shortest is the last rank's, and needs no clock.
+    const auto shortness = [&](std::size_t index) { return -match.members[index].length(); };
+    const Entry& shortest = match.members[index_of_greatest(match.members.size(), shortness)];
+    last.tally->transfers.add(rounded(shortest.length()));
+    last.tally->transfer_error_ns += shortest.traits.polled ? 2 * shortest.uncertainty : 0;
+  } else if (last.arguments.op() == Op::send) {
+    // A receiver that comes last may find the data already there.
+    const Entry& receiver = match.members.back();
+    receiver.tally->transfers.add(rounded(receiver.end - last.arrival));
+    receiver.tally->transfer_error_ns += split.error();
+  }
+}
+
+}  // namespace
+
+void Waits::add(const Match& match, const Split& split) {
+  double waits = 0;
+  for (const Entry& member : match.members) {
+    if (!member.traits.has_duration) {
+      continue;
+    }
+    const double whole_wait = split.wait_of(member);
+    const double wait = whole_wait * member.share;
+    const double transfer = (member.length() - whole_wait) * member.share;
+    EndpointWaits& endpoint = endpoints_[member.endpoint];
+    endpoint.rows += member.rows;
+    endpoint.wait += wait;
+    endpoint.transfer += transfer;
+    waits += wait;
+    if (member.tally != nullptr) {
+      ++member.tally->with_wait;
+      member.tally->wait_ns += wait;
+      member.tally->transfer_ns += transfer;
+      member.tally->transferred_bytes += member.bytes;
+    }
+  }
+  // Waiting for a transfer is a pipeline's bubble, and a first use is set-up.
+  const Entry& last = split.last();
+  if (last.kind != EntryKind::transfer && !last.traits.first_use) {
+    endpoints_[last.endpoint].awaited += waits;
+    endpoints_[last.endpoint].times_last +=
+        split.last_is_certain() && last.traits.is_sync_point ? 1 : 0;
+  }
+  sample_transfer(match, split);
+}
+
+void Waits::fill(const Stages& stages, Result& result) const {
+  const Layout& layout = job_.layout;
+  const auto increase = [](std::optional<std::int64_t>& total, double amount) {
+    total = rounded(static_cast<double>(total.value_or(0)) + amount);
+  };
+  std::vector<double> awaited;
+  awaited.reserve(endpoints_.size());
+  for (std::size_t index = 0; index < endpoints_.size(); ++index) {
+    const EndpointWaits& endpoint = endpoints_[index];
+    awaited.push_back(endpoint.awaited);
+    RankSummary& rank = result.ranks[layout.endpoints[index].rank];
+    rank.times_last += endpoint.times_last;
+    if (endpoint.rows > 0) {
+      CommunicatorSummary& comm = result.communicators[layout.endpoints[index].group];
+      result.coverage.with_wait += endpoint.rows;
+      increase(rank.wait_ns, endpoint.wait);
+      increase(comm.wait_total_ns, endpoint.wait);
+      increase(comm.transfer_total_ns, endpoint.transfer);
+    }
+  }
+  if (result.coverage.with_wait > 0) {
+    const std::vector<double> caused = trace_waits_to_origins(job_, stages, awaited);
+    for (std::size_t rank = 0; rank < caused.size(); ++rank) {
+      result.ranks[rank].caused_wait_ns = rounded(caused[rank]);
+    }
+  }
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/match/entry.h"
+#include "analysis/match/split.h"
+#include "analysis/result.h"
+#include "analysis/run/scanned_job.h"
+#include "analysis/run/stages.h"
+
+namespace nccltap::analysis {
+
+// Sums wait and transfer for the tables.
+class Waits {
+ public:
+  explicit Waits(const ScannedJob& job) : job_(job), endpoints_(job.layout.endpoints.size()) {}
+
+  // Different communicators may come at once.
+  void add(const Match& match, const Split& split);
+
+  // The result's ranks and communicators must still be in the layout's order.
+  void fill(const Stages& stages, Result& result) const;
+
+ private:
+  struct EndpointWaits {
+    std::int64_t rows = 0;
+    std::int64_t times_last = 0;
+    double wait = 0;
+    double transfer = 0;
+    // The others' waits in the collectives that it reached last.
+    double awaited = 0;
+  };
+
+  const ScannedJob& job_;
+  std::vector<EndpointWaits> endpoints_;
+};
+
+}  // namespace nccltap::analysis

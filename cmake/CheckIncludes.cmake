@@ -1,0 +1,33 @@
+# Run with `cmake -P`. Fails if one of `files` includes a file of the tree at `root` whose layer,
+# among `layers`, is not `allowed`.
+cmake_minimum_required(VERSION 3.21)
+
+# So that a layer inside another is matched after it, and wins.
+list(SORT layers)
+foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(STRINGS ${file} lines REGEX "^[ \t]*#[ \t]*include")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE "^[^<\"]*[<\"]([^>\"]*).*" "\\1" name "${line}")
+    set(base ${root})
+    if(EXISTS "${folder}/${name}")
+      set(base ${folder})
+    endif()
+    cmake_path(ABSOLUTE_PATH name BASE_DIRECTORY ${base} NORMALIZE OUTPUT_VARIABLE included)
+    cmake_path(RELATIVE_PATH included BASE_DIRECTORY ${root} OUTPUT_VARIABLE path)
+    # include/ is the public header, which stands alone.
+    if(NOT EXISTS "${included}" OR NOT path MATCHES "^[^.]+/" OR path MATCHES "^include/")
+      continue()
+    endif()
+    cmake_path(GET path PARENT_PATH owner)
+    foreach(layer IN LISTS layers)
+      if(path MATCHES "^${layer}/")
+        set(owner ${layer})
+      endif()
+    endforeach()
+    if(NOT owner IN_LIST allowed)
+      list(JOIN allowed ", " listed)
+      message(SEND_ERROR "${file} includes ${name}, but may not use ${owner}/. It may use: ${listed}")
+    endif()
+  endforeach()
+endforeach()

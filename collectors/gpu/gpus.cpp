@@ -1,0 +1,182 @@
+#include "collectors/gpu/gpus.h"
+
+#include <array>
+#include <string>
+#include <utility>
+
+#include "collectors/log.h"
+#include "collectors/plugin/plugin.h"
+#include "collectors/program/launcher.h"
+
+namespace nccltap {
+namespace {
+
+GpuTimingMaker maker_of(Timing timing) {
+  switch (timing) {
+    case Timing::events:
+      return make_event_timing;
+    case Timing::poll:
+      return make_poll_timing;
+    default:
+      return make_end_watch;
+  }
+}
+
+}  // namespace
+
+Gpus::Gpus(Parts parts) : sample_shift_(parts.config.sample_shift), parts_(std::move(parts)) {}
+
+GpuContext* Gpus::acquire(CommId comm, std::optional<int> device) {
+  start();
+  Timer* const timer = timer_;
+  if (timer == nullptr || !device || is_exiting_) {
+    return nullptr;
+  }
+  note_gpu(*device);
+  GpuContext* const context = contexts_->acquire(*device);
+  if (context == nullptr) {
+    log::fault("the CUDA driver shows no context on GPU " + std::to_string(*device) +
+               ", so calls there have no GPU time");
+  } else {
+    const std::lock_guard lock(mutex_);
+    ++local_ranks_[comm].bound;
+  }
+  timer->wake();
+  return context;
+}
+
+// Of a communicator's ranks in one process, only the last to end waits for the work of all.
+void Gpus::release(CommId comm, GpuContext& context) {
+  std::unique_lock lock(mutex_);
+  LocalRanks& ranks = local_ranks_[comm];
+  ranks.ended.push_back(&context);
+  if (ranks.ended.size() < ranks.bound) {
+    return;
+  }
+  const std::vector<GpuContext*> ended = std::move(ranks.ended);
+  local_ranks_.erase(comm);
+  lock.unlock();
+  for (GpuContext* released : ended) {
+    if (contexts_->release(*released)) {
+      timer_.load()->park(*released);
+    }
+  }
+}
+
+void Gpus::prepare_for_abort() {
+  if (Timer* timer = timer_) {
+    timer->prepare_for_abort();
+  }
+}
+
+void Gpus::let_go_of(const ContextEnd& end) {
+  if (Timer* timer = timer_) {
+    timer->let_go_of(end);
+  }
+}
+
+void Gpus::catch_up() {
+  if (Timer* timer = timer_) {
+    timer->catch_up();
+  }
+}
+
+void Gpus::stop() {
+  is_exiting_ = true;
+  if (Timer* timer = timer_) {
+    timer->stop();
+    contexts_->park_all();
+  }
+}
+
+// Not at the first call: only now has NCCL loaded the driver, and its plugin.
+void Gpus::start() {
+  const std::lock_guard lock(start_mutex_);
+  if (std::exchange(has_started_, true) || is_exiting_) {
+    return;
+  }
+  parts_.before_start();
+  const Timing timing = choose_timing();
+  parts_.fact_queue.note(fact::kTiming, timing == Timing::none ? "host" : name_of(timing));
+  if (timing == Timing::none) {
+    return;
+  }
+  if (int code = 0; driver_.version != nullptr && driver_.version(&code) == gpu::kSuccess) {
+    parts_.fact_queue.note(fact::kDriverVersion,
+                           std::to_string(code / 1000) + '.' + std::to_string(code / 10 % 100));
+  }
+  const bool samples = timing != Timing::kernel;
+  if (samples && parts_.config.sample_shift > 0) {
+    parts_.fact_queue.note(fact::kSample, std::to_string(1U << parts_.config.sample_shift));
+  }
+  contexts_ = std::make_unique<GpuContexts>(driver_, [this, make = maker_of(timing)] {
+    return make(driver_, parts_.clock, parts_.config);
+  });
+  Timer::Parts timer_parts{
+      .driver = driver_,
+      .host = parts_.clock,
+      .mailboxes = parts_.mailboxes,
+      .contexts = *contexts_,
+      .fact_queue = parts_.fact_queue,
+      .sample_shift = samples && parts_.config.sample_automatically ? &sample_shift_ : nullptr,
+      .memory_marks =
+          parts_.config.level >= Level::detailed ? &ProgramMarks::of_process() : nullptr};
+  if (timing == Timing::kernel) {
+    timer_parts.each_round = [this] { parts_.plugin->sweep(); };
+  }
+  timer_ = new Timer(std::move(timer_parts));
+  parts_.timer_started(*timer_);
+}
+
+Timing Gpus::choose_timing() {
+  if (parts_.config.timing == TimingMode::host) {
+    return Timing::none;
+  }
+  std::string why_not;
+  const std::optional<gpu::Driver> loaded = gpu::load_driver(why_not);
+  if (!loaded) {
+    log::fault("there is no CUDA driver (" + why_not +
+               "), so calls are recorded without GPU times");
+    return Timing::none;
+  }
+  driver_ = *loaded;
+  if (parts_.config.timing == TimingMode::events || parts_.config.timing == TimingMode::poll) {
+    return parts_.config.timing == TimingMode::events ? Timing::events : Timing::poll;
+  }
+  if (parts_.config.timing == TimingMode::kernel && parts_.plugin != nullptr &&
+      parts_.plugin->is_loaded()) {
+    return Timing::kernel;
+  }
+
+  const bool has_one_queue = variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1";
+  const Timing timing = has_one_queue ? Timing::poll : Timing::events;
+  if (parts_.config.timing == TimingMode::kernel) {
+    const std::string cause =
+        parts_.plugin != nullptr
+            ? "this NCCL did not load our profiler plugin, which needs 2.27 or later"
+            : "NCCL has been given another profiler plugin, or none";
+    log::warn("NCCL_TAP_TIMING=kernel falls back to " + std::string(name_of(timing)) + ": " +
+              cause);
+  } else if (has_one_queue) {
+    log::warn(
+        "CUDA_DEVICE_MAX_CONNECTIONS=1: timed events would stop compute from overlapping "
+        "communication, so timing is by poll, to about 1 ms. NCCL_TAP_TIMING=kernel is finer.");
+  }
+  return timing;
+}
+
+void Gpus::note_gpu(int device) {
+  if (const std::lock_guard lock(mutex_); !noted_devices_.insert(device).second) {
+    return;
+  }
+  const auto note = [&](std::string_view name, gpu::Result (*query)(char*, int, int)) {
+    std::array<char, 256> text{};
+    if (query != nullptr && query(text.data(), text.size() - 1, device) == gpu::kSuccess) {
+      parts_.fact_queue.note(name, text.data(), device);
+    }
+  };
+  note(fact::kGpu, driver_.device_name);
+  note(fact::kGpuBus, driver_.device_bus_id);
+}
+
+}  // namespace nccltap

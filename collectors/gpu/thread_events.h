@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "collectors/gpu/contexts.h"
+#include "collectors/writer/entries.h"
+
+namespace nccltap {
+
+// The events that one of the job's threads has at hand, so that taking one needs no lock.
+class ThreadEvents {
+ public:
+  // These give a launch its events, from its context. If there are none they flag it, and give
+  // false.
+  [[nodiscard]] bool take_pair(LaunchEntry& launch, EventKind kind, journal::Watch watch) {
+    launch.watch = watch;
+    launch.kind = kind;
+    return take(launch, launch.end) && take(launch, launch.start);
+  }
+  [[nodiscard]] bool take_end_only(LaunchEntry& launch) {
+    launch.watch = journal::Watch::end_only;
+    launch.kind = EventKind::untimed;
+    launch.flags = flag::kUnsampled;
+    return take(launch, launch.end);
+  }
+
+  // Takes them from a launch that is not to be watched after all.
+  void give_back(LaunchEntry& launch);
+  // Returns all to their contexts.
+  void release_all() noexcept;
+
+ private:
+  struct Holding {
+    GpuContext* context = nullptr;
+    std::array<EventBatch*, 2> batches{};
+  };
+
+  [[nodiscard]] bool take(LaunchEntry& launch, gpu::Event& event) {
+    EventBatch* batch = holding_.batches[static_cast<std::size_t>(launch.kind)];
+    if (holding_.context != launch.context || batch == nullptr || batch->size == 0) [[unlikely]] {
+      batch = refill(*launch.context, launch.kind);
+      if (batch == nullptr) {
+        launch.flags = flag::kPoolEmpty;
+        return false;
+      }
+    }
+    event = batch->events[--batch->size];
+    return true;
+  }
+  // Gives a batch that is not empty, or null.
+  [[nodiscard]] EventBatch* refill(GpuContext& context, EventKind kind) noexcept;
+  void give(GpuContext& context, EventKind kind, gpu::Event event);
+  void switch_to(GpuContext& context);
+  static void release(Holding& holding);
+
+  Holding holding_;
+  std::array<Holding, 16> other_holdings_{};
+  std::size_t next_to_replace_ = 0;
+};
+
+}  // namespace nccltap

@@ -1,0 +1,146 @@
+#include "report/sentences/notes.h"
+
+#include "report/sentences/wording.h"
+
+namespace nccltap::report {
+namespace {
+
+using analysis::Coverage;
+using analysis::Note;
+
+constexpr std::string_view kNotEnoughEvidence = "not_enough_evidence";
+
+std::string paused_text(const Note& note, const Coverage& coverage) {
+  std::string text = "Recording was paused on " + ranks_text(coverage.paused_ranks) +
+                     (coverage.paused_ranks.size() > 1 ? ", for up to " : ", for ") +
+                     duration_text(static_cast<double>(coverage.paused_ns)) +
+                     ". No figure or finding covers the calls of that time.";
+  if (!note.ranks.empty()) {
+    text += " The record of " + ranks_text(note.ranks) +
+            " ends in a pause, which would hide a hang there.";
+  }
+  return text;
+}
+
+std::string replays_text(const Coverage& coverage) {
+  return "CUDA graphs captured " + count_text(coverage.captured, "call") +
+         ", and their replays were not seen: no figure or finding covers them. " +
+         (coverage.timing == name_of(Timing::kernel)
+              ? "Either they were never replayed, or NCCL does not report their kernels."
+              : "Run with NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, to see each "
+                "replay.");
+}
+
+std::string incomparable_text(const Note& note) {
+  std::string text = "There is not enough evidence to call " + ranks_text(note.ranks) +
+                     " slow or not: too few timed collectives with ranks that do the same work.";
+  if (!note.other_ranks.empty()) {
+    text += " Of the pipeline's stages, that of " + ranks_text(note.other_ranks) +
+            " waits least and so sets the pace, but it may simply have the most work.";
+  }
+  return text;
+}
+
+}  // namespace
+
+NoteText text_of(const Note& note, const analysis::Result& result) {
+  using enum analysis::NoteTopic;
+  const Coverage& coverage = result.coverage;
+  const std::string ranks = ranks_text(note.ranks);
+  const std::string no_starts =
+      "No operation has a start time on the GPU, so late ranks and slow groups could not be "
+      "looked for.";
+  const std::string open_ends =
+      "The record ends with " + count_text(coverage.unfinished, "operation") + " unfinished.";
+  switch (note.topic) {
+    case missing_ranks:
+      return {"missing_ranks",
+              "There is no file of " + ranks_text(coverage.missing_ranks) + " (" +
+                  std::to_string(coverage.ranks_found) + " of " +
+                  count_text(coverage.ranks_expected, "rank") +
+                  " found). Communicators that lack a member have no wait and transfer. If the "
+                  "hosts share no file system, gather their folders first."};
+    case dropped:
+      return {"dropped", "No record was kept of " + count_text(coverage.dropped, "call") + " on " +
+                             ranks + ". The tables leave them out."};
+    case paused:
+      return {"paused", paused_text(note, coverage)};
+    case damage:
+      return {"damage", note.names.front()};
+    case more_damage:
+      return {"damage", "There are " + std::to_string(note.count) + " more such faults."};
+    case replays_unseen:
+      return {"graph_replays_unseen", replays_text(coverage)};
+    case replay_ends_unseen:
+      return {"graph_replays_unseen",
+              "The ends of " + count_text(note.count, "replayed call") +
+                  " are not known, so a hang in one cannot be seen. One possible cause is an NCCL "
+                  "before 2.32.7, which can lose track of them."};
+    case untimed:
+      return {"untimed", no_starts};
+    case untimed_and_unwatched:
+      return {"untimed", no_starts +
+                             " Ends were not watched either, so a hang in an operation that all "
+                             "ranks called cannot be seen."};
+    case sampled:
+      return {"sampled", "Only " + percent_text(note.amount) +
+                             " of the launches were timed. Totals of time cover those alone, a "
+                             "one-off pause is easily missed, and a chronic delay takes more steps "
+                             "to show."};
+    case polled:
+      return {"least_lateness",
+              "Times come from polling. The least lateness that could have been seen is " +
+                  duration_text(note.amount) + '.'};
+    case clocks_apart:
+      return {"clocks", "The clock of " + list_text(note.names) +
+                            " could not be aligned with the lowest rank's, for want of a timed "
+                            "operation that both end together. Times there are as recorded."};
+    case unfinished:
+      return {"unfinished", open_ends};
+    case unfinished_unwatched:
+      return {
+          "unfinished",
+          open_ends +
+              " Some could not be watched, because the timer had stalled or the driver failed."};
+    case hidden_by_overlap:
+      return {kNotEnoughEvidence, "Others steadily wait for " + ranks +
+                                      ", but overlapping operations hide where that delay begins."};
+    case hidden_by_sampling:
+      return {kNotEnoughEvidence,
+              "Sampling cannot tell whether the lateness of " + ranks +
+                  " comes from an earlier stage. NCCL_TAP_SAMPLE=1 would show it."};
+    case hidden_by_graphs:
+      return {kNotEnoughEvidence,
+              "At least one of " + ranks +
+                  " is slow, but they may wait for each other inside graph replays. "
+                  "NCCL_TAP_TIMING=kernel would show which."};
+    case common_pauses:
+      return {kNotEnoughEvidence,
+              capitalised(ranks) + " paused for " + duration_text(note.amount) +
+                  " or more, but such pauses are common in this run and no one rank stands out. "
+                  "Uneven work, garbage collection or overloaded hosts look like this."};
+    case adopted_comms:
+      return {kNotEnoughEvidence,
+              "The creation of " + count_text(note.count, "communicator") +
+                  " was not seen, so their operations cannot be matched across ranks."};
+    case incomparable:
+      return {kNotEnoughEvidence, incomparable_text(note)};
+    case settings_differ:
+      return {"settings_differ", "Ranks differ in " + list_text(note.names) + '.'};
+    case more_ranges:
+      return {"left_out", "Only the " + count_text(note.count, "longest range") +
+                              " are listed. A name that holds a step's number makes a new range in "
+                              "each step: put the number in the metadata."};
+    case more_stragglers:
+      return {"left_out", "Only the worst stragglers are listed. Also affected: " + ranks + '.'};
+    case more_incidents:
+      return {"left_out", "Only the worst incidents are listed. Also affected: " + ranks + '.'};
+    case pooled_comms:
+      break;
+  }
+  return {"left_out", "The job ended many communicators. The tables give " +
+                          count_text(note.count, "such communicator") + " as \"" +
+                          note.names.front() + "\", together for each set of ranks."};
+}
+
+}  // namespace nccltap::report
