@@ -9,6 +9,8 @@ tools=$cache/venv/bin
 
 # Absolute, so that it stays right in programs that run in another folder.
 export NCCLTAP_CACHE=$cache
+# With paths relative to the clone, so that clones share their objects.
+export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root
 
 note() {
   echo "$*" >&2
@@ -47,7 +49,9 @@ configure() {
       options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
     fi
   fi
-  cmake -S "$root" -B "$folder" "${options[@]}" "$@"
+  # Stages that run side by side may share a folder.
+  mkdir -p "$folder"
+  flock "$folder" cmake -S "$root" -B "$folder" "${options[@]}" "$@"
 }
 
 # compile FOLDER [BUILD_OPTION...]
@@ -56,5 +60,5 @@ compile() {
   shift
   # Without this, ccache passes over every file that uses a precompiled header.
   CCACHE_SLOPPINESS=pch_defines,time_macros \
-    cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
+    flock "$folder" cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
 }

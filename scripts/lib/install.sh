@@ -12,6 +12,15 @@ as_root() {
   fi
 }
 
+# Parts are set up side by side, and apt gives up where another holds its lists.
+alone_with_apt() {
+  mkdir -p "$cache"
+  (
+    flock 9
+    as_root env DEBIAN_FRONTEND=noninteractive "$@"
+  ) 9>"$cache/apt.lock"
+}
+
 apt_installed() {
   [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
 }
@@ -20,7 +29,7 @@ apt_refresh() {
   have apt-get || die "installs packages only on Debian and Ubuntu; see docs/development.md"
   if [[ -z ${apt_refreshed:-} ]]; then
     # One dead third-party source fails the update, though the lists that we need have arrived.
-    as_root apt-get -qq update >&2 || note "Not all package lists could be updated; going on."
+    alone_with_apt apt-get -qq update >&2 || note "Not all package lists could be updated; going on."
     apt_refreshed=yes
   fi
 }
@@ -37,9 +46,9 @@ apt_install() {
   apt_refresh
   # An interrupted installation leaves its journal here, and apt refuses to go on until it is done.
   if compgen -G '/var/lib/dpkg/updates/[0-9]*' >/dev/null; then
-    as_root env DEBIAN_FRONTEND=noninteractive dpkg --configure -a >&2 || true
+    alone_with_apt dpkg --configure -a >&2 || true
   fi
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+  alone_with_apt apt-get -qq -o DPkg::Lock::Timeout=600 \
     install --yes --no-install-recommends "${absent[@]}" >&2
 }
 
@@ -93,7 +102,7 @@ make_venv() {
   install_python
   python3 -m venv "$folder"
   if (($# > 0)); then
-    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
   fi
 }
 
