@@ -62,7 +62,8 @@ std::pair<std::size_t, std::size_t> positions_within(std::span<const std::uint64
           std::ranges::lower_bound(addresses, high) - addresses.begin()};
 }
 
-// Outermost first. libdw's own search does not look inside namespaces, where clang puts functions.
+// Outermost first. libdw's own search looks only inside scopes that hold the address. But clang
+// puts functions in namespaces, and GCC puts a lambda in the function that defines it.
 bool find_scopes(Dwarf_Die& parent, Dwarf_Addr address, std::vector<Dwarf_Die>& scopes, int depth) {
   Dwarf_Die child{};
   for (int status = depth < kDeepestScope ? dwarf_child(&parent, &child) : 1; status == 0;
@@ -71,8 +72,7 @@ bool find_scopes(Dwarf_Die& parent, Dwarf_Addr address, std::vector<Dwarf_Die>& 
     if (holds_it) {
       scopes.push_back(child);
     }
-    if ((holds_it || dwarf_tag(&child) == DW_TAG_namespace) &&
-        (find_scopes(child, address, scopes, depth + 1) || holds_it)) {
+    if (find_scopes(child, address, scopes, depth + 1) || holds_it) {
       return true;
     }
   }

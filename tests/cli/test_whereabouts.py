@@ -20,6 +20,9 @@ void exchange(volatile int* out, int (*)(double)) { inner(out); }
 }
 extern "C" int f() { return 1; }
 extern "C" __attribute__((visibility("hidden"))) int secret() { return 2; }
+void in_lambda(volatile int* out) {
+  [](volatile int* to) __attribute__((noipa)) { solver::store(to); }(out);
+}
 """
 EXCHANGE = "_ZN6solver8exchangeEPViPFidE"
 
@@ -126,6 +129,15 @@ def test_a_stripped_library_is_named_from_its_separate_debug_file(tmp_path, libr
     run = write_hang(tmp_path, [(stripped, BUILD_ID)], [(0, library.end["secret"])])
     (frame,) = stack_in(report_json(run))
     assert (frame["function"], frame["source"]) == ("secret", f"{library.source}:7")
+
+
+def test_a_call_that_is_inlined_into_a_lambda_keeps_its_frame(tmp_path, library):
+    (start,) = (at for name, at in library.start.items() if name.startswith("_ZZ9in_lambda"))
+    run = write_hang(tmp_path, [(library.path, BUILD_ID)], [(0, start + 1)])
+    inlined, caller = stack_in(report_json(run))
+    assert (inlined["function"], inlined["source"]) == ("store", f"{library.source}:2")
+    assert "lambda" in caller["function"]
+    assert caller["source"] == f"{library.source}:9"
 
 
 def test_frames_get_names_and_lines(tmp_path, library):
