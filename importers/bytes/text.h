@@ -34,14 +34,26 @@ constexpr std::string_view take_until(std::string_view& text, char delimiter) {
 
 [[nodiscard]] constexpr std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  // Excel on Windows writes a no-break space as this byte, with which some UTF-8 letters end too.
+  constexpr char kLegacySpace = '\xa0';
   const auto is_blank = [](char letter) {
-    return letter == ' ' || (letter >= '\t' && letter <= '\r');
+    return letter == ' ' || (letter >= '\t' && letter <= '\r') || letter == kLegacySpace;
   };
   while (!text.empty() && (is_blank(text.front()) || text.starts_with(kNoBreakSpace))) {
     text.remove_prefix(is_blank(text.front()) ? 1 : kNoBreakSpace.size());
   }
-  while (!text.empty() && (is_blank(text.back()) || text.ends_with(kNoBreakSpace))) {
-    text.remove_suffix(is_blank(text.back()) ? 1 : kNoBreakSpace.size());
+  // The first byte is no blank now.
+  while (!text.empty() && is_blank(text.back())) {
+    if (text.ends_with(kNoBreakSpace)) {
+      text.remove_suffix(kNoBreakSpace.size());
+    } else if (text.back() != kLegacySpace) {
+      text.remove_suffix(1);
+    } else if (const std::size_t last = text.find_last_not_of(kLegacySpace);
+               static_cast<unsigned char>(text[last]) < 0x80) {
+      text = text.substr(0, last + 1);
+    } else {
+      break;
+    }
   }
   return text;
 }

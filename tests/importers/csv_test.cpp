@@ -286,9 +286,11 @@ TEST_CASE("Texts from the job survive the CSV") {
 TEST_CASE("A file in Windows-1252 keeps its numbers, and its names get replacement characters") {
   const std::string csv = csv_of({make_process(0)});
   CHECK(rewritten(replaced(csv, "backward", "r\374ck")) == replaced(csv, "backward", "r\uFFFDck"));
+  const std::string ends_like_a_space = replaced(csv, "backward", "voil\u00E0");
+  CHECK(rewritten(ends_like_a_space) == ends_like_a_space);
   const std::string plain = rewritten(with_cell(csv, 1, "count", "1234567"));
   REQUIRE(plain.find(",1234567,") != std::string::npos);
-  for (const char* grouped : {"1\240234\240567", "1\222234\222567"}) {
+  for (const char* grouped : {"1\240234\240567", "1\222234\222567", "\2401234567\240\240"}) {
     CHECK(rewritten(with_cell(csv, 1, "count", grouped)) == plain);
   }
 }
