@@ -19,7 +19,7 @@ namespace nccltap {
 namespace {
 
 using chrome::Lanes;
-using chrome::Span;
+using chrome::LaneSpan;
 using chrome::TrackId;
 
 // A viewer hides a slice without length, and binds no flow to it.
@@ -32,7 +32,7 @@ constexpr std::size_t kMostRememberedLaunches = 64;
 
 struct Slice {
   TrackId track;
-  Span span;
+  LaneSpan span;
 };
 
 struct Track {
@@ -43,7 +43,7 @@ struct Track {
 };
 
 // What a viewer shows as a process.
-struct Rank {
+struct RankTrack {
   std::int64_t pid = 0;
   std::map<std::int64_t, Track> threads;
   std::map<std::tuple<std::optional<int>, std::uint64_t>, Track> streams;
@@ -119,9 +119,9 @@ class ChromeWriter::Trace {
     const auto span_of = [&](std::int64_t start_ns, std::optional<std::int64_t> duration) {
       const std::int64_t start =
           bounded(bounded_difference(start_ns, origin_ns_) + bounded(shift_ns));
-      return Span{start, start + length_of(process, row, start_ns, duration)};
+      return LaneSpan{start, start + length_of(process, row, start_ns, duration)};
     };
-    Rank& rank = rank_of(process, global_rank_of(process, row));
+    RankTrack& rank = rank_of(process, global_rank_of(process, row));
     std::optional<Slice> call;
     // A replay was never called.
     if (row.host_start_ns && !row.replay) {
@@ -145,7 +145,7 @@ class ChromeWriter::Trace {
   }
 
   void write_kernel(const Process& process, const KernelSlice& kernel) {
-    Rank& rank = rank_of(process, kernel.rank);
+    RankTrack& rank = rank_of(process, kernel.rank);
     Track& track = rank.profiled_streams[{kernel.device, kernel.stream}];
     if (track.name.empty()) {
       track.name = "Profiled GPU " + std::to_string(kernel.device) + " stream " +
@@ -170,9 +170,9 @@ class ChromeWriter::Trace {
   }
 
  private:
-  Rank& rank_of(const Process& process, std::optional<int> global_rank) {
+  RankTrack& rank_of(const Process& process, std::optional<int> global_rank) {
     const auto [place, is_new] = ranks_.try_emplace({&process, global_rank});
-    Rank& rank = place->second;
+    RankTrack& rank = place->second;
     if (is_new) {
       // Real pids repeat across hosts, and 0 is special to viewers.
       rank.pid = static_cast<std::int64_t>(ranks_.size());
@@ -184,7 +184,7 @@ class ChromeWriter::Trace {
     return rank;
   }
 
-  Slice write_call(const Process& process, Rank& rank, const Row& row, Span span) {
+  Slice write_call(const Process& process, RankTrack& rank, const Row& row, LaneSpan span) {
     const std::int64_t thread = row.thread.value_or(process.pid.value_or(0));
     Track& track = rank.threads[thread];
     if (track.name.empty()) {
@@ -197,7 +197,7 @@ class ChromeWriter::Trace {
     return slice;
   }
 
-  Slice write_launch(const Process& process, Rank& rank, const Row& row, Span span) {
+  Slice write_launch(const Process& process, RankTrack& rank, const Row& row, LaneSpan span) {
     Track& track = stream_track(process, rank, row);
     const bool is_shared = row.launch && row.launch_ops > 1;
     if (is_shared) {
@@ -219,7 +219,7 @@ class ChromeWriter::Trace {
     return slice;
   }
 
-  Track& stream_track(const Process& process, Rank& rank, const Row& row) {
+  Track& stream_track(const Process& process, RankTrack& rank, const Row& row) {
     const std::optional<int> device = row.comm != nullptr ? row.comm->device : std::nullopt;
     const std::uint64_t stream = row.stream.value_or(0);
     Track& track = rank.streams[{device, stream}];
@@ -233,7 +233,7 @@ class ChromeWriter::Trace {
     return track;
   }
 
-  Slice place(const Rank& rank, Track& track, Span span, std::int64_t slack) {
+  Slice place(const RankTrack& rank, Track& track, LaneSpan span, std::int64_t slack) {
     const Lanes::Assignment found = track.lanes.place(span, slack);
     if (found.lane == track.ids.size()) {
       const std::string suffix = found.lane == 0 ? "" : " (" + std::to_string(found.lane + 1) + ")";
@@ -336,7 +336,7 @@ class ChromeWriter::Trace {
   chrome::MarkTracks marks_{events_};
   std::int64_t origin_ns_;
   std::map<const Process*, GpuNames> gpu_names_;
-  std::map<std::tuple<const Process*, std::optional<int>>, Rank> ranks_;
+  std::map<std::tuple<const Process*, std::optional<int>>, RankTrack> ranks_;
   std::int64_t flows_ = 0;
   std::string name_;
   const Communicator* described_comm_ = nullptr;

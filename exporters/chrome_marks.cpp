@@ -26,7 +26,7 @@ Look look_of(const Mark& mark) {
 
 }  // namespace
 
-void MarkTracks::write(std::int64_t pid, const Mark& mark, Span span) {
+void MarkTracks::write(std::int64_t pid, const Mark& mark, LaneSpan span) {
   if (mark.type == Mark::Type::memory) {
     write_counters(pid, mark.memory, span.start);
   } else {
@@ -34,7 +34,7 @@ void MarkTracks::write(std::int64_t pid, const Mark& mark, Span span) {
   }
 }
 
-void MarkTracks::write_slice(std::int64_t pid, const Mark& mark, Span span) {
+void MarkTracks::write_slice(std::int64_t pid, const Mark& mark, LaneSpan span) {
   const Look look = look_of(mark);
   const auto [track, is_new] = tracks_.try_emplace({pid, mark.type, mark.thread});
   if (is_new) {

@@ -17,10 +17,10 @@ class MarkTracks {
   explicit MarkTracks(Events& events) : events_(events) {}
 
   // `span` is the mark's time in the trace.
-  void write(std::int64_t pid, const Mark& mark, Span span);
+  void write(std::int64_t pid, const Mark& mark, LaneSpan span);
 
  private:
-  void write_slice(std::int64_t pid, const Mark& mark, Span span);
+  void write_slice(std::int64_t pid, const Mark& mark, LaneSpan span);
   void write_counters(std::int64_t pid, const MemoryUse& memory, std::int64_t time);
 
   Events& events_;

@@ -9,12 +9,12 @@ constexpr std::size_t kFirstLanes = 16;
 
 }  // namespace
 
-Lanes::Assignment Lanes::place(Span span, std::int64_t slack) {
+Lanes::Assignment Lanes::place(LaneSpan span, std::int64_t slack) {
   const auto fits_after = [&](std::int64_t end) {
     return end <= span.start || (end - span.start <= slack && end < span.end);
   };
   const auto placed_after = [&](std::int64_t end) {
-    return Span{std::max(span.start, end), span.end};
+    return LaneSpan{std::max(span.start, end), span.end};
   };
   for (std::size_t lane = 0; lane < first_ends_.size(); ++lane) {
     if (fits_after(first_ends_[lane])) {

@@ -8,7 +8,7 @@
 
 namespace nccltap::chrome {
 
-struct Span {
+struct LaneSpan {
   std::int64_t start = 0;
   std::int64_t end = 0;
 };
@@ -19,11 +19,11 @@ class Lanes {
   struct Assignment {
     // From 0. A new lane gets the next number.
     std::size_t lane = 0;
-    Span span;
+    LaneSpan span;
   };
 
   // An overlap within the slack is error in the clock, not concurrency: the start moves by it.
-  [[nodiscard]] Assignment place(Span span, std::int64_t slack);
+  [[nodiscard]] Assignment place(LaneSpan span, std::int64_t slack);
 
  private:
   // The first lanes are tried in order, so that slices gather at the top.

@@ -147,7 +147,7 @@ void set_sizes(const TensorSizes& sizes, Row& row) {
   }
 }
 
-CommId ProcessGroup::id(std::uint64_t job) const {
+CommId TorchGroup::id(std::uint64_t job) const {
   // The groups that one split makes share a name.
   std::uint64_t hash = hash_combine(job, hash_bytes(name));
   for (const int rank : ranks) {
@@ -156,7 +156,7 @@ CommId ProcessGroup::id(std::uint64_t job) const {
   return hash;
 }
 
-std::optional<int> ProcessGroup::position_of(int global_rank) const {
+std::optional<int> TorchGroup::position_of(int global_rank) const {
   const auto found = std::ranges::find(ranks, global_rank);
   if (found == ranks.end()) {
     return std::nullopt;
@@ -164,7 +164,7 @@ std::optional<int> ProcessGroup::position_of(int global_rank) const {
   return static_cast<int>(found - ranks.begin());
 }
 
-Communicator ProcessGroup::seen_from(std::optional<int> global_rank, std::uint64_t job) const {
+Communicator TorchGroup::seen_from(std::optional<int> global_rank, std::uint64_t job) const {
   Communicator comm{.id = id(job), .name = name, .global_rank = global_rank};
   if (!description.empty() && description != "undefined") {
     comm.name = name.empty() ? description : description + " " + name;

@@ -50,7 +50,7 @@ struct TensorSizes {
 // the count stays empty, so that it cannot read as a mismatch.
 void set_sizes(const TensorSizes& sizes, Row& row);
 
-struct ProcessGroup {
+struct TorchGroup {
   std::string name;
   std::string description;
   // Global ranks, in the group's order. Empty if unknown.

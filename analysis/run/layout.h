@@ -10,7 +10,7 @@
 #include "model/row.h"
 
 // Numbers a run's ranks, communicators and hosts densely, so that the passes over the rows can use
-// arrays. Inside the analysis a "rank" or a "endpoint" is an index into these, and only
+// arrays. Inside the analysis a "rank" or an "endpoint" is an index into these, and only
 // Rank::global is what the user sees.
 namespace nccltap::analysis {
 

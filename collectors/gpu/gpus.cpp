@@ -17,9 +17,11 @@ GpuTimingMaker maker_of(Timing timing) {
       return make_event_timing;
     case Timing::poll:
       return make_poll_timing;
-    default:
-      return make_end_watch;
+    case Timing::kernel:
+    case Timing::none:
+      break;
   }
+  return make_end_watch;
 }
 
 }  // namespace

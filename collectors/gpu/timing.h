@@ -16,8 +16,8 @@ namespace nccltap {
 class GpuContext;
 class ThreadEvents;
 
-// A way to time launches. Each context is given one when it is first seen, and nothing else knows
-// which. The context is current in every call.
+// A way to time launches. Each context is given one when it is first seen, and its users do not
+// know which. The context is current in every call.
 class GpuTiming {
  public:
   // What polling alone shows of a launch.

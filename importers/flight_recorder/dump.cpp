@@ -94,7 +94,7 @@ class DumpReader {
       const Value details = content[index + 1];
       // Groups of other backends register under an empty name, each in place of the last.
       if (const std::string_view name = data_.text(content[index]); !name.empty()) {
-        ProcessGroup& group = dump_.groups[group_named(name)].group;
+        TorchGroup& group = dump_.groups[group_named(name)].group;
         group.description = data_.text(data_.find(details, "desc"));
         group.ranks = read_ranks(data_.find(details, "ranks"));
       }

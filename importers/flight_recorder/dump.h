@@ -22,7 +22,7 @@ struct GroupProgress {
 };
 
 struct DumpGroup {
-  ProcessGroup group;
+  TorchGroup group;
   // This rank's own number for it, by which pg_status is keyed.
   std::optional<std::int64_t> local_id;
   std::optional<GroupProgress> progress;

@@ -78,7 +78,7 @@ std::optional<std::vector<int>> members_of_all(const std::vector<DumpGroup>& gro
 std::optional<int> rank_from_transfers(const std::map<std::uint32_t, int>& positions,
                                        const std::vector<DumpGroup>& groups) {
   for (const auto& [number, position] : positions) {
-    const ProcessGroup& group = groups[number].group;
+    const TorchGroup& group = groups[number].group;
     if (std::cmp_less(position, group.ranks.size())) {
       return group.ranks[static_cast<std::size_t>(position)];
     }
@@ -102,7 +102,7 @@ std::optional<int> own_rank(const std::map<std::uint32_t, int>& positions, const
 
 }  // namespace
 
-bool is_default_group(const ProcessGroup& group) {
+bool is_default_group(const TorchGroup& group) {
   return group.description == "default_pg" || (group.name == "0" && group.description.empty());
 }
 

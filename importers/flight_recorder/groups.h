@@ -8,7 +8,7 @@
 // What a dump does not say outright about its rank and its groups.
 namespace nccltap::importers {
 
-[[nodiscard]] bool is_default_group(const ProcessGroup& group);
+[[nodiscard]] bool is_default_group(const TorchGroup& group);
 
 // Gives each group its part of pg_status, which is keyed by numbers that only entries link to
 // names.

@@ -53,7 +53,7 @@ int world_size_of(std::span<const FlightDump> dumps) {
 // members. A member that never reached a group's first call still belongs to it.
 void complete_groups(std::span<FlightDump> dumps, int world_size) {
   std::map<int, FlightDump*> by_rank;
-  std::map<CommId, ProcessGroup> all;
+  std::map<CommId, TorchGroup> all;
   for (FlightDump& dump : dumps) {
     by_rank[dump.rank] = &dump;
     const auto world = std::ranges::find_if(dump.groups, is_default_group, &DumpGroup::group);

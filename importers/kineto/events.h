@@ -63,7 +63,7 @@ struct TraceHeader {
   std::optional<int> world_size;
   std::string host;
   std::string nccl_version;
-  std::vector<ProcessGroup> groups;
+  std::vector<TorchGroup> groups;
   // By device number.
   std::vector<std::string> gpu_names;
 };

@@ -19,7 +19,7 @@ using Ends = std::map<std::pair<CommId, std::int64_t>, std::int64_t>;
 Ends ends_of(const KinetoTrace& trace) {
   std::vector<CommId> ids(trace.groups.size());
   std::ranges::transform(trace.groups, ids.begin(),
-                         [](const ProcessGroup& group) { return group.id(0); });
+                         [](const TorchGroup& group) { return group.id(0); });
   Ends ends;
   for (const TracedKernel& kernel : trace.kernels) {
     if (kernel.kind == Kind::coll && kernel.group && kernel.seq) {

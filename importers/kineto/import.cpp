@@ -91,7 +91,7 @@ int least_world_size(std::span<const KinetoTrace> traces) {
   int size = 0;
   for (const KinetoTrace& trace : traces) {
     size = std::max(size, trace.header.rank.value_or(-1) + 1);
-    for (const ProcessGroup& group : trace.groups) {
+    for (const TorchGroup& group : trace.groups) {
       size = std::max(size, group.ranks.empty() ? 0 : std::ranges::max(group.ranks) + 1);
     }
   }

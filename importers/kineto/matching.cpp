@@ -86,7 +86,7 @@ void number_collectives(std::vector<Part>& parts) {
   }
 }
 
-void number_transfers(const std::vector<Part>& parts, const ProcessGroup& group) {
+void number_transfers(const std::vector<Part>& parts, const TorchGroup& group) {
   std::map<std::pair<int, int>, TracedChannel> channels;
   for (const Part& part : parts) {
     const std::optional<int> own = group.position_of(part.trace->header.rank.value_or(-1));
@@ -105,22 +105,22 @@ void number_transfers(const std::vector<Part>& parts, const ProcessGroup& group)
 }
 
 // The group of that name, if the trace knows its members and is one of them.
-const ProcessGroup* known_group(const KinetoTrace& trace, std::optional<std::uint32_t> number) {
-  const ProcessGroup* group = number ? &trace.groups[*number] : nullptr;
+const TorchGroup* known_group(const KinetoTrace& trace, std::optional<std::uint32_t> number) {
+  const TorchGroup* group = number ? &trace.groups[*number] : nullptr;
   const bool is_member =
       group != nullptr && trace.header.rank && group->position_of(*trace.header.rank);
   return is_member ? group : nullptr;
 }
 
 void match_named_groups(std::span<KinetoTrace> traces) {
-  std::map<CommId, std::pair<const ProcessGroup*, std::vector<Part>>> groups;
+  std::map<CommId, std::pair<const TorchGroup*, std::vector<Part>>> groups;
   for (KinetoTrace& trace : traces) {
     std::map<std::optional<std::uint32_t>, Part> own;
     for (TracedKernel& kernel : trace.kernels) {
       add_to(own[kernel.group], trace, kernel);
     }
     for (auto& [number, part] : own) {
-      if (const ProcessGroup* group = known_group(trace, number)) {
+      if (const TorchGroup* group = known_group(trace, number)) {
         auto& [members, parts] = groups[group->id(0)];
         members = group;
         parts.push_back(std::move(part));
@@ -135,7 +135,7 @@ void match_named_groups(std::span<KinetoTrace> traces) {
   }
 }
 
-void give_group(const Part& part, ProcessGroup group) {
+void give_group(const Part& part, TorchGroup group) {
   const auto number = static_cast<std::uint32_t>(part.trace->groups.size());
   part.trace->groups.push_back(std::move(group));
   for (const std::vector<TracedKernel*>* kernels : {&part.collectives, &part.transfers}) {

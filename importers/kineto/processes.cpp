@@ -48,7 +48,7 @@ std::size_t TraceProcesses::settle(const std::filesystem::path& file, const Trac
     return count;
   }
   std::size_t size_of_header = 1 + header.gpu_names.size();
-  for (const ProcessGroup& group : header.groups) {
+  for (const TorchGroup& group : header.groups) {
     size_of_header += 1 + group.ranks.size();
   }
   if (count > limit::kRanks || count * size_of_header > limit::kGroupMembers) {
@@ -117,7 +117,7 @@ std::vector<TraceHeader> TraceProcesses::headers() const {
   }
   for (TraceHeader& header : headers) {
     // The groups that one split makes share a name.
-    std::erase_if(header.groups, [&](const ProcessGroup& group) {
+    std::erase_if(header.groups, [&](const TorchGroup& group) {
       return !group.position_of(header.rank.value_or(-1));
     });
   }

@@ -205,7 +205,7 @@ class TraceReader {
     if (is_new) {
       trace_.groups.push_back({notes.group_name, notes.group_description});
     }
-    ProcessGroup& group = trace_.groups[found->second];
+    TorchGroup& group = trace_.groups[found->second];
     if (group.ranks.empty()) {
       group.ranks = members_of(notes);
     }
@@ -214,8 +214,8 @@ class TraceReader {
 
   // The notes shorten a long list, and have none for a group without a regular stride.
   [[nodiscard]] std::vector<int> members_of(const CollectiveNotes& notes) const {
-    const std::vector<ProcessGroup>& configured = trace_.header.groups;
-    const auto group = std::ranges::find(configured, notes.group_name, &ProcessGroup::name);
+    const std::vector<TorchGroup>& configured = trace_.header.groups;
+    const auto group = std::ranges::find(configured, notes.group_name, &TorchGroup::name);
     if (group != configured.end() && !group->ranks.empty()) {
       return group->ranks;
     }

@@ -55,7 +55,7 @@ struct KinetoTrace {
   // NCCL's or not.
   bool has_kernels = false;
   // The groups that its kernels use.
-  std::vector<ProcessGroup> groups;
+  std::vector<TorchGroup> groups;
   // In order of launch.
   std::vector<TracedKernel> kernels;
   // Of all its events.

@@ -18,7 +18,7 @@ using Landmark = std::optional<std::pair<std::string_view, std::int64_t>>;
 std::vector<Landmark> landmarks_of(const TracedChannel::End& end, const KinetoTrace& peer) {
   std::vector<bool> is_shared;
   is_shared.reserve(end.trace->groups.size());
-  for (const ProcessGroup& group : end.trace->groups) {
+  for (const TorchGroup& group : end.trace->groups) {
     is_shared.push_back(group.position_of(peer.header.rank.value_or(-1)).has_value());
   }
   std::vector<Landmark> landmarks;

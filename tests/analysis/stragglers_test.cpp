@@ -118,7 +118,7 @@ TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
       {4004079, "a drifting clock makes a long wait outlast the next start"},
       {4004517, "an overlapped operation shows the set-up's lateness again"},
       {300928, "the first step is much of a short record"},
-      {4001953, "lateness is carried through a few meetings"},
+      {4001953, "lateness is carried through a few sync points"},
       {300407, "it is the worst of many ranks over a few steps"},
       {302956, "it is the worst of many ranks over a few steps"},
       {304741, "it is the worst of many ranks over a few steps"},

@@ -121,6 +121,7 @@ def test_a_healthy_job_has_no_hang_while_it_runs_or_once_it_is_killed(tmp_path):
 
 
 @pytest.mark.parametrize("hosts", ["", "a,a,b,b"], ids=["here", "elsewhere"])
+@pytest.mark.slow
 def test_the_stall_time_holds_only_while_the_job_runs(tmp_path, hosts):
     job = Ranks(tmp_path, 4, another_step(rank3=["pause"]), **({"hosts": hosts} if hosts else {}))
     with job.running():

@@ -104,7 +104,7 @@ TEST_CASE("Entries become rows, numbered from 0") {
   CHECK(rows_of(imported.processes[1]).empty());
 }
 
-TEST_CASE("Dumps are dated by the first timeout only if they show a standstill") {
+TEST_CASE("Dumps are dated by the first timeout only if they show a stopped job") {
   const auto end_of_first = [](const std::vector<std::string>& dumps) {
     return *import_job(dumps).processes.at(0).source->process().heartbeat_ns - kEpochNs;
   };

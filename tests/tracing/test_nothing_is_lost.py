@@ -109,6 +109,7 @@ def test_the_command_line_makes_exactly_the_files_of_a_clean_exit(tmp_path):
         assert (tmp_path / "again" / path.relative_to(job.out)).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 def test_the_size_cap_keeps_the_newest_calls_and_all_communicators(tmp_path):
     job = Puppet(tmp_path, settings={"max_mb": 1, "export": "csv"}, log="")
     job.play("""
