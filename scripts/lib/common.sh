@@ -11,6 +11,8 @@ tools=$cache/venv/bin
 export NCCLTAP_CACHE=$cache
 # With paths relative to the clone, so that clones share their objects.
 export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root
+# Packages are installed without bytecode. With this set, every import of PyTorch would compile it anew.
+unset PYTHONDONTWRITEBYTECODE
 
 note() {
   echo "$*" >&2
