@@ -177,7 +177,6 @@ class Survey::Collector {
     }
     const std::int64_t time_ns = survey_.unix_ns(setup.start);
     survey_.aborts_.emplace(aborted, time_ns);
-    survey_.first_abort_ns_ = std::min(survey_.first_abort_ns_, time_ns);
     if (setup.op == static_cast<Field>(Op::comm_abort) &&
         survey_.resource_owners_.contains(aborted)) {
       survey_.lasting_aborts_.emplace(aborted, time_ns);

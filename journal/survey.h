@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -61,8 +60,6 @@ class Survey {
   [[nodiscard]] std::string_view name(Field index) const;
   [[nodiscard]] std::int64_t unix_ns(Field time) const { return start_ns_ + plausible(time); }
   [[nodiscard]] bool has_aborts() const { return !aborts_.empty(); }
-  // The greatest time if there was none.
-  [[nodiscard]] std::int64_t first_abort_ns() const { return first_abort_ns_; }
   // When that communicator's work was first aborted after `since_ns`, or a relative before that.
   [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
                                                         std::int64_t since_ns) const;
@@ -108,7 +105,6 @@ class Survey {
   // Revoke and Shrink lower the flag again, and Abort does not.
   std::map<const Communicator*, std::int64_t> lasting_aborts_;
   std::map<const Communicator*, const Communicator*> resource_owners_;
-  std::int64_t first_abort_ns_ = std::numeric_limits<std::int64_t>::max();
   std::vector<bool> is_destroyed_;
 };
 
