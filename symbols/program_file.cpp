@@ -165,6 +165,7 @@ std::string ProgramFile::build_id() const {
 // One pass over the table, where libdw's own look-up makes one for each address.
 std::vector<std::string> ProgramFile::functions_at(std::span<const std::uint64_t> addresses) const {
   // Some distributions set this, and libdw would then send build ids to a server and wait for it.
+  // Not in the constructor: opening a file must not change what a child inherits.
   unsetenv("DEBUGINFOD_URLS");
   std::vector<std::pair<const char*, GElf_Sym>> best(addresses.size());
   const int symbols = dwfl_module_getsymtab(module_);

@@ -111,6 +111,7 @@ void Matcher::put_in_order(std::vector<Entry>& members) const {
     }
     return layout_.endpoints[entry.endpoint].member;
   };
+  // A transfer often has its receiver first, and stable_sort would allocate for each.
   if (members.size() == 2 && position_of(members[0]) > position_of(members[1])) {
     std::swap(members[0], members[1]);
   }
