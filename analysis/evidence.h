@@ -218,6 +218,13 @@ struct ExitEvidence {
   ExitCause exit;
 };
 
+// What each step would win if something were mended, and the part of the step that this is.
+struct Cost {
+  double ns = 0;
+  double share = 0;
+};
+
+// A rank's own cost, and the communicator on which it was last to arrive the most.
 struct Lateness {
   CommMention comm;
   double share = 0;
@@ -226,9 +233,13 @@ struct Lateness {
 // Of the worst of the finding's ranks.
 struct StragglerEvidence {
   Lateness lateness;
+  // The cost of all of the finding's ranks together, and the mean step that it is a part of.
   double delay_ns = 0;
   double period_ns = 0;
+  // Otherwise the job has no steps, and these are means from one launch to the next.
   bool period_is_step = false;
+  // Above 1 if the delay comes only once in so many steps, and is then that many times as long.
+  std::int64_t every = 1;
   // Since the run's start, if it did not last throughout.
   std::optional<std::pair<double, double>> from_and_until_ns;
 };
@@ -252,6 +263,21 @@ struct SlowGroupEvidence {
   bool spans_hosts = false;
 };
 
+struct SlowdownEvidence {
+  // The finding's ranks are those whose work it is, or the members of the communicator.
+  enum class Into : std::uint8_t { unknown, ranks_work, everyones_work, transfers };
+
+  Into into = Into::unknown;
+  // The first slow step, and when it began.
+  std::int64_t step = 0;
+  double since_start_ns = 0;
+  // The mean step.
+  double before_ns = 0;
+  double after_ns = 0;
+  // For transfers.
+  std::optional<CommMention> comm;
+};
+
 struct SettingValue {
   std::string name;
   // Empty where it was not set.
@@ -264,7 +290,7 @@ struct NcclResult {
 
 using Evidence = std::variant<UnreadHistory, HangEvidence, MismatchEvidence, GraphsEvidence,
                               SplitsEvidence, ErrorEvidence, ExitEvidence, StragglerEvidence,
-                              IncidentEvidence, SlowGroupEvidence>;
+                              IncidentEvidence, SlowGroupEvidence, SlowdownEvidence>;
 
 using PartyDetail = std::variant<std::monostate, LastSeen, Arguments, SplitTotals, NcclResult,
                                  Lateness, Holdup, SettingValue>;

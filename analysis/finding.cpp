@@ -3,11 +3,13 @@
 #include <array>
 #include <cstddef>
 
+#include "analysis/step_costs.h"
+
 namespace nccltap::analysis {
 namespace {
 
 constexpr auto kFindingKinds = std::to_array<std::string_view>(
-    {"mismatch", "hang", "error", "straggler", "slow_group", "incident"});
+    {"mismatch", "hang", "error", "straggler", "slow_group", "slowdown", "incident"});
 static_assert(kFindingKinds.size() == static_cast<std::size_t>(FindingKind::incident) + 1);
 
 constexpr auto kCauseNames = std::to_array<std::string_view>({"unknown",
@@ -39,7 +41,15 @@ static_assert(kCauseNames.size() == static_cast<std::size_t>(Cause::nccl_error) 
 constexpr auto kMoments = std::to_array<std::string_view>({"call", "last_call", "end"});
 static_assert(kMoments.size() == static_cast<std::size_t>(Moment::end) + 1);
 
+constexpr auto kLossKinds = std::to_array<std::string_view>(
+    {"uneven_work", "heavy_stage", "pipeline_bubble", "exposed_transfer"});
+static_assert(kLossKinds.size() == static_cast<std::size_t>(LossKind::exposed_transfer) + 1);
+
 }  // namespace
+
+std::string_view name_of(LossKind kind) {
+  return kLossKinds[static_cast<std::size_t>(kind)];
+}
 
 std::string_view name_of(FindingKind kind) {
   return kFindingKinds[static_cast<std::size_t>(kind)];

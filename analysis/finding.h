@@ -13,7 +13,15 @@
 namespace nccltap::analysis {
 
 // In order of urgency.
-enum class FindingKind : std::uint8_t { mismatch, hang, error, straggler, slow_group, incident };
+enum class FindingKind : std::uint8_t {
+  mismatch,
+  hang,
+  error,
+  straggler,
+  slow_group,
+  slowdown,
+  incident
+};
 
 // One rank's own call in a finding's operation, by the numbers of the analysis's Layout.
 struct PartyCall {
@@ -114,6 +122,9 @@ struct Finding {
   std::string op;
   // When it began, as Unix time on the aligned clock.
   std::optional<std::int64_t> time_ns;
+  // Of the kinds that slow a job, where its steps could be replayed. It is over the steps for which
+  // a straggler or a slowdown lasted, and over the whole run for an incident.
+  std::optional<Cost> cost;
   Evidence evidence;
   std::vector<Party> parties;
   std::vector<Measure> measures;

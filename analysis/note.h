@@ -26,6 +26,9 @@ enum class NoteTopic : std::uint8_t {
   clocks_apart,  // names of hosts
   unfinished,
   unfinished_unwatched,
+  no_step_replayed,    // no two steps in a row were recorded and timed on all ranks
+  steps_too_large,     // count: the most calls that are replayed, which two steps exceed
+  too_few_steps,       // ranks, which cost enough but may be slow by chance; count: steps compared
   hidden_by_overlap,   // ranks
   hidden_by_sampling,  // ranks
   hidden_by_graphs,    // ranks

@@ -8,6 +8,7 @@
 
 #include "analysis/finding.h"
 #include "analysis/note.h"
+#include "analysis/step_costs.h"
 #include "model/program_facts.h"
 #include "model/vocabulary.h"
 
@@ -62,8 +63,8 @@ struct RankSummary {
   // How long it waited for later ranks, and in how many collectives it was the last.
   std::optional<std::int64_t> wait_ns;
   std::int64_t times_last = 0;
-  // The waiting of other ranks, summed over them, that began with this one: what it merely passed
-  // on counts for the origin.
+  // The exposed waiting of other ranks, summed over them, in the steps in which its own time
+  // exceeded its peers' the most. Empty where no step could be replayed.
   std::optional<std::int64_t> caused_wait_ns;
 };
 
@@ -123,6 +124,7 @@ struct CommunicatorSummary {
   std::int64_t gpu_total_ns = 0;
   std::optional<std::int64_t> wait_total_ns;
   std::optional<std::int64_t> transfer_total_ns;
+  std::optional<CommunicatorBudget> budget;
 };
 
 // Launches in which a rank sent to and received from the other ranks of a communicator. Their
@@ -289,6 +291,10 @@ struct Result {
   Conclusion conclusion;
   // The most urgent first. None for a healthy run.
   std::vector<Finding> findings;
+  // Empty where no step could be replayed, which a note explains.
+  std::optional<Budget> budget;
+  // The largest first.
+  std::vector<Loss> losses;
   std::vector<Note> notes;
   Coverage coverage;
   std::vector<RankSummary> ranks;

@@ -201,6 +201,12 @@ Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence
           "garbage collection, a slow read or a recompilation are the usual causes."};
 }
 
+Wording wording_of(const Finding& /*finding*/, const analysis::SlowdownEvidence& slowdown) {
+  return {"The step went from " + duration_text(slowdown.before_ns) + " to " +
+              duration_text(slowdown.after_ns) + '.',
+          "See what changed at that time."};
+}
+
 Wording wording_of(const Finding& finding, const analysis::SlowGroupEvidence& slow) {
   Wording wording{capitalised(comm_text(slow.comm)) +
                   (finding.hosts.empty() ? "" : ", on " + list_text(finding.hosts) + ',') +

@@ -114,6 +114,9 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
           "unfinished",
           open_ends +
               " Some could not be watched, because the timer had stalled or the driver failed."};
+    case no_step_replayed:
+    case steps_too_large:
+    case too_few_steps:
     case hidden_by_overlap:
       return {kNotEnoughEvidence, "Others steadily wait for " + ranks +
                                       ", but overlapping operations hide where that delay begins."};

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "analysis/evidence.h"
+
+// Where the mean step's time goes. All times are for one step, and are means over the ranks.
+namespace nccltap::analysis {
+
+// The three parts add up to the step.
+struct Budget {
+  std::int64_t step_ns = 0;
+  // The rank's own: its kernels, and any time for which its host leaves the GPU idle.
+  std::int64_t work_ns = 0;
+  // How long compute stood still before an operation's last member arrived, and after.
+  std::int64_t wait_ns = 0;
+  std::int64_t transfer_ns = 0;
+  std::int64_t steps_replayed = 0;
+  // The input does not say what waited for what, so wait and transfer are upper bounds.
+  bool is_inferred = false;
+};
+
+// One communicator's part of the budget's wait and transfer, as a mean over its own ranks.
+struct CommunicatorBudget {
+  std::int64_t wait_ns = 0;
+  std::int64_t transfer_ns = 0;
+};
+
+enum class LossKind : std::uint8_t { uneven_work, heavy_stage, pipeline_bubble, exposed_transfer };
+
+// A cost with no culprit.
+struct Loss {
+  LossKind kind = LossKind::uneven_work;
+  Cost cost;
+  // Of the heavy stage. Empty for the other kinds.
+  std::vector<int> ranks;
+  // For a heavy stage: its number from 0, and its work over the mean of all stages'.
+  int stage = 0;
+  double work_ratio = 1;
+  // For a heavy stage or a bubble.
+  int stages = 1;
+  // For exposed transfer: the communicator with the most of it.
+  std::optional<CommMention> comm;
+};
+
+[[nodiscard]] std::string_view name_of(LossKind kind);
+
+}  // namespace nccltap::analysis
