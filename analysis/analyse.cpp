@@ -4,11 +4,9 @@
 #include <iterator>
 #include <utility>
 
-#include "analysis/delay/delay_log.h"
-#include "analysis/delay/slot_log.h"
-#include "analysis/delay/slow_groups.h"
-#include "analysis/delay/stragglers.h"
-#include "analysis/delay/suspects.h"
+#include "analysis/delay/slowness.h"
+#include "analysis/delay/step_sample.h"
+#include "analysis/delay/timelines.h"
 #include "analysis/faults/conclusion.h"
 #include "analysis/faults/dump_findings.h"
 #include "analysis/faults/endings.h"
@@ -42,7 +40,7 @@ constexpr int kBatchRows = 192;
 
 // Everything that follows the second pass.
 struct Observers final : PassObserver {
-  explicit Observers(const ScannedJob& scanned)
+  explicit Observers(ScannedJob& scanned)
       : job(scanned),
         stages(job),
         steps(job),
@@ -51,30 +49,33 @@ struct Observers final : PassObserver {
         missed(job),
         mismatches(job),
         replay_order(job),
-        slots(job),
-        lateness(job),
-        delays(job, stages, slots, lateness) {}
+        lateness(job, stages),
+        sample(scanned, stages),
+        timelines(job, stages, sample) {}
 
   void row_read(int worker, int source, const Row& row, const RowContext& context) override {
     replay_order.add(source, row, context);
+    timelines.add_row(row, context);
     if (context.launch == nullptr) {
       return;
     }
     steps.add_launch(worker, context);
     history.add_launch(context);
-    if (slots.is_needed()) {
-      slots.add_launch(context);
-    }
   }
 
-  void matched(int /*worker*/, const Match& match) override {
+  void entries_made(int /*source*/, std::span<const Entry> entries) override {
+    timelines.add_entries(entries);
+  }
+
+  void matched(int worker, const Match& match) override {
     mismatches.add(match);
     missed.add(match);
     correct_late_returns(job, match);
     if (const std::optional<Split> split = Split::of(job, match)) {
       waits.add(match, *split);
     }
-    delays.add(match);
+    lateness.add(match);
+    timelines.add_match(worker, match);
   }
 
   const ScannedJob& job;
@@ -85,9 +86,9 @@ struct Observers final : PassObserver {
   MissedCalls missed;
   Mismatches mismatches;
   ReplayOrder replay_order;
-  SlotLog slots;
   LatenessMap lateness;
-  DelayLog delays;
+  StepSample sample;
+  Timelines timelines;
 };
 
 template <typename Item>
@@ -99,8 +100,7 @@ void add_tables(const ScannedJob& job, Observers& seen, Result& result) {
   result.coverage = coverage_of(job);
   result.ranks = rank_summaries(job);
   result.communicators = communicator_summaries(job);
-  seen.waits.fill(seen.stages, result);
-  std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
+  seen.waits.fill(result);
   result.operations = job.scan.operations.statistics(job.layout, recorded_duration_of(job));
   result.all_to_alls = all_to_alls_of(job);
   result.matrix = byte_matrix_of(job);
@@ -108,19 +108,6 @@ void add_tables(const ScannedJob& job, Observers& seen, Result& result) {
   result.clocks = job.clocks.table(job.layout);
   result.lateness = seen.lateness.grid();
   result.settings = settings_of(job.layout);
-}
-
-void add_slowness(const ScannedJob& job, const Observers& seen, const Endings& endings,
-                  Result& result) {
-  std::vector<Suspect> suspects = suspects_by_step(job, seen.stages, seen.delays);
-  append(suspects, suspects_by_slot(job, seen.stages, seen.delays, seen.slots));
-  // A stale record may end within the first steps, whose layers then pass for its steps.
-  std::erase_if(suspects, [&](const Suspect& suspect) {
-    return endings.of(job.layout.endpoints[suspect.endpoint].rank).is_stale;
-  });
-  add_stragglers(job, seen.stages, seen.delays, suspects, result);
-  append(result.findings, find_slow_groups(job, result));
-  add_incidents(job, seen.stages, seen.delays, result);
 }
 
 void add_findings(ScannedJob& job, Observers& seen, const Options& options, Result& result) {
@@ -133,14 +120,13 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   add_errors(job, endings, options.stall_ns, result);
   result.conclusion = conclusion_of(job, endings, final_state);
   if (!result.conclusion.seen_and_whole_ns) {
-    add_slowness(job, seen, endings, result);
+    add_slowness(job, seen.stages, seen.timelines.finish(), result);
   }
   for (Finding& finding : result.findings) {
     locate(job.layout, finding);
   }
   add_whereabouts(job, result);
-  result.conclusion.comparable_ranks = add_notes(job, seen.stages, result);
-  result.conclusion.least_cost_share = chronic::kLeastShare;
+  add_notes(job, result);
 }
 
 }  // namespace
@@ -150,13 +136,13 @@ Result analyse(const Run& run, const Options& options) {
   ScannedJob job(pools.run(), options);
   Observers seen(job);
   run_second_pass(job, options, kBatchRows, seen);
-  seen.delays.finish();
 
   Result result;
   add_tables(job, seen, result);
   add_program_tables(job, result);
   add_pauses(job.layout, result);
   add_findings(job, seen, options, result);
+  std::ranges::stable_sort(result.communicators, std::greater{}, &CommunicatorSummary::size);
   pools.explain(result);
   return result;
 }

@@ -224,7 +224,7 @@ struct Cost {
   double share = 0;
 };
 
-// A rank's own cost, and the communicator on which it was last to arrive the most.
+// A rank's own cost, and the communicator of the launch that it delayed the most.
 struct Lateness {
   CommMention comm;
   double share = 0;

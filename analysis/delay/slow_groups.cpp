@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
 #include "model/bandwidth.h"
@@ -15,16 +16,20 @@
 namespace nccltap::analysis {
 namespace {
 
+// Fewer have no median to speak of.
 constexpr std::int64_t kLeastTransfers = 3;
+// Healthy links of one kind differ by a tenth or so, by route.
 constexpr double kLeastRatio = 1.25;
 // Members end in some order, so the shortest duration depends on which of them is steadily last.
 constexpr double kLeastRatioBesideStraggler = 1.6;
-// Three of its four transfers must be this much slower than its siblings' median.
-constexpr double kLeastSteadyRatio = 1.15;
+// About a kernel's launch, by which the shortest operations differ anyway.
 constexpr double kLeastExcess = 20e3;
+// Where there are enough siblings to show their scatter, it must be this far outside that.
+constexpr double kLeastSpreads = 4;
+// Below a straggler's bar: a clearly slow link is a fault of the machine, however little it costs.
 constexpr double kLeastShareOfRun = 0.005;
+// More would take longer, and hardly move their median.
 constexpr std::size_t kMostSiblingsAsked = 32;
-constexpr std::size_t kMostSlowGroups = 8;
 
 // One communicator's transfers of one operation and size.
 struct TransferSample {
@@ -76,9 +81,9 @@ void compare_with_siblings(const Layout& layout, const TransferSample& sample,
   }
   const double usual = median_of(medians);
   const double excess = sample.median - usual;
-  const double noise = medians.size() > 2 ? 4 * spread_of(medians) : 0;
+  const double noise = medians.size() > 2 ? kLeastSpreads * spread_of(medians) : 0;
   const auto steady = static_cast<double>(sample.tally->transfers.quantile(0.25));
-  if (sample.median < least_ratio * usual || steady < kLeastSteadyRatio * usual ||
+  if (steady < least_ratio * usual ||
       excess < kLeastExcess + noise + sample.error + median_of(errors)) {
     return;
   }
@@ -169,17 +174,23 @@ std::map<int, Slowness> slowness_by_group(const ScannedJob& job, double least_ra
   return by_group;
 }
 
-}  // namespace
-
-std::map<int, double> shares_lost_by_slow_groups(const ScannedJob& job) {
-  std::map<int, double> shares;
-  for (const auto& [group, slowness] : slowness_by_group(job, kLeastRatioBesideStraggler)) {
-    shares[group] = slowness.cost / job.clocks.duration_ns();
+// Gives all of the group's transfers the pace of its siblings' in the worst operation.
+void mend_transfers(const Model& model, const Slowness& slowness, Changes& changes) {
+  const Layout& layout = model.job.layout;
+  const auto part = static_cast<float>(1 - (slowness.usual / slowness.worst.median));
+  for (const int endpoint : layout.groups[slowness.worst.group].endpoints) {
+    for (const Launch& launch : model.timelines()[layout.endpoints[endpoint].rank].launches) {
+      if (launch.group == slowness.worst.group && launch.is_matched) {
+        changes[launch.node + 1] = -part * model.graph.nodes()[launch.node + 1].gap;
+      }
+    }
   }
-  return shares;
 }
 
-std::vector<Finding> find_slow_groups(const ScannedJob& job, const Result& result) {
+}  // namespace
+
+void add_slow_groups(const Model& model, Changes& mended, Result& result) {
+  const ScannedJob& job = model.job;
   const bool has_straggler =
       std::ranges::count(result.findings, FindingKind::straggler, &Finding::kind) > 0;
   const std::map<int, Slowness> by_group =
@@ -191,14 +202,26 @@ std::vector<Finding> find_slow_groups(const ScannedJob& job, const Result& resul
     }
   }
   std::ranges::stable_sort(slow, std::greater{}, &Slowness::cost);
-  std::vector<Finding> findings;
-  for (const Slowness* slowness : std::span(slow).first(std::min(slow.size(), kMostSlowGroups))) {
-    findings.push_back(describe(job, *slowness, result.settings));
+  const Changes others = mended;
+  for (const Slowness* const slowness : slow) {
+    mend_transfers(model, *slowness, mended);
   }
-  if (slow.size() > 1) {
-    findings.front().measures.push_back({"slow_groups", static_cast<double>(slow.size())});
+  for (const Slowness* const slowness :
+       std::span(slow).first(std::min(slow.size(), kMostFindings))) {
+    Finding& finding = result.findings.emplace_back(describe(job, *slowness, result.settings));
+    if (model.is_usable()) {
+      Changes all_but_it = others;
+      for (const Slowness* const other : slow) {
+        if (other != slowness) {
+          mend_transfers(model, *other, all_but_it);
+        }
+      }
+      finding.cost = model.win(mended) - model.win(all_but_it);
+    }
+    if (slow.size() > 1 && slowness == slow.front()) {
+      finding.measures.push_back({"slow_groups", static_cast<double>(slow.size())});
+    }
   }
-  return findings;
 }
 
 }  // namespace nccltap::analysis

@@ -18,15 +18,8 @@ struct Traits {
   bool timed : 1 = false;
   bool has_duration : 1 = false;
   bool has_host_times : 1 = false;
-  bool own_is_known : 1 = false;
   // The first collective or all-to-all of its launch on this endpoint.
   bool is_sync_point : 1 = false;
-  // The rank's previous launch was a sync point here that no member can leave early.
-  bool follows_sync_point : 1 = false;
-  // The rank's record has a gap since its previous sync point here.
-  bool follows_gap : 1 = false;
-  // The first sync point of its step on this endpoint.
-  bool opens_step : 1 = false;
   // It shares its launch with other operations.
   bool fused : 1 = false;
   bool first_use : 1 = false;
@@ -35,7 +28,7 @@ struct Traits {
   bool polled : 1 = false;
   // Its times are those of a graph's whole replay, which show when it came, but no transfer.
   bool in_replay : 1 = false;
-  std::uint16_t unused : 3 = 0;
+  std::uint16_t unused : 7 = 0;
 };
 
 // One member's part in an operation: what the second pass keeps of a row until the other members
@@ -44,12 +37,12 @@ struct Entry {
   PackedArguments arguments;
   EntryKind kind = EntryKind::collective;
   Traits traits;
-  // Its launch's place among those of one step on this endpoint.
-  std::int16_t slot = 0;
 
   std::int64_t seq = 0;
   // Where its rows are among the source's. Only an all-to-all has several.
   std::int64_t first_row = 0;
+  // Its launch's place among the rank's.
+  std::int64_t launch = 0;
   // Null for an all-to-all.
   OperationTally* tally = nullptr;
 
@@ -59,13 +52,6 @@ struct Entry {
   double start = 0;
   double arrival = 0;
   double end = 0;
-  // Since the rank's previous sync point on this communicator: the time it spent outside NCCL
-  // operations, if `own_is_known`; how far polling may have put that off; its time in NCCL calls.
-  double own = 0;
-  float doubt = 0;
-  float in_calls = 0;
-  // How long the launch lay on the stream before it arrived, if `has_host_times`.
-  float queued = 0;
   float uncertainty = 0;
   // The row's part of its launch, from 0 to 1.
   float share = 1;

@@ -2,31 +2,15 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <utility>
 
 namespace nccltap::analysis {
 namespace {
 
-constexpr int kMostSlots = 512;
 // Where a long pattern repeats only a few times, one launch in this many.
 constexpr std::int64_t kWarmUpAtMost = 6;
 constexpr std::int64_t kLaunchesOfShortStep = 64;
-// Two events on one stream can read this much out of order.
-constexpr double kEventResolution = 2e3;
-// So can two launches with different anchors. Allowing more would take real overlap for waiting.
-constexpr float kMostStepOfAnchor = 25e3;
 
 }  // namespace
-
-int slots_of(const ScannedJob& job, int endpoint) {
-  const std::optional<StepPattern>& pattern =
-      job.scan.ranks[job.layout.endpoints[endpoint].rank].pattern;
-  if (!pattern) {
-    return 1;
-  }
-  const auto found = pattern->launches_on.find(endpoint);
-  return found != pattern->launches_on.end() && found->second <= kMostSlots ? found->second : 1;
-}
 
 EntryMaker::EntryMaker(ScannedJob& job, int source)
     : job_(job), source_(source), gap_finder_(job.layout, job.scan, source) {
@@ -36,10 +20,6 @@ EntryMaker::EntryMaker(ScannedJob& job, int source)
     state.host = job.layout.ranks[rank].host;
     state.scanned = &job.scan.ranks[rank];
     state.early_launches = std::max(kLaunchesOfShortStep, state.scanned->launches / kWarmUpAtMost);
-    state.endpoints.reserve(job.layout.ranks[rank].endpoints.size());
-    for (const int endpoint : job.layout.ranks[rank].endpoints) {
-      state.endpoints.push_back({.endpoint = endpoint, .slots = slots_of(job, endpoint)});
-    }
   }
 }
 
@@ -49,17 +29,15 @@ RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
     end_exchange(entries);
   }
   if (gap_finder_.precedes(row.id, call_time_of(row))) {
-    note_gap();
+    ++gaps_;
   }
   RowContext context{.owner = job_.layout.owner_of(source_, row),
                      .kind = row.kind,
-                     .is_alone = row.comm != nullptr && row.comm->size == 1,
+                     .has_peers = row.comm != nullptr && row.comm->size != 1,
                      .gaps = gaps_};
   context.step = row.step;
   RankState& state = state_of(context.owner.rank);
   if (!was_launched(row)) {
-    // Making a communicator blocks the host on its peers, and a capture runs nothing.
-    ++state.breaks;
     return context;
   }
   if (state.edges.begins_launch(row)) {
@@ -83,18 +61,6 @@ std::int64_t EntryMaker::settled_rows() const {
   return exchange_.rows() > 0 ? exchange_entry_.first_row : rows_;
 }
 
-// In a gap a rank may have waited for anyone.
-void EntryMaker::note_gap() {
-  ++gaps_;
-  for (RankState& state : states_) {
-    ++state.breaks;
-    state.met = kNobody;
-    for (EndpointState& endpoint : state.endpoints) {
-      endpoint.follows_gap = true;
-    }
-  }
-}
-
 void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& state) const {
   const int endpoint = context.owner.endpoint;
   Entry& launch = state.launch;
@@ -105,50 +71,28 @@ void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& st
   launch.traits.polled = row.timing == Timing::poll;
   launch.traits.in_replay = row.is_in_replay();
   launch.traits.warming_up = false;
-  ++state.launches;
-  state.met_before = std::exchange(state.met, kNobody);
-  state.breaks += launch.traits.first_use ? 1 : 0;
-  if (endpoint != kNobody) {
-    EndpointState& own = state_of(endpoint, state);
-    launch.slot = static_cast<std::int16_t>(own.next_slot);
-    own.next_slot = (own.next_slot + 1) % own.slots;
-  }
-  time_launch(launch, row, context.is_alone, state);
+  launch.launch = state.launches++;
+  state.synced.clear();
+  time_launch(launch, row, state);
   place_in_step(launch, Signature::of(endpoint, row), context, state);
 }
 
-void EntryMaker::time_launch(Entry& launch, const Row& row, bool is_alone, RankState& state) const {
+void EntryMaker::time_launch(Entry& launch, const Row& row, RankState& state) const {
   const std::int64_t called = call_time_of(row);
   const std::int64_t returned = or_unknown(row.launch_return_ns);
   const GpuSpan span = gpu_span_of(row);
   const Clocks& clocks = job_.clocks;
   launch.called = called == kUnknown ? 0 : clocks.since_start(state.host, called, state.at_calls);
   launch.traits.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns;
-  state.in_calls += launch.traits.has_host_times ? static_cast<double>(returned - called) : 0;
   launch.traits.timed = span.known;
   launch.traits.has_duration = span.known && span.has_duration;
   if (!span.known) {
-    state.breaks += is_alone ? 0 : 1;
     return;
   }
-  launch.queued = returned == kUnknown ? 0 : static_cast<float>(span.arrival - returned);
-  place_on_gpu(launch, span, state);
-}
-
-void EntryMaker::place_on_gpu(Entry& launch, const GpuSpan& span, RankState& state) const {
   launch.start = job_.clocks.since_start(state.host, span.start, state.at_starts);
   launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
   launch.end = launch.start + static_cast<double>(span.end - span.start);
   launch.uncertainty = static_cast<float>(span.uncertainty);
-
-  // An anchor's error moves all of a rank's times alike, whereas each poll has its own.
-  float disorder = std::min(launch.uncertainty, kMostStepOfAnchor);
-  if (launch.traits.polled) {
-    state.doubt += launch.uncertainty;
-    disorder = launch.uncertainty;
-  }
-  const double tolerance = kEventResolution + (2 * disorder);
-  state.own = state.clock.advance(launch.arrival, launch.end, tolerance);
 }
 
 // The context comes with the step that the row names.
@@ -162,12 +106,11 @@ void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& c
     context.completes_step = state.steps.completes_step(*rank.pattern, signature);
     context.step = state.steps.step();
   }
-  state.step = context.step.value_or(-1);
   if (state.launches <= state.early_launches) {
     // A profile's first step is seldom the job's, which is numbered 0 or 1.
     launch.traits.warming_up = is_marked
                                    ? rank.least_step <= 1 && context.step <= rank.least_step
-                                   : rank.pattern && state.step <= rank.pattern->unsettled_steps;
+                                   : rank.pattern && context.step <= rank.pattern->unsettled_steps;
   }
 }
 
@@ -192,7 +135,7 @@ void EntryMaker::add_entry(const Row& row, RowOwner owner, RankState& state,
     entry.share = static_cast<float>(share / (entry.end - entry.start));
   }
   if (row.kind == Kind::coll) {
-    make_sync_point(entry, state_of(owner.endpoint, state), state);
+    make_sync_point(entry, state);
     return;
   }
 
@@ -225,31 +168,11 @@ EntryMaker::RankState& EntryMaker::state_of(int rank) {
                              : *std::ranges::find(states_, rank, &RankState::rank);
 }
 
-EntryMaker::EndpointState& EntryMaker::state_of(int endpoint, RankState& state) {
-  return *std::ranges::lower_bound(state.endpoints, endpoint, {}, &EndpointState::endpoint);
-}
-
-void EntryMaker::make_sync_point(Entry& entry, EndpointState& endpoint, RankState& state) {
-  if (endpoint.launch == state.launches) {
-    return;
+void EntryMaker::make_sync_point(Entry& entry, RankState& state) {
+  if (std::ranges::count(state.synced, entry.endpoint) == 0) {
+    state.synced.push_back(entry.endpoint);
+    entry.traits.is_sync_point = true;
   }
-  Traits traits = entry.traits;
-  traits.is_sync_point = true;
-  traits.follows_sync_point = state.met_before == entry.endpoint;
-  traits.follows_gap = std::exchange(endpoint.follows_gap, false);
-  traits.opens_step = state.step >= 0 && std::exchange(endpoint.step, state.step) != state.step;
-  traits.own_is_known = traits.timed && endpoint.breaks == state.breaks;
-  entry.traits = traits;
-  entry.own = state.own - endpoint.own;
-  entry.doubt = static_cast<float>(state.doubt - endpoint.doubt);
-  entry.in_calls = static_cast<float>(state.in_calls - endpoint.in_calls);
-  state.met = entry.needs_everyone() ? entry.endpoint : kNobody;
-
-  endpoint.launch = state.launches;
-  endpoint.breaks = traits.timed ? state.breaks : -1;
-  endpoint.own = state.own;
-  endpoint.doubt = state.doubt;
-  endpoint.in_calls = state.in_calls;
 }
 
 void EntryMaker::end_exchange(std::vector<Entry>& entries) {
@@ -261,8 +184,7 @@ void EntryMaker::end_exchange(std::vector<Entry>& entries) {
     entry.tally = nullptr;
     entry.arguments = PackedArguments(Op::all_to_all);
     entry.share = 1;
-    RankState& state = state_of(job_.layout.endpoints[entry.endpoint].rank);
-    make_sync_point(entry, state_of(entry.endpoint, state), state);
+    make_sync_point(entry, state_of(job_.layout.endpoints[entry.endpoint].rank));
     entries.push_back(entry);
   }
   exchange_.clear();

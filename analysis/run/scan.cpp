@@ -114,10 +114,6 @@ class SourceScanner {
     Exchange exchange;
     int exchange_endpoint = kNobody;
     std::optional<std::int64_t> marked_step;
-    // Whether its first launch of transfers has ended, and whom that only received from.
-    bool placed_in_pipeline = false;
-    int receives_from = kNobody;
-    bool sends = false;
   };
 
   RankState& state_of(int rank) {
@@ -266,10 +262,6 @@ class SourceScanner {
     EndpointScan& endpoint = scan_.endpoints[owner.endpoint];
     endpoint.launches += begins ? 1 : 0;
     endpoint.sync_points += begins && row.kind == Kind::coll ? 1 : 0;
-    if (begins && span.known && (row.flags & flag::kFirstUse) == 0) {
-      ++endpoint.placed_launches;
-      add_to(endpoint.held_ns, span.end - span.arrival);
-    }
     if (row.is_in_replay() && row.status == Status::issued && row.kind == Kind::coll) {
       note_unwatched_replay(owner.endpoint, row, endpoint);
     }
@@ -284,30 +276,11 @@ class SourceScanner {
   }
 
   void add_transfer(int endpoint, const Row& row, RankState& state) {
-    state.sends = state.sends || row.op == Op::send;
-    if (!state.placed_in_pipeline && row.op == Op::recv && row.peer) {
-      const int peer = layout_.endpoint_in(layout_.group_of(endpoint), *row.peer);
-      // Without its file, the stage before still makes this one a later stage.
-      state.receives_from = peer == kNobody ? state.rank : layout_.endpoints[peer].rank;
-    }
     if (Exchange::may_hold(row)) {
       state.exchange.add(row);
       state.exchange_endpoint = endpoint;
     } else {
-      count_transfer_launch(state);
-    }
-  }
-
-  void count_transfer_launch(RankState& state) {
-    RankScan& rank = scan_.ranks[state.rank];
-    ++rank.transfer_launches;
-    if (state.sends && state.receives_from != kNobody) {
-      // A launch in both directions, as in PyTorch's greeting of neighbours, shows no order.
-      state.sends = false;
-      state.receives_from = kNobody;
-    } else if (!state.placed_in_pipeline) {
-      state.placed_in_pipeline = true;
-      rank.upstream = state.sends ? kNobody : state.receives_from;
+      ++scan_.ranks[state.rank].transfer_launches;
     }
   }
 
@@ -328,10 +301,8 @@ class SourceScanner {
         add_to(tally.timed_bytes, exchange.bytes_sent());
         add_to(tally.gpu_ns, *took);
       }
-      state.sends = false;
-      state.receives_from = kNobody;
     } else {
-      count_transfer_launch(state);
+      ++scan_.ranks[state.rank].transfer_launches;
     }
     exchange.clear();
   }

@@ -107,8 +107,6 @@ struct RankScan {
 
   // Launches of sends and receives, other than all-to-alls.
   std::int64_t transfer_launches = 0;
-  // The rank it first received from, if that came before its first send: the stage before it.
-  int upstream = kNobody;
 
   [[nodiscard]] bool is_fully_timed() const {
     return placed_launches > 0 && placed_launches * 10 >= ended_launches * 9;
@@ -161,9 +159,6 @@ struct EndpointScan {
   // Launches of collectives and of all-to-alls.
   std::int64_t sync_points = 0;
   std::int64_t gpu_total_ns = 0;
-  // The launches whose times are known, first uses aside, and how long they held the rank.
-  std::int64_t placed_launches = 0;
-  std::int64_t held_ns = 0;
   Reach collectives;
   std::map<CapturedCall, ReplayReach> replays;
   // The first collective of the last replay whose end was not watched.

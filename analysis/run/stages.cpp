@@ -1,95 +1,81 @@
 #include "analysis/run/stages.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <map>
 #include <set>
 #include <utility>
 
-#include "analysis/numbers/disjoint_sets.h"
-
 namespace nccltap::analysis {
 namespace {
 
-// A few transfers, as when rank 0 collects results, make no pipeline.
-bool is_pipelined(const RankScan& rank) {
-  return rank.transfer_launches >= 4 && rank.transfer_launches * 500 >= rank.launches;
+// By global rank, since a rank without a file is a stage too.
+using Neighbours = std::map<int, std::set<int>>;
+
+// A few transfers, as when rank 0 collects results, make no pipeline. Nor do all-to-alls.
+bool is_pipelined(const RankScan& rank, const EndpointScan& endpoint) {
+  return rank.transfer_launches >= 4 && rank.transfer_launches * 500 >= rank.launches &&
+         endpoint.all_to_alls.calls * 2 < endpoint.launches;
 }
 
-int upstream_of(const RankScan& rank) {
-  return is_pipelined(rank) ? rank.upstream : kNobody;
-}
-
-// A record that resumes in the middle of a step shows the wrong order of stages. It is still true
-// that two ranks of one pipeline are in different stages, so these groups compare nobody.
-std::vector<bool> groups_of_uncertain_stages(const ScannedJob& job) {
+Neighbours neighbours_in(const ScannedJob& job) {
   const Layout& layout = job.layout;
-  std::vector<bool> uncertain(layout.groups.size());
-  if (std::ranges::none_of(job.scan.ranks, [](const RankScan& rank) {
-        return rank.paused_until_ns && rank.transfer_launches > 0;
-      })) {
-    return uncertain;
-  }
-  DisjointSets pipelines(layout.ranks.size());
+  Neighbours neighbours;
   for (int endpoint = 0; endpoint < std::ssize(layout.endpoints); ++endpoint) {
-    const int rank = layout.endpoints[endpoint].rank;
-    for (const auto& [peer, traffic] : job.scan.endpoints[endpoint].peers) {
-      const int other = layout.endpoint_in(layout.group_of(endpoint), peer);
-      if (other != kNobody && is_pipelined(job.scan.ranks[rank])) {
-        pipelines.join(rank, layout.endpoints[other].rank);
+    const EndpointScan& scanned = job.scan.endpoints[endpoint];
+    if (!is_pipelined(job.scan.ranks[layout.endpoints[endpoint].rank], scanned)) {
+      continue;
+    }
+    const int own = layout.global_of_endpoint(endpoint);
+    for (const auto& [peer, traffic] : scanned.peers) {
+      const int other = layout.global_in(layout.group_of(endpoint), peer).value_or(own);
+      if (other != own) {
+        neighbours[own].insert(other);
+        neighbours[other].insert(own);
       }
     }
   }
-  for (int group = 0; group < std::ssize(layout.groups); ++group) {
-    std::set<int> seen;
-    uncertain[group] = std::ranges::any_of(layout.groups[group].endpoints, [&](int endpoint) {
-      return !seen.insert(pipelines.root_of(layout.endpoints[endpoint].rank)).second;
-    });
-  }
-  return uncertain;
+  return neighbours;
 }
 
-// How many ranks come before it in its pipeline.
-int depth_of(const Scan& scan, int rank) {
-  constexpr int kDeepest = 1024;
-  int depth = 0;
-  for (int before = upstream_of(scan.ranks[rank]); before != kNobody && depth < kDeepest; ++depth) {
-    // The stage before has no file, so how deep this one is stays unknown.
-    if (before == rank) {
-      return kDeepest + rank + depth;
+// A pipeline is a chain or a ring of ranks that pass data on. Its stages are numbered in the order
+// of their ranks, as frameworks do: the order of calls misleads where a record begins in mid-step.
+std::map<int, int> stages_by_global(const Neighbours& neighbours) {
+  std::map<int, int> stages;
+  for (const auto& [lowest, adjacent] : neighbours) {
+    if (!stages.emplace(lowest, 0).second) {
+      continue;
     }
-    rank = before;
-    before = upstream_of(scan.ranks[rank]);
+    std::vector<int> linked{lowest};
+    bool is_chain = true;
+    for (std::size_t index = 0; index < linked.size(); ++index) {
+      const std::set<int>& others = neighbours.at(linked[index]);
+      is_chain = is_chain && others.size() <= 2;
+      for (const int other : others) {
+        if (stages.emplace(other, 0).second) {
+          linked.push_back(other);
+        }
+      }
+    }
+    std::ranges::sort(linked);
+    for (int stage = 0; is_chain && stage < std::ssize(linked); ++stage) {
+      stages[linked[stage]] = stage;
+    }
   }
-  return depth;
+  return stages;
 }
 
 }  // namespace
 
-Stages::Stages(const ScannedJob& job)
-    : roles_(job.layout.endpoints.size()), receivers_(job.layout.ranks.size()) {
+Stages::Stages(const ScannedJob& job) {
   const Layout& layout = job.layout;
+  std::map<int, int> by_global = stages_by_global(neighbours_in(job));
   for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
-    stages_.push_back(depth_of(job.scan, rank));
-    std::map<int, int> seen_of_size;
-    for (const int endpoint : layout.ranks[rank].endpoints) {
-      const int size = layout.group_of(endpoint).size.value_or(0);
-      roles_[endpoint] = {stages_.back(), size, seen_of_size[size]++};
-    }
+    const int stage = stages_.emplace_back(by_global[layout.ranks[rank].global]);
+    ranks_.resize(std::max(count(), stage + 1));
+    ranks_[stage].push_back(rank);
   }
-  for (int endpoint = 0; endpoint < std::ssize(layout.endpoints); ++endpoint) {
-    endpoints_by_role_[roles_[endpoint]].push_back(endpoint);
-    const int rank = layout.endpoints[endpoint].rank;
-    for (const auto& [peer, traffic] : job.scan.endpoints[endpoint].peers) {
-      const int receiver = layout.endpoint_in(layout.group_of(endpoint), peer);
-      if (receiver != kNobody && traffic.bytes_sent > 0 &&
-          stages_[layout.endpoints[receiver].rank] != stages_[rank]) {
-        receivers_[rank].push_back(layout.endpoints[receiver].rank);
-      }
-    }
-  }
-  const std::vector<bool> uncertain = groups_of_uncertain_stages(job);
   for (const ProcessGroup& group : layout.groups) {
-    const bool is_uncertain = uncertain[peer_sets_.size()];
     std::map<int, PeerSet> by_stage;
     for (const int endpoint : group.endpoints) {
       by_stage[stages_[layout.endpoints[endpoint].rank]].push_back(
@@ -97,21 +83,11 @@ Stages::Stages(const ScannedJob& job)
     }
     std::vector<PeerSet>& peer_sets = peer_sets_.emplace_back();
     for (auto& [stage, peer_set] : by_stage) {
-      if (peer_set.size() > 1 && !is_uncertain) {
+      if (peer_set.size() > 1) {
         peer_sets.push_back(std::move(peer_set));
       }
     }
   }
-}
-
-int Stages::counterpart(const Layout& layout, int rank, int like) const {
-  for (const int endpoint : layout.ranks[rank].endpoints) {
-    if (StageKey(std::get<0>(roles_[like]), std::get<1>(roles_[endpoint]),
-                 std::get<2>(roles_[endpoint])) == roles_[like]) {
-      return endpoint;
-    }
-  }
-  return kNobody;
 }
 
 }  // namespace nccltap::analysis

@@ -8,6 +8,29 @@
 #include "analysis/run/step_search.h"
 
 namespace nccltap::analysis {
+namespace {
+
+// Where the rotation of the step begins that sorts first.
+std::int64_t least_rotation(std::span<const PatternFinder::LaunchShape> step, bool by_shape) {
+  const auto at = [&](std::size_t index) { return step[index % step.size()].likeness(by_shape); };
+  std::size_t best = 0;
+  for (std::size_t rival = 1, same = 0; rival < step.size() && same < step.size();) {
+    if (at(best + same) == at(rival + same)) {
+      ++same;
+      continue;
+    }
+    if (at(best + same) > at(rival + same)) {
+      best = std::max(best + same + 1, rival);
+      rival = best + 1;
+    } else {
+      rival += same + 1;
+    }
+    same = 0;
+  }
+  return static_cast<std::int64_t>(best);
+}
+
+}  // namespace
 
 void PatternFinder::make_room() {
   search();
@@ -70,10 +93,11 @@ void PatternFinder::search() {
                   .by_shape = found->by_shape});
   pattern.marker = pattern.key_of(launches_[found->first].signature);
   pattern.closer = pattern.key_of(launches_[found->first + found->period - 1].signature);
-  for (const LaunchShape& launch : std::span(launches_).subspan(found->first, found->period)) {
+  const std::span step = std::span(launches_).subspan(found->first, found->period);
+  pattern.landmark = least_rotation(step, pattern.by_shape);
+  for (const LaunchShape& launch : step) {
     pattern.calls += launch.calls;
     pattern.trains = pattern.trains || launch.trains();
-    ++pattern.launches_on[launch.endpoint];
   }
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -51,8 +50,8 @@ struct StepPattern {
   bool by_shape = false;
   // Some launch of a step does.
   bool trains = false;
-  // The launches of one step on each endpoint.
-  std::map<int, int> launches_on;
+  // A place in the step on which ranks with the same calls agree, wherever their records begin.
+  std::int64_t landmark = 0;
 
   [[nodiscard]] std::uint32_t key_of(Signature signature) const {
     return by_shape ? signature.shape : signature.exact;
@@ -72,13 +71,21 @@ class PatternFinder {
     int calls = 1;
     Op op = Op::other;
     bool p2p = false;
+    bool is_to_higher_rank = false;
 
     [[nodiscard]] static LaunchShape of(int endpoint, const Row& row) {
       return {.signature = Signature::of(endpoint, row),
               .bytes = row.bytes.value_or(-1),
               .endpoint = endpoint,
               .op = row.op,
-              .p2p = row.kind == Kind::p2p};
+              .p2p = row.kind == Kind::p2p,
+              .is_to_higher_rank = row.comm != nullptr && row.peer > row.comm->rank};
+    }
+    // Unlike the signature, this is the same on all ranks that make the same calls.
+    [[nodiscard]] std::uint64_t likeness(bool by_shape) const {
+      const bool sized = !by_shape && !p2p && op != Op::all_to_all;
+      return (static_cast<std::uint64_t>(sized ? bytes : 0) << 9) +
+             (static_cast<std::uint64_t>(op) << 1) + (is_to_higher_rank ? 1 : 0);
     }
     // Training sums gradients or passes activations. Loading and saving a model only hand out and
     // collect it, and a barrier or a metric sums a number or two.

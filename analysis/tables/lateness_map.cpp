@@ -34,12 +34,40 @@ int columns_for(const ScannedJob& job) {
 
 }  // namespace
 
-LatenessMap::LatenessMap(const ScannedJob& job)
+LatenessMap::LatenessMap(const ScannedJob& job, const Stages& stages)
     : job_(job),
+      stages_(stages),
       columns_(columns_for(job)),
       column_ns_(std::floor(job.clocks.duration_ns() / columns_) + 1),
       runs_(job.layout.endpoints.size()),
       cells_(job.layout.ranks.size() * columns_) {}
+
+void LatenessMap::add(const Match& match) {
+  // Without a common clock there is no lateness, and a first use is set-up.
+  if (!match.whole || !match.of_all.is_sync_point || !match.of_all.timed ||
+      match.of_any.first_use || match.of_any.warming_up ||
+      !std::isfinite(job_.clocks.error_in(match.group))) {
+    return;
+  }
+  thread_local std::vector<double> arrivals;
+  for (const Stages::PeerSet& peer_set : stages_.peer_sets_of(match.group)) {
+    arrivals.clear();
+    for (const int member : peer_set) {
+      arrivals.push_back(match.members[member].arrival);
+    }
+    const MedianOfOthers usual(arrivals);
+    for (const int member : peer_set) {
+      const Entry& entry = match.members[member];
+      const double lateness = entry.arrival - usual.without(entry.arrival);
+      ColumnSums& run = runs_[entry.endpoint];
+      if (entry.arrival < run.from || entry.arrival >= run.from + column_ns_) {
+        move_to(entry.endpoint, entry.arrival);
+      }
+      ++run.count;
+      run.sum += entry.traits.polled && lateness < entry.uncertainty ? 0 : lateness;
+    }
+  }
+}
 
 void LatenessMap::move_to(int endpoint, double when) {
   const auto column = static_cast<int>(std::clamp(when / column_ns_, 0.0, columns_ - 1.0));

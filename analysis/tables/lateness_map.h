@@ -1,29 +1,23 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <vector>
 
+#include "analysis/match/entry.h"
 #include "analysis/result.h"
 #include "analysis/run/scanned_job.h"
+#include "analysis/run/stages.h"
 
 namespace nccltap::analysis {
 
 // Gathers the grid of lateness by rank and time.
 class LatenessMap {
  public:
-  explicit LatenessMap(const ScannedJob& job);
+  LatenessMap(const ScannedJob& job, const Stages& stages);
 
-  // Different endpoints may come at once.
-  void add(int endpoint, double when, double lateness) {
-    ColumnSums& run = runs_[endpoint];
-    if (when < run.from || when >= run.from + column_ns_) {
-      move_to(endpoint, when);
-    }
-    ++run.count;
-    run.sum += lateness;
-  }
+  // Different communicators may come at once.
+  void add(const Match& match);
   [[nodiscard]] LatenessGrid grid();
 
  private:
@@ -43,6 +37,7 @@ class LatenessMap {
   void flush(int endpoint);
 
   const ScannedJob& job_;
+  const Stages& stages_;
   int columns_ = 1;
   double column_ns_ = 1;
   std::vector<ColumnSums> runs_;

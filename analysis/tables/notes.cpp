@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/delay/suspects.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
 
@@ -17,8 +16,6 @@ namespace nccltap::analysis {
 namespace {
 
 constexpr std::size_t kMostDamageTold = 5;
-// Timed sync points on one communicator, below which no chronic delay can be shown.
-constexpr std::int64_t kLeastSyncPoints = 7;
 
 void note_lost_data(const ScannedJob& job, Result& result) {
   const Layout& layout = job.layout;
@@ -124,47 +121,6 @@ void note_resolution(const ScannedJob& job, Result& result) {
   }
 }
 
-// The ranks that had peers to be measured against, often enough.
-std::vector<bool> find_comparable(const ScannedJob& job, const Stages& stages) {
-  const Layout& layout = job.layout;
-  std::vector<bool> comparable(layout.ranks.size());
-  for (int group = 0; group < std::ssize(layout.groups); ++group) {
-    const bool has_gaps = a_member_has_gaps(job, layout.groups[group]);
-    for (const Stages::PeerSet& peer_set : stages.peer_sets_of(group)) {
-      for (const int member : peer_set) {
-        const int endpoint = layout.groups[group].endpoints[member];
-        const EndpointScan& scanned = job.scan.endpoints[endpoint];
-        const RankScan& rank = job.scan.ranks[layout.endpoints[endpoint].rank];
-        if (std::min(scanned.sync_points, scanned.timed) >= kLeastSyncPoints &&
-            rank.placed_launches > 0 && (rank.is_fully_timed() || !has_gaps) &&
-            std::isfinite(job.clocks.error_in(group))) {
-          comparable[layout.endpoints[endpoint].rank] = true;
-        }
-      }
-    }
-  }
-  return comparable;
-}
-
-void note_incomparable(const ScannedJob& job, const Stages& stages,
-                       const std::vector<bool>& comparable, Result& result) {
-  const Layout& layout = job.layout;
-  const auto is_left_out = [&](int rank) {
-    return !comparable[rank] && job.scan.ranks[rank].placed_launches > 0;
-  };
-  const std::vector<int> left_out = globals_where(layout, is_left_out);
-  if (left_out.empty() || layout.ranks.size() < 2) {
-    return;
-  }
-  Note note{.topic = NoteTopic::incomparable, .ranks = left_out};
-  const auto in_pipeline = [&](int rank) { return stages.stage_of(rank) > 0 && is_left_out(rank); };
-  if (result.coverage.paused_ranks.empty() && !globals_where(layout, in_pipeline).empty()) {
-    const auto busiest = std::ranges::min_element(job.scan.ranks, {}, &RankScan::gpu_total_ns);
-    note.other_ranks = {layout.ranks[busiest - job.scan.ranks.begin()].global};
-  }
-  result.notes.push_back(std::move(note));
-}
-
 void note_settings(Result& result) {
   std::vector<std::string> differing;
   for (std::size_t index = 1; index < result.settings.size(); ++index) {
@@ -192,16 +148,13 @@ void note_unfinished(const ScannedJob& job, Result& result) {
 
 }  // namespace
 
-std::size_t add_notes(const ScannedJob& job, const Stages& stages, Result& result) {
-  const std::vector<bool> comparable = find_comparable(job, stages);
+void add_notes(const ScannedJob& job, Result& result) {
   note_lost_data(job, result);
   note_timing(job, result);
   note_resolution(job, result);
-  note_incomparable(job, stages, comparable, result);
   note_unfinished(job, result);
   note_settings(result);
   std::ranges::stable_sort(result.notes, {}, &Note::topic);
-  return std::ranges::count(comparable, true);
 }
 
 }  // namespace nccltap::analysis

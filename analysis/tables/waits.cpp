@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "analysis/delay/wait_origins.h"
 #include "analysis/numbers/arithmetic.h"
 
 namespace nccltap::analysis {
@@ -34,7 +33,6 @@ void sample_transfer(const Match& match, const Split& split) {
 }  // namespace
 
 void Waits::add(const Match& match, const Split& split) {
-  double waits = 0;
   for (const Entry& member : match.members) {
     if (!member.traits.has_duration) {
       continue;
@@ -46,7 +44,6 @@ void Waits::add(const Match& match, const Split& split) {
     endpoint.rows += member.rows;
     endpoint.wait += wait;
     endpoint.transfer += transfer;
-    waits += wait;
     if (member.tally != nullptr) {
       ++member.tally->with_wait;
       member.tally->wait_ns += wait;
@@ -57,23 +54,19 @@ void Waits::add(const Match& match, const Split& split) {
   // Waiting for a transfer is a pipeline's bubble, and a first use is set-up.
   const Entry& last = split.last();
   if (last.kind != EntryKind::transfer && !last.traits.first_use) {
-    endpoints_[last.endpoint].awaited += waits;
     endpoints_[last.endpoint].times_last +=
         split.last_is_certain() && last.traits.is_sync_point ? 1 : 0;
   }
   sample_transfer(match, split);
 }
 
-void Waits::fill(const Stages& stages, Result& result) const {
+void Waits::fill(Result& result) const {
   const Layout& layout = job_.layout;
   const auto increase = [](std::optional<std::int64_t>& total, double amount) {
     total = rounded(static_cast<double>(total.value_or(0)) + amount);
   };
-  std::vector<double> awaited;
-  awaited.reserve(endpoints_.size());
   for (std::size_t index = 0; index < endpoints_.size(); ++index) {
     const EndpointWaits& endpoint = endpoints_[index];
-    awaited.push_back(endpoint.awaited);
     RankSummary& rank = result.ranks[layout.endpoints[index].rank];
     rank.times_last += endpoint.times_last;
     if (endpoint.rows > 0) {
@@ -82,12 +75,6 @@ void Waits::fill(const Stages& stages, Result& result) const {
       increase(rank.wait_ns, endpoint.wait);
       increase(comm.wait_total_ns, endpoint.wait);
       increase(comm.transfer_total_ns, endpoint.transfer);
-    }
-  }
-  if (result.coverage.with_wait > 0) {
-    const std::vector<double> caused = trace_waits_to_origins(job_, stages, awaited);
-    for (std::size_t rank = 0; rank < caused.size(); ++rank) {
-      result.ranks[rank].caused_wait_ns = rounded(caused[rank]);
     }
   }
 }

@@ -7,7 +7,6 @@
 #include "analysis/match/split.h"
 #include "analysis/result.h"
 #include "analysis/run/scanned_job.h"
-#include "analysis/run/stages.h"
 
 namespace nccltap::analysis {
 
@@ -20,7 +19,7 @@ class Waits {
   void add(const Match& match, const Split& split);
 
   // The result's ranks and communicators must still be in the layout's order.
-  void fill(const Stages& stages, Result& result) const;
+  void fill(Result& result) const;
 
  private:
   struct EndpointWaits {
@@ -28,8 +27,6 @@ class Waits {
     std::int64_t times_last = 0;
     double wait = 0;
     double transfer = 0;
-    // The others' waits in the collectives that it reached last.
-    double awaited = 0;
   };
 
   const ScannedJob& job_;

@@ -1,0 +1,124 @@
+#include "analysis/delay/losses.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "analysis/delay/thresholds.h"
+#include "analysis/numbers/arithmetic.h"
+#include "analysis/run/mentions.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// In each step, each gap becomes the mean of its own and its peers'.
+Changes evened(const Model& model, Changes changes) {
+  struct Sum {
+    float gaps = 0;
+    float count = 0;
+  };
+  std::vector<std::vector<Sum>> by_cohort;
+  by_cohort.reserve(model.cohorts.size());
+  for (const Cohort& cohort : model.cohorts) {
+    by_cohort.emplace_back(cohort.steps.front()->count * kPoints);
+  }
+  const auto for_each_gap = [&](const auto& visit) {
+    for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
+      model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+        if (step.cohort != kNobody) {
+          visit(changes[index], node.gap,
+                by_cohort[step.cohort][node.key() - (step.place * kPoints)]);
+        }
+      });
+    }
+  };
+  for_each_gap([](float change, float gap, Sum& sum) {
+    sum = {sum.gaps + gap + change, sum.count + 1};
+  });
+  for_each_gap(
+      [](float& change, float gap, const Sum& sum) { change = (sum.gaps / sum.count) - gap; });
+  return changes;
+}
+
+// Each stage's usual work, over the mean of all.
+std::vector<double> stage_loads(const Model& model, const Usage& usage) {
+  std::vector<double> loads;
+  for (int stage = 0; stage < model.stages.count(); ++stage) {
+    std::vector<double> works;
+    for (const int rank : model.stages.ranks_in(stage)) {
+      works.push_back(std::max(usage.work[rank], 1.0));
+    }
+    // Of an even number the lower, so that a straggler does not make its stage heavy.
+    std::ranges::sort(works);
+    loads.push_back(works.empty() ? 0 : works[(works.size() - 1) / 2]);
+  }
+  const double mean = mean_of(loads);
+  std::ranges::transform(loads, loads.begin(), [mean](double load) { return load / mean; });
+  return loads;
+}
+
+// Work is moved between stages until all have the same.
+Changes levelled(const Model& model, std::span<const double> loads, Changes changes) {
+  for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
+    const auto load = static_cast<float>(loads[model.stages.stage_of(rank)]);
+    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& /*step*/) {
+      changes[index] = ((node.gap + changes[index]) / load) - node.gap;
+    });
+  }
+  return changes;
+}
+
+Changes without_transfers(const Model& model, Changes changes) {
+  for (const Timeline& timeline : model.timelines()) {
+    for (const Launch& launch : timeline.launches) {
+      changes[launch.node + 1] = launch.is_matched ? -model.graph.nodes()[launch.node + 1].gap : 0;
+    }
+  }
+  return changes;
+}
+
+// The waits that were not seen may let a replay win more than compute ever stood still.
+Cost at_most(Cost cost, double share) {
+  return cost.share > share ? Cost{cost.ns * share / cost.share, share} : cost;
+}
+
+}  // namespace
+
+void add_losses(const Model& model, const Usage& usage, const Changes& mended, Result& result) {
+  const Layout& layout = model.job.layout;
+  const Cost so_far = model.win(mended);
+  const Changes even = evened(model, mended);
+  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = model.win(even) - so_far}};
+
+  const std::size_t slowest = index_of_greatest(usage.by_group.size(), [&](std::size_t group) {
+    return usage.by_group[group].transfer *
+           static_cast<double>(layout.groups[group].endpoints.size());
+  });
+  const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
+  losses.push_back(
+      {.kind = LossKind::exposed_transfer,
+       .cost = at_most(model.win(without_transfers(model, mended)) - so_far, idle_share),
+       .comm = mention_of(layout, layout.groups[slowest])});
+
+  if (const int stages = model.stages.count(); stages > 1) {
+    const std::vector<double> loads = stage_loads(model, usage);
+    const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());
+    losses.push_back({.kind = LossKind::heavy_stage,
+                      .cost = model.win(levelled(model, loads, mended)) - so_far,
+                      .ranks = globals_of(layout, model.stages.ranks_in(heaviest)),
+                      .stage = heaviest,
+                      .work_ratio = loads[heaviest],
+                      .stages = stages});
+    // The bubble is the waiting for neighbours that is left when all ranks work alike.
+    const Changes ideal = levelled(model, loads, even);
+    const Cost bubble = model.win(ideal, {}, /*transfers_wait=*/false) - model.win(ideal);
+    losses.push_back(
+        {.kind = LossKind::pipeline_bubble, .cost = at_most(bubble, idle_share), .stages = stages});
+  }
+  std::erase_if(losses, [](const Loss& loss) { return loss.cost.share < kLeastShare; });
+  std::ranges::stable_sort(losses, std::greater{},
+                           [](const Loss& loss) { return loss.cost.share; });
+  result.losses = std::move(losses);
+}
+
+}  // namespace nccltap::analysis

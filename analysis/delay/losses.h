@@ -1,0 +1,12 @@
+#pragma once
+
+#include "analysis/delay/model.h"
+#include "analysis/delay/usage.h"
+#include "analysis/result.h"
+
+namespace nccltap::analysis {
+
+// Adds what is still lost once the culprits are mended.
+void add_losses(const Model& model, const Usage& usage, const Changes& mended, Result& result);
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,120 @@
+#include "analysis/delay/mending.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <set>
+
+#include "analysis/delay/thresholds.h"
+
+namespace nccltap::analysis {
+namespace {
+
+// More peers would take longer, and hardly move a quantile.
+constexpr std::size_t kMostExamples = 8;
+
+struct Gap {
+  int key = 0;
+  float length = 0;
+  int node = 0;
+
+  auto operator<=>(const Gap&) const = default;
+};
+
+// Of peers that are not slow themselves, spread over the stage.
+std::vector<Gap> healthy_gaps(const Model& model, const Suspects& suspects, int rank,
+                              Period period) {
+  std::set<int> left_out{rank};
+  for (const Suspect& suspect : suspects.named) {
+    left_out.insert(suspect.is_chronic ? suspect.rank : rank);
+  }
+  std::vector<int> peers = model.stages.ranks_in(model.stages.stage_of(rank));
+  std::erase_if(peers, [&](int peer) { return left_out.contains(peer); });
+  std::vector<Gap> gaps;
+  const std::size_t examples = std::min(peers.size(), kMostExamples);
+  for (std::size_t example = 0; example < examples; ++example) {
+    model.for_own_work(peers[((2 * example) + 1) * peers.size() / (2 * examples)],
+                       [&](int index, const Node& node, const RankStep& step) {
+                         if (period.holds(step.middle())) {
+                           gaps.push_back({node.key(), node.gap, index});
+                         }
+                       });
+  }
+  std::ranges::sort(gaps);
+  return gaps;
+}
+
+// A host that waits for its slow GPU is late too, so the GPU's gaps are asked first.
+void explain(const Model& model, int rank, double excess, Mending& mending) {
+  const Timeline& timeline = model.timelines()[rank];
+  std::map<Cause, double> lost;
+  float most = 0;
+  for (const auto& [index, change] : mending.changes) {
+    const Node& node = model.graph.nodes()[index];
+    const RankStep& step = timeline.steps[node.step];
+    const Cause on_host = node.point == Point::returned ? Cause::inside_call : Cause::cpu_late;
+    lost[node.point > Point::returned ? Cause::gpu_busy : on_host] -=
+        step.cohort == kNobody ? 0 : change;
+    if (mending.delayed == nullptr || change < most) {
+      most = change;
+      mending.delayed = &timeline.launches[step.first + node.place - step.place];
+    }
+  }
+  if (mending.delayed == nullptr || mending.delayed->called == kUnseen) {
+    return;
+  }
+  const Cause on_host =
+      lost[Cause::inside_call] > lost[Cause::cpu_late] ? Cause::inside_call : Cause::cpu_late;
+  mending.cause =
+      lost[Cause::gpu_busy] >= kMostOfIt * std::min(excess, lost[Cause::gpu_busy] + lost[on_host])
+          ? Cause::gpu_busy
+          : on_host;
+}
+
+}  // namespace
+
+void Mending::apply(Changes& all) const {
+  for (const auto& [node, change] : changes) {
+    all[node] = change;
+  }
+}
+
+void Mending::undo(Changes& all) const {
+  for (const auto& [node, change] : changes) {
+    all[node] = 0;
+  }
+}
+
+Mending mend(const Model& model, const Suspects& suspects, int rank, Period period,
+             const std::function<bool(const RankStep&)>& is_chosen) {
+  const std::vector<Gap> healthy = healthy_gaps(model, suspects, rank, period);
+  std::vector<Gap> own;
+  model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+    if (is_chosen(step)) {
+      own.push_back({node.key(), node.gap, index});
+    }
+  });
+  std::ranges::sort(own);
+  Mending mending;
+  for (auto first = own.begin(); first != own.end();) {
+    const std::span<const Gap> mine(first,
+                                    std::ranges::upper_bound(own, first->key, {}, &Gap::key));
+    const std::span<const Gap> theirs =
+        std::ranges::equal_range(healthy, first->key, {}, &Gap::key);
+    for (std::size_t index = 0; index < mine.size() && !theirs.empty(); ++index) {
+      const float like = theirs[((2 * index) + 1) * theirs.size() / (2 * mine.size())].length;
+      // A peer's own pause is nothing to take over.
+      const float most = std::max(mine[index].length, theirs[theirs.size() / 2].length);
+      mending.changes.emplace_back(mine[index].node, std::min(like, most) - mine[index].length);
+    }
+    first += std::ssize(mine);
+  }
+  double excess = 0;
+  for (const RankStep& step : model.timelines()[rank].steps) {
+    excess += is_chosen(step) ? step.excess : 0;
+  }
+  explain(model, rank, excess, mending);
+  return mending;
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "analysis/delay/model.h"
+#include "analysis/delay/suspects.h"
+
+namespace nccltap::analysis {
+
+// The changes that make one rank work like its peers.
+struct Mending {
+  // Nodes, and what to add to their gaps.
+  std::vector<std::pair<int, float>> changes;
+  Cause cause = Cause::unknown;
+  // The launch that the rank delayed the most.
+  const Launch* delayed = nullptr;
+
+  void apply(Changes& all) const;
+  void undo(Changes& all) const;
+};
+
+// In the chosen steps, the rank's k-th shortest gap at each place becomes its peers' k-th shortest
+// of that period. So it keeps the noise that any rank has, and loses only what sets it apart.
+[[nodiscard]] Mending mend(const Model& model, const Suspects& suspects, int rank, Period period,
+                           const std::function<bool(const RankStep&)>& is_chosen);
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,167 @@
+#include "analysis/delay/model.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "analysis/delay/inferred_waits.h"
+#include "analysis/numbers/arithmetic.h"
+
+namespace nccltap::analysis {
+namespace {
+
+int give_places(const Stages& stages, std::span<Timeline> timelines) {
+  std::map<std::tuple<int, std::uint64_t, int>, int> firsts;
+  int places = 0;
+  for (Timeline& timeline : timelines) {
+    for (RankStep& step : timeline.steps) {
+      if (step.is_timed) {
+        const auto [first, is_new] =
+            firsts.try_emplace({stages.stage_of(step.rank), step.calls, step.launches}, places);
+        places += is_new ? step.launches : 0;
+        step.place = first->second + step.position;
+      }
+    }
+  }
+  return places;
+}
+
+// Gives the launches their places and waits, and says whether those had to be inferred.
+bool complete_waits(const Stages& stages, std::span<Timeline> timelines) {
+  const int places = give_places(stages, timelines);
+  const bool is_inferred = std::ranges::any_of(timelines, [](const Timeline& timeline) {
+    const auto unjoined = std::ranges::count(timeline.launches, JoinedBy::none, &Launch::joined_by);
+    return 2 * unjoined > std::ssize(timeline.launches);
+  });
+  if (is_inferred) {
+    infer_waits(timelines, places);
+  }
+  return is_inferred;
+}
+
+// Returns the stage's whole steps, by their ends.
+std::vector<RankStep*> measure_steps(std::span<const int> ranks, std::span<Timeline> timelines) {
+  std::vector<RankStep*> whole;
+  for (const int rank : ranks) {
+    for (RankStep& step : timelines[rank].steps) {
+      step.own = step.length();
+      for (const Launch& launch :
+           std::span(timelines[rank].launches).subspan(step.first, step.count)) {
+        step.own -= launch.exposed;
+        step.doubt += launch.doubt;
+      }
+      if (step.is_whole) {
+        whole.push_back(&step);
+      }
+    }
+  }
+  std::ranges::stable_sort(whole, {}, &RankStep::end);
+  return whole;
+}
+
+Cohort compare_peers(std::span<RankStep* const> steps, int number) {
+  Cohort cohort{.steps = {steps.begin(), steps.end()}};
+  std::vector<double> owns;
+  std::vector<double> doubts;
+  for (const RankStep* const step : steps) {
+    owns.push_back(step->own);
+    doubts.push_back(step->doubt);
+    cohort.length += step->length() / static_cast<double>(steps.size());
+    cohort.middle += step->middle() / static_cast<double>(steps.size());
+  }
+  cohort.usual_own = quantile_of(owns, 0.5);
+  const MedianOfOthers usual_own(owns);
+  const MedianOfOthers usual_doubt(doubts);
+  for (RankStep* const step : steps) {
+    step->cohort = number;
+    // A rank whose times are less sure than its peers' gets the benefit of the difference.
+    step->excess = step->own - usual_own.without(step->own) -
+                   std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
+  }
+  return cohort;
+}
+
+// Records may begin at different steps, so numbers cannot tell which steps are the same. Time can.
+std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelines) {
+  std::vector<Cohort> cohorts;
+  for (int stage = 0; stage < model.stages.count(); ++stage) {
+    std::vector<std::vector<RankStep*>> together;
+    std::map<int, std::size_t> latest_by_place;
+    for (RankStep* const step : measure_steps(model.stages.ranks_in(stage), timelines)) {
+      const auto [latest, is_new] = latest_by_place.try_emplace(step->place);
+      if (is_new || step->middle() >= together[latest->second].front()->end) {
+        latest->second = together.size();
+        together.emplace_back();
+      }
+      together[latest->second].push_back(step);
+    }
+    for (const std::vector<RankStep*>& steps : together) {
+      const double weight = model.weight_at(steps.front()->middle());
+      if (steps.size() > 1 && weight > 0) {
+        Cohort& cohort =
+            cohorts.emplace_back(compare_peers(steps, static_cast<int>(cohorts.size())));
+        cohort.stage = stage;
+        cohort.weight = weight;
+      }
+    }
+  }
+  return cohorts;
+}
+
+// Calls `visit(step, win)` for each of the job's steps that the leader has kept.
+template <typename Visit>
+void for_each_win(const Model& model, const std::vector<float>& later, const Visit& visit) {
+  const Timeline& leader = model.timelines()[model.sample.leader];
+  for (const RankStep& kept : leader.steps) {
+    const JobStep* const step = kept.is_whole ? model.sample.step_at(kept.middle()) : nullptr;
+    if (step != nullptr && !leader.launches[kept.first].is_after_break) {
+      visit(*step, later[leader.launches[kept.first - 1].node + 1] -
+                       later[leader.launches[kept.first + kept.count - 1].node + 1]);
+    }
+  }
+}
+
+}  // namespace
+
+Model::Model(const ScannedJob& scanned, const Stages& its_stages, KeptRun run)
+    : run_(std::move(run)),
+      job(scanned),
+      stages(its_stages),
+      sample(run_.sample),
+      is_inferred(complete_waits(stages, run_.timelines)),
+      graph(run_),
+      cohorts(find_cohorts(*this, run_.timelines)) {}
+
+bool Model::is_usable() const {
+  return std::ranges::any_of(sample.steps,
+                             [](const JobStep& step) { return step.replay_weight > 0; });
+}
+
+double Model::weight_at(double time) const {
+  const JobStep* const step = sample.step_at(time);
+  return step == nullptr ? 0 : step->weight;
+}
+
+Cost Model::win(const Changes& changes, Period period, bool transfers_wait) const {
+  double steps = 0;
+  double time = 0;
+  double won = 0;
+  for_each_win(*this, graph.replay(changes, transfers_wait), [&](const JobStep& step, double win) {
+    const double weight = period.holds(step.middle()) ? step.replay_weight : 0;
+    steps += weight;
+    time += weight * step.length();
+    won += weight * win;
+  });
+  return steps > 0 ? Cost{won / steps, won / time} : Cost{};
+}
+
+double Model::win_once(const Changes& changes) const {
+  double won = 0;
+  for_each_win(*this, graph.replay(changes),
+               [&](const JobStep& /*step*/, double win) { won += win; });
+  return won;
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "analysis/delay/graph.h"
+#include "analysis/delay/step_sample.h"
+#include "analysis/delay/timelines.h"
+#include "analysis/evidence.h"
+
+namespace nccltap::analysis {
+
+// One step, on the ranks of a stage that made the same calls in it.
+struct Cohort {
+  int stage = 0;
+  double length = 0;
+  double middle = 0;
+  double weight = 0;
+  double usual_own = 0;
+  std::vector<const RankStep*> steps;
+};
+
+// The kept steps as a graph, and the questions that can be put to it.
+class Model {
+ public:
+  Model(const ScannedJob& scanned, const Stages& its_stages, KeptRun run);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  // Whether any step's replay counts.
+  [[nodiscard]] bool is_usable() const;
+  // How many of the run's steps the one at that time stands for.
+  [[nodiscard]] double weight_at(double time) const;
+
+  [[nodiscard]] Changes no_changes() const { return Changes(graph.nodes().size()); }
+  // What the mean step of that period wins by the changes.
+  [[nodiscard]] Cost win(const Changes& changes, Period period = {},
+                         bool transfers_wait = true) const;
+  // What the whole run wins by a change in kept steps that stand for no others.
+  [[nodiscard]] double win_once(const Changes& changes) const;
+  // Calls `visit(index, node, step)` for each gap that is the rank's own work.
+  template <typename Visit>
+  void for_own_work(int rank, const Visit& visit) const {
+    for (int index = graph.first_node_of(rank); index < graph.first_node_of(rank + 1); ++index) {
+      if (const Node& node = graph.nodes()[index]; node.is_own_work()) {
+        visit(index, node, timelines()[rank].steps[node.step]);
+      }
+    }
+  }
+  [[nodiscard]] std::span<const Timeline> timelines() const { return run_.timelines; }
+
+ private:
+  // These come first, since the graph is built from them.
+  KeptRun run_;
+
+ public:
+  const ScannedJob& job;
+  const Stages& stages;
+  const StepSample& sample;
+  const bool is_inferred;
+  const Graph graph;
+  // By stage, then time. Each has two ranks or more.
+  const std::vector<Cohort> cohorts;
+};
+
+// What a win adds to another, which it includes.
+[[nodiscard]] inline Cost operator-(Cost whole, Cost part) {
+  return {whole.ns - part.ns, whole.share - part.share};
+}
+
+}  // namespace nccltap::analysis

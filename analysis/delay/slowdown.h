@@ -1,0 +1,11 @@
+#pragma once
+
+#include "analysis/delay/model.h"
+#include "analysis/result.h"
+
+namespace nccltap::analysis {
+
+// Adds a finding if the step became slower and stayed so. The result's stragglers must be there.
+void add_slowdown(const Model& model, Result& result);
+
+}  // namespace nccltap::analysis

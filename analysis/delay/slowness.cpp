@@ -1,0 +1,113 @@
+#include "analysis/delay/slowness.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "analysis/delay/incidents.h"
+#include "analysis/delay/losses.h"
+#include "analysis/delay/slow_groups.h"
+#include "analysis/delay/slowdown.h"
+#include "analysis/delay/stragglers.h"
+#include "analysis/delay/thresholds.h"
+#include "analysis/delay/usage.h"
+#include "analysis/run/mentions.h"
+
+namespace nccltap::analysis {
+namespace {
+
+void add_budget(const Model& model, const Usage& usage, Result& result) {
+  // The table of steps has seen all of them, on all ranks.
+  const double step = result.steps ? static_cast<double>(result.steps->mean_ns) : usage.step;
+  const auto scaled = [&](double time) { return rounded(std::min(time / usage.step, 1.0) * step); };
+  Budget budget{.step_ns = rounded(step),
+                .wait_ns = scaled(usage.overall.wait),
+                .steps_replayed = std::ranges::count_if(
+                    model.sample.steps, [](const JobStep& kept) { return kept.weight > 0; }),
+                .is_inferred = model.is_inferred};
+  budget.transfer_ns = std::min(scaled(usage.overall.transfer), budget.step_ns - budget.wait_ns);
+  budget.work_ns = budget.step_ns - budget.wait_ns - budget.transfer_ns;
+  result.budget = budget;
+  for (std::size_t group = 0; group < usage.by_group.size(); ++group) {
+    result.communicators[group].budget = {scaled(usage.by_group[group].wait),
+                                          scaled(usage.by_group[group].transfer)};
+  }
+}
+
+// In each step, the others waited for the rank with the greatest excess, for as long as its own
+// time exceeded theirs.
+void add_caused_wait(const Model& model, Result& result) {
+  std::map<const JobStep*, std::pair<const Cohort*, const RankStep*>> slowest;
+  for (const Cohort& cohort : model.cohorts) {
+    const RankStep* const worst = std::ranges::max(cohort.steps, {}, &RankStep::excess);
+    auto& [its_cohort, so_far] = slowest[model.sample.step_at(cohort.steps.front()->middle())];
+    if (so_far == nullptr || worst->excess > so_far->excess) {
+      its_cohort = &cohort;
+      so_far = worst;
+    }
+    for (const RankStep* const step : cohort.steps) {
+      result.ranks[step->rank].caused_wait_ns = 0;
+    }
+  }
+  for (const auto& [job_step, worst] : slowest) {
+    const auto& [cohort, culprit] = worst;
+    double waited = 0;
+    for (const RankStep* const step : cohort->steps) {
+      waited += std::max(culprit->own - step->own, 0.0);
+    }
+    std::optional<std::int64_t>& caused = result.ranks[culprit->rank].caused_wait_ns;
+    const auto in_other_stages = static_cast<double>(result.ranks.size() - cohort->steps.size());
+    waited += in_other_stages * std::max(culprit->excess, 0.0);
+    caused = caused.value_or(0) + rounded(cohort->weight * waited);
+  }
+}
+
+void add_doubts(const Model& model, const Suspects& suspects, Result& result) {
+  const Layout& layout = model.job.layout;
+  result.conclusion.comparable_ranks = layout.ranks.size() - suspects.incomparable.size();
+  std::vector<int> alone = suspects.incomparable;
+  std::erase_if(alone, [&](int rank) { return model.timelines()[rank].launches.empty(); });
+  if (!alone.empty()) {
+    result.notes.push_back({.topic = NoteTopic::incomparable, .ranks = globals_of(layout, alone)});
+  }
+  if (!suspects.unproven.empty()) {
+    const auto is_compared = [](const RankStep& step) { return step.cohort != kNobody; };
+    result.notes.push_back({.topic = NoteTopic::too_few_steps,
+                            .ranks = globals_of(layout, suspects.unproven),
+                            .count = std::ranges::count_if(
+                                model.timelines()[suspects.unproven.front()].steps, is_compared)});
+  }
+}
+
+}  // namespace
+
+void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Result& result) {
+  const Model model(job, stages, std::move(run));
+  Changes mended = model.no_changes();
+  result.conclusion.least_cost_share = kLeastShare;
+  if (!model.is_usable()) {
+    add_slow_groups(model, mended, result);
+    if (model.sample.is_too_large) {
+      result.notes.push_back(
+          {.topic = NoteTopic::steps_too_large, .count = StepSample::kMostLaunches});
+    } else if (result.coverage.timed > 0 && result.ranks.size() > 1) {
+      result.notes.push_back({.topic = NoteTopic::no_step_replayed});
+    }
+    return;
+  }
+  const Suspects suspects = find_suspects(model);
+  add_doubts(model, suspects, result);
+  add_caused_wait(model, result);
+  add_stragglers(model, suspects, mended, result);
+  add_slow_groups(model, mended, result);
+  add_slowdown(model, result);
+  add_incidents(model, suspects, mended, result);
+  if (const Usage usage(model, {}); usage.unsplit < kLeastShare * usage.step) {
+    add_budget(model, usage, result);
+    add_losses(model, usage, mended, result);
+  }
+}
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "analysis/match/step_cutter.h"
+#include "analysis/numbers/raised_stretch.h"
+
+namespace nccltap::analysis {
+
+// A time in the run.
+struct Period {
+  double from = -std::numeric_limits<double>::infinity();
+  double until = std::numeric_limits<double>::infinity();
+
+  [[nodiscard]] bool holds(double time) const { return time >= from && time <= until; }
+};
+
+// A step of the job, as one rank saw it.
+struct JobStep : CutStep {
+  // How many of the run's steps it stands for: among those kept, and among those whose replay
+  // counts. That needs the step before, in which a change takes hold.
+  double weight = 0;
+  double replay_weight = 0;
+};
+
+// Reads one rank ahead of the others, and chooses by its steps which parts of the run are kept.
+struct StepSample {
+  // The most launches of all ranks that are kept, at some 250 bytes each.
+  static constexpr std::int64_t kMostLaunches = 24'000'000;
+
+  StepSample(ScannedJob& job, const Stages& stages);
+
+  // Null between steps.
+  [[nodiscard]] const JobStep* step_at(double time) const;
+  // Some rank's launch in that step is not known.
+  void distrust(std::size_t step);
+
+  int leader = 0;
+  bool follows_marks = false;
+  bool is_too_large = false;
+  // The whole ones.
+  std::vector<JobStep> steps;
+  double usual_length = 0;
+  // In which the steps were longer than in the rest of the run, and whether that is to its end.
+  std::optional<Period> slow_period;
+  bool stays_slow = false;
+  // What is kept, in order.
+  std::vector<Period> windows;
+
+ private:
+  void read_leader(ScannedJob& job, const Stages& stages);
+  void find_slow_period();
+  void choose(double launches_per_step);
+};
+
+}  // namespace nccltap::analysis

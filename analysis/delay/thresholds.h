@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+
+// The numbers that more than one part of the model uses.
+namespace nccltap::analysis {
+
+// A smaller part of the step is not worth telling: healthy GPUs of one model differ by 1 or 2%.
+inline constexpr double kLeastShare = 0.025;
+// A delay of this part of a step stands out in a plot of step times, and so is a pause.
+inline constexpr double kPauseShare = 0.25;
+// What explains at least this part of a delay is its cause.
+inline constexpr double kMostOfIt = 0.5;
+// More findings of one kind would not be read. A note lists the ranks of the rest.
+inline constexpr std::size_t kMostFindings = 8;
+
+}  // namespace nccltap::analysis

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "analysis/delay/step_sample.h"
+#include "analysis/match/entry.h"
+#include "analysis/match/step_cutter.h"
+
+namespace nccltap::analysis {
+
+// Times are as in an Entry. This one is before all others.
+inline constexpr double kUnseen = -std::numeric_limits<double>::infinity();
+
+// What a launch waited for and what waited for it, as docs/waits.md has it.
+struct LaunchWaits {
+  double fork_call = kUnseen;
+  double fork = kUnseen;
+  double join_call = kUnseen;
+  double join = kUnseen;
+  // The host's waits since the previous launch, taken as one.
+  double sync_start = kUnseen;
+  double sync_end = kUnseen;
+  // The last to end of the launches on other streams that it waited for.
+  int after = kNobody;
+};
+
+struct Launch {
+  std::int64_t id = 0;
+  std::int64_t seq = 0;
+  double called = kUnseen;
+  double returned = kUnseen;
+  double arrival = 0;
+  double end = 0;
+  // The latest arrival of the members that it waited for, itself included.
+  double met = 0;
+  // Compute stood still for it this long, up to its end.
+  float exposed = 0;
+  // How far polling may have put its times off.
+  float doubt = 0;
+  std::uint32_t stream = 0;
+  int group = 0;
+  // An index into Timeline::waits.
+  int waits = kNobody;
+  // Where waits are inferred: the launch up to which compute had waited before this one.
+  int joins = kNobody;
+  // Its arrival in the graph. Its end is the node after.
+  int node = 0;
+  Op op = Op::other;
+  JoinedBy joined_by = JoinedBy::none;
+  // Launches before it are missing.
+  bool is_after_break : 1 = false;
+  bool is_transfer : 1 = false;
+  // Its time holds a graph's kernels, or waiting for a rank without a file.
+  bool is_opaque : 1 = false;
+  bool is_matched : 1 = false;
+};
+
+// The kept launches of one step of one rank.
+struct RankStep : CutStep {
+  int rank = 0;
+  int first = 0;
+  int count = 0;
+  // The first one's. Steps with the same calls in the same stage have the same places.
+  int position = 0;
+  int place = kNobody;
+  // Its length, less the time that compute stood still for NCCL.
+  double own = 0;
+  double doubt = 0;
+  // If it has peers: an index into Model::cohorts, and its own time beyond their median.
+  int cohort = kNobody;
+  double excess = 0;
+};
+
+struct Timeline {
+  std::vector<Launch> launches;
+  std::vector<LaunchWaits> waits;
+  std::vector<RankStep> steps;
+};
+
+// The launches of many operations, each ended by its last member.
+struct Meetings {
+  struct Member {
+    int rank = 0;
+    int launch = 0;
+    double arrival = 0;
+  };
+
+  std::vector<Member> members;
+  std::vector<std::size_t> ends;
+};
+
+// What the second pass keeps for the model.
+struct KeptRun {
+  const StepSample& sample;
+  // By rank.
+  std::vector<Timeline> timelines;
+  std::vector<Meetings> meetings;
+};
+
+// Keeps the launches in the sample's windows. Different ranks and communicators may come at once.
+class Timelines {
+ public:
+  Timelines(const ScannedJob& job, const Stages& stages, StepSample& sample);
+
+  void add_row(const Row& row, const RowContext& context);
+  void add_entries(std::span<const Entry> entries);
+  void add_match(int worker, const Match& match);
+  [[nodiscard]] KeptRun finish();
+
+ private:
+  // From this launch of the rank on, so many were kept in a row.
+  struct KeptRange {
+    std::int64_t from = 0;
+    int first = 0;
+    int count = 0;
+  };
+
+  struct Follower {
+    StepCutter cutter;
+    std::size_t window = 0;
+    int gaps = 0;
+    bool is_keeping = false;
+    bool kept_latest = false;
+    RankStep step;
+    std::vector<KeptRange> ranges;
+  };
+
+  void end_step(int rank, const CutStep& step);
+  void keep(const Row& row, const RowContext& context, bool is_after_break);
+  [[nodiscard]] Meetings::Member member_of(const Entry& entry) const;
+
+  const ScannedJob& job_;
+  StepSample& sample_;
+  KeptRun run_;
+  std::vector<Follower> followers_;
+  // By worker: for each step, whether an operation in it lacks a member's times.
+  std::vector<std::vector<bool>> blind_;
+};
+
+}  // namespace nccltap::analysis

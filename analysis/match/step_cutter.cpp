@@ -1,0 +1,87 @@
+#include "analysis/match/step_cutter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/numbers/arithmetic.h"
+
+namespace nccltap::analysis {
+
+StepCutter::StepCutter(const ScannedJob& job, const Stages& stages, int rank, bool follows_marks)
+    : follows_marks_(follows_marks) {
+  const std::optional<StepPattern>& own = job.scan.ranks[rank].pattern;
+  if (!own) {
+    return;
+  }
+  pattern_ = &*own;
+  for (const int peer : stages.ranks_in(stages.stage_of(rank))) {
+    const std::optional<StepPattern>& theirs = job.scan.ranks[peer].pattern;
+    if (theirs && theirs->launches == own->launches) {
+      shift_ = (own->landmark - theirs->landmark + own->launches) % own->launches;
+      break;
+    }
+  }
+}
+
+bool StepCutter::can_follow_marks(const ScannedJob& job) {
+  return std::ranges::all_of(job.scan.ranks, [](const RankScan& rank) {
+    return rank.marked_steps > 1 || rank.placed_launches == 0;
+  });
+}
+
+// Launches outside the marks make steps of their own, no longer than the one before.
+bool StepCutter::begins_by_marks(const Row& row) {
+  if (!row.step) {
+    return std::exchange(mark_, std::nullopt) || step_.launches >= previous_.launches;
+  }
+  const bool begins = begins_marked_step(mark_, *row.step);
+  mark_ = begins ? row.step : mark_;
+  return begins;
+}
+
+bool StepCutter::begins_by_pattern(Signature signature) {
+  if (pattern_ == nullptr) {
+    return true;
+  }
+  const std::optional<std::int64_t> before = counter_.step();
+  counter_.advance(*pattern_, signature);
+  since_start_ = counter_.step() == before ? since_start_ + 1 : 0;
+  return counter_.step() && since_start_ == shift_;
+}
+
+std::optional<CutStep> StepCutter::add(const Row& row, const RowContext& context) {
+  const Entry& launch = *context.launch;
+  const auto shape = PatternFinder::LaunchShape::of(context.owner.endpoint, row);
+  is_due_ = (follows_marks_ ? begins_by_marks(row) : begins_by_pattern(shape.signature)) || is_due_;
+  if (!context.has_peers) {
+    return std::nullopt;
+  }
+  const bool follows_gap = std::exchange(gaps_, context.gaps) != context.gaps;
+  std::optional<CutStep> ended;
+  if (std::exchange(is_due_, false) || step_.launches == 0) {
+    previous_ = step_;
+    ended = step_.launches > 0 ? std::optional(step_) : std::nullopt;
+    step_ = {.number = mark_.value_or(counter_.step().value_or(previous_.number + 1)),
+             .begin = previous_.end,
+             .is_timed = true,
+             .is_whole = has_end_};
+  }
+  const auto members = static_cast<std::uint64_t>(row.comm->size.value_or(0));
+  const std::uint64_t call = shape.likeness(pattern_ == nullptr || pattern_->by_shape);
+  step_.calls = ((step_.calls * kScatter) + call + (members << 48)) ^ (step_.calls >> 32);
+  ++step_.launches;
+  has_end_ = launch.traits.timed;
+  step_.end = launch.end;
+  step_.is_timed = step_.is_timed && has_end_ && !follows_gap && !launch.traits.warming_up &&
+                   !launch.traits.first_use;
+  step_.is_whole = step_.is_whole && step_.is_timed;
+  return ended;
+}
+
+// The record may end within it.
+CutStep StepCutter::finish() {
+  step_.is_whole = step_.is_whole && step_.calls == previous_.calls;
+  return step_;
+}
+
+}  // namespace nccltap::analysis
