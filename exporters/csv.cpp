@@ -13,7 +13,7 @@ constexpr std::string_view kHeader =
     "count,dtype,redop,root,peer,bytes,stream,thread,launch,launch_ops,host_start_ns,host_dur_ns,"
     "launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,algbw_gbs,busbw_gbs,"
     "timing,status,info,flags,algo,proto,step,range,stack,exposed_ns,joined_by,"
-    "fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns";
+    "fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns,sync_dur_ns";
 constexpr std::string_view kMergedHeader = ",clock_offset_ns,wait_ns,transfer_ns,last_rank";
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr std::size_t kMostPlaces = 64 * 1024;
@@ -86,6 +86,7 @@ void write_dependencies(OutputFile& file, const Row& row) {
   }
   number_cell(file, known.sync_start_ns);
   number_cell(file, known.sync_end_ns);
+  number_cell(file, known.sync_dur_ns);
 }
 
 template <typename Number>

@@ -139,6 +139,8 @@ struct Progress {
   Field after_2 = 0;
   Field after_3 = 0;
   Field after_4 = 0;
+  // The microseconds from `sync_start` to `sync_end` in which the host was in no wait.
+  Field sync_gaps = 0;
 
   static constexpr std::array kAfter{&Progress::after_1, &Progress::after_2, &Progress::after_3,
                                      &Progress::after_4};
@@ -147,7 +149,7 @@ struct Progress {
                       &Progress::id,         &Progress::stage,     &Progress::placing,
                       &Progress::fork,       &Progress::fork_call, &Progress::after_1,
                       &Progress::sync_start, &Progress::sync_end,  &Progress::after_2,
-                      &Progress::after_3,    &Progress::after_4};
+                      &Progress::after_3,    &Progress::after_4,   &Progress::sync_gaps};
   }
   void predict() {
     *this = {.start = wrapping_add(start, duration),

@@ -25,6 +25,10 @@ std::shared_ptr<const Dependencies> dependencies_in(const Progress& record, std:
                      .fork_ns = Lead::before(start_ns, record.fork),
                      .sync_start_ns = Lead::before(start_ns, record.sync_start),
                      .sync_end_ns = Lead::before(start_ns, record.sync_end)};
+  if (found.sync_start_ns && found.sync_end_ns) {
+    const Field span_us = std::max<Field>(record.sync_start - record.sync_end, 0);
+    found.sync_dur_ns = (span_us - std::clamp<Field>(record.sync_gaps, 0, span_us)) * kMicrosecond;
+  }
   for (const auto field : Progress::kAfter) {
     const Field id = plausible(record.id) - plausible(record.*field);
     if (record.*field != 0 && id >= 0) {

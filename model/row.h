@@ -43,6 +43,8 @@ struct Dependencies {
   std::optional<std::int64_t> join_ns;
   std::optional<std::int64_t> sync_start_ns;
   std::optional<std::int64_t> sync_end_ns;
+  // The part of that span which the host spent inside its waits.
+  std::optional<std::int64_t> sync_dur_ns;
   EarlierLaunches after;
 };
 

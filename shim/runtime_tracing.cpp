@@ -1,6 +1,7 @@
 // Nothing here has a destructor to run around the real call, for the reason given in tracing.h.
 #include "shim/runtime_tracing.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "collectors/shield.h"
@@ -26,6 +27,19 @@ void mark_joins(const Joins& joins, JoinedBy by) {
   }
 }
 
+void add_host_wait(ComputeStream& gpu, Ticks start, Ticks end) {
+  const Ticks last_end = gpu.host_wait_end;
+  if (last_end == 0) {
+    gpu.host_wait_start = start;
+    gpu.host_wait_gaps = 0;
+  } else {
+    // A wait that overlaps another thread's adds no gap, and gaps can only lie before its start.
+    const Ticks gaps = gpu.host_wait_gaps + std::max<Ticks>(start - last_end, 0);
+    gpu.host_wait_gaps = std::min(gaps, std::max<Ticks>(start - gpu.host_wait_start, 0));
+  }
+  gpu.host_wait_end = end;
+}
+
 gpu::Result wait_on_host(const Tracer& tracer, const Joins& joins, const RuntimeCall& call) {
   ComputeStream* const gpu = joins.gpu;
   if (gpu == nullptr) {
@@ -35,8 +49,7 @@ gpu::Result wait_on_host(const Tracer& tracer, const Joins& joins, const Runtime
   const Ticks start = tracer.clock().ticks();
   const gpu::Result result = call();
   if (!tracer.is_paused()) {
-    gpu->host_wait_start = gpu->host_wait_end == 0 ? start : gpu->host_wait_start.get();
-    gpu->host_wait_end = tracer.clock().ticks();
+    add_host_wait(*gpu, start, tracer.clock().ticks());
   }
   return result;
 }

@@ -98,9 +98,18 @@ void WatchedWaits::describe(LaunchUpdate& progress, bool is_last) {
     progress.fork = lead_of(fork_time.value_or(progress.time), progress.time);
     progress.fork_call = entry.was_foreseen ? lead_of_ticks(entry.point.called) : 0;
   }
-  if (entry.host_wait.end != 0) {
-    progress.sync_start = lead_of_ticks(entry.host_wait.start);
-    progress.sync_end = lead_of_ticks(entry.host_wait.end);
+  if (const HostWait& wait = entry.host_wait; wait.end != 0) {
+    progress.sync_start = lead_of_ticks(wait.start);
+    progress.sync_end = lead_of_ticks(wait.end);
+    if (wait.gaps != 0) {
+      // The rest of the span as it is stored, which is rounded and may be cut short.
+      const std::int64_t inside = scale_.length_of(wait.end - wait.start - wait.gaps);
+      const std::int64_t inside_us =
+          std::max<std::int64_t>(inside + (kMicrosecond / 2), 0) / kMicrosecond;
+      const std::int64_t span_us = std::int64_t{progress.sync_start} - progress.sync_end;
+      progress.sync_gaps =
+          static_cast<std::uint32_t>(std::max<std::int64_t>(span_us - inside_us, 0));
+    }
   }
   progress.after = entry.after;
   if (is_last) {

@@ -98,6 +98,7 @@ struct alignas(kCacheLine) ComputeStream {
   Shared<bool> has_unjoined;
   Shared<Ticks> host_wait_start;
   Shared<Ticks> host_wait_end;
+  Shared<Ticks> host_wait_gaps;
 
   // Its latest record, and the first since it became the compute stream.
   alignas(kCacheLine) Shared<Position> position;

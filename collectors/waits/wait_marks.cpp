@@ -24,7 +24,8 @@ void WaitMarks::place_slowly(LaunchEntry& launch, ComputeStream* gpu) noexcept {
   }
   WaitEntry entry{.id = launch.id, .context = launch.context};
   if (gpu->host_wait_end != 0) {
-    entry.host_wait = {.start = gpu->host_wait_start, .end = gpu->host_wait_end};
+    entry.host_wait = {
+        .start = gpu->host_wait_start, .end = gpu->host_wait_end, .gaps = gpu->host_wait_gaps};
     gpu->host_wait_end = 0;
   }
   if (!launch.is_replay && !StreamOrder::launch_on_compute(*gpu, launch.stream)) {

@@ -87,6 +87,8 @@ struct Point {
 struct HostWait {
   Ticks start;
   Ticks end;
+  // How much of that lay between waits.
+  Ticks gaps;
 };
 
 // As in journal::Progress.
@@ -136,6 +138,7 @@ struct LaunchUpdate {
   std::uint32_t fork_call;
   std::uint32_t sync_start;
   std::uint32_t sync_end;
+  std::uint32_t sync_gaps;
   EarlierDistances after;
 };
 

@@ -325,7 +325,8 @@ void Recorder::write_notice(const LaunchUpdate& notice) {
                                    .after_1 = notice.after[0],
                                    .after_2 = notice.after[1],
                                    .after_3 = notice.after[2],
-                                   .after_4 = notice.after[3]});
+                                   .after_4 = notice.after[3],
+                                   .sync_gaps = notice.sync_gaps});
       break;
     case LaunchUpdate::Type::join:
       calls_.add(journal::Join{.time_us = (notice.time + (kMicrosecond / 2)) / kMicrosecond,

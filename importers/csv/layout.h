@@ -64,6 +64,7 @@ enum class Column : std::uint8_t {
   after,
   sync_start_ns,
   sync_end_ns,
+  sync_dur_ns,
 };
 
 inline constexpr auto kColumnNames = std::to_array<std::string_view>({"id",
@@ -116,8 +117,9 @@ inline constexpr auto kColumnNames = std::to_array<std::string_view>({"id",
                                                                       "join_ns",
                                                                       "after",
                                                                       "sync_start_ns",
-                                                                      "sync_end_ns"});
-static_assert(kColumnNames.size() == static_cast<std::size_t>(Column::sync_end_ns) + 1);
+                                                                      "sync_end_ns",
+                                                                      "sync_dur_ns"});
+static_assert(kColumnNames.size() == static_cast<std::size_t>(Column::sync_dur_ns) + 1);
 
 [[nodiscard]] constexpr std::string_view name_of(Column column) {
   return kColumnNames[static_cast<std::size_t>(column)];

@@ -163,7 +163,13 @@ void CsvRecord::read_dependencies(Row& row, Dependencies& dependencies) const {
                   .join_call_ns = time_in(Column::join_call_ns),
                   .join_ns = time_in(Column::join_ns),
                   .sync_start_ns = time_in(Column::sync_start_ns),
-                  .sync_end_ns = time_in(Column::sync_end_ns)};
+                  .sync_end_ns = time_in(Column::sync_end_ns),
+                  .sync_dur_ns = integer(Column::sync_dur_ns, 0, limit::kDurationNs)};
+  // Without a duration the whole span counts, as it does in a journal.
+  if (!dependencies.sync_dur_ns && dependencies.sync_start_ns && dependencies.sync_end_ns) {
+    dependencies.sync_dur_ns = std::clamp<std::int64_t>(
+        *dependencies.sync_end_ns - *dependencies.sync_start_ns, 0, limit::kDurationNs);
+  }
   std::string_view ids = word(Column::after);
   // A tool that finds one id in each cell takes them for numbers, and may write 1.2E+06.
   if (!ids.empty() && (!contains(ids, "+") || ids.find_first_of("eE") != std::string_view::npos)) {

@@ -1,5 +1,6 @@
 """Forks, joins and exposed time, held against the simulator's log."""
 
+import csv
 import json
 import random
 from collections import defaultdict
@@ -192,6 +193,35 @@ def test_the_host_waits_for_a_launch(tmp_path, wait):
     assert side.exposed_ns == pytest.approx(op.launch_end_ns - side.join_ns, abs=CLOSE)
     assert side.join_call_ns - 2 * US <= following.sync_start_ns <= true["called_ns"] + CLOSE
     assert true["returned_ns"] - CLOSE <= following.sync_end_ns <= following.host_start_ns + US
+    assert following.sync_dur_ns == following.sync_end_ns - following.sync_start_ns
+
+
+TWO_WAITS = "kernel us=30000\nsync_stream\nsleep us=100000\nkernel us=20000\nsync_stream\n"
+
+
+def test_the_time_between_host_waits_is_not_part_of_them(tmp_path):
+    calls = ("", TWO_WAITS, TWO_WAITS, "sync_stream\n", "")
+    job = play(tmp_path, "".join(f"{waits}AllReduce\n" for waits in calls))
+    first, *twice, once, last = job.calls
+    for row, waits in zip(twice, (job.log.syncs[:2], job.log.syncs[2:4]), strict=True):
+        inside = sum(wait["returned_ns"] - wait["called_ns"] for wait in waits)
+        assert inside - CLOSE <= row.sync_dur_ns <= row.sync_end_ns - row.sync_start_ns - 99 * MS
+    assert once.sync_dur_ns == once.sync_end_ns - once.sync_start_ns
+    assert (first.sync_dur_ns, last.sync_dur_ns) == (None, None)
+
+
+def test_a_csv_gives_the_time_in_host_waits_or_else_their_span(tmp_path):
+    job = play(tmp_path, f"AllReduce\n{TWO_WAITS}AllReduce")
+    whole, without = job.files("*.csv")[0], tmp_path / "without.csv"
+    without.write_bytes(whole.read_bytes().replace(b"sync_dur_ns", b"another"))
+    row = job.calls[1]
+    for source, expected in (
+        (whole, row.sync_dur_ns),
+        (without, row.sync_end_ns - row.sync_start_ns),
+    ):
+        merged = job.cli("export", source, "--format", "csv", "-o", "-").stdout.splitlines()
+        cells = [line["sync_dur_ns"] for line in csv.DictReader(merged) if line["kind"] == "coll"]
+        assert cells == ["", str(expected)]
 
 
 def test_a_thread_that_feeds_no_compute_holds_none_up(tmp_path):

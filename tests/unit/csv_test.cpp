@@ -35,7 +35,8 @@ TEST_CASE("each value is in its column, and what is unknown is empty") {
                             .join_call_ns = 33,
                             .join_ns = 34,
                             .sync_start_ns = 37,
-                            .sync_end_ns = 38};
+                            .sync_end_ns = 38,
+                            .sync_dur_ns = 39};
   dependencies.after.add(35);
   dependencies.after.add(36);
   source.rows = {{.id = 10,
@@ -80,14 +81,15 @@ TEST_CASE("each value is in its column, and what is unknown is empty") {
         "count,dtype,redop,root,peer,bytes,stream,thread,launch,launch_ops,host_start_ns,"
         "host_dur_ns,launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,"
         "algbw_gbs,busbw_gbs,timing,status,info,flags,algo,proto,step,range,stack,exposed_ns,"
-        "joined_by,fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns\r\n"
+        "joined_by,fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns,"
+        "sync_dur_ns\r\n"
         "10,3,8,node,77,5,c00000000000000ab,tp,1,4,coll,Reduce,14,15,18446744073709551615,bfloat16,"
         "max,-11,12,17,0x18,19,20,13,1800000000000000021,0,-9223372036854775808,24,100000000,26,27,"
         "1.5,333.333,poll,running,why,first_use+imprecise,RING,LL,28,a/b,29,30,host,31,32,"
-        "33,34,35+36,37,38\r\n"
-        "11,2,8,node,77,,,,,,coll,AllReduce,,,,,,,,,,,,,,,,,,,,,,,ok,,,,,,,,,,,,,,,,\r\n"
-        "12,2,8,node,77,,,,,,meta,exited,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,\r\n"
-        "13,2,8,node,77,,,,,,meta,dropped,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,\r\n");
+        "33,34,35+36,37,38,39\r\n"
+        "11,2,8,node,77,,,,,,coll,AllReduce,,,,,,,,,,,,,,,,,,,,,,,ok,,,,,,,,,,,,,,,,,\r\n"
+        "12,2,8,node,77,,,,,,meta,exited,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,,\r\n"
+        "13,2,8,node,77,,,,,,meta,dropped,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,,\r\n");
 }
 
 TEST_CASE("numbers of any length are written as printf writes them") {
@@ -151,7 +153,7 @@ TEST_CASE("a merged file has four more columns") {
   file.commit();
   const std::string text = read_file(folder / "a.csv");
   CHECK_THAT(text,
-             ContainsSubstring(",sync_end_ns,clock_offset_ns,wait_ns,transfer_ns,last_rank\r\n"));
+             ContainsSubstring(",sync_dur_ns,clock_offset_ns,wait_ns,transfer_ns,last_rank\r\n"));
   CHECK_THAT(text, ContainsSubstring(",-1,2,3,4\r\n"));
   const std::vector<CsvRow> rows = parse_strict_csv(text);
   CHECK(rows.at(1).at("rank") == "1");

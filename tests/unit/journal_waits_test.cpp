@@ -1,5 +1,6 @@
 // What rows come of the records of forks and joins.
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "catch_compat.h"
@@ -113,6 +114,25 @@ TEST_CASE("nothing is exposed where no wait was seen") {
   script.launch(0, 0, Placing::compute, 0, 10);
   script.add(journal::Note{.device = journal::kNone, .text = "waits=unseen"});
   CHECK(script.exposed() == Exposed{-1});
+}
+
+TEST_CASE("the host's waits last for their span less its gaps, whatever a journal says") {
+  const auto duration_with = [](journal::Field sync_start, journal::Field gaps) {
+    WaitScript script;
+    script.add(all_reduce(0));
+    script.add(journal::Progress{.start = kSecond,
+                                 .stage = field(journal::Stage::ended_timed),
+                                 .sync_start = sync_start,
+                                 .sync_end = 101,
+                                 .sync_gaps = gaps});
+    return read_journal(script.bytes()).rows.at(0).dependencies.sync_dur_ns.value_or(-1);
+  };
+  CHECK(duration_with(601, 0) == 500 * kMicrosecond);
+  CHECK(duration_with(601, 470) == 30 * kMicrosecond);
+  CHECK(duration_with(601, std::numeric_limits<journal::Field>::max()) == 0);
+  CHECK(duration_with(601, std::numeric_limits<journal::Field>::min()) == 500 * kMicrosecond);
+  CHECK(duration_with(1, 5) == 0);
+  CHECK(duration_with(0, 5) == -1);
 }
 
 }  // namespace
