@@ -1,6 +1,7 @@
 #include "tests/analysis/job_journals.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <deque>
@@ -10,12 +11,16 @@
 #include <utility>
 
 #include "journal/block_builder.h"
+#include "journal/segments.h"
+#include "model/numbers.h"
 #include "tests/analysis/job_model.h"
 
 namespace nccltap::jobs {
 namespace {
 
 using journal::Field;
+using journal::Lead;
+using journal::Placing;
 using journal::Stage;
 using journal::Watch;
 
@@ -27,6 +32,9 @@ constexpr Field kUncertainty = 4000;
 constexpr Field kFirstPid = 1000;
 constexpr double kRound = 40e6;
 constexpr int kRoundsOfPulse = 25;
+constexpr Field kStreamSpacing = 0x5000;
+// Of a rotated journal. Those before it have gone, but for the first one's facts.
+constexpr std::uint64_t kKeptSegment = 3;
 
 template <typename Enum>
 Field field(Enum value) {
@@ -51,24 +59,39 @@ struct Watched {
   double end = kNever;
   bool sampled = true;
   bool was_seen_running = false;
+  Placing placing = Placing::compute;
+  double fork = kNever;
+  double sync_start = kNever;
+  double sync_end = kNever;
+  // Its id less that of the launch that it waited for, or 0.
+  Field after = 0;
+};
+
+// A wait that is not yet on record.
+struct Joining {
+  Waited wait;
+  std::vector<Field> ids;
 };
 
 class RankJournal {
  public:
   RankJournal(const JobPlan& plan, int rank, std::filesystem::path file)
-      : file_(std::move(file)),
+      : plan_(plan),
+        rank_(rank),
+        file_(std::move(file)),
         rate_(1 + (drift_ppm_of(plan, rank / plan.ranks_per_host) / 1e6)),
         round_end_(Dice(hash_combine(plan.seed + 5, rank)).between(0, kRound)) {
-    const int host = rank / plan.ranks_per_host;
-    const std::string name = host_of(plan, rank);
     journal::BlockBuilder facts(journal::BlockKind::facts, bytes_);
-    facts.add(journal::Identity{.start_ns = kUnixStart + std::llround(skew_of(plan, host)),
-                                .pid = kFirstPid + rank,
-                                .launcher_rank = rank,
-                                .launcher_world_size = plan.ranks(),
-                                .text = name});
+    add_identity(facts);
     facts.add(journal::Note{.device = journal::kNone, .text = "gpu=Simulated GPU"});
     facts.add(journal::Note{.device = journal::kNone, .text = "nccltap_version=0"});
+    if (plan.records_waits) {
+      facts.add(journal::Note{.device = journal::kNone, .text = "waits=seen"});
+    }
+    if (plan.sample > 1) {
+      const std::string text = "sample=" + std::to_string(plan.sample);
+      facts.add(journal::Note{.device = journal::kNone, .text = text});
+    }
     for (int axis = 0; axis < kAxes; ++axis) {
       const Membership comm = membership(plan, rank, static_cast<Axis>(axis));
       if (comm.size > 1) {
@@ -85,15 +108,117 @@ class RankJournal {
       }
     }
     facts.seal();
+    facts_size_ = bytes_.size();
     std::filesystem::remove(file_);
+    std::filesystem::remove(kept_segment());
   }
 
   // What is on record at `until`.
-  void add(const Happened& launch, double until) {
-    if (launch.called >= until) {
+  void add_step(int step, const std::vector<Happened>& launches, const std::vector<Waited>& waits,
+                double until) {
+    ids_.clear();
+    Field id = next_id_;
+    for (const Happened& launch : launches) {
+      ids_.push_back(std::exchange(id, id + std::ssize(launch.plan->calls)));
+    }
+    if (plan_.records_waits) {
+      add_waits(launches, waits, until);
+    }
+    const auto count = static_cast<int>(launches.size());
+    const int first_kept = (plan_.rotated_steps * count) - 1 -
+                           Dice(hash_combine(plan_.seed + 6, rank_)).below(2 * count);
+    for (int index = 0; index < count && launches[index].called < until; ++index) {
+      end_rounds_until(launches[index].called);
+      if ((step * count) + index == first_kept) {
+        rotate();
+      }
+      add(launches[index], until);
+    }
+    constexpr std::size_t kWriteAt = 32 << 10;
+    if (bytes_.size() > kWriteAt && step >= plan_.rotated_steps) {
+      write();
+    }
+  }
+
+  void finish(double heartbeat, bool exited) {
+    end_rounds_until(heartbeat);
+    end_round(kNever);
+    add_pulse(heartbeat, exited);
+    write();
+  }
+
+ private:
+  void add_identity(journal::BlockBuilder& facts) const {
+    const std::string name = host_of(plan_, rank_);
+    const double skew = skew_of(plan_, rank_ / plan_.ranks_per_host);
+    facts.add(journal::Identity{.start_ns = kUnixStart + std::llround(skew),
+                                .pid = kFirstPid + rank_,
+                                .launcher_rank = rank_,
+                                .launcher_world_size = plan_.ranks(),
+                                .text = name});
+  }
+
+  [[nodiscard]] std::filesystem::path kept_segment() const {
+    return journal::segment_path(file_.parent_path() / file_.stem(), kKeptSegment);
+  }
+
+  // As the size cap does: all calls so far go, and the facts stay.
+  void rotate() {
+    calls_.seal();
+    bytes_.resize(facts_size_);
+    write();
+    file_ = kept_segment();
+    bytes_ = journal::file_header();
+    journal::BlockBuilder facts(journal::BlockKind::facts, bytes_);
+    add_identity(facts);
+    facts.seal();
+  }
+
+  // A wait names the latest timed launch on each stream, of those that it is the first to cover.
+  void add_waits(const std::vector<Happened>& launches, const std::vector<Waited>& waits,
+                 double until) {
+    std::array<int, kLanes> joined_below{};
+    for (const Waited& wait : waits) {
+      std::vector<Field> ids;
+      for (const int last : wait.launches) {
+        const Lane lane = launches[last].plan->lane;
+        const int first = std::exchange(joined_below[static_cast<int>(lane)], last + 1);
+        for (int index = last; index >= first; --index) {
+          if (launches[index].plan->lane == lane && launches[index].sampled) {
+            ids.push_back(ids_[index]);
+            break;
+          }
+        }
+      }
+      if (wait.reached < until && !ids.empty()) {
+        joinings_.push_back({wait, std::move(ids)});
+      }
+    }
+  }
+
+  void watch_for(const Happened& launch, Field id, double until) {
+    Watched& watched =
+        watched_.emplace_back(Watched{.id = id,
+                                      .start = launch.start < until ? launch.start : kNever,
+                                      .end = launch.end < until ? launch.end : kNever,
+                                      .sampled = launch.sampled});
+    if (!plan_.records_waits) {
       return;
     }
-    end_rounds_until(launch.called);
+    watched.sync_start = launch.sync_start;
+    watched.sync_end = launch.sync_end;
+    if (launch.plan->lane == Lane::compute) {
+      return;
+    }
+    watched.placing = Placing::forked;
+    if (launch.plan->after != kNoLaunch) {
+      watched.after = id - ids_[launch.plan->after];
+    } else if (launch.sampled) {
+      watched.fork = launch.ready;
+    }
+  }
+
+  void add(const Happened& launch, double until) {
     const Field id = next_id_;
     const bool has_returned = launch.returned < until;
     const Watch watch = launch.sampled ? Watch::timed : Watch::end_only;
@@ -108,7 +233,7 @@ class RankJournal {
                          .op = field(planned.op),
                          .comm = field(launch.plan->axis) + 1,
                          .seq = launch.seqs[index],
-                         .stream = launch.plan->overlapped ? 0x5000 : 0,
+                         .stream = field(launch.plan->lane) * kStreamSpacing,
                          .dtype = field(DataType::bfloat16),
                          .peer = planned.peer,
                          .id = next_id_++,
@@ -138,25 +263,10 @@ class RankJournal {
           {.time = time(launch.returned), .id = id, .watch = field(watch), .flags = unsampled});
     }
     if (has_returned) {
-      watched_.push_back({.id = id,
-                          .start = launch.start < until ? launch.start : kNever,
-                          .end = launch.end < until ? launch.end : kNever,
-                          .sampled = launch.sampled});
-    }
-    constexpr std::size_t kWriteAt = 32 << 10;
-    if (bytes_.size() > kWriteAt) {
-      write();
+      watch_for(launch, id, until);
     }
   }
 
-  void finish(double heartbeat, bool exited) {
-    end_rounds_until(heartbeat);
-    end_round(kNever);
-    add_pulse(heartbeat, exited);
-    write();
-  }
-
- private:
   [[nodiscard]] Field time(double true_ns) const {
     return std::llround((kSetUp + true_ns) * rate_);
   }
@@ -179,23 +289,45 @@ class RankJournal {
       add_progress(launch, now);
     }
     std::erase_if(watched_, [now](const Watched& launch) { return launch.end < now; });
+    for (; !joinings_.empty() && joinings_.front().wait.reached < now; joinings_.pop_front()) {
+      add_join(joinings_.front());
+    }
     calls_.seal();
+  }
+
+  void add_join(const Joining& joining) {
+    const Field reached = time(joining.wait.reached);
+    Field more = std::ssize(joining.ids);
+    for (const Field id : joining.ids) {
+      calls_.add(journal::Join{.time_us = (reached + (kMicrosecond / 2)) / kMicrosecond,
+                               .call = Lead::of(time(joining.wait.called), reached),
+                               .id = id,
+                               .more = --more,
+                               .by = field(joining.wait.by)});
+    }
   }
 
   void add_progress(Watched& launch, double now) {
     const bool ended = launch.end < now;
-    if (ended && !launch.sampled) {
-      calls_.add(journal::Progress{
-          .start = time(launch.end), .id = launch.id, .stage = field(Stage::ended)});
-    } else if (launch.sampled && (ended || (launch.start < now && !launch.was_seen_running))) {
-      launch.was_seen_running = true;
-      calls_.add(
-          journal::Progress{.start = time(launch.start),
-                            .duration = ended ? time(launch.end) - time(launch.start) : 0,
-                            .uncertainty = kUncertainty,
-                            .id = launch.id,
-                            .stage = field(ended ? Stage::ended_timed : Stage::running_timed)});
+    if (!ended && (!launch.sampled || launch.start >= now || launch.was_seen_running)) {
+      return;
     }
+    launch.was_seen_running = true;
+    const Field start = time(launch.sampled ? launch.start : launch.end);
+    const auto lead = [&](double earlier) {
+      return earlier == kNever ? 0 : Lead::of(time(earlier), start);
+    };
+    const Stage timed = ended ? Stage::ended_timed : Stage::running_timed;
+    calls_.add(journal::Progress{.start = start,
+                                 .duration = ended ? time(launch.end) - start : 0,
+                                 .uncertainty = launch.sampled ? kUncertainty : 0,
+                                 .id = launch.id,
+                                 .stage = field(launch.sampled ? timed : Stage::ended),
+                                 .placing = field(launch.placing),
+                                 .fork = lead(launch.fork),
+                                 .sync_start = lead(launch.sync_start),
+                                 .sync_end = lead(launch.sync_end),
+                                 .after_1 = launch.after});
   }
 
   void add_pulse(double now, bool exited) {
@@ -212,13 +344,19 @@ class RankJournal {
     bytes_.clear();
   }
 
+  const JobPlan& plan_;
+  int rank_;
   std::filesystem::path file_;
   double rate_;
   double round_end_;
   int rounds_ = 0;
   std::vector<journal::Launch> launches_;
   std::vector<Watched> watched_;
+  std::deque<Joining> joinings_;
+  // Of this step's launches.
+  std::vector<Field> ids_;
   std::string bytes_ = journal::file_header();
+  std::size_t facts_size_ = 0;
   journal::BlockBuilder calls_{journal::BlockKind::calls, bytes_};
   Field next_id_ = 0;
 };
@@ -259,9 +397,7 @@ std::vector<std::filesystem::path> write_journals(const JobPlan& plan,
         const bool is_dead = plan.fault == Fault::dies && rank == plan.culprit;
         ends[rank] = model.now() + (is_dead ? 0 : kHangsFor + dice.between(0, 1e9));
       }
-      for (const Happened& launch : model.step_on(rank)) {
-        journals[rank].add(launch, ends[rank]);
-      }
+      journals[rank].add_step(step, model.step_on(rank), model.waits_on(rank), ends[rank]);
     }
     is_over = is_over || is_killed;
   }

@@ -1,6 +1,7 @@
 #include "tests/analysis/job_program.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace nccltap::jobs {
@@ -14,6 +15,8 @@ class StepWriter {
   StepWriter(const JobPlan& plan, int rank)
       : plan_(plan), stage_(membership(plan, rank, Axis::pipeline).rank) {
     layer_ns_ = plan.layer_ns * (plan.stage_work.empty() ? 1 : plan.stage_work[stage_]);
+    latest_on_comm_.fill(kNoLaunch);
+    latest_on_lane_.fill(kNoLaunch);
   }
 
   std::vector<PlannedLaunch> write() && {
@@ -39,19 +42,44 @@ class StepWriter {
       backward();
       transfer({{Op::send, kActivations, stage_ - 1}});
     }
-    while (buckets_done_ < plan_.buckets) {
+    while (!is_sharded() && buckets_done_ < plan_.buckets) {
       reduce_bucket();
     }
     if (plan_.reduces_loss) {
-      compute_ns_ += layer_ns_ / 4;
+      await_gradients();
+      compute(0.25);
       launch(Axis::world, {{Op::all_reduce, 2}});
     }
     return std::move(launches_);
   }
 
  private:
-  void launch(Axis axis, std::vector<PlannedCall> calls, bool overlapped = false) {
-    launches_.push_back({std::exchange(compute_ns_, 0), axis, std::move(calls), overlapped});
+  [[nodiscard]] int shards() const { return plan_.data / plan_.copies; }
+  [[nodiscard]] bool is_sharded() const { return plan_.prefetches && shards() > 1; }
+  int& latest_on(Lane lane) { return latest_on_lane_[static_cast<int>(lane)]; }
+
+  void compute(double layers) { work_.back().ns += layers * layer_ns_; }
+
+  void await(std::vector<int> launches) {
+    std::erase(launches, kNoLaunch);
+    if (!launches.empty()) {
+      work_.push_back({.awaited = std::move(launches)});
+    }
+  }
+
+  void await_gradients() { await({latest_on(Lane::gradients), latest_on(Lane::copies)}); }
+
+  int launch(Axis axis, std::vector<PlannedCall> calls, Lane lane = Lane::compute,
+             int after = kNoLaunch) {
+    const int place = static_cast<int>(launches_.size());
+    launches_.push_back({.work = std::exchange(work_, std::vector<PlannedWork>(1)),
+                         .axis = axis,
+                         .calls = std::move(calls),
+                         .lane = lane,
+                         .after = after,
+                         .follows = std::exchange(latest_on_comm_[static_cast<int>(axis)], place)});
+    latest_on(lane) = place;
+    return place;
   }
 
   void transfer(std::vector<PlannedCall> calls) {
@@ -64,10 +92,10 @@ class StepWriter {
   }
 
   void layer(double work) {
-    compute_ns_ += work * layer_ns_;
+    compute(work);
     if (plan_.has_experts) {
       exchange_tokens();
-      compute_ns_ += work * layer_ns_;
+      compute(work);
       exchange_tokens();
     } else if (plan_.tensor > 1) {
       launch(Axis::tensor, {{Op::all_reduce, kActivations}});
@@ -83,8 +111,38 @@ class StepWriter {
     launch(Axis::tensor, std::move(calls));
   }
 
+  void gather_weights() {
+    launch(Axis::data, {{Op::all_gather, kGradients / shards()}}, Lane::weights);
+  }
+
+  // Before each layer of a pass, from 1.
+  void fetch_weights(int index) {
+    if (!is_sharded()) {
+      return;
+    }
+    if (index == 1) {
+      gather_weights();
+    }
+    const int needed = latest_on(Lane::weights);
+    if (index < plan_.layers) {
+      gather_weights();
+    }
+    await({needed});
+  }
+
+  void scatter_gradients() {
+    // Its buffer is that of the one before.
+    await({latest_on(Lane::gradients)});
+    const std::int64_t count = kGradients / shards();
+    const int scatter = launch(Axis::data, {{Op::reduce_scatter, count}}, Lane::gradients);
+    if (plan_.copies > 1) {
+      launch(Axis::copies, {{Op::all_reduce, count}}, Lane::copies, scatter);
+    }
+  }
+
   void forward() {
-    for (int index = 0; index < plan_.layers; ++index) {
+    for (int index = 1; index <= plan_.layers; ++index) {
+      fetch_weights(index);
       layer(1);
     }
   }
@@ -92,9 +150,14 @@ class StepWriter {
   void backward() {
     const bool is_last = ++backwards_ == plan_.microbatches;
     for (int index = 1; index <= plan_.layers; ++index) {
+      fetch_weights(index);
       layer(2);
-      while (is_last && plan_.overlaps && buckets_done_ < plan_.buckets * index / plan_.layers) {
-        reduce_bucket();
+      if (is_last && is_sharded()) {
+        scatter_gradients();
+      } else if (is_last && plan_.overlaps) {
+        while (buckets_done_ < plan_.buckets * index / plan_.layers) {
+          reduce_bucket();
+        }
       }
     }
   }
@@ -102,14 +165,17 @@ class StepWriter {
   void reduce_bucket() {
     const std::int64_t count = kGradients + (1024 * buckets_done_++);
     if (plan_.data > 1) {
-      launch(Axis::data, {{Op::all_reduce, count}}, plan_.overlaps);
+      launch(Axis::data, {{Op::all_reduce, count}},
+             plan_.overlaps ? Lane::gradients : Lane::compute);
     }
   }
 
   const JobPlan& plan_;
   int stage_;
   double layer_ns_ = 0;
-  double compute_ns_ = 0;
+  std::vector<PlannedWork> work_{1};
+  std::array<int, kAxes> latest_on_comm_{};
+  std::array<int, kLanes> latest_on_lane_{};
   int backwards_ = 0;
   int buckets_done_ = 0;
   std::vector<PlannedLaunch> launches_;
@@ -122,7 +188,9 @@ Membership membership(const JobPlan& plan, int rank, Axis axis) {
   if (axis == Axis::tensor) {
     member = {.size = plan.tensor};
   } else if (axis == Axis::data) {
-    member = {.size = plan.data, .stride = plan.tensor};
+    member = {.size = plan.data / plan.copies, .stride = plan.tensor};
+  } else if (axis == Axis::copies) {
+    member = {.size = plan.copies, .stride = plan.tensor * plan.data / plan.copies};
   } else if (axis == Axis::pipeline) {
     member = {.size = plan.pipeline, .stride = plan.tensor * plan.data};
   }

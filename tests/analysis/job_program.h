@@ -9,8 +9,12 @@
 namespace nccltap::jobs {
 
 // A rank's communicators.
-enum class Axis : std::uint8_t { world, tensor, data, pipeline };
-inline constexpr int kAxes = 4;
+enum class Axis : std::uint8_t { world, tensor, data, pipeline, copies };
+inline constexpr int kAxes = 5;
+
+// A rank's streams.
+enum class Lane : std::uint8_t { compute, gradients, weights, copies };
+inline constexpr int kLanes = 4;
 
 struct Membership {
   CommId id = 0;
@@ -28,13 +32,26 @@ struct PlannedCall {
   int peer = 0;
 };
 
+// Launches are named by their places in the step.
+inline constexpr int kNoLaunch = -1;
+
+// The compute stream waits for launches on other streams, one on each at most, and then computes.
+struct PlannedWork {
+  std::vector<int> awaited;
+  double ns = 0;
+};
+
 struct PlannedLaunch {
-  // The GPU work before it.
-  double compute_ns = 0;
+  // What the compute stream is given before it. Never empty.
+  std::vector<PlannedWork> work;
   Axis axis = Axis::world;
   // One, or fused sends and receives.
   std::vector<PlannedCall> calls;
-  bool overlapped = false;
+  Lane lane = Lane::compute;
+  // What its stream waits for, in place of the compute stream.
+  int after = kNoLaunch;
+  // The one before it on its communicator. NCCL runs them in turn, whatever their streams.
+  int follows = kNoLaunch;
 };
 
 [[nodiscard]] Membership membership(const JobPlan& plan, int rank, Axis axis);

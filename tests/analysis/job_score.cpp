@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <stdexcept>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "analysis/analyse.h"
@@ -22,7 +21,7 @@ using analysis::Cause;
 using analysis::FindingKind;
 
 std::vector<int> culprits_of(const JobPlan& plan) {
-  if (plan.fault <= Fault::killed || plan.fault == Fault::network_stuck) {
+  if (plan.is_healthy() || plan.fault == Fault::network_stuck) {
     return {};
   }
   if (plan.fault != Fault::slow_group) {
@@ -36,32 +35,66 @@ std::vector<int> culprits_of(const JobPlan& plan) {
   return members;
 }
 
-std::pair<FindingKind, std::vector<Cause>> expected_of(const JobPlan& plan) {
+std::vector<FindingKind> kinds_of(const JobPlan& plan) {
+  if (plan.is_chronic()) {
+    if (plan.sets_in()) {
+      return {FindingKind::straggler, FindingKind::slowdown};
+    }
+    return plan.every > 1 ? std::vector{FindingKind::straggler, FindingKind::incident}
+                          : std::vector{FindingKind::straggler};
+  }
+  if (plan.fault == Fault::slow_group) {
+    if (!has_siblings(plan)) {
+      return {FindingKind::slowdown};
+    }
+    return plan.sets_in() ? std::vector{FindingKind::slow_group, FindingKind::slowdown}
+                          : std::vector{FindingKind::slow_group};
+  }
+  if (plan.fault == Fault::pause) {
+    return {FindingKind::incident};
+  }
+  return {plan.hangs() ? FindingKind::hang : FindingKind::mismatch};
+}
+
+std::vector<Cause> causes_of(const JobPlan& plan) {
+  // A host that waits for its GPU is late when that is. Only a record of its waits tells which came
+  // first, and before a step's first launch that merges two waits with what lies between them.
+  const bool is_late = plan.fault == Fault::late_cpu || plan.fault == Fault::pause;
+  if (plan.host_waits && (is_late || plan.fault == Fault::late_gpu) &&
+      (!plan.records_waits || (is_late && plan.position == 0))) {
+    return {Cause::cpu_late, Cause::gpu_busy};
+  }
   switch (plan.fault) {
     case Fault::late_cpu:
-      return {FindingKind::straggler, {Cause::cpu_late}};
-    case Fault::late_gpu:
-      // A host that waits for its slow GPU does call late.
-      return {FindingKind::straggler, {plan.host_waits ? Cause::cpu_late : Cause::gpu_busy}};
-    case Fault::late_in_call:
-      return {FindingKind::straggler, {Cause::inside_call}};
-    case Fault::slow_group:
-      return {FindingKind::slow_group, {Cause::slow_transfer}};
     case Fault::pause:
-      return {FindingKind::incident, {Cause::cpu_late}};
+      return {Cause::cpu_late};
+    case Fault::late_gpu:
+      return {Cause::gpu_busy};
+    case Fault::late_in_call:
+      return {Cause::inside_call};
+    case Fault::slow_group:
+      return {Cause::slow_transfer};
     case Fault::mismatch:
-      return {FindingKind::mismatch, {Cause::count}};
+      return {Cause::count};
     case Fault::never_calls:
-      return {FindingKind::hang, {Cause::never_called, Cause::unmatched_transfer}};
+      return {Cause::never_called, Cause::unmatched_transfer};
     case Fault::gpu_stuck:
-      return {FindingKind::hang, {Cause::queued_behind_gpu_work}};
+      return {Cause::queued_behind_gpu_work};
     case Fault::stuck_in_call:
-      return {FindingKind::hang, {Cause::stuck_in_call}};
+      return {Cause::stuck_in_call};
     case Fault::dies:
-      return {FindingKind::hang, {Cause::died}};
+      return {Cause::died};
     default:
-      return {FindingKind::hang, {Cause::all_entered}};
+      return {Cause::all_entered};
   }
+}
+
+// A slowdown may name a group by its communicator alone, and need not name the only one.
+bool points_at_group(const JobPlan& plan, const analysis::Finding& finding) {
+  return plan.fault == Fault::slow_group && finding.kind == FindingKind::slowdown &&
+         finding.ranks.empty() &&
+         (!has_siblings(plan) ||
+          finding.comm == membership(plan, plan.culprit, slow_axis(plan)).id);
 }
 
 }  // namespace
@@ -85,16 +118,18 @@ analysis::Result analyse_job(const JobPlan& plan, int threads) {
 
 Score score(const JobPlan& plan, const analysis::Result& result) {
   const std::vector<int> culprits = culprits_of(plan);
-  const auto [kind, causes] = expected_of(plan);
-  const bool is_healthy = plan.fault <= Fault::killed;
-  Score score{.is_right = is_healthy && result.findings.empty()};
+  const std::vector<FindingKind> kinds = kinds_of(plan);
+  const std::vector<Cause> causes = causes_of(plan);
+  Score score{.is_right = plan.is_healthy() && result.findings.empty()};
   score.cause_is_right = score.is_right;
   for (const analysis::Finding& finding : result.findings) {
     score.blames_innocent =
         score.blames_innocent || !std::ranges::includes(culprits, finding.ranks);
-    if (!is_healthy && finding.kind == kind && finding.ranks == culprits) {
+    if (!plan.is_healthy() && !score.is_right && std::ranges::count(kinds, finding.kind) > 0 &&
+        (finding.ranks == culprits || points_at_group(plan, finding))) {
       score.is_right = true;
       score.cause_is_right = std::ranges::count(causes, finding.cause) > 0;
+      score.cost_ns = finding.cost ? std::optional(finding.cost->ns) : std::nullopt;
     }
   }
   return score;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "analysis/result.h"
 #include "tests/analysis/job_plan.h"
 
@@ -11,6 +13,8 @@ struct Score {
   // Also with the right cause, where the fault has one that shows.
   bool cause_is_right = false;
   bool blames_innocent = false;
+  // What the right finding says that its mending would win.
+  std::optional<double> cost_ns;
 };
 
 // Through journals in a temporary folder.
