@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
-// Communicator ids and samples come from these, and ranks that run different releases must agree
-// on both: never change them.
+// Communicator ids come from these, and ranks that run different releases must agree on those:
+// never change them.
 namespace nccltap {
 
 // The SplitMix64 finaliser, over a seed and one more value.

@@ -50,8 +50,6 @@ struct alignas(kCacheLine) CommState {
   const nccl::Library* library = nullptr;
   std::atomic<GpuContext*> context{nullptr};
   Sequence collectives;
-  // Equal on all of its ranks, even where the id is not.
-  std::uint64_t sample_key = 0;
   std::uint32_t index = 0;
   // A bit for each Op.
   std::atomic<std::uint32_t> ops_used{0};

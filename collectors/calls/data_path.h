@@ -22,16 +22,6 @@ namespace nccltap {
   return kind_of(op) == Kind::coll && comm != nullptr && comm->is_ready() && comm->size == 1;
 }
 
-[[nodiscard, gnu::always_inline]] inline std::uint64_t sample_key_of(const CommState& comm,
-                                                                     const DataCall& call) {
-  if (kind_of(call.op) != Kind::p2p) {
-    return comm.sample_key;
-  }
-  const int rank = comm.rank.value_or(0);
-  return call.op == Op::send ? transfer_key(comm.sample_key, rank, call.peer)
-                             : transfer_key(comm.sample_key, call.peer, rank);
-}
-
 // Even a call that is dropped takes its number, so that the next ones still match other ranks'.
 [[nodiscard, gnu::always_inline]] inline SeqClaim claim_on(CommState* comm, const DataCall& call) {
   const Kind kind = kind_of(call.op);
@@ -105,7 +95,7 @@ namespace nccltap {
   queue.publish_begun();
 
   const unsigned shift = parts_.gpus.sample_shift();
-  flight.is_picked = shift == 0 || seq < 0 || is_picked(sample_key_of(*comm, call), seq, shift);
+  flight.is_picked = shift == 0 || seq < 0 || is_picked(seq, shift);
   if (groups_[flight.library->index].depth == 0 || bypasses_groups(comm, call.op)) [[likely]] {
     GpuContext* context = comm != nullptr ? comm->context.load(std::memory_order_acquire) : nullptr;
     flight.bracket = &brackets_.next_bracket();

@@ -158,7 +158,6 @@ void SetupCalls::begin_creation(OpenSetup& setup, const SetupCall& call, int pos
     comm.size = call.size;
   }
   comm.has_grown = comm.has_grown || call.op == Op::comm_grow;
-  comm.sample_key = comm.has_grown ? 0 : comm.id;
   parts_.binder.write_comm(comm);
 }
 

@@ -27,7 +27,8 @@ class EventTiming final : public GpuTiming {
   void stock_up(GpuContext& context) const override {
     const bool samples = config_.sample_shift > 0 || config_.sample_automatically ||
                          config_.timing == TimingMode::kernel;
-    context.stock_up(EventKind::timed, kStockOfEvents >> std::min(config_.sample_shift, 3U));
+    // However sparse the sampling, a whole stretch may be in flight, with its forks and joins.
+    context.stock_up(EventKind::timed, kStockOfEvents / (config_.sample_shift > 0 ? 2 : 1));
     context.stock_up(EventKind::untimed, samples ? kStockOfEvents / 2 : 0);
   }
 

@@ -1,26 +1,23 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
-
-#include "model/hash.h"
 
 namespace nccltap {
 
 inline constexpr unsigned kLargestSampleShift = 30;
 
-// `key` is the same wherever an operation is matched: its communicator, and for a transfer its two
-// ends. Hashing it with `seq` makes all ranks pick alike, without locking onto a step's period.
+// Picks the first of every 2^shift stretches of sequence numbers, so that whole steps are timed.
+// Stretches grow with `seq`, so a short run gets its share too. They grow more slowly than it does,
+// or those of two communicators that are called at different rates might never meet.
 // What a larger shift picks, every smaller one picks too.
-[[nodiscard]] constexpr bool is_picked(std::uint64_t key, std::int64_t seq, unsigned shift) {
-  return (hash_combine(key, static_cast<std::uint64_t>(seq)) & ((std::uint64_t{1} << shift) - 1)) ==
-         0;
-}
-
-[[nodiscard]] constexpr std::uint64_t transfer_key(std::uint64_t comm_key, int source,
-                                                   int destination) {
-  const std::uint64_t ends = (std::uint64_t{static_cast<std::uint32_t>(source)} << 32) |
-                             static_cast<std::uint32_t>(destination);
-  return hash_combine(~comm_key, ends);
+[[nodiscard]] constexpr bool is_picked(std::int64_t seq, unsigned shift) {
+  constexpr int kLongestStretchBits = 10;
+  const auto number = static_cast<std::uint64_t>(seq);
+  const int bits = 64 - std::countl_zero((number >> shift) | 2);
+  const int stretch_bits = std::min({bits - 2, 3 * bits / 4, kLongestStretchBits});
+  return ((number >> stretch_bits) & ((std::uint64_t{1} << shift) - 1)) == 0;
 }
 
 // Finds the densest sampling that keeps our time on the job's threads under 1% of wall time.

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "collectors/threads.h"
-#include "model/hash.h"
 
 namespace nccltap {
 namespace {
@@ -50,7 +49,6 @@ void Graphs::add_call(CaptureId capture, const CallEntry& call, const CommState*
   Capture& own = *open.own;
   if (own.ids.empty() && comm != nullptr) {
     own.comm = comm;
-    own.sample_key = hash_combine(comm->sample_key, static_cast<std::uint64_t>(call.seq));
   }
   own.plugin = std::max(own.plugin, call.plugin);
   own.ids.push_back(call.id);

@@ -25,8 +25,7 @@ struct Capture {
   // Until then.
   std::vector<journal::GraphCall> calls;
   std::vector<std::int64_t> ids;
-  // Of its first call, and equal on all ranks.
-  std::uint64_t sample_key = 0;
+  // Of its first call.
   const CommState* comm = nullptr;
   std::uint8_t plugin = 0;
   std::atomic<std::int64_t> replays{0};

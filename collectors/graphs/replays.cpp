@@ -42,10 +42,9 @@ void Replays::begin(const Captures& captures, gpu::Stream stream, std::int32_t t
   }
   if (has_rows_) {
     const Capture& first = *captures.front();
-    parts_.brackets.open_replay(
-        launch_.bracket, launch_.first_id,
-        first.comm != nullptr ? first.comm->context.load() : nullptr, stream,
-        is_picked(first.sample_key, first.replays, parts_.gpus.sample_shift()), now);
+    parts_.brackets.open_replay(launch_.bracket, launch_.first_id,
+                                first.comm != nullptr ? first.comm->context.load() : nullptr,
+                                stream, is_picked(first.replays, parts_.gpus.sample_shift()), now);
   }
 }
 

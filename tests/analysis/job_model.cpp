@@ -1,7 +1,6 @@
 #include "tests/analysis/job_model.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <numbers>
@@ -22,8 +21,12 @@ bool is_collective(const Happened& launch) {
 
 // As docs/timing.md says of sampling.
 bool is_in_stretch(std::int64_t seq, std::int64_t one_in) {
-  const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(seq)));
-  const std::int64_t length = std::clamp<std::int64_t>(power / (2 * one_in), 1, 1024);
+  int bits = 0;
+  for (std::int64_t rest = seq / one_in; rest > 0; rest /= 2) {
+    ++bits;
+  }
+  const std::int64_t length = std::int64_t{1}
+                              << std::clamp(std::min(bits - 2, 3 * bits / 4), 0, 10);
   return seq % (length * one_in) < length;
 }
 

@@ -1,7 +1,5 @@
 """The modes that record fewer timed events, or none."""
 
-from collections import Counter
-
 import pytest
 
 from tests.support.puppet import Puppet
@@ -85,8 +83,9 @@ def test_all_ranks_pick_the_same_operations(tmp_path):
     assert picked[0] == picked[1]
     assert 150 < len(picked[0]) < 300
     assert any(kind == "p2p" for kind, _ in picked[0])
-    # A step has eight collectives, and one in eight is timed: not always the same one.
-    assert len(Counter(seq % 8 for kind, seq in picked[0] if kind == "coll")) == 8
+    # A step has eight collectives and a transfer, and all of these steps are timed.
+    assert {("coll", seq) for seq in range(128 * 8, 136 * 8)} <= picked[0]
+    assert {("p2p", seq) for seq in range(128, 136)} <= picked[0]
     assert all(("unsampled" in row.flags) == (not row.timing) for row in job.calls)
     assert job.log.timed_records("nccltap.so") < 4 * len(picked[0]) + 500
 

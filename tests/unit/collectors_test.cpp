@@ -98,29 +98,50 @@ TEST_CASE("automatic sampling settles on the densest rate that costs under 1%") 
   SampleGovernor governor;
   unsigned shift = 0;
   std::int64_t now = 0;
+  // Late in a run, most of the governor's windows hold one kind of launch only.
+  std::int64_t seq = GENERATE(0, 1 << 20, (1 << 20) + 5000);
   const auto run_for_a_second = [&](std::int64_t launches) {
-    for (std::int64_t seq = 0; seq < launches; ++seq) {
-      const bool is_timed = is_picked(1, now, shift);
+    for (const std::int64_t end = seq + launches; seq < end; ++seq) {
+      const bool is_timed = is_picked(seq, shift);
       governor.count(is_timed, is_timed ? 5000 : 300);
       now += kSecond / launches;
       shift = governor.decide(now);
     }
   };
-  run_for_a_second(10'000);
-  CHECK(shift == 4);
+  for (int second = 0; second < 5; ++second) {
+    run_for_a_second(10'000);
+    CHECK(shift == 4);
+  }
   run_for_a_second(100);
   CHECK(shift == 0);
 }
 
 TEST_CASE("a sparser rate picks only what a denser one does") {
-  int picked = 0;
-  for (std::int64_t seq = 0; seq < 64'000; ++seq) {
-    if (is_picked(42, seq, 6)) {
-      ++picked;
-      REQUIRE(is_picked(42, seq, 3));
+  int strays = 0;
+  for (std::int64_t seq = 0; seq < 200'000; ++seq) {
+    for (unsigned shift = 1; shift <= kLargestSampleShift; ++shift) {
+      strays += is_picked(seq, shift) && !is_picked(seq, shift - 1) ? 1 : 0;
     }
   }
-  CHECK(picked == Approx(1000).margin(120));
+  CHECK(strays == 0);
+}
+
+TEST_CASE("sampling picks its share wherever a run ends, in stretches of up to 1,024") {
+  const unsigned shift = GENERATE(1U, 3U, 6U);
+  const std::int64_t one_in = std::int64_t{1} << shift;
+  std::int64_t picked = 0;
+  std::int64_t stretch = 0;
+  std::int64_t longest = 0;
+  int ends_off_share = 0;
+  for (std::int64_t seq = 0; seq < 1'000'000; ++seq) {
+    stretch = is_picked(seq, shift) ? stretch + 1 : 0;
+    picked += stretch > 0 ? 1 : 0;
+    longest = std::max(longest, stretch);
+    const bool has_share = picked * one_in > seq && 2 * (picked - 1) * one_in <= 3 * seq;
+    ends_off_share += has_share ? 0 : 1;
+  }
+  CHECK(ends_off_share == 0);
+  CHECK(longest == 1024);
 }
 
 TEST_CASE("a queue shows a begun entry, refuses when its pool is empty, and recovers") {
