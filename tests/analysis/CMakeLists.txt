@@ -17,3 +17,5 @@ nccltap_add_unit_test(analysis_tests
           step_losses_test.cpp steps_test.cpp stragglers_test.cpp
           tables_test.cpp
   LIBRARIES job_model nccltap_report unit_test_support)
+
+nccltap_add_unit_test(job_model_test SOURCES job_model_test.cpp LIBRARIES job_model)
