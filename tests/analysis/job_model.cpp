@@ -300,16 +300,18 @@ bool JobModel::run(Rank& rank, std::size_t index) {
   now_ = std::max(now_, arrival);
   const Membership& comm = rank.comms[static_cast<int>(launch.plan->axis)];
   const int members = is_collective(launch) ? comm.size : 2;
-  double end = 0;
-  for (std::size_t call = 0;
-       call < launch.plan->calls.size() && (end != kNever || !launch.has_arrived); ++call) {
+  for (std::size_t call = 0; call < launch.plan->calls.size() && !launch.has_arrived; ++call) {
     Meeting& meeting = meetings_[key_of(rank, launch, call)];
-    meeting.arrived += launch.has_arrived ? 0 : 1;
+    ++meeting.arrived;
     meeting.last = std::max(meeting.last, arrival);
+  }
+  launch.has_arrived = true;
+  double end = 0;
+  for (std::size_t call = 0; call < launch.plan->calls.size() && end != kNever; ++call) {
+    const Meeting& meeting = meetings_[key_of(rank, launch, call)];
     end = std::max(
         end, meeting.arrived < members ? kNever : meeting.last + transfer_ns(rank, launch, call));
   }
-  launch.has_arrived = true;
   if (end == kNever) {
     return false;
   }

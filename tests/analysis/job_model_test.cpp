@@ -29,6 +29,16 @@ TEST_CASE("a true cost is over the steps for which its fault lasts") {
   CHECK(true_cost(plan).ns == Approx(1e5).epsilon(0.002));
 }
 
+TEST_CASE("no job hangs without a fault that makes it") {
+  const JobPlan experts{.tensor = 4, .has_experts = true};
+  CHECK(JobModel(experts).run_step());
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    JobPlan plan = draw_job(seed);
+    plan.fault = Fault::none;
+    CHECK(JobModel(plan).run_step());
+  }
+}
+
 TEST_CASE("hosts are aligned from the stretches that sampling picks") {
   const JobPlan plan{.ranks_per_host = 2,
                      .steps = 200,
