@@ -18,6 +18,7 @@
 #include "analysis/faults/replay_order.h"
 #include "analysis/faults/wait_history.h"
 #include "analysis/faults/whereabouts.h"
+#include "analysis/match/fused_launches.h"
 #include "analysis/match/second_pass.h"
 #include "analysis/match/split.h"
 #include "analysis/run/comm_pools.h"
@@ -45,6 +46,7 @@ struct Observers final : PassObserver {
         stages(job),
         steps(job),
         waits(job),
+        fused(job),
         history(job),
         missed(job),
         mismatches(job),
@@ -54,6 +56,7 @@ struct Observers final : PassObserver {
         timelines(job, stages, sample) {}
 
   void row_read(int worker, int source, const Row& row, const RowContext& context) override {
+    fused.row_read(source, row, context);
     replay_order.add(source, row, context);
     timelines.add_row(row, context);
     if (context.launch == nullptr) {
@@ -63,15 +66,25 @@ struct Observers final : PassObserver {
     history.add_launch(context);
   }
 
-  void entries_made(int /*source*/, std::span<const Entry> entries) override {
+  void entries_made(int source, std::span<const Entry> entries) override {
+    fused.entries_made(source, entries);
     timelines.add_entries(entries);
+  }
+  void batch_read(int source, std::int64_t settled_rows) override {
+    fused.batch_read(source, settled_rows);
+  }
+  void round_ended() override {
+    fused.round_ended(
+        [this](const FusedLaunches::Part& part) { waits.add(part.entry, part.division); });
   }
 
   void matched(int worker, const Match& match) override {
     mismatches.add(match);
     missed.add(match);
     correct_late_returns(job, match);
-    if (const std::optional<Split> split = Split::of(job, match)) {
+    const std::optional<Split> split = Split::of(job, match);
+    fused.matched(worker, match, split);
+    if (split) {
       waits.add(match, *split);
     }
     lateness.add(match);
@@ -82,6 +95,7 @@ struct Observers final : PassObserver {
   Stages stages;
   StepMeter steps;
   Waits waits;
+  FusedLaunches fused;
   WaitHistory history;
   MissedCalls missed;
   Mismatches mismatches;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/match/fused_launches.h"
 #include "analysis/match/second_pass.h"
 #include "analysis/match/split.h"
 #include "analysis/run/scanned_job.h"
@@ -34,7 +35,6 @@ struct Backlog {
   std::deque<HeldRow> rows;
   // The number of the first of them.
   std::int64_t first = 0;
-  std::int64_t settled = 0;
 };
 
 // What matching found for some rows.
@@ -47,9 +47,8 @@ struct MatchedRows {
   std::optional<int> last_rank;
 };
 
-// A send or receive that shares its launch can be split only as part of an all-to-all.
-bool may_be_split(const Entry& entry) {
-  return entry.traits.timed && (entry.kind != EntryKind::transfer || !entry.traits.fused);
+bool is_split_by_its_match(const Entry& entry) {
+  return entry.traits.timed && !FusedLaunches::holds(entry);
 }
 
 class Annotator final : public PassObserver {
@@ -57,12 +56,14 @@ class Annotator final : public PassObserver {
   Annotator(const ScannedJob& job, const RowVisitor& visit)
       : job_(job),
         visit_(visit),
+        fused_(job),
         backlogs_(job.layout.sources.size()),
         outcomes_(job.workers),
         most_held_(
             std::max(kMostRowsHeld / std::max<std::size_t>(backlogs_.size(), 1), kLeastRowsHeld)) {}
 
   void row_read(int /*worker*/, int source, const Row& row, const RowContext& context) override {
+    fused_.row_read(source, row, context);
     HeldRow& held = backlogs_[source].rows.emplace_back(row);
     held.annotation.step = context.step;
     if (context.owner.endpoint != kNobody) {
@@ -77,8 +78,9 @@ class Annotator final : public PassObserver {
   }
 
   void entries_made(int source, std::span<const Entry> entries) override {
+    fused_.entries_made(source, entries);
     for (const Entry& entry : entries) {
-      if (may_be_split(entry)) {
+      if (is_split_by_its_match(entry)) {
         for_rows(source, entry.first_row, entry.rows,
                  [](HeldRow& held) { held.awaits_match = true; });
       }
@@ -86,35 +88,26 @@ class Annotator final : public PassObserver {
   }
 
   void batch_read(int source, std::int64_t settled_rows) override {
-    backlogs_[source].settled = settled_rows;
+    fused_.batch_read(source, settled_rows);
   }
 
   void matched(int worker, const Match& match) override {
     correct_late_returns(job_, match);
     const std::optional<Split> split = Split::of(job_, match);
+    fused_.matched(worker, match, split);
     for (const Entry& member : match.members) {
-      if (!may_be_split(member)) {
-        continue;
+      if (is_split_by_its_match(member)) {
+        outcomes_[worker].push_back(
+            split ? outcome_of(member, split->division_of(member), split->certain_last_endpoint())
+                  : rows_of(member));
       }
-      MatchedRows outcome{
-          .source = job_.layout.ranks[job_.layout.endpoints[member.endpoint].rank].source,
-          .rows = member.rows,
-          .first_row = member.first_row};
-      if (split) {
-        const double wait = split->wait_of(member);
-        outcome.wait_ns = rounded(wait);
-        if (member.traits.has_duration) {
-          outcome.transfer_ns = rounded(member.length() - wait);
-        }
-        if (split->last_is_certain()) {
-          outcome.last_rank = job_.layout.global_of_endpoint(split->last().endpoint);
-        }
-      }
-      outcomes_[worker].push_back(outcome);
     }
   }
 
   void round_ended() override {
+    fused_.round_ended([this](const FusedLaunches::Part& part) {
+      outcomes_.front().push_back(outcome_of(part.entry, part.division, part.last_endpoint));
+    });
     for (std::vector<MatchedRows>& outcomes : outcomes_) {
       for (const MatchedRows& outcome : outcomes) {
         for_rows(outcome.source, outcome.first_row, outcome.rows, [&](HeldRow& held) {
@@ -133,9 +126,10 @@ class Annotator final : public PassObserver {
   void release(std::size_t most_held) {
     for (std::size_t source = 0; source < backlogs_.size(); ++source) {
       Backlog& backlog = backlogs_[source];
+      const std::int64_t settled = fused_.settled_rows(static_cast<int>(source));
       while (!backlog.rows.empty()) {
         const HeldRow& held = backlog.rows.front();
-        const bool ready = !held.awaits_match && backlog.first < backlog.settled;
+        const bool ready = !held.awaits_match && backlog.first < settled;
         if (!ready && backlog.rows.size() <= most_held) {
           break;
         }
@@ -147,6 +141,25 @@ class Annotator final : public PassObserver {
   }
 
  private:
+  [[nodiscard]] MatchedRows rows_of(const Entry& entry) const {
+    return {.source = job_.layout.ranks[job_.layout.endpoints[entry.endpoint].rank].source,
+            .rows = entry.rows,
+            .first_row = entry.first_row};
+  }
+
+  [[nodiscard]] MatchedRows outcome_of(const Entry& entry, const Division& division,
+                                       std::optional<int> last_endpoint) const {
+    MatchedRows outcome = rows_of(entry);
+    outcome.wait_ns = rounded(division.wait);
+    if (entry.traits.has_duration && is_resolved(division.transfer, division.error)) {
+      outcome.transfer_ns = rounded(division.transfer);
+    }
+    if (last_endpoint) {
+      outcome.last_rank = job_.layout.global_of_endpoint(*last_endpoint);
+    }
+    return outcome;
+  }
+
   template <typename Action>
   void for_rows(int source, std::int64_t first, int count, const Action& action) {
     Backlog& backlog = backlogs_[source];
@@ -157,6 +170,7 @@ class Annotator final : public PassObserver {
 
   const ScannedJob& job_;
   const RowVisitor& visit_;
+  FusedLaunches fused_;
   std::vector<Backlog> backlogs_;
   // By worker.
   std::vector<std::vector<MatchedRows>> outcomes_;

@@ -15,7 +15,7 @@ struct Annotation {
   // Added to the row's times, it gives the aligned clock. Empty if the host could not be aligned.
   std::optional<std::int64_t> clock_offset_ns;
   // Of the whole launch, like gpu_dur_ns. Empty where a member is missing or untimed, or the
-  // clocks cannot tell.
+  // clocks cannot tell. A long wait may be known where the short transfer after it is not.
   std::optional<std::int64_t> wait_ns;
   std::optional<std::int64_t> transfer_ns;
   std::optional<int> last_rank;

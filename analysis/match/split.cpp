@@ -1,6 +1,7 @@
 #include "analysis/match/split.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/numbers/arithmetic.h"
 
@@ -24,7 +25,7 @@ std::optional<Split> Split::of(const ScannedJob& job, const Match& match) {
   if (!match.whole || !match.of_all.timed || match.of_any.in_replay) {
     return std::nullopt;
   }
-  if (is_transfer ? match.of_any.fused : job.layout.groups[match.group].missing() > 0) {
+  if (!is_transfer && job.layout.groups[match.group].missing() > 0) {
     return std::nullopt;
   }
 
@@ -49,13 +50,26 @@ std::optional<Split> Split::of(const ScannedJob& job, const Match& match) {
                      ? between_last_two
                      : job.clocks.error_in(match.group) + uncertainty + members[last].uncertainty;
   split.certain_ = members[last].arrival - members[second].arrival > between_last_two;
-  return split.error_ <= longest / 2 ? std::optional(split) : std::nullopt;
+  // However short they are, neither end waited if the data lay ready for the receiver.
+  const bool lay_ready = is_transfer && members.back().arrival - members.front().end > split.error_;
+  return lay_ready || is_resolved(longest, split.error_) ? std::optional(split) : std::nullopt;
+}
+
+Division Split::division_of(const Entry& member) const {
+  const double wait = wait_of(member);
+  Division division{.wait = wait, .transfer = member.length() - wait, .error = error_};
+  // The last member waited for nobody, so its own length is a transfer that rests on no clock.
+  if (certain_ && last().traits.has_duration) {
+    const double own_error = last().traits.polled ? last().uncertainty : 0;
+    division.error = std::min(error_, std::abs(division.transfer - last().length()) + own_error);
+  }
+  return division;
 }
 
 double Split::early_wait_of(const Entry& member) const {
   double until = member.arrival;
   for (const Entry& other : members_) {
-    until = other.arrival <= member.end ? std::max(until, other.arrival) : until;
+    until = other.arrival <= member.end + error_ ? std::max(until, other.arrival) : until;
   }
   return std::min(until, member.end) - member.arrival;
 }

@@ -10,27 +10,47 @@
 
 namespace nccltap::analysis {
 
+// Whether a time is worth giving, if it may be off by that much.
+[[nodiscard]] constexpr bool is_resolved(double time, double error) {
+  return error <= time / 2;
+}
+
+// One member's time in an operation, from its arrival on.
+struct Division {
+  double wait = 0;
+  double transfer = 0;
+  // How far the line between them may be off.
+  double error = 0;
+};
+
 // Divides one operation's time on each member into waiting for the last rank, and transfer.
 class Split {
  public:
-  // Nothing where a member is missing or untimed, a send or receive shares its launch, or the times
-  // are too inexact to tell.
+  // Nothing where a member is missing or untimed, or the times are too inexact to tell. A send or
+  // receive that shares its launch may wait for other peers too: see FusedLaunches.
   [[nodiscard]] static std::optional<Split> of(const ScannedJob& job, const Match& match);
 
   [[nodiscard]] double wait_of(const Entry& member) const {
-    if (last().arrival > member.end && !member.needs_everyone()) {
+    if (last().arrival > member.end && may_leave_early(member)) {
       return early_wait_of(member);
     }
     return std::min(last().arrival, member.end) - member.arrival;
   }
+  [[nodiscard]] Division division_of(const Entry& member) const;
   // The member that arrived last, and whether that is beyond the error.
   [[nodiscard]] const Entry& last() const { return members_[last_]; }
   [[nodiscard]] bool last_is_certain() const { return certain_; }
+  [[nodiscard]] std::optional<int> certain_last_endpoint() const {
+    return certain_ ? std::optional(last().endpoint) : std::nullopt;
+  }
   // How far the difference of two members' times may be off.
   [[nodiscard]] double error() const { return error_; }
 
  private:
   // A root or a sender may finish before the last rank arrives, and then did not wait for it.
+  [[nodiscard]] static bool may_leave_early(const Entry& member) {
+    return !member.needs_everyone() && member.arguments.op() != Op::recv;
+  }
   [[nodiscard]] double early_wait_of(const Entry& member) const;
 
   std::span<const Entry> members_;

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/match/split.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/row_times.h"
 #include "model/bandwidth.h"
@@ -68,8 +69,15 @@ void set_times(const OperationTally& tally, OperationStats& stats) {
     stats.host_mean_ns = tally.host_total_ns / tally.host_calls;
   }
   stats.with_wait = tally.with_wait;
-  if (tally.with_wait > 0) {
-    stats.wait_mean_ns = rounded(tally.wait_ns / static_cast<double>(tally.with_wait));
+  if (tally.with_wait == 0 || stats.timed == 0) {
+    return;
+  }
+  // Long calls are the likeliest to be split, and are long by waiting. So it is their share of
+  // waiting that stands for all calls, not their mean.
+  const double waiting = tally.split_ns > 0 ? tally.wait_ns / tally.split_ns : 0;
+  const double mean_ns = static_cast<double>(tally.gpu_total_ns) / static_cast<double>(stats.timed);
+  stats.wait_mean_ns = std::min(rounded(waiting * mean_ns), tally.gpu_total_ns / stats.timed);
+  if (is_resolved(tally.transfer_ns, tally.split_error_ns)) {
     stats.transfer_mean_ns = rounded(tally.transfer_ns / static_cast<double>(tally.with_wait));
   }
 }
@@ -84,7 +92,7 @@ void set_bandwidths(const OperationTally& tally, Op op, OperationStats& stats) {
   }
   const double factor = bus_factor(op, *stats.comm_size);
   stats.busbw_gbs = *stats.algbw_gbs * factor;
-  if (tally.transfer_ns > 0 && tally.transferred_bytes > 0) {
+  if (stats.transfer_mean_ns && tally.transfer_ns > 0 && tally.transferred_bytes > 0) {
     stats.transfer_busbw_gbs = tally.transferred_bytes / tally.transfer_ns * factor;
   }
 }

@@ -37,8 +37,11 @@ struct OperationTally {
 
   // Filled by the second.
   std::int64_t with_wait = 0;
+  // Those calls' whole time, its two parts, and how far the line between them may be off.
+  double split_ns = 0;
   double wait_ns = 0;
   double transfer_ns = 0;
+  double split_error_ns = 0;
   double transferred_bytes = 0;
   // One value for each operation: its transfer time as siblings can be compared by it.
   Histogram transfers;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "analysis/match/fused_launches.h"
 #include "analysis/numbers/arithmetic.h"
 
 namespace nccltap::analysis {
@@ -32,23 +33,46 @@ void sample_transfer(const Match& match, const Split& split) {
 
 }  // namespace
 
+void Waits::add(const Entry& member, const Division& division) {
+  if (!member.traits.has_duration) {
+    return;
+  }
+  const double wait = division.wait * member.share;
+  const double transfer = division.transfer * member.share;
+  const double error = division.error * member.share;
+  EndpointWaits& endpoint = endpoints_[member.endpoint];
+  endpoint.rows += member.rows;
+  endpoint.wait += wait;
+  endpoint.transfer += transfer;
+  endpoint.error += error;
+  if (member.tally != nullptr) {
+    ++member.tally->with_wait;
+    member.tally->split_ns += (member.end - member.start) * member.share;
+    member.tally->wait_ns += wait;
+    member.tally->transfer_ns += transfer;
+    member.tally->split_error_ns += error;
+    member.tally->transferred_bytes += member.bytes;
+  }
+}
+
+void Waits::drop_unresolved_transfers(Result& result) const {
+  for (std::size_t group = 0; group < job_.layout.groups.size(); ++group) {
+    double transfer = 0;
+    double error = 0;
+    for (const int endpoint : job_.layout.groups[group].endpoints) {
+      transfer += endpoints_[endpoint].transfer;
+      error += endpoints_[endpoint].error;
+    }
+    if (!is_resolved(transfer, error)) {
+      result.communicators[group].transfer_total_ns.reset();
+    }
+  }
+}
+
 void Waits::add(const Match& match, const Split& split) {
   for (const Entry& member : match.members) {
-    if (!member.traits.has_duration) {
-      continue;
-    }
-    const double whole_wait = split.wait_of(member);
-    const double wait = whole_wait * member.share;
-    const double transfer = (member.length() - whole_wait) * member.share;
-    EndpointWaits& endpoint = endpoints_[member.endpoint];
-    endpoint.rows += member.rows;
-    endpoint.wait += wait;
-    endpoint.transfer += transfer;
-    if (member.tally != nullptr) {
-      ++member.tally->with_wait;
-      member.tally->wait_ns += wait;
-      member.tally->transfer_ns += transfer;
-      member.tally->transferred_bytes += member.bytes;
+    if (!FusedLaunches::holds(member)) {
+      add(member, split.division_of(member));
     }
   }
   // Waiting for a transfer is a pipeline's bubble, and a first use is set-up.
@@ -77,6 +101,7 @@ void Waits::fill(Result& result) const {
       increase(comm.transfer_total_ns, endpoint.transfer);
     }
   }
+  drop_unresolved_transfers(result);
 }
 
 }  // namespace nccltap::analysis

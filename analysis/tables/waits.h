@@ -17,6 +17,8 @@ class Waits {
 
   // Different communicators may come at once.
   void add(const Match& match, const Split& split);
+  // One row of a launch of several sends and receives, which the other add() passes over.
+  void add(const Entry& member, const Division& division);
 
   // The result's ranks and communicators must still be in the layout's order.
   void fill(Result& result) const;
@@ -27,7 +29,10 @@ class Waits {
     std::int64_t times_last = 0;
     double wait = 0;
     double transfer = 0;
+    double error = 0;
   };
+
+  void drop_unresolved_transfers(Result& result) const;
 
   const ScannedJob& job_;
   std::vector<EndpointWaits> endpoints_;

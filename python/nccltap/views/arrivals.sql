@@ -30,17 +30,21 @@ in_launches AS (
     alike AS (PARTITION BY host, pid, rank, launch_id, replay_number, comm, kind)
 ),
 
--- Sends and receives that share a launch cannot be told apart. Where they reach every member
--- they are one all-to-all, for which the first row stands.
-parts AS (
-  SELECT *, kind = 'p2p' AND fused AS is_exchange, kind = 'p2p' AND NOT fused AS is_transfer
+-- Sends and receives that share a launch and reach every member are one all-to-all.
+with_exchanges AS (
+  SELECT *,
+    kind = 'p2p' AND fused AND rows_alike >= 4 AND has_one_seq
+      AND destinations = comm_size - 1 AND origins = comm_size - 1 AS in_exchange
   FROM in_launches
-  WHERE comm_size > 1 AND CASE
-    WHEN kind = 'coll' THEN true
-    WHEN NOT fused THEN peer <> comm_rank
-    ELSE leads AND rows_alike >= 4 AND has_one_seq
-      AND destinations = comm_size - 1 AND origins = comm_size - 1
-  END
+  WHERE comm_size > 1
+),
+
+-- A copy of its first row stands for it. Its rows stay, as the other ends of their peers' transfers.
+parts AS (
+  SELECT *, kind = 'p2p' AND NOT is_exchange AS is_transfer
+  FROM with_exchanges
+  JOIN (VALUES (false), (true)) AS copies (is_exchange)
+    ON CASE WHEN is_exchange THEN in_exchange AND leads ELSE kind = 'coll' OR peer <> comm_rank END
 )
 
 SELECT
@@ -60,7 +64,7 @@ SELECT
   CASE WHEN NOT is_exchange THEN bytes END AS bytes,
   CASE WHEN is_exchange THEN rows_alike ELSE 1 END AS calls,
   CASE
-    WHEN kind = 'coll' AND fused AND gpu_dur_ns > 0
+    WHEN NOT is_exchange AND fused AND gpu_dur_ns > 0
       THEN coalesce(gpu_share_ns, gpu_dur_ns / launch_ops) / gpu_dur_ns
     ELSE 1
   END AS share,
@@ -72,6 +76,9 @@ SELECT
   gpu_dur_ns IS NOT NULL AS has_duration,
   is_exchange OR op IN ('AllReduce', 'AllGather', 'ReduceScatter') AS needs_everyone,
   fused,
+  launch_id,
+  launch_ops,
+  in_exchange AND NOT is_exchange AS is_in_exchange,
   leads,
   launch_is_first_use OR flagged_first AS first_use,
   flagged_first OR coalesce(flags, '') LIKE '%imprecise%' AS imprecise
