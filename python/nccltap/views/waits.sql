@@ -81,11 +81,12 @@ paired AS (
   WHERE is_copy = left_early
 ),
 
--- A launch of several sends and receives waits until the last of its peers arrives.
+-- A launch of several sends and receives waits until the last of its peers arrives. Each pair may
+-- be on another hub's clock, so they are compared on the rank's own.
 launches AS (
   SELECT *,
     count(*) OVER one_launch AS rows_paired,
-    max(CASE WHEN peer_came > arrived THEN peer_came END) OVER one_launch AS all_came,
+    max(CASE WHEN peer_came > arrived THEN peer_came - shift_ns END) OVER one_launch AS all_came,
     max(doubt_ns) OVER one_launch AS launch_doubt_ns
   FROM paired
   WINDOW one_launch AS (PARTITION BY host, pid, rank, launch_id, replay, kind)
@@ -94,7 +95,7 @@ launches AS (
 divided AS (
   SELECT *,
     CASE
-      WHEN has_other_peers THEN greatest(least(coalesce(all_came, arrived), ended), arrived)
+      WHEN has_other_peers THEN greatest(least(coalesce(all_came + shift_ns, arrived), ended), arrived)
       ELSE peer_came
     END AS met
   FROM launches
