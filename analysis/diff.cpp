@@ -23,6 +23,7 @@ struct Pooled {
   double timed = 0;
   double p50_ns = 0;
   double with_wait = 0;
+  double with_transfer = 0;
   double wait_ns = 0;
   double transfer_ns = 0;
 
@@ -35,6 +36,7 @@ struct Pooled {
     }
     const auto split = static_cast<double>(stats.with_wait);
     with_wait += split;
+    with_transfer += stats.transfer_mean_ns ? split : 0;
     wait_ns += split * static_cast<double>(stats.wait_mean_ns.value_or(0));
     transfer_ns += split * static_cast<double>(stats.transfer_mean_ns.value_or(0));
   }
@@ -47,7 +49,9 @@ struct Pooled {
     }
     if (with_wait > 0) {
       side.wait_mean_ns = rounded(wait_ns / with_wait);
-      side.transfer_mean_ns = rounded(transfer_ns / with_wait);
+    }
+    if (with_transfer > 0) {
+      side.transfer_mean_ns = rounded(transfer_ns / with_transfer);
     }
     return side;
   }
@@ -136,17 +140,36 @@ std::vector<SettingChange> compare_settings(const Result& before, const Result& 
   return changes;
 }
 
+const Finding* same_finding_in(const Result& result, const Finding& finding) {
+  const auto found = std::ranges::find_if(result.findings, [&](const Finding& candidate) {
+    return candidate.kind == finding.kind && candidate.ranks == finding.ranks;
+  });
+  return found != result.findings.end() ? &*found : nullptr;
+}
+
 std::vector<Finding> findings_only_in(const Result& one, const Result& other) {
   std::vector<Finding> only;
   for (const Finding& finding : one.findings) {
-    const auto same = [&](const Finding& candidate) {
-      return candidate.kind == finding.kind && candidate.ranks == finding.ranks;
-    };
-    if (std::ranges::none_of(other.findings, same)) {
+    if (same_finding_in(other, finding) == nullptr) {
       only.push_back(finding);
     }
   }
   return only;
+}
+
+std::vector<KeptFinding> findings_in_both(const Result& before, const Result& after) {
+  std::vector<KeptFinding> kept;
+  for (const Finding& finding : after.findings) {
+    if (const Finding* const earlier = same_finding_in(before, finding)) {
+      kept.push_back({.before = *earlier, .after = finding});
+    }
+  }
+  return kept;
+}
+
+std::optional<double> cost_of_losses(const Result& result, LossKind kind) {
+  const auto found = std::ranges::find(result.losses, kind, &Loss::kind);
+  return found != result.losses.end() ? std::optional(found->cost.ns) : std::nullopt;
 }
 
 std::vector<std::pair<std::string, std::optional<double>>> figures_of(const Result& result) {
@@ -156,11 +179,22 @@ std::vector<std::pair<std::string, std::optional<double>>> figures_of(const Resu
   for (const OperationStats& stats : result.operations) {
     all.add(stats);
   }
+  const auto budget = [&result](std::int64_t Budget::*part) {
+    return result.budget ? std::optional(static_cast<double>(*result.budget.*part)) : std::nullopt;
+  };
   return {{"ranks", coverage.ranks_found},
           {"ops", static_cast<double>(coverage.ops)},
           {"duration_ns", as_double(coverage.duration_ns)},
           {"steps", steps ? std::optional(static_cast<double>(steps->count)) : std::nullopt},
           {"step_p50_ns", steps ? std::optional(static_cast<double>(steps->p50_ns)) : std::nullopt},
+          {"budget_step_ns", budget(&Budget::step_ns)},
+          {"budget_work_ns", budget(&Budget::work_ns)},
+          {"budget_wait_ns", budget(&Budget::wait_ns)},
+          {"budget_transfer_ns", budget(&Budget::transfer_ns)},
+          {"uneven_work_cost_ns", cost_of_losses(result, LossKind::uneven_work)},
+          {"heavy_stage_cost_ns", cost_of_losses(result, LossKind::heavy_stage)},
+          {"pipeline_bubble_cost_ns", cost_of_losses(result, LossKind::pipeline_bubble)},
+          {"exposed_transfer_cost_ns", cost_of_losses(result, LossKind::exposed_transfer)},
           {"communicating_share", steps ? steps->communicating_share : std::nullopt},
           {"wait_mean_ns", as_double(all.side().wait_mean_ns)},
           {"transfer_mean_ns", as_double(all.side().transfer_mean_ns)}};
@@ -172,7 +206,8 @@ Difference compare(const Result& before, const Result& after) {
   Difference difference{.operations = compare_operations(before, after),
                         .settings = compare_settings(before, after),
                         .new_findings = findings_only_in(after, before),
-                        .gone_findings = findings_only_in(before, after)};
+                        .gone_findings = findings_only_in(before, after),
+                        .kept_findings = findings_in_both(before, after)};
   const auto old_figures = figures_of(before);
   const auto new_figures = figures_of(after);
   for (std::size_t index = 0; index < old_figures.size(); ++index) {

@@ -47,6 +47,12 @@ struct FigureChange {
   std::optional<double> after;
 };
 
+// A finding that both runs have.
+struct KeptFinding {
+  Finding before;
+  Finding after;
+};
+
 struct Difference {
   std::vector<FigureChange> figures;
   // The notable first, by the GPU time that the change accounts for.
@@ -55,6 +61,7 @@ struct Difference {
   // Findings are the same if their kind and ranks are.
   std::vector<Finding> new_findings;
   std::vector<Finding> gone_findings;
+  std::vector<KeptFinding> kept_findings;
 };
 
 [[nodiscard]] Difference compare(const Result& before, const Result& after);

@@ -9,6 +9,7 @@
 #include "report/json.h"
 #include "report/overview.h"
 #include "report/page_files.h"
+#include "report/sentences/costs.h"
 #include "report/sentences/findings.h"
 #include "report/tables.h"
 #include "report/terminal.h"
@@ -70,6 +71,21 @@ std::string findings_html(const Report& report) {
                         result.findings.size() - kMostFindings);
   }
   return html;
+}
+
+std::string costs_html(const Report& report) {
+  const std::vector<Labelled> lines = costs_of(report.result);
+  return lines.empty() ? ""
+                       : R"(<section id="costs"><h2>Where the time goes</h2>)" + list_html(lines) +
+                             "</section>";
+}
+
+// The class that colours the verdict.
+std::string state_of(const analysis::Result& result) {
+  if (!result.findings.empty() || grave_loss_of(result) != nullptr) {
+    return "found";
+  }
+  return result.budget ? "clear" : "unknown";
 }
 
 std::string coverage_html(const Report& report) {
@@ -139,9 +155,10 @@ std::string filled(std::string_view page, const std::map<std::string_view, std::
 
 std::string html_of(const Report& report) {
   return filled(page_html(), {{"title", escaped(title_of(report))},
-                              {"state", report.result.findings.empty() ? "clear" : "found"},
+                              {"state", state_of(report.result)},
                               {"verdict", escaped(report.verdict)},
                               {"findings", findings_html(report)},
+                              {"costs", costs_html(report)},
                               {"coverage", coverage_html(report)},
                               {"tables", tables_html(report)},
                               {"version", std::string(version())},

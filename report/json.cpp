@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "report/costs_json.h"
 #include "report/flame.h"
 #include "report/json_document.h"
 #include "report/overview.h"
@@ -101,6 +102,8 @@ Json finding_json(const analysis::Finding& finding, const Report& report) {
           {"seq", or_null(finding.seq)},
           {"summary", summary_of(finding)},
           {"advice", or_null(advice_of(finding))},
+          {"cost_ns", cost_ns_json(finding.cost)},
+          {"cost_share", cost_share_json(finding.cost)},
           {"cause", name_of(finding.cause)},
           {"hosts", finding.hosts},
           {"op", or_null(finding.op)},
@@ -184,7 +187,8 @@ Json communicator_json(const analysis::CommunicatorSummary& communicator) {
           {"ops", communicator.ops},
           {"gpu_total_ns", communicator.gpu_total_ns},
           {"wait_total_ns", or_null(communicator.wait_total_ns)},
-          {"transfer_total_ns", or_null(communicator.transfer_total_ns)}};
+          {"transfer_total_ns", or_null(communicator.transfer_total_ns)},
+          {"budget", budget_json(communicator.budget)}};
 }
 
 Json all_to_all_json(const analysis::AllToAllStats& exchange) {
@@ -313,7 +317,9 @@ Json compared_run_json(const Report& report) {
   return {{"run", report.chosen + 1},
           {"gpus", gpu_models(report.result)},
           {"verdict", report.verdict},
-          {"coverage", coverage_json(report.result.coverage)}};
+          {"coverage", coverage_json(report.result.coverage)},
+          {"budget", budget_json(report.result.budget)},
+          {"losses", losses_json(report.result)}};
 }
 
 Json side_json(const std::optional<analysis::OperationSide>& side) {
@@ -364,8 +370,7 @@ Json bandwidth_points_json(const analysis::Result& result) {
 std::set<int> blamed_for_lateness(const analysis::Result& result) {
   std::set<int> ranks;
   for (const analysis::Finding& finding : result.findings) {
-    if (finding.kind == analysis::FindingKind::straggler ||
-        finding.kind == analysis::FindingKind::incident) {
+    if (finding.kind >= analysis::FindingKind::straggler && blames_its_ranks(finding)) {
       ranks.insert(finding.ranks.begin(), finding.ranks.end());
     }
   }
@@ -383,6 +388,8 @@ std::string json_of(const Report& report) {
   document.add("verdict", report.verdict);
   document.add("coverage", coverage_json(result.coverage));
   document.add_list("findings", result.findings, within(report, finding_json));
+  document.add("budget", budget_json(result.budget));
+  document.add_list("losses", losses_json(result), std::identity{});
   document.add_list("notes", analysis_notes_of(report), note_json);
   document.add("unusable_files", report.unusable_files);
   document.add("run", report.chosen + 1);
@@ -412,6 +419,7 @@ std::string json_of(const analysis::Difference& difference, const Report& before
   document.add("summary", summary_of(difference, before.result, after.result));
   document.add_list("new_findings", difference.new_findings, within(after, finding_json));
   document.add_list("gone_findings", difference.gone_findings, within(before, finding_json));
+  document.add_list("kept_findings", difference.kept_findings, kept_finding_json);
   document.add_list("figures", difference.figures, change_json<analysis::FigureChange>);
   document.add_list("operations", difference.operations, operation_change_json);
   document.add_list("settings", difference.settings, change_json<analysis::SettingChange>);

@@ -28,8 +28,9 @@ struct LateRank {
   // How long after the median member it reaches its collectives.
   std::optional<std::int64_t> lateness_ns;
   std::int64_t times_last = 0;
-  // The part of the other ranks' time that they spend in waits which began with it.
-  double caused_wait_share = 0;
+  // The part of the other ranks' time that they stand still in the steps in which it is the
+  // slowest.
+  std::optional<double> caused_wait_share;
 };
 
 struct LiveStatus {
@@ -57,7 +58,7 @@ struct LiveStatus {
   std::int64_t errors = 0;
   std::int64_t calls_lost = 0;
   std::int64_t longest_unfinished_ns = 0;
-  // The few that cause the most waiting, the worst first.
+  // The few that are most waited for, which does not make them slow.
   std::vector<LateRank> late_ranks;
 };
 

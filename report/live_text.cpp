@@ -128,6 +128,8 @@ Table rates_table(const LiveStatus& status) {
 Table lateness_table(const LiveStatus& status) {
   Table table{
       .title = "The ranks most waited for, in the newest calls",
+      .caption =
+          "Some rank is always the last to arrive. Only nccltap report says whether one is slow.",
       .columns = {{"Rank"}, {"Host", Align::left}, {"Late by"}, {"Times last"}, {"Others' time"}}};
   for (const LateRank& late : status.late_ranks) {
     table.rows.push_back({index_cell(late.rank), text_cell(late.host),

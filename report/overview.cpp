@@ -8,6 +8,7 @@
 #include <set>
 
 #include "model/numbers.h"
+#include "report/sentences/costs.h"
 #include "report/sentences/findings.h"
 #include "report/sentences/wording.h"
 
@@ -182,6 +183,25 @@ std::vector<std::string> notes_of(const Report& report) {
     notes.push_back(note.text);
   }
   return notes;
+}
+
+std::vector<Labelled> costs_of(const analysis::Result& result) {
+  std::vector<Labelled> lines;
+  if (result.budget) {
+    lines.push_back({"Step", budget_text(*result.budget)});
+  }
+  for (const analysis::Loss& loss : result.losses) {
+    lines.push_back({"Loss", capitalised(label_of(loss)) + ". " + summary_of(loss, result) + ' ' +
+                                 advice_of(loss)});
+  }
+  return lines;
+}
+
+bool blames_its_ranks(const analysis::Finding& finding) {
+  if (const auto* const slowdown = std::get_if<analysis::SlowdownEvidence>(&finding.evidence)) {
+    return slowdown->into == analysis::SlowdownEvidence::Into::ranks_work;
+  }
+  return finding.kind != analysis::FindingKind::slow_group;
 }
 
 std::string heading_of(const analysis::Finding& finding) {

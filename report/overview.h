@@ -32,6 +32,12 @@ struct Labelled {
 // Those, and the files that could not be used.
 [[nodiscard]] std::vector<std::string> notes_of(const Report& report);
 
+// The step's budget, and each loss with its advice. Empty where no step was replayed.
+[[nodiscard]] std::vector<Labelled> costs_of(const analysis::Result& result);
+
+// Otherwise they are only the members of a slow communicator, or the whole job.
+[[nodiscard]] bool blames_its_ranks(const analysis::Finding& finding);
+
 // "Slow group".
 [[nodiscard]] std::string heading_of(const analysis::Finding& finding);
 

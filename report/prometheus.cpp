@@ -131,7 +131,9 @@ void add_lateness(const LiveStatus& status, Page& page) {
   };
   page.begin("rank_caused_wait_ratio", "The part of the other ranks' time spent waiting for it.");
   for (const LateRank& late : status.late_ranks) {
-    page.add(late.caused_wait_share, labels_of(late));
+    if (late.caused_wait_share) {
+      page.add(*late.caused_wait_share, labels_of(late));
+    }
   }
   page.begin("rank_lateness_seconds", "How long after the median member it reaches collectives.");
   for (const LateRank& late : status.late_ranks) {

@@ -53,7 +53,7 @@ std::size_t telling_id_length(const Result& result) {
 std::set<int> ranks_at_fault(const Result& result) {
   std::set<int> ranks;
   for (const analysis::Finding& finding : result.findings) {
-    if (finding.kind != analysis::FindingKind::slow_group) {
+    if (blames_its_ranks(finding)) {
       ranks.insert(finding.ranks.begin(), finding.ranks.end());
     }
   }
@@ -70,6 +70,7 @@ class TableMaker {
   [[nodiscard]] Table bandwidths() const;
   [[nodiscard]] Table all_to_alls() const;
   [[nodiscard]] Table communicators() const;
+  [[nodiscard]] Table budgets() const;
   [[nodiscard]] Table steps() const;
   [[nodiscard]] Table traffic() const { return traffic_table(result_.matrix, most_rows_); }
   [[nodiscard]] Table ranges() const { return ranges_table(result_, most_rows_); }
@@ -113,10 +114,11 @@ Table TableMaker::ranks() const {
   if (!at_fault.empty()) {
     table.caption = "Those at fault come first. ";
   }
-  if (result_.coverage.with_wait > 0) {
+  if (std::ranges::any_of(ranks,
+                          [](const auto& rank) { return rank.caused_wait_ns.has_value(); })) {
     table.caption +=
-        "Caused wait is summed over the ranks that waited, and a delay that a rank only passed on "
-        "counts for its origin.";
+        "Caused wait is how long the others' compute stood still, summed over them, in the steps "
+        "in which this rank was the slowest.";
   }
   return table;
 }
@@ -165,7 +167,8 @@ Table TableMaker::bandwidths() const {
               .title = "Wait, transfer and bandwidth",
               .caption =
                   "Means per call, and GB/s as in nccl-tests. Transfer begins when the last rank "
-                  "arrives, so the busbw over it is what the network gave.",
+                  "arrives, so the busbw over it is what the network gave. It is left out where "
+                  "the timing cannot resolve it.",
               .columns = {{"Comm", Align::left},
                           {"Operation", Align::left},
                           {"Size"},
@@ -238,6 +241,37 @@ Table TableMaker::communicators() const {
          communicator.hosts.empty() ? Cell{} : count_cell(std::ssize(communicator.hosts)),
          duration_cell(communicator.setup_ns), duration_cell(communicator.teardown_ns),
          count_cell(communicator.ops), total_cell(communicator.gpu_total_ns)});
+  }
+  return table;
+}
+
+Table TableMaker::budgets() const {
+  const bool is_bound = result_.budget && result_.budget->is_inferred;
+  Table table{.id = "budgets",
+              .title = "Exposed time by communicator",
+              .caption = std::string("How long a member's compute stands still for it in a step") +
+                         (is_bound ? ", at most." : "."),
+              .columns = {{"Comm", Align::left},
+                          {"Name", Align::left},
+                          {"Members", Align::left},
+                          {"Wait"},
+                          {"Transfer"}}};
+  std::vector<analysis::CommunicatorSummary> communicators = result_.communicators;
+  const auto exposed = [](const analysis::CommunicatorSummary& communicator) {
+    const auto budget = communicator.budget.value_or(analysis::CommunicatorBudget());
+    return budget.wait_ns + budget.transfer_ns;
+  };
+  std::erase_if(communicators, [&](const auto& one) { return exposed(one) <= 0; });
+  // The step's budget says all there is to say of a single one.
+  if (communicators.size() < 2) {
+    return table;
+  }
+  std::ranges::stable_sort(communicators, std::greater{}, exposed);
+  for (const auto& communicator : leading(communicators, most_rows_, table)) {
+    const auto budget = communicator.budget.value_or(analysis::CommunicatorBudget());
+    table.rows.push_back({comm_cell(communicator.id), text_cell(communicator.name),
+                          ranks_cell(communicator.ranks), duration_cell(budget.wait_ns),
+                          duration_cell(budget.transfer_ns)});
   }
   return table;
 }
@@ -322,9 +356,10 @@ std::vector<Table> tables_of(const Result& result, std::size_t most_rows) {
   const TableMaker maker(result, most_rows);
   std::vector<Table> tables;
   for (const auto make :
-       {&TableMaker::ranks, &TableMaker::times, &TableMaker::bandwidths, &TableMaker::all_to_alls,
-        &TableMaker::communicators, &TableMaker::steps, &TableMaker::ranges, &TableMaker::memory,
-        &TableMaker::traffic, &TableMaker::clocks, &TableMaker::settings}) {
+       {&TableMaker::ranks, &TableMaker::budgets, &TableMaker::times, &TableMaker::bandwidths,
+        &TableMaker::all_to_alls, &TableMaker::communicators, &TableMaker::steps,
+        &TableMaker::ranges, &TableMaker::memory, &TableMaker::traffic, &TableMaker::clocks,
+        &TableMaker::settings}) {
     Table table = std::invoke(make, maker);
     if (!table.rows.empty()) {
       table.drop_empty_columns();

@@ -49,6 +49,14 @@ std::string findings_text(const Report& report, std::size_t most_rows) {
   return text;
 }
 
+std::string costs_text(const Report& report) {
+  std::string text;
+  for (const Labelled& line : costs_of(report.result)) {
+    text += paragraph(line.text, fmt::format("  {:<9}", line.label));
+  }
+  return text.empty() ? text : "\nWhere the time goes\n" + text;
+}
+
 std::string coverage_text(const Report& report) {
   std::string text = "\nCoverage\n";
   for (const Labelled& line : coverage_of(report)) {
@@ -66,6 +74,7 @@ std::string text_of(const Report& report, std::size_t most_rows) {
   std::string text = paragraph(title_of(report)) + '\n';
   text += paragraph(report.verdict);
   text += findings_text(report, most_rows);
+  text += costs_text(report);
   text += coverage_text(report);
   if (report.runs.size() > 1) {
     text += '\n' + text_of(runs_table(report.runs, report.chosen, most_rows));

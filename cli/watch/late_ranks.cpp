@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <set>
+#include <utility>
 
 namespace nccltap::cli {
 namespace {
@@ -27,13 +28,16 @@ std::vector<report::LateRank> late_ranks_of(const analysis::Result& result, std:
   std::vector<analysis::RankSummary> ranks = result.ranks;
   const double others_time_ns =
       static_cast<double>(span_ns) * static_cast<double>(std::ssize(ranks) - 1);
-  std::ranges::stable_sort(ranks, std::greater{}, &analysis::RankSummary::caused_wait_ns);
+  std::ranges::stable_sort(ranks, std::greater{}, [](const analysis::RankSummary& rank) {
+    return std::pair(rank.caused_wait_ns, rank.times_last);
+  });
 
   std::vector<report::LateRank> late;
   std::set<int> rows_taken;
   for (const analysis::RankSummary& rank : ranks) {
     const auto caused_ns = static_cast<double>(rank.caused_wait_ns.value_or(0));
-    if (late.size() == kMostRanks || caused_ns <= 0 || others_time_ns <= 0) {
+    const bool was_awaited = rank.caused_wait_ns ? caused_ns > 0 : rank.times_last > 0;
+    if (late.size() == kMostRanks || !was_awaited || others_time_ns <= 0) {
       break;
     }
     if (std::ranges::count(late, rank.rank, &report::LateRank::rank) > 0) {
@@ -47,7 +51,9 @@ std::vector<report::LateRank> late_ranks_of(const analysis::Result& result, std:
          .host = rank.host,
          .lateness_ns = is_rows_latest ? mean_of_row(result.lateness, row) : std::nullopt,
          .times_last = rank.times_last,
-         .caused_wait_share = std::min(caused_ns / others_time_ns, 1.0)});
+         .caused_wait_share = rank.caused_wait_ns
+                                  ? std::optional(std::min(caused_ns / others_time_ns, 1.0))
+                                  : std::nullopt});
   }
   return late;
 }

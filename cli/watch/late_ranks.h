@@ -8,7 +8,8 @@
 
 namespace nccltap::cli {
 
-// The few ranks that caused the most waiting in calls that span that time.
+// The few ranks that were most waited for in calls that span that time. Where no step could be
+// replayed, those that were most often the last to arrive.
 [[nodiscard]] std::vector<report::LateRank> late_ranks_of(const analysis::Result& result,
                                                           std::int64_t span_ns);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <utility>
 
 #include "report/sentences/wording.h"
 
@@ -53,6 +54,40 @@ std::string finding_name(const Finding& finding) {
   return finding.ranks.empty() ? name : name + " (" + ranks_text(finding.ranks) + ')';
 }
 
+std::string costed_name(const Finding& finding) {
+  return finding_name(finding) +
+         (finding.cost ? ", at " + duration_text(finding.cost->ns) + " a step." : ".");
+}
+
+void add_cost_changes(const analysis::Difference& difference, std::vector<std::string>& summary) {
+  for (const auto& [before, after] : difference.kept_findings) {
+    if (before.cost && after.cost && before.cost->ns > 0 &&
+        std::abs(after.cost->share - before.cost->share) >= kNotableStepChange) {
+      summary.push_back("The cost of the " + finding_name(after) + ' ' +
+                        movement_text(before.cost->ns, after.cost->ns) + '.');
+    }
+  }
+}
+
+void add_budget_changes(const analysis::Budget& before, const analysis::Budget& after,
+                        std::vector<std::string>& summary) {
+  using analysis::Budget;
+  const std::size_t told = summary.size();
+  for (const auto& [name, part] :
+       {std::pair("Work", &Budget::work_ns), std::pair("Waiting for other ranks", &Budget::wait_ns),
+        std::pair("Exposed transfer", &Budget::transfer_ns)}) {
+    const auto old_ns = static_cast<double>(before.*part);
+    const auto new_ns = static_cast<double>(after.*part);
+    if (std::abs(new_ns - old_ns) > kNotableStepChange * static_cast<double>(before.step_ns)) {
+      summary.push_back(std::string(name) + " went from " + duration_text(old_ns) + " to " +
+                        duration_text(new_ns) + " a step.");
+    }
+  }
+  if (summary.size() > told && before.is_inferred != after.is_inferred) {
+    summary.emplace_back("Only one run recorded its waits, and the other's budget is a bound.");
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> summary_of(const analysis::Difference& difference,
@@ -60,11 +95,12 @@ std::vector<std::string> summary_of(const analysis::Difference& difference,
   std::vector<std::string> summary;
   summary.reserve(difference.new_findings.size() + difference.gone_findings.size());
   for (const Finding& finding : difference.new_findings) {
-    summary.push_back("New: " + finding_name(finding) + '.');
+    summary.push_back("New: " + costed_name(finding));
   }
   for (const Finding& finding : difference.gone_findings) {
-    summary.push_back("Gone: " + finding_name(finding) + '.');
+    summary.push_back("Gone: " + costed_name(finding));
   }
+  add_cost_changes(difference, summary);
   if (before.coverage.ranks_expected != after.coverage.ranks_expected) {
     summary.push_back("The job went from " + count_text(before.coverage.ranks_expected, "rank") +
                       " to " + std::to_string(after.coverage.ranks_expected) + '.');
@@ -75,6 +111,9 @@ std::vector<std::string> summary_of(const analysis::Difference& difference,
     if (std::abs((new_step / old_step) - 1) >= kNotableStepChange) {
       summary.push_back("The median step " + movement_text(old_step, new_step) + '.');
     }
+  }
+  if (before.budget && after.budget) {
+    add_budget_changes(*before.budget, *after.budget, summary);
   }
   const auto told = std::min(difference.operations.size(), kMostOperationsTold);
   for (const OperationChange& change : std::span(difference.operations).first(told)) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <variant>
 
+#include "report/sentences/costs.h"
 #include "report/sentences/hangs.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/wording.h"
@@ -38,8 +39,7 @@ std::string straggler_advice(Cause cause) {
   switch (cause) {
     case Cause::cpu_late:
       return "Look at the host side of that rank: data loading, garbage collection, logging, CPU "
-             "affinity, other processes, or a wait for a slow GPU. A profile of that rank shows "
-             "where.";
+             "affinity, or other processes. A profile of that rank shows where.";
     case Cause::gpu_busy:
       return "Check that GPU's clocks, temperature and other users with nvidia-smi, and whether "
              "the rank gets more work, such as longer sequences or busier experts.";
@@ -176,19 +176,24 @@ Wording wording_of(const Finding& finding, const analysis::ExitEvidence& failure
 }
 
 Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& straggler) {
-  const std::string period = duration_text(straggler.period_ns);
-  std::string text =
-      capitalised(who_text(finding, finding.ranks)) +
-      agree(finding.ranks, " slows the job: it loses ", " slow the job: they lose up to ") +
-      duration_text(straggler.delay_ns) +
-      (straggler.period_is_step ? " of each " + period + " step" : " in every " + period) + " (" +
-      percent_text(straggler.lateness.share) + ") against " + agree(finding.ranks, "its", "their") +
-      " peers on " + comm_text(straggler.lateness.comm);
+  std::string text = capitalised(who_text(finding, finding.ranks)) +
+                     agree(finding.ranks, " slows the job", " slow the job");
+  if (straggler.every > 1) {
+    text += " by " + duration_text(straggler.delay_ns * static_cast<double>(straggler.every)) +
+            " every " + count_text(straggler.every, "step");
+  }
   if (const auto& span = straggler.from_and_until_ns) {
     text += ", from " + duration_text(span->first) + " to " + duration_text(span->second) +
             " into the run";
   }
-  return {text + '.' + cause_sentence(finding.cause, true), straggler_advice(finding.cause)};
+  const double share = straggler.period_ns > 0 ? straggler.delay_ns / straggler.period_ns : 0;
+  const std::string period = duration_text(straggler.period_ns);
+  text += '.' + cause_sentence(finding.cause, true) +
+          agree(finding.ranks, " Mending it", " Mending them") + " would win " +
+          duration_text(straggler.delay_ns) +
+          (straggler.period_is_step ? " of each " + period + " step" : " in every " + period) +
+          " (" + percent_text(share) + (straggler.every > 1 ? ") on average." : ").");
+  return {text, straggler_advice(finding.cause)};
 }
 
 Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence*/) {
@@ -201,10 +206,8 @@ Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence
           "garbage collection, a slow read or a recompilation are the usual causes."};
 }
 
-Wording wording_of(const Finding& /*finding*/, const analysis::SlowdownEvidence& slowdown) {
-  return {"The step went from " + duration_text(slowdown.before_ns) + " to " +
-              duration_text(slowdown.after_ns) + '.',
-          "See what changed at that time."};
+Wording wording_of(const Finding& finding, const analysis::SlowdownEvidence& slowdown) {
+  return {summary_of(finding, slowdown), advice_of(slowdown)};
 }
 
 Wording wording_of(const Finding& finding, const analysis::SlowGroupEvidence& slow) {
@@ -246,7 +249,8 @@ struct DetailText {
            std::to_string(totals.expected);
   }
   std::string operator()(const analysis::Lateness& lateness) const {
-    return "by " + percent_text(lateness.share) + " of the time on " + comm_text(lateness.comm);
+    return "by " + percent_text(lateness.share) + " of the time, most of all on " +
+           comm_text(lateness.comm);
   }
   std::string operator()(const analysis::Holdup& holdup) const {
     return "for " + duration_text(holdup.length_ns) + ", " + moment_text(holdup);
@@ -260,6 +264,10 @@ struct DetailText {
 
 std::string summary_of(const Finding& finding) {
   std::string summary = wording_of(finding).summary;
+  // A straggler's own sentence has its cost, also in a job without steps.
+  if (finding.cost && finding.kind != analysis::FindingKind::straggler) {
+    summary += ' ' + mending_text(*finding.cost);
+  }
   if (finding.is_in_pool && finding.comm) {
     summary += " That communicator's id is " + name_of_comm(*finding.comm) + '.';
   }

@@ -1,5 +1,6 @@
 #include "report/sentences/notes.h"
 
+#include "report/sentences/naming.h"
 #include "report/sentences/wording.h"
 
 namespace nccltap::report {
@@ -32,14 +33,11 @@ std::string replays_text(const Coverage& coverage) {
                 "NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, shows them.");
 }
 
-std::string incomparable_text(const Note& note) {
-  std::string text = "There is not enough evidence to call " + ranks_text(note.ranks) +
-                     " slow or not: too few timed collectives with ranks that do the same work.";
-  if (!note.other_ranks.empty()) {
-    text += " Of the pipeline's stages, that of " + ranks_text(note.other_ranks) +
-            " waits least and so sets the pace, but it may simply have the most work.";
-  }
-  return text;
+std::string no_replay_text(const Coverage& coverage) {
+  return std::string(
+             "No step could be replayed, which takes two in a row that were recorded and timed on "
+             "all ranks. So there is no budget, cost or loss.") +
+         (coverage.sample > 1 ? " NCCL_TAP_SAMPLE=1 times every launch." : "");
 }
 
 }  // namespace
@@ -115,31 +113,25 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
           open_ends +
               " Some could not be watched, because the timer had stalled or the driver failed."};
     case no_step_replayed:
+      return {kNotEnoughEvidence, no_replay_text(coverage)};
     case steps_too_large:
+      return {kNotEnoughEvidence,
+              "Two steps of this job hold more than the " + count_text(note.count, "call") +
+                  " that can be replayed. So there is no budget, cost or loss."};
     case too_few_steps:
-    case hidden_by_overlap:
-      return {kNotEnoughEvidence, "Others steadily wait for " + ranks +
-                                      ", but overlapping operations hide where that delay begins."};
-    case hidden_by_sampling:
       return {kNotEnoughEvidence,
-              "Sampling cannot tell whether the lateness of " + ranks +
-                  " comes from an earlier stage. NCCL_TAP_SAMPLE=1 would show it."};
-    case hidden_by_graphs:
-      return {kNotEnoughEvidence,
-              "At least one of " + ranks +
-                  " is slow, but they may wait for each other inside graph replays. "
-                  "NCCL_TAP_TIMING=kernel would show which."};
-    case common_pauses:
-      return {kNotEnoughEvidence,
-              capitalised(ranks) + " paused for " + duration_text(note.amount) +
-                  " or more, but such pauses are common in this run and no one rank stands out. "
-                  "Uneven work, garbage collection or overloaded hosts look like this."};
+              capitalised(ranks) +
+                  agree(note.ranks, " was slower than its", " were slower than their") +
+                  " peers, but over only " + count_text(note.count, "step") +
+                  " that may be chance. A longer record would tell."};
     case adopted_comms:
       return {kNotEnoughEvidence,
               "The creation of " + count_text(note.count, "communicator") +
                   " was not seen, so their operations cannot be matched across ranks."};
     case incomparable:
-      return {kNotEnoughEvidence, incomparable_text(note)};
+      return {kNotEnoughEvidence, capitalised(ranks) + agree(note.ranks, " has", " have") +
+                                      " no timed peer that does the same work, so cannot be named "
+                                      "as slow. In a pipeline, a slow one shows as a heavy stage."};
     case settings_differ:
       return {"settings_differ", "Ranks differ in " + list_text(note.names) + '.'};
     case more_ranges:

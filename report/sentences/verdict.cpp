@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "report/sentences/costs.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/wording.h"
 
@@ -110,6 +111,11 @@ std::string all_clear_text(const Result& result) {
            ". There is not enough evidence to say whether the job is stuck, or a rank is slow.";
   }
   const std::string opening = "No hang, mismatch or error in " + scope_text(coverage) + '.';
+  if (!result.budget) {
+    return opening +
+           " There is not enough evidence to say whether a rank is slow, or where the time goes: "
+           "no step could be replayed.";
+  }
   if (comparable == 0) {
     return opening + " There is not enough evidence to say whether a rank is slow.";
   }
@@ -117,6 +123,14 @@ std::string all_clear_text(const Result& result) {
   return opening + " No rank" + who + " is shown to cost " +
          percent_text(result.conclusion.least_cost_share) +
          " of the time or more, and no group to be slower than its like.";
+}
+
+std::string loss_text(const analysis::Loss& loss, const Result& result) {
+  const bool is_bound = loss.kind == analysis::LossKind::exposed_transfer && result.budget &&
+                        result.budget->is_inferred;
+  return capitalised((is_bound ? "up to " : "") + percent_text(loss.cost.share)) +
+         " of each step is lost with no rank at fault: " + label_of(loss) +
+         (loss.ranks.empty() ? "" : " (" + ranks_text(loss.ranks) + ')') + '.';
 }
 
 }  // namespace
@@ -136,9 +150,16 @@ std::string verdict_of(const Result& result) {
   if (!ending.empty()) {
     sentences.push_back(ending);
   }
+  const analysis::Loss* const loss = grave_loss_of(result);
+  if (loss != nullptr && result.findings.empty()) {
+    sentences.push_back(loss_text(*loss, result));
+  }
   if (!result.findings.empty()) {
     sentences.push_back(count_text(std::ssize(result.findings), "finding") + " in " +
                         scope_text(result.coverage) + '.');
+    if (loss != nullptr) {
+      sentences.push_back(loss_text(*loss, result));
+    }
   } else if (conclusion.seen_and_whole_ns || conclusion.end == End::perhaps_running ||
              (!ending.empty() && conclusion.end != End::still_running)) {
     sentences.push_back("No finding in " + scope_text(result.coverage) + '.');

@@ -1,0 +1,61 @@
+#include "report/costs_json.h"
+
+#include "analysis/numbers/arithmetic.h"
+#include "report/sentences/costs.h"
+
+namespace nccltap::report {
+
+Json budget_json(const std::optional<analysis::Budget>& budget) {
+  if (!budget) {
+    return {};
+  }
+  return {{"step_ns", budget->step_ns},
+          {"work_ns", budget->work_ns},
+          {"wait_ns", budget->wait_ns},
+          {"transfer_ns", budget->transfer_ns},
+          {"steps_replayed", budget->steps_replayed},
+          {"inferred", budget->is_inferred}};
+}
+
+Json budget_json(const std::optional<analysis::CommunicatorBudget>& budget) {
+  if (!budget) {
+    return {};
+  }
+  return {{"wait_ns", budget->wait_ns}, {"transfer_ns", budget->transfer_ns}};
+}
+
+Json cost_ns_json(const std::optional<analysis::Cost>& cost) {
+  return cost ? Json(analysis::rounded(cost->ns)) : Json();
+}
+
+Json cost_share_json(const std::optional<analysis::Cost>& cost) {
+  return cost ? Json(cost->share) : Json();
+}
+
+Json losses_json(const analysis::Result& result) {
+  Json losses = Json::array();
+  for (const analysis::Loss& loss : result.losses) {
+    losses.push_back(
+        {{"kind", name_of(loss.kind)},
+         {"cost_ns", cost_ns_json(loss.cost)},
+         {"cost_share", loss.cost.share},
+         {"ranks", loss.ranks},
+         {"summary", summary_of(loss, result)},
+         {"advice", advice_of(loss)},
+         {"stage", loss.kind == analysis::LossKind::heavy_stage ? Json(loss.stage) : Json()},
+         {"comm", loss.comm ? Json(name_of_comm(loss.comm->id)) : Json()}});
+  }
+  return losses;
+}
+
+Json kept_finding_json(const analysis::KeptFinding& kept) {
+  const auto side = [](const analysis::Finding& finding) -> Json {
+    return {{"cost_ns", cost_ns_json(finding.cost)}, {"cost_share", cost_share_json(finding.cost)}};
+  };
+  return {{"kind", name_of(kept.after.kind)},
+          {"ranks", kept.after.ranks},
+          {"before", side(kept.before)},
+          {"after", side(kept.after)}};
+}
+
+}  // namespace nccltap::report

@@ -1,0 +1,145 @@
+#include "report/sentences/costs.h"
+
+#include <algorithm>
+
+#include "report/sentences/naming.h"
+#include "report/sentences/wording.h"
+
+namespace nccltap::report {
+namespace {
+
+using analysis::Cost;
+using analysis::Loss;
+using analysis::LossKind;
+using Into = analysis::SlowdownEvidence::Into;
+
+constexpr double kGraveLossShare = 0.1;
+
+// "40 ms of each 400 ms step (10%)".
+std::string part_of_step_text(const Cost& cost) {
+  const std::string step = cost.share > 0 ? duration_text(cost.ns / cost.share) + ' ' : "";
+  return duration_text(cost.ns) + " of each " + step + "step (" + percent_text(cost.share) + ')';
+}
+
+}  // namespace
+
+std::string budget_text(const analysis::Budget& budget) {
+  const auto step = static_cast<double>(budget.step_ns);
+  const auto part = [step](std::int64_t nanoseconds) {
+    const auto time = static_cast<double>(nanoseconds);
+    return duration_text(time) + " (" + percent_text(step > 0 ? time / step : 0) + ')';
+  };
+  const std::string at_least = budget.is_inferred ? "at least " : "";
+  const std::string at_most = budget.is_inferred ? "at most " : "";
+  return duration_text(step) + ", the mean of " + count_text(budget.steps_replayed, "step") + ": " +
+         at_least + part(budget.work_ns) + " of work, " + at_most + part(budget.wait_ns) +
+         " of waiting for other ranks, and " + at_most + part(budget.transfer_ns) +
+         " of exposed transfer." +
+         (budget.is_inferred ? " These are bounds, as the input does not say what waited for what."
+                             : "");
+}
+
+std::string mending_text(const Cost& cost) {
+  return "Mending it would win " + part_of_step_text(cost) + '.';
+}
+
+std::string label_of(const Loss& loss) {
+  std::string label(name_of(loss.kind));
+  std::ranges::replace(label, '_', ' ');
+  return label;
+}
+
+std::string summary_of(const Loss& loss, const analysis::Result& result) {
+  const std::string gain = part_of_step_text(loss.cost);
+  switch (loss.kind) {
+    case LossKind::uneven_work:
+      return "Ranks take turns to be the slowest, and the others wait. Even work would win " +
+             gain + '.';
+    case LossKind::heavy_stage:
+      return "Stage " + std::to_string(loss.stage) + " (" + ranks_text(loss.ranks) +
+             ") of stages 0 to " + std::to_string(loss.stages - 1) + " has " +
+             number_text(loss.work_ratio) +
+             " times the mean stage's work. Equal stages would win " + gain + '.';
+    case LossKind::pipeline_bubble:
+      return "The " + count_text(loss.stages, "stage") +
+             " stand idle while the pipeline fills and drains, for " + gain + '.';
+    case LossKind::exposed_transfer:
+      break;
+  }
+  const bool is_bound = result.budget && result.budget->is_inferred;
+  return "Compute stands still while data moves" +
+         (loss.comm ? ", most of all on " + comm_text(*loss.comm) : "") +
+         ". Hiding all transfers would win " + (is_bound ? "at most " : "") + gain + '.';
+}
+
+std::string advice_of(const Loss& loss) {
+  switch (loss.kind) {
+    case LossKind::uneven_work:
+      return "Replacing a machine will not help. Give the ranks equal work in each step: pack or "
+             "sort sequences by length, balance the experts, and collect garbage on all ranks in "
+             "the same step.";
+    case LossKind::heavy_stage:
+      return std::string("Move layers from that stage to the others.") +
+             (loss.stage + 1 == loss.stages
+                  ? " The last stage also computes the output layer and the loss."
+                  : "") +
+             (loss.ranks.size() == 1
+                  ? " If its work should be the same as theirs, check that rank's GPU and host."
+                  : "");
+    case LossKind::pipeline_bubble:
+      return "Use more micro-batches in a step, fewer stages, or an interleaved or zero-bubble "
+             "schedule.";
+    case LossKind::exposed_transfer:
+      break;
+  }
+  return "Compare the transfer busbw with what nccl-tests gives on those links. If it is as good, "
+         "overlap more by prefetching or with smaller buckets, send a narrower type, or do more "
+         "work for each transfer.";
+}
+
+std::string summary_of(const analysis::Finding& finding,
+                       const analysis::SlowdownEvidence& slowdown) {
+  const std::string text =
+      "The job became slower at step " + std::to_string(slowdown.step) + ", " +
+      duration_text(slowdown.since_start_ns) + " into the run, and stayed so: the step went from " +
+      duration_text(slowdown.before_ns) + " to " + duration_text(slowdown.after_ns) + ". ";
+  switch (slowdown.into) {
+    case Into::ranks_work:
+      return text + "The time went into the work of " + who_text(finding, finding.ranks) + '.';
+    case Into::everyones_work:
+      return text + "The time went into every rank's work.";
+    case Into::transfers:
+      return text + "The time went into transfers" +
+             (slowdown.comm ? " on " + comm_text(*slowdown.comm) : "") + '.';
+    case Into::unknown:
+      break;
+  }
+  return text + "Nothing shows where the time went.";
+}
+
+std::string advice_of(const analysis::SlowdownEvidence& slowdown) {
+  switch (slowdown.into) {
+    case Into::ranks_work:
+      return "See what changed there at that time: the GPU's clocks and temperature in nvidia-smi, "
+             "another process on the GPU or the host, or slower storage.";
+    case Into::everyones_work:
+      return "See what changed for all ranks at that time: longer sequences or larger batches, a "
+             "new "
+             "phase of training, shared storage, or memory that is running out.";
+    case Into::transfers:
+      return "See what happened to that group's links at that time: their speed and error "
+             "counters, "
+             "and other jobs on the same network. Run nccl-tests on just those ranks.";
+    case Into::unknown:
+      break;
+  }
+  return "See what the job and its hosts logged at that time, and profile a step from after it.";
+}
+
+const Loss* grave_loss_of(const analysis::Result& result) {
+  const bool is_grave =
+      !result.losses.empty() && result.losses.front().cost.share >= kGraveLossShare;
+  return is_grave ? &result.losses.front() : nullptr;
+}
+
+}  // namespace nccltap::report

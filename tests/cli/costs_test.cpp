@@ -1,0 +1,169 @@
+// How budgets, losses and costs are told, from results that are made by hand.
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "analysis/diff.h"
+#include "catch_compat.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/overview.h"
+#include "report/sentences/changes.h"
+#include "report/sentences/findings.h"
+#include "report/sentences/notes.h"
+#include "report/sentences/verdict.h"
+#include "report/text.h"
+
+namespace nccltap {
+namespace {
+
+using analysis::Finding;
+using analysis::FindingKind;
+using analysis::LossKind;
+using analysis::Result;
+using Catch::Matchers::StartsWith;
+using Into = analysis::SlowdownEvidence::Into;
+
+constexpr std::int64_t kMilli = 1'000'000;
+
+Result replayed_run() {
+  Result result;
+  result.coverage = {.ranks_found = 4, .ranks_expected = 4, .ops = 100, .timed = 100};
+  result.conclusion.saw_a_launch_end = true;
+  result.conclusion.comparable_ranks = 4;
+  result.conclusion.least_cost_share = 0.025;
+  result.budget = {.step_ns = 400 * kMilli,
+                   .work_ns = 300 * kMilli,
+                   .wait_ns = 80 * kMilli,
+                   .transfer_ns = 20 * kMilli,
+                   .steps_replayed = 30};
+  return result;
+}
+
+report::Report told(const Result& result) {
+  report::Report report{.result = result, .verdict = report::verdict_of(result)};
+  report.runs.emplace_back();
+  return report;
+}
+
+nlohmann::json parsed(const Result& result) {
+  return nlohmann::json::parse(report::json_of(told(result)));
+}
+
+Finding slow_rank(double cost_ns, std::int64_t every = 1) {
+  return {.kind = FindingKind::straggler,
+          .ranks = {2},
+          .cost = analysis::Cost{cost_ns, cost_ns / 400e6},
+          .evidence = analysis::StragglerEvidence{
+              .delay_ns = cost_ns, .period_ns = 400e6, .period_is_step = true, .every = every}};
+}
+
+TEST_CASE("the budget is exact where waits were recorded, and else bounds") {
+  Result result = replayed_run();
+  result.communicators = {{.id = 1, .budget = analysis::CommunicatorBudget{7, 5}}, {.id = 2}};
+  CHECK(report::costs_of(result).at(0).text ==
+        "400 ms, the mean of 30 steps: 300 ms (75%) of work, 80 ms (20%) of waiting for other "
+        "ranks, and 20 ms (5%) of exposed transfer.");
+  const nlohmann::json json = parsed(result);
+  CHECK(json["budget"]["wait_ns"] == 80 * kMilli);
+  CHECK(json["communicators"][0]["budget"]["transfer_ns"] == 5);
+  CHECK(json["communicators"][1]["budget"].is_null());
+  CHECK_THAT(report::html_of(told(result)), ContainsSubstring(R"(class="clear")"));
+
+  result.budget = {.step_ns = 400 * kMilli, .wait_ns = 400 * kMilli, .is_inferred = true};
+  CHECK_THAT(report::costs_of(result).at(0).text,
+             ContainsSubstring("at most 400 ms (100%) of waiting"));
+}
+
+TEST_CASE("a large loss opens the verdict, and is no finding") {
+  Result result = replayed_run();
+  result.losses = {{.kind = LossKind::heavy_stage,
+                    .cost = {100e6, 0.25},
+                    .ranks = {2, 3},
+                    .stage = 1,
+                    .work_ratio = 1.33,
+                    .stages = 2},
+                   {.kind = LossKind::pipeline_bubble, .cost = {20e6, 0.05}, .stages = 2}};
+  const nlohmann::json json = parsed(result);
+  CHECK_THAT(
+      json["verdict"].get<std::string>(),
+      StartsWith("25% of each step is lost with no rank at fault: heavy stage (ranks 2 and 3)."));
+  CHECK(json["findings"].empty());
+  CHECK(json["losses"][0]["kind"] == "heavy_stage");
+  CHECK(json["losses"][0]["cost_ns"] == 100 * kMilli);
+  CHECK(json["losses"][0]["summary"] ==
+        "Stage 1 (ranks 2 and 3) of stages 0 to 1 has 1.33 times the mean stage's work. Equal "
+        "stages would win 100 ms of each 400 ms step (25%).");
+  CHECK_THAT(report::text_of(told(result), 24), ContainsSubstring("Loss     Pipeline bubble."));
+  CHECK_THAT(report::html_of(told(result)),
+             ContainsSubstring("Move layers") && !ContainsSubstring(R"(class="clear")"));
+
+  result.losses.erase(result.losses.begin());
+  CHECK_THAT(report::verdict_of(result), StartsWith("No hang"));
+}
+
+TEST_CASE("a run with no replayed step gets no all-clear") {
+  Result result = replayed_run();
+  result.budget.reset();
+  CHECK(parsed(result)["budget"].is_null());
+  CHECK_THAT(report::verdict_of(result), ContainsSubstring("no step could be replayed"));
+  const analysis::Note note{.topic = analysis::NoteTopic::no_step_replayed};
+  CHECK_THAT(report::text_of(note, result).text, !ContainsSubstring("NCCL_TAP_SAMPLE=1"));
+  result.coverage.sample = 8;
+  CHECK_THAT(report::text_of(note, result).text, ContainsSubstring("NCCL_TAP_SAMPLE=1"));
+}
+
+TEST_CASE("a straggler is told with its cost and its rhythm") {
+  CHECK(report::summary_of(slow_rank(40e6)) ==
+        "Rank 2 slows the job. Mending it would win 40 ms of each 400 ms step (10%).");
+  CHECK_THAT(report::summary_of(slow_rank(40e6, 25)),
+             StartsWith("Rank 2 slows the job by 1 s every 25 steps."));
+  Result result = replayed_run();
+  result.findings = {slow_rank(40e6)};
+  CHECK(parsed(result)["findings"][0]["cost_share"] == 0.1);
+}
+
+TEST_CASE("a slowdown blames ranks only for their own work") {
+  const auto [into, words] =
+      GENERATE(table<Into, std::string>({{Into::ranks_work, "the work of rank 2."},
+                                         {Into::everyones_work, "every rank's work."},
+                                         {Into::transfers, "transfers on communicator"},
+                                         {Into::unknown, "Nothing shows where"}}));
+  const Finding finding{.kind = FindingKind::slowdown,
+                        .ranks = {2},
+                        .cost = analysis::Cost{400e6, 0.5},
+                        .evidence = analysis::SlowdownEvidence{
+                            .into = into,
+                            .step = 20,
+                            .since_start_ns = 8e9,
+                            .before_ns = 400e6,
+                            .after_ns = 800e6,
+                            .comm = analysis::CommMention{.id = 1, .ranks = {0, 2}}}};
+  CHECK_THAT(report::summary_of(finding),
+             ContainsSubstring("at step 20, 8 s into the run") &&
+                 ContainsSubstring("from 400 ms to 800 ms") && ContainsSubstring(words) &&
+                 ContainsSubstring("would win 400 ms of each 800 ms step (50%)"));
+  CHECK(report::blames_its_ranks(finding) == (into == Into::ranks_work));
+}
+
+TEST_CASE("diff compares budgets and costs") {
+  Result before = replayed_run();
+  Result after = replayed_run();
+  before.findings = {slow_rank(40e6)};
+  after.findings = {slow_rank(80e6)};
+  after.budget = {.step_ns = 440 * kMilli,
+                  .work_ns = 300 * kMilli,
+                  .wait_ns = 120 * kMilli,
+                  .transfer_ns = 20 * kMilli};
+  const analysis::Difference difference = analysis::compare(before, after);
+  CHECK(report::summary_of(difference, before, after) ==
+        std::vector<std::string>{
+            "The cost of the straggler (rank 2) went from 40 ms to 80 ms (+100%).",
+            "Waiting for other ranks went from 80 ms to 120 ms a step."});
+  const auto json = nlohmann::json::parse(report::json_of(difference, told(before), told(after)));
+  CHECK(json["kept_findings"][0]["after"]["cost_ns"] == 80 * kMilli);
+  CHECK(json["before"]["budget"]["step_ns"] == 400 * kMilli);
+}
+
+}  // namespace
+}  // namespace nccltap
