@@ -29,12 +29,8 @@ enum class NoteTopic : std::uint8_t {
   no_step_replayed,    // no two steps in a row were recorded and timed on all ranks
   steps_too_large,     // count: the most calls that are replayed, which two steps exceed
   too_few_steps,       // ranks, which cost enough but may be slow by chance; count: steps compared
-  hidden_by_overlap,   // ranks
-  hidden_by_sampling,  // ranks
-  hidden_by_graphs,    // ranks
-  common_pauses,       // ranks; amount: their least length
   adopted_comms,       // count
-  incomparable,        // ranks; other_ranks: that of the pipeline's stage which waits least
+  incomparable,        // ranks
   settings_differ,     // names
   more_ranges,         // count listed
   more_stragglers,     // ranks
@@ -46,7 +42,6 @@ enum class NoteTopic : std::uint8_t {
 struct Note {
   NoteTopic topic = NoteTopic::missing_ranks;
   std::vector<int> ranks;
-  std::vector<int> other_ranks;
   std::vector<std::string> names;
   std::int64_t count = 0;
   double amount = 0;

@@ -18,6 +18,10 @@ LaunchWaits waits_of(const Dependencies& recorded, double offset, std::span<cons
                     .join = time_of(recorded.join_ns),
                     .sync_start = time_of(recorded.sync_start_ns),
                     .sync_end = time_of(recorded.sync_end_ns)};
+  // Of several waits the first is the long one, since it leaves the GPU idle.
+  if (const std::int64_t inside = or_unknown(recorded.sync_dur_ns); inside != kUnknown) {
+    waits.sync_end = std::min(waits.sync_end, waits.sync_start + static_cast<double>(inside));
+  }
   for (const std::int64_t id : recorded.after.ids()) {
     const auto found = std::ranges::lower_bound(earlier, id, {}, &Launch::id);
     if (found != earlier.end() && found->id == id &&
