@@ -70,8 +70,9 @@ class RankGraph {
       pending.insert(std::ranges::upper_bound(pending, time, {}, &Request::time),
                      {time, point, index, step});
     };
+    // By its end, since it covers the joins that the host made in it.
     if (waits.sync_end != kUnseen) {
-      request(std::min(waits.sync_start, launch.called), Point::sync_call);
+      request(std::min(waits.sync_end, launch.called), Point::sync_call);
     }
     if (waits.fork != kUnseen) {
       request(std::min(waits.fork_call, launch.called), Point::fork_call);
@@ -84,7 +85,7 @@ class RankGraph {
       carry_out(next);
     }
     if (waits.join_call != kUnseen && launch.joined_by != JoinedBy::order) {
-      request(waits.join_call, Point::join_call);
+      request(waits.join_call - kRounding, Point::join_call);
     }
   }
 
@@ -100,7 +101,8 @@ class RankGraph {
         join(timeline_.launches[state_.unjoined]);
       }
     }
-    advance_host(request.time, request.point);
+    advance_host(request.point == Point::sync_call ? waits.sync_start : request.time,
+                 request.point);
     if (request.point == Point::sync_call) {
       // A host that waits for an older point of the stream has not seen its tail.
       const Reached awaited = passed_by(waits.sync_end);
@@ -134,11 +136,18 @@ class RankGraph {
     if (waits.after != kNobody) {
       ready = later_of(nodes_, ready, end_of(timeline_.launches[waits.after]));
     }
-    const Reached arrival = add(Point::arrival, launch.arrival, ready,
-                                launch.returned <= launch.arrival ? state_.host : called);
+    Reached arrival = add(Point::arrival, launch.arrival, ready,
+                          launch.returned <= launch.arrival ? state_.host : called);
+    // NCCL runs a communicator's launches in turn, whatever their streams.
+    Reached& communicator = state_.communicators[launch.group];
+    if (communicator.node != stream.node && communicator.time < launch.end) {
+      arrival = later_of(nodes_, arrival, communicator);
+    }
     launch.node = arrival.node;
+    launch.met = launch.arrival = arrival.time;
     stream =
         add(launch.is_transfer ? Point::transfer_end : Point::end, launch.end, arrival, arrival);
+    communicator = stream;
     if (launch.joined_by == JoinedBy::order) {
       advance_compute(stream);
     }
@@ -196,6 +205,9 @@ class RankGraph {
   // Times from different events, or from the host's clock and the GPU's, can disagree this much.
   static constexpr double kOutOfOrder = 50e3;
 
+  // A join's time is kept to a microsecond, which must not put it after the next call.
+  static constexpr double kRounding = 2e3;
+
   // All that a break in the record ends.
   struct State {
     std::vector<Request> pending;
@@ -203,6 +215,7 @@ class RankGraph {
     std::deque<Reached> compute{Reached{}};
     Reached fork;
     std::map<std::uint32_t, Reached> streams;
+    std::map<int, Reached> communicators;
     int unjoined = 0;
   };
 
@@ -245,18 +258,21 @@ void Graph::add_meeting(std::span<Meetings::Member> members, std::span<Timeline>
   const auto launch_of = [&](const Meetings::Member& member) -> Launch& {
     return timelines[member.rank].launches[member.launch];
   };
-  std::ranges::sort(members, {}, &Meetings::Member::arrival);
+  const auto arrival_of = [&](const Meetings::Member& member) {
+    return launch_of(member).arrival - member.returned_late;
+  };
+  std::ranges::sort(members, {}, arrival_of);
   thread_local std::vector<Reached> arrived;
   arrived.clear();
   for (const Meetings::Member& member : members) {
     arrived.push_back(later_of(nodes_, arrived.empty() ? Reached{} : arrived.back(),
-                               {launch_of(member).node, member.arrival}));
+                               {launch_of(member).node, arrival_of(member)}));
   }
   for (const Meetings::Member& member : members) {
     Launch& launch = launch_of(member);
     const bool needs_all = needs_all_members(launch.op) || launch.op == Op::all_to_all;
     const auto late = needs_all ? arrived.end()
-                                : std::ranges::upper_bound(arrived, launch.end + launch.doubt, {},
+                                : std::ranges::upper_bound(arrived, launch.end + launch.error, {},
                                                            &Reached::time);
     Reached met = late == arrived.begin() ? arrived.front() : *std::prev(late);
     if (launch.is_matched) {

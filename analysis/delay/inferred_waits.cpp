@@ -70,7 +70,9 @@ void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
   const Launch& launch = launches[index];
   const bool is_queued = was_queued(launches, index);
   const bool is_clear = !is_queued && !was_queued(launches, index - 1);
-  const bool can_vote = is_clear && place.latest == &timeline;
+  // A pipeline keeps the pace of its slowest stage, so there steadiness says nothing.
+  const bool can_vote = is_clear && place.latest == &timeline && !launch.is_transfer &&
+                        !launches[index - 1].is_transfer;
   const double since_previous = launch.arrival - launches[index - 1].arrival;
   const double change = std::abs(since_previous - place.joins[0].latest_work);
   const int on_stream = previous_on_stream(launches, index);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/delay/inferred_waits.h"
+#include "analysis/delay/unseen_meetings.h"
 #include "analysis/numbers/arithmetic.h"
 
 namespace nccltap::analysis {
@@ -29,13 +30,15 @@ int give_places(const Stages& stages, std::span<Timeline> timelines) {
 }
 
 // Gives the launches their places and waits, and says whether those had to be inferred.
-bool complete_waits(const Stages& stages, std::span<Timeline> timelines) {
+bool complete_waits(const Stages& stages, KeptRun& run) {
+  const std::span<Timeline> timelines = run.timelines;
   const int places = give_places(stages, timelines);
   const bool is_inferred = std::ranges::any_of(timelines, [](const Timeline& timeline) {
     const auto unjoined = std::ranges::count(timeline.launches, JoinedBy::none, &Launch::joined_by);
     return 2 * unjoined > std::ssize(timeline.launches);
   });
   if (is_inferred) {
+    add_unseen_meetings(run);
     infer_waits(timelines, places);
   }
   return is_inferred;
@@ -130,7 +133,7 @@ Model::Model(const ScannedJob& scanned, const Stages& its_stages, KeptRun run)
       job(scanned),
       stages(its_stages),
       sample(run_.sample),
-      is_inferred(complete_waits(stages, run_.timelines)),
+      is_inferred(complete_waits(stages, run_)),
       graph(run_),
       cohorts(find_cohorts(*this, run_.timelines)) {}
 

@@ -20,7 +20,7 @@ namespace {
 
 void add_budget(const Model& model, const Usage& usage, Result& result) {
   // The table of steps has seen all of them, on all ranks.
-  const double step = result.steps ? static_cast<double>(result.steps->mean_ns) : usage.step;
+  const auto step = static_cast<double>(result.steps.value_or(Steps{}).mean_ns);
   const auto scaled = [&](double time) { return rounded(std::min(time / usage.step, 1.0) * step); };
   Budget budget{.step_ns = rounded(step),
                 .wait_ns = scaled(usage.overall.wait),
@@ -104,7 +104,7 @@ void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Resu
   add_slow_groups(model, mended, result);
   add_slowdown(model, result);
   add_incidents(model, suspects, mended, result);
-  if (const Usage usage(model, {}); usage.unsplit < kLeastShare * usage.step) {
+  if (const Usage usage(model, {}); result.steps && usage.unsplit < kLeastShare * usage.step) {
     add_budget(model, usage, result);
     add_losses(model, usage, mended, result);
   }

@@ -113,6 +113,7 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
       .is_after_break = is_after_break,
       .is_transfer = row.kind == Kind::p2p,
       .is_opaque = entry.traits.in_replay || job_.layout.group_of(entry.endpoint).missing() > 0};
+  launch.error = (2 * entry.uncertainty) + static_cast<float>(job_.clocks.error_in(launch.group));
   launch.exposed = entry.traits.in_replay ? static_cast<float>(entry.length()) : 0;
   if (entry.traits.has_host_times) {
     launch.called = entry.called;
@@ -147,7 +148,8 @@ Meetings::Member Timelines::member_of(const Entry& entry) const {
     return {.launch = kNobody};
   }
   const KeptRange& range = *std::prev(next);
-  return {rank, range.first + static_cast<int>(entry.launch - range.from), entry.arrival};
+  const int launch = range.first + static_cast<int>(entry.launch - range.from);
+  return {rank, launch, run_.timelines[rank].launches[launch].arrival - entry.arrival};
 }
 
 // An all-to-all is one meeting, so those of its sends and receives are not needed.

@@ -39,8 +39,9 @@ struct Launch {
   double met = 0;
   // Compute stood still for it this long, up to its end.
   float exposed = 0;
-  // How far polling may have put its times off.
+  // How far its times may be off: by polling, and against its peers' in all.
   float doubt = 0;
+  float error = 0;
   std::uint32_t stream = 0;
   int group = 0;
   // An index into Timeline::waits.
@@ -86,7 +87,8 @@ struct Meetings {
   struct Member {
     int rank = 0;
     int launch = 0;
-    double arrival = 0;
+    // By how much its arrival was moved back, for having come after its peers had finished.
+    double returned_late = 0;
   };
 
   std::vector<Member> members;
