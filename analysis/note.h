@@ -26,16 +26,16 @@ enum class NoteTopic : std::uint8_t {
   clocks_apart,  // names of hosts
   unfinished,
   unfinished_unwatched,
-  no_step_replayed,    // no two steps in a row were recorded and timed on all ranks
-  steps_too_large,     // count: the most calls that are replayed, which two steps exceed
-  too_few_steps,       // ranks, which cost enough but may be slow by chance; count: steps compared
-  adopted_comms,       // count
-  incomparable,        // ranks
-  settings_differ,     // names
-  more_ranges,         // count listed
-  more_stragglers,     // ranks
-  more_incidents,      // ranks
-  pooled_comms,        // count; names: what the tables call them
+  no_step_replayed,  // no two steps in a row were recorded and timed on all ranks
+  steps_too_large,   // count: the most calls that are replayed, which two steps exceed
+  too_few_steps,     // ranks, which could not pass the test of chance; count: steps compared
+  adopted_comms,     // count
+  incomparable,      // ranks
+  settings_differ,   // names
+  more_ranges,       // count listed
+  more_stragglers,   // ranks
+  more_incidents,    // ranks
+  pooled_comms,      // count; names: what the tables call them
 };
 
 // What could not be concluded, and why. Never a fault of the job.

@@ -11,16 +11,36 @@ namespace nccltap::analysis {
 namespace {
 
 // Of jobs whose slowness falls on ranks at random, at most this part have a rank named.
-constexpr double kFalseAlarms = 0.001;
-// The part of its capital that each of three bettors stakes on a step: one suits a rank that is
-// always slowest, and the others one that noise often hides.
-constexpr std::array kStakes{0.95, 0.5, 0.15};
+constexpr double kFalseAlarms = 0.005;
+// A bettor stakes a part of its capital on each step, and counts an excess up to a part of the
+// step.
+struct Bettor {
+  double stake = 0;
+  double most_share = 0;
+};
+// They suit a rank that is always the slowest, one that is always slow beside others that are
+// sometimes slower, one that noise often hides, and one that is slow now and then.
+constexpr std::array<Bettor, 4> kBettors{
+    {{0.97, 100}, {0.8, kLeastShare}, {0.5, 100}, {0.15, 100}}};
+// Slowness tends to last, so a step that follows a slow one is no fresh draw among many ranks. It
+// counts as a draw among this many at most.
+constexpr double kMostRepeatedPayout = 4;
 // Capital stops growing here, far above any bar, so that it stays finite.
 constexpr double kMostCapital = 1e100;
 
+double most_payout(const Model& model, const RankStep& step, bool is_sure_to_be_slow) {
+  const RankStep* const before =
+      &step == model.timelines()[step.rank].steps.data() ? nullptr : &step - 1;
+  const bool repeats = before != nullptr && before->end == step.begin && before->weight > 0 &&
+                       (is_sure_to_be_slow || before->excess >= kMostOfIt * step.excess);
+  const auto peers = static_cast<double>(model.cohorts[step.cohort].steps.size());
+  return repeats ? std::min(kMostRepeatedPayout, peers) : peers;
+}
+
 // A difference too small to tell is no evidence, however steady.
-double counted_excess(const Cohort& cohort, const RankStep& step) {
-  return std::max(step.excess - (kMostOfIt * kLeastShare * cohort.length), 0.0);
+double counted_excess(const Cohort& cohort, const RankStep& step, const Bettor& bettor) {
+  return std::clamp((step.excess / cohort.length) - (kMostOfIt * kLeastShare), 0.0,
+                    bettor.most_share);
 }
 
 }  // namespace
@@ -36,21 +56,27 @@ ChanceTest::ChanceTest(const Model& model)
     longest_first.push_back(&cohort);
   }
   std::ranges::stable_sort(longest_first, std::greater{}, &Cohort::length);
-  std::vector capitals(model.timelines().size(), std::array{1.0, 1.0, 1.0});
+  std::array<double, kBettors.size()> start{};
+  start.fill(1);
+  std::vector capitals(model.timelines().size(), start);
   evidence_.resize(capitals.size(), 1);
   for (const Cohort* const cohort : longest_first) {
-    double mean = 0;
-    for (const RankStep* const step : cohort->steps) {
-      mean += counted_excess(*cohort, *step) / static_cast<double>(cohort->steps.size());
+    for (std::size_t index = 0; index < kBettors.size(); ++index) {
+      const Bettor& bettor = kBettors[index];
+      double mean = 0;
+      for (const RankStep* const step : cohort->steps) {
+        mean += counted_excess(*cohort, *step, bettor) / static_cast<double>(cohort->steps.size());
+      }
+      for (const RankStep* const step : cohort->steps) {
+        const double payout = mean > 0 ? std::min(counted_excess(*cohort, *step, bettor) / mean,
+                                                  most_payout(model, *step, false))
+                                       : 1;
+        double& capital = capitals[step->rank][index];
+        capital = std::min(capital * (1 + (bettor.stake * (payout - 1))), kMostCapital);
+      }
     }
     for (const RankStep* const step : cohort->steps) {
-      const double payout = mean > 0 ? counted_excess(*cohort, *step) / mean : 1;
-      auto& capital = capitals[step->rank];
-      for (std::size_t bettor = 0; bettor < kStakes.size(); ++bettor) {
-        capital[bettor] =
-            std::min(capital[bettor] * (1 + (kStakes[bettor] * (payout - 1))), kMostCapital);
-      }
-      evidence_[step->rank] = std::max(evidence_[step->rank], mean_of(capital));
+      evidence_[step->rank] = std::max(evidence_[step->rank], mean_of(capitals[step->rank]));
     }
   }
   std::ranges::transform(evidence_, evidence_.begin(), [](double most) { return std::log(most); });
@@ -61,25 +87,30 @@ bool ChanceTest::is_beyond_chance(int rank, double excess) const {
   if (evidence_[rank] < bar_) {
     return false;
   }
+  const auto is_slow = [excess](const RankStep& step) { return step.excess >= kMostOfIt * excess; };
+  // Over their slow steps, the mean length of the spell: the factor by which a sum's variance
+  // grows.
   double slow_steps = 0;
-  double spells = 0;
+  double squares = 0;
   for (const int peer : model_.stages.ranks_in(model_.stages.stage_of(rank))) {
-    bool was_slow = false;
+    double spell = 0;
     for (const RankStep& step : model_.timelines()[peer].steps) {
-      const bool is_slow = evidence_[peer] < bar_ && step.excess >= kMostOfIt * excess;
-      slow_steps += is_slow ? 1 : 0;
-      spells += is_slow && !was_slow ? 1 : 0;
-      was_slow = is_slow;
+      spell = evidence_[peer] < bar_ && is_slow(step) ? spell + 1 : 0;
+      slow_steps += spell > 0 ? 1 : 0;
+      squares += spell > 0 ? (2 * spell) - 1 : 0;
     }
   }
-  // Spells whose lengths vary raise the variance of a sum by twice their mean length, less one.
-  return evidence_[rank] >= bar_ * (spells > 0 ? (2 * slow_steps / spells) - 1 : 1);
+  return evidence_[rank] >= bar_ * (slow_steps > 0 ? squares / slow_steps : 1);
 }
 
 bool ChanceTest::needs_more_steps(int rank) const {
-  return std::ranges::all_of(model_.timelines()[rank].steps, [&](const RankStep& step) {
-    return step.cohort == kNobody || step.excess >= kLeastShare * step.length();
-  });
+  double most = -std::log(static_cast<double>(kBettors.size()));
+  for (const RankStep& step : model_.timelines()[rank].steps) {
+    if (step.cohort != kNobody) {
+      most += std::log(most_payout(model_, step, true));
+    }
+  }
+  return most < bar_;
 }
 
 }  // namespace nccltap::analysis

@@ -13,7 +13,7 @@ class ChanceTest {
 
   // `excess` is how much it usually loses in a step in which it is slow.
   [[nodiscard]] bool is_beyond_chance(int rank, double excess) const;
-  // It had the greatest excess in all of its steps, but they are too few to pass.
+  // It could not pass, however slow it were.
   [[nodiscard]] bool needs_more_steps(int rank) const;
 
  private:

@@ -20,6 +20,8 @@ constexpr double kClearMajority = 0.6;
 // The case for and against compute having waited for the launch so many before a place.
 struct JoinEvidence {
   int violations = 0;
+  // How often this launch began the moment that one ended, or was queued.
+  int prompt = 0;
   // Whether the time to this launch is steadier from the previous one's start than from that end.
   int votes = 0;
   int votes_against = 0;
@@ -61,8 +63,9 @@ int previous_on_stream(std::span<const Launch> launches, int index) {
 bool was_queued(std::span<const Launch> launches, int index) {
   const int back = previous_on_stream(launches, index);
   const Launch& before = launches[index - back];
-  return back > 0 && launches[index].arrival <
-                         before.end + kQueuedWithin + before.doubt + launches[index].doubt;
+  return back > 0 && !before.is_on_default_stream &&
+         launches[index].arrival <
+             before.end + kQueuedWithin + before.doubt + launches[index].doubt;
 }
 
 void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
@@ -73,7 +76,9 @@ void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
   // A pipeline keeps the pace of its slowest stage, so there steadiness says nothing.
   const bool can_vote = is_clear && place.latest == &timeline && !launch.is_transfer &&
                         !launches[index - 1].is_transfer;
-  const double since_previous = launch.arrival - launches[index - 1].arrival;
+  const Launch& previous = launches[index - 1];
+  const double since_previous =
+      launch.arrival - (previous.is_on_default_stream ? previous.end : previous.arrival);
   const double change = std::abs(since_previous - place.joins[0].latest_work);
   const int on_stream = previous_on_stream(launches, index);
   ++place.seen;
@@ -82,9 +87,10 @@ void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
     JoinEvidence& join = place.joins[back];
     // Its own stream orders it anyway, so only work after the previous launch shows a wait.
     const bool is_violated =
-        earlier.stream == launch.stream
-            ? is_queued || back != on_stream
+        earlier.stream == launch.stream || earlier.is_on_default_stream
+            ? earlier.is_on_default_stream || is_queued || back != on_stream
             : launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end;
+    join.prompt += is_queued || std::abs(launch.arrival - earlier.end) < kQueuedWithin ? 1 : 0;
     join.violations += is_violated ? 1 : 0;
     if (is_clear) {
       const double work =
@@ -113,9 +119,24 @@ class HiddenCompute {
     const int back = place.join();
     launch.exposed = 0;
     launch.joined_by = JoinedBy::none;
+    // With never any work between the two, its stream waited for that launch, and compute did not.
+    if (back > 0 && back <= index && !launch.is_on_default_stream &&
+        place.joins[back].prompt >= (1 - kExceptions) * place.seen && place.seen > 0) {
+      launch.waits = static_cast<int>(timeline_.waits.size());
+      timeline_.waits.push_back({.after = index - back});
+      return;
+    }
     if (back > 0 && index - back >= unjoined_) {
       launch.joins = index - back;
       wait_for(launch.joins, launch.arrival);
+    }
+    // The job computes on the default stream, so a launch there holds it.
+    if (launch.is_on_default_stream) {
+      launch.joined_by = JoinedBy::order;
+      launch.exposed = static_cast<float>(launch.end - launch.arrival);
+      launch.waits = kNobody;
+      reached_ = launch.end;
+      return;
     }
     // A queued launch hides when it became ready, so it gets the work that is usual there.
     const double work = place.joins[back].work / std::max(place.clear, 1);
@@ -133,7 +154,7 @@ class HiddenCompute {
     for (; unjoined_ <= last; ++unjoined_) {
       Launch& launch = timeline_.launches[unjoined_];
       const double end = std::min(launch.end, until);
-      launch.exposed = static_cast<float>(std::max(end - std::max(reached_, launch.arrival), 0.0));
+      launch.exposed += static_cast<float>(std::max(end - std::max(reached_, launch.arrival), 0.0));
       reached_ = std::max(reached_, end);
     }
   }

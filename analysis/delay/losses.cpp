@@ -88,7 +88,8 @@ void add_losses(const Model& model, const Usage& usage, const Changes& mended, R
   const Layout& layout = model.job.layout;
   const Cost so_far = model.win(mended);
   const Changes even = evened(model, mended);
-  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = model.win(even) - so_far}};
+  const Cost all_even = model.win(even);
+  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = all_even - so_far}};
 
   const std::size_t slowest = index_of_greatest(usage.by_group.size(), [&](std::size_t group) {
     return usage.by_group[group].transfer *
@@ -102,16 +103,18 @@ void add_losses(const Model& model, const Usage& usage, const Changes& mended, R
 
   if (const int stages = model.stages.count(); stages > 1) {
     const std::vector<double> loads = stage_loads(model, usage);
+    const Changes ideal = levelled(model, loads, even);
+    const Cost all_alike = model.win(ideal);
     const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());
     losses.push_back({.kind = LossKind::heavy_stage,
-                      .cost = model.win(levelled(model, loads, mended)) - so_far,
+                      .cost = all_alike - all_even,
                       .ranks = globals_of(layout, model.stages.ranks_in(heaviest)),
                       .stage = heaviest,
                       .work_ratio = loads[heaviest],
                       .stages = stages});
     // The bubble is the waiting for neighbours that is left when all ranks work alike.
-    const Changes ideal = levelled(model, loads, even);
-    const Cost bubble = model.win(ideal, {}, /*transfers_wait=*/false) - model.win(ideal);
+
+    const Cost bubble = model.win(ideal, {}, /*transfers_wait=*/false) - all_alike;
     losses.push_back(
         {.kind = LossKind::pipeline_bubble, .cost = at_most(bubble, idle_share), .stages = stages});
   }

@@ -21,9 +21,9 @@ struct Gap {
   auto operator<=>(const Gap&) const = default;
 };
 
-// Of peers that are not slow themselves, spread over the stage.
-std::vector<Gap> healthy_gaps(const Model& model, const Suspects& suspects, int rank,
-                              Period period) {
+// Of peers that are not slow themselves, spread over the stage; with none, of its other steps.
+std::vector<Gap> healthy_gaps(const Model& model, const Suspects& suspects, int rank, Period period,
+                              const StepChoice& is_chosen) {
   std::set<int> left_out{rank};
   for (const Suspect& suspect : suspects.named) {
     left_out.insert(suspect.is_chronic ? suspect.rank : rank);
@@ -40,6 +40,13 @@ std::vector<Gap> healthy_gaps(const Model& model, const Suspects& suspects, int 
                          }
                        });
   }
+  if (peers.empty()) {
+    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+      if (!is_chosen(step)) {
+        gaps.push_back({node.key(), node.gap, index});
+      }
+    });
+  }
   std::ranges::sort(gaps);
   return gaps;
 }
@@ -53,8 +60,7 @@ void explain(const Model& model, int rank, double excess, Mending& mending) {
     const Node& node = model.graph.nodes()[index];
     const RankStep& step = timeline.steps[node.step];
     const Cause on_host = node.point == Point::returned ? Cause::inside_call : Cause::cpu_late;
-    lost[node.point > Point::returned ? Cause::gpu_busy : on_host] -=
-        step.cohort == kNobody ? 0 : change;
+    lost[node.point > Point::returned ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
     if (mending.delayed == nullptr || change < most) {
       most = change;
       mending.delayed = &timeline.launches[step.first + node.place - step.place];
@@ -86,8 +92,8 @@ void Mending::undo(Changes& all) const {
 }
 
 Mending mend(const Model& model, const Suspects& suspects, int rank, Period period,
-             const std::function<bool(const RankStep&)>& is_chosen) {
-  const std::vector<Gap> healthy = healthy_gaps(model, suspects, rank, period);
+             const StepChoice& is_chosen) {
+  const std::vector<Gap> healthy = healthy_gaps(model, suspects, rank, period, is_chosen);
   std::vector<Gap> own;
   model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
     if (is_chosen(step)) {
@@ -115,6 +121,18 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, Period peri
   }
   explain(model, rank, excess, mending);
   return mending;
+}
+
+void scale_transfers(const Model& model, int group, double factor, Period period,
+                     Changes& changes) {
+  const Layout& layout = model.job.layout;
+  for (const int endpoint : layout.groups[group].endpoints) {
+    for (const Launch& launch : model.timelines()[layout.endpoints[endpoint].rank].launches) {
+      if (launch.group == group && launch.is_matched && period.holds(launch.end)) {
+        changes[launch.node + 1] = static_cast<float>((factor - 1) * (launch.end - launch.met));
+      }
+    }
+  }
 }
 
 }  // namespace nccltap::analysis

@@ -22,9 +22,14 @@ struct Mending {
   void undo(Changes& all) const;
 };
 
+using StepChoice = std::function<bool(const RankStep&)>;
+
 // In the chosen steps, the rank's k-th shortest gap at each place becomes its peers' k-th shortest
 // of that period. So it keeps the noise that any rank has, and loses only what sets it apart.
 [[nodiscard]] Mending mend(const Model& model, const Suspects& suspects, int rank, Period period,
-                           const std::function<bool(const RankStep&)>& is_chosen);
+                           const StepChoice& is_chosen);
+
+// Makes the group's transfers in that period take `factor` times as long.
+void scale_transfers(const Model& model, int group, double factor, Period period, Changes& changes);
 
 }  // namespace nccltap::analysis

@@ -44,55 +44,61 @@ bool complete_waits(const Stages& stages, KeptRun& run) {
   return is_inferred;
 }
 
-// Returns the stage's whole steps, by their ends.
-std::vector<RankStep*> measure_steps(std::span<const int> ranks, std::span<Timeline> timelines) {
-  std::vector<RankStep*> whole;
-  for (const int rank : ranks) {
+// Its launches may hold compute up into the next step, so those on either side are asked too.
+void measure_step(std::span<const Launch> launches, RankStep& step) {
+  step.own = step.length();
+  const int end = std::min(step.first + (2 * step.count), static_cast<int>(launches.size()));
+  for (int index = std::max(step.first - step.count, 0); index < end; ++index) {
+    const Launch& launch = launches[index];
+    const double overlap =
+        std::min(launch.end, step.end) - std::max(launch.end - launch.exposed, step.begin);
+    step.own -= std::max(overlap, 0.0);
+    step.doubt += overlap > 0 ? launch.doubt : 0;
+  }
+}
+
+// Returns the stage's steps that can be judged, by their ends.
+std::vector<RankStep*> measure_steps(const Model& model, int stage, std::span<Timeline> timelines) {
+  std::vector<RankStep*> judged;
+  for (const int rank : model.stages.ranks_in(stage)) {
     for (RankStep& step : timelines[rank].steps) {
-      step.own = step.length();
-      for (const Launch& launch :
-           std::span(timelines[rank].launches).subspan(step.first, step.count)) {
-        step.own -= launch.exposed;
-        step.doubt += launch.doubt;
-      }
-      if (step.is_whole) {
-        whole.push_back(&step);
+      const JobStep* const of_job = step.is_whole ? model.sample.step_at(step.middle()) : nullptr;
+      if (of_job != nullptr && of_job->weight > 0) {
+        step.weight = of_job->weight;
+        measure_step(timelines[rank].launches, step);
+        judged.push_back(&step);
       }
     }
   }
-  std::ranges::stable_sort(whole, {}, &RankStep::end);
-  return whole;
+  std::ranges::stable_sort(judged, {}, &RankStep::end);
+  return judged;
 }
 
-Cohort compare_peers(std::span<RankStep* const> steps, int number) {
-  Cohort cohort{.steps = {steps.begin(), steps.end()}};
+// Sets each step's excess over the others.
+void compare(std::span<RankStep* const> steps) {
   std::vector<double> owns;
   std::vector<double> doubts;
   for (const RankStep* const step : steps) {
     owns.push_back(step->own);
     doubts.push_back(step->doubt);
-    cohort.length += step->length() / static_cast<double>(steps.size());
-    cohort.middle += step->middle() / static_cast<double>(steps.size());
   }
-  cohort.usual_own = quantile_of(owns, 0.5);
   const MedianOfOthers usual_own(owns);
   const MedianOfOthers usual_doubt(doubts);
   for (RankStep* const step : steps) {
-    step->cohort = number;
-    // A rank whose times are less sure than its peers' gets the benefit of the difference.
+    // Times that are less sure than the others get the benefit of the difference.
     step->excess = step->own - usual_own.without(step->own) -
                    std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
   }
-  return cohort;
 }
 
 // Records may begin at different steps, so numbers cannot tell which steps are the same. Time can.
 std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelines) {
   std::vector<Cohort> cohorts;
+  std::map<std::pair<int, int>, std::vector<RankStep*>> alone;
   for (int stage = 0; stage < model.stages.count(); ++stage) {
     std::vector<std::vector<RankStep*>> together;
     std::map<int, std::size_t> latest_by_place;
-    for (RankStep* const step : measure_steps(model.stages.ranks_in(stage), timelines)) {
+    for (RankStep* const step : measure_steps(model, stage, timelines)) {
       const auto [latest, is_new] = latest_by_place.try_emplace(step->place);
       if (is_new || step->middle() >= together[latest->second].front()->end) {
         latest->second = together.size();
@@ -101,13 +107,21 @@ std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelin
       together[latest->second].push_back(step);
     }
     for (const std::vector<RankStep*>& steps : together) {
-      const double weight = model.weight_at(steps.front()->middle());
-      if (steps.size() > 1 && weight > 0) {
-        Cohort& cohort =
-            cohorts.emplace_back(compare_peers(steps, static_cast<int>(cohorts.size())));
-        cohort.stage = stage;
-        cohort.weight = weight;
+      if (steps.size() == 1) {
+        alone[{steps.front()->rank, steps.front()->place}].push_back(steps.front());
+        continue;
       }
+      compare(steps);
+      Cohort& cohort = cohorts.emplace_back(Cohort{.steps = {steps.begin(), steps.end()}});
+      for (RankStep* const step : steps) {
+        step->cohort = static_cast<int>(cohorts.size()) - 1;
+        cohort.length += step->length() / static_cast<double>(steps.size());
+      }
+    }
+  }
+  for (const auto& [rank_and_place, steps] : alone) {
+    if (steps.size() > 1) {
+      compare(steps);
     }
   }
   return cohorts;
@@ -140,11 +154,6 @@ Model::Model(const ScannedJob& scanned, const Stages& its_stages, KeptRun run)
 bool Model::is_usable() const {
   return std::ranges::any_of(sample.steps,
                              [](const JobStep& step) { return step.replay_weight > 0; });
-}
-
-double Model::weight_at(double time) const {
-  const JobStep* const step = sample.step_at(time);
-  return step == nullptr ? 0 : step->weight;
 }
 
 Cost Model::win(const Changes& changes, Period period, bool transfers_wait) const {

@@ -13,11 +13,7 @@ namespace nccltap::analysis {
 
 // One step, on the ranks of a stage that made the same calls in it.
 struct Cohort {
-  int stage = 0;
   double length = 0;
-  double middle = 0;
-  double weight = 0;
-  double usual_own = 0;
   std::vector<const RankStep*> steps;
 };
 
@@ -30,8 +26,6 @@ class Model {
 
   // Whether any step's replay counts.
   [[nodiscard]] bool is_usable() const;
-  // How many of the run's steps the one at that time stands for.
-  [[nodiscard]] double weight_at(double time) const;
 
   [[nodiscard]] Changes no_changes() const { return Changes(graph.nodes().size()); }
   // What the mean step of that period wins by the changes.

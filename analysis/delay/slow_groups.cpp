@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/delay/mending.h"
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
@@ -176,15 +177,7 @@ std::map<int, Slowness> slowness_by_group(const ScannedJob& job, double least_ra
 
 // Gives all of the group's transfers the pace of its siblings' in the worst operation.
 void mend_transfers(const Model& model, const Slowness& slowness, Changes& changes) {
-  const Layout& layout = model.job.layout;
-  const auto part = static_cast<float>(1 - (slowness.usual / slowness.worst.median));
-  for (const int endpoint : layout.groups[slowness.worst.group].endpoints) {
-    for (const Launch& launch : model.timelines()[layout.endpoints[endpoint].rank].launches) {
-      if (launch.group == slowness.worst.group && launch.is_matched) {
-        changes[launch.node + 1] = -part * model.graph.nodes()[launch.node + 1].gap;
-      }
-    }
-  }
+  scale_transfers(model, slowness.worst.group, slowness.usual / slowness.worst.median, {}, changes);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "analysis/delay/mending.h"
 #include "analysis/delay/thresholds.h"
 #include "analysis/delay/usage.h"
 #include "analysis/numbers/arithmetic.h"
@@ -17,80 +18,131 @@ using Into = SlowdownEvidence::Into;
 // All ranks' work drifts by several percent as machines warm up and data changes.
 constexpr double kLeastCommonShare = 0.1;
 
-// What a step gained in one place, and whose that is.
+// A part of the job that grew, and what giving it its past pace would win.
 struct Growth {
   Into into = Into::unknown;
-  double gained = 0;
+  Cost cost;
   Cause cause = Cause::unknown;
   std::vector<int> ranks;
   int group = kNobody;
 };
 
-Growth growth_of_transfers(const Layout& layout, const Usage& before, const Usage& after) {
-  const auto gain_of = [&](std::size_t group) {
+// A value for each step that is kept.
+struct Series {
+  std::vector<double> begins;
+  std::vector<double> values;
+
+  // When it rose, if it stayed up.
+  [[nodiscard]] std::optional<double> rise() const {
+    const std::optional<Stretch> raised = raised_stretch_of(values);
+    return raised && raised->end == values.size() ? std::optional(begins[raised->first])
+                                                  : std::nullopt;
+  }
+};
+
+Series transfer_times(const Model& model) {
+  std::vector<double> sums(model.sample.steps.size());
+  for (const Timeline& timeline : model.timelines()) {
+    for (const RankStep& step : timeline.steps) {
+      for (int index = step.first; step.weight > 0 && index < step.first + step.count; ++index) {
+        const Launch& launch = timeline.launches[index];
+        sums[model.sample.step_at(step.middle()) - model.sample.steps.data()] +=
+            launch.end - launch.met;
+      }
+    }
+  }
+  Series series;
+  for (std::size_t index = 0; index < sums.size(); ++index) {
+    if (sums[index] > 0) {
+      series.begins.push_back(model.sample.steps[index].begin);
+      series.values.push_back(sums[index]);
+    }
+  }
+  return series;
+}
+
+Series own_times(const Timeline& timeline) {
+  Series series;
+  for (const RankStep& step : timeline.steps) {
+    if (step.weight > 0) {
+      series.begins.push_back(step.begin);
+      series.values.push_back(step.own);
+    }
+  }
+  return series;
+}
+
+// The group whose exposed transfers grew the most, with its transfers scaled back.
+Growth growth_of_transfers(const Model& model, double since, const Usage& before,
+                           const Usage& after) {
+  const Layout& layout = model.job.layout;
+  const std::size_t worst = index_of_greatest(layout.groups.size(), [&](std::size_t group) {
     return after.by_group[group].transfer - before.by_group[group].transfer;
-  };
-  const std::size_t worst = index_of_greatest(layout.groups.size(), gain_of);
-  return {Into::transfers, gain_of(worst), Cause::slow_transfer,
+  });
+  const double now = after.by_group[worst].hidden_too;
+  if (now <= 0 || after.unsplit >= kLeastShare * after.step) {
+    return {};
+  }
+  Changes changes = model.no_changes();
+  scale_transfers(model, static_cast<int>(worst), before.by_group[worst].hidden_too / now,
+                  {.from = since}, changes);
+  return {Into::transfers, model.win(changes, {.from = since}), Cause::slow_transfer,
           layout.globals_of(layout.groups[worst]), static_cast<int>(worst)};
 }
 
 // A rank with peers must have passed the test of chance. One without is held against its own past.
-Growth growth_of_a_rank(const Model& model, std::span<const double> gains, double common,
-                        const Result& result) {
-  const std::size_t worst = std::ranges::max_element(gains) - gains.begin();
-  Growth growth{.into = Into::ranks_work, .ranks = {result.ranks[worst].rank}};
-  const int stage = model.stages.stage_of(static_cast<int>(worst));
-  growth.gained = model.stages.ranks_in(stage).size() == 1 ? gains[worst] - common : 0;
+Growth growth_of_a_rank(const Model& model, double since, int rank, const Result& result) {
+  const int global = result.ranks[rank].rank;
   for (const Finding& finding : result.findings) {
-    if (finding.kind == FindingKind::straggler &&
-        std::ranges::count(finding.ranks, growth.ranks.front()) > 0) {
-      return {Into::ranks_work, gains[worst] - common, finding.cause, finding.ranks};
+    if (finding.kind == FindingKind::straggler && finding.time_ns &&
+        std::ranges::count(finding.ranks, global) > 0) {
+      return {Into::ranks_work, finding.cost.value_or(Cost{}), finding.cause, finding.ranks};
     }
   }
-  return growth;
+  if (model.stages.ranks_in(model.stages.stage_of(rank)).size() > 1) {
+    return {};
+  }
+  const Mending mending =
+      mend(model, {}, rank, {}, [since](const RankStep& step) { return step.middle() > since; });
+  Changes changes = model.no_changes();
+  mending.apply(changes);
+  return {Into::ranks_work, model.win(changes, {.from = since}), mending.cause, {global}};
 }
 
-}  // namespace
-
-void add_slowdown(const Model& model, Result& result) {
-  const std::optional<Period>& slow = model.sample.slow_period;
-  if (!slow || !model.sample.stays_slow) {
-    return;
-  }
-  const Usage before(model, {.until = slow->from});
-  const Usage after(model, *slow);
-  if (before.step == 0 || after.step == 0) {
-    return;
+// `is_in_steps` if the steps' own lengths show it.
+std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_steps,
+                                   const Result& result) {
+  const Usage before(model, {.until = since});
+  const Usage after(model, {.from = since});
+  if (before.step == 0 || after.step <= before.step) {
+    return std::nullopt;
   }
   std::vector<double> gains;
   std::ranges::transform(after.work, before.work, std::back_inserter(gains), std::minus{});
-  const double common = quantile_of(gains, 0.25);
-  const bool is_split = after.unsplit < kLeastShare * after.step;
-  Growth growth =
-      std::ranges::max({Growth{.into = Into::everyones_work, .gained = common},
-                        growth_of_a_rank(model, gains, common, result),
-                        is_split ? growth_of_transfers(model.job.layout, before, after) : Growth{}},
-                       {}, &Growth::gained);
-  const double lost = after.step - before.step;
-  // A pipeline passes a stage's delay on to its bubble, which can double it.
-  if (growth.gained < kMostOfIt * kMostOfIt * lost) {
-    growth = {};
+  const auto worst = static_cast<int>(std::ranges::max_element(gains) - gains.begin());
+  const Cost lost{after.step - before.step, 1 - (before.step / after.step)};
+  Growth growth = std::ranges::max({growth_of_a_rank(model, since, worst, result),
+                                    growth_of_transfers(model, since, before, after)},
+                                   {}, [](const Growth& part) { return part.cost.ns; });
+  if (is_in_steps && growth.cost.ns < kMostOfIt * lost.ns) {
+    const bool is_everyones = median_of(gains) >= kMostOfIt * gains[worst] &&
+                              median_of(gains) / before.work[worst] > kLeastShare;
+    growth = {.into = is_everyones ? Into::everyones_work : Into::unknown, .cost = lost};
   }
-  if (lost < (growth.ranks.empty() ? kLeastCommonShare : kLeastShare) * after.step) {
-    return;
+  if (growth.cost.share < (growth.ranks.empty() ? kLeastCommonShare : kLeastShare)) {
+    return std::nullopt;
   }
-  SlowdownEvidence evidence{
-      .into = growth.into,
-      .step = std::ranges::lower_bound(model.sample.steps, slow->from, {}, &JobStep::begin)->number,
-      .since_start_ns = slow->from,
-      .before_ns = before.step,
-      .after_ns = after.step};
+  const auto first = std::ranges::upper_bound(model.sample.steps, since, {}, &JobStep::middle);
+  SlowdownEvidence evidence{.into = growth.into,
+                            .step = first->number,
+                            .since_start_ns = since,
+                            .before_ns = before.step,
+                            .after_ns = after.step};
   Finding finding{.kind = FindingKind::slowdown,
                   .cause = growth.cause,
                   .ranks = growth.ranks,
-                  .time_ns = model.job.clocks.unix_ns(slow->from),
-                  .cost = Cost{lost, lost / after.step},
+                  .time_ns = model.job.clocks.unix_ns(since),
+                  .cost = growth.cost,
                   .measures = {{"step", static_cast<double>(evidence.step)},
                                {"before_ns", before.step},
                                {"after_ns", after.step}}};
@@ -99,7 +151,30 @@ void add_slowdown(const Model& model, Result& result) {
     finding.comm = evidence.comm->id;
   }
   finding.evidence = std::move(evidence);
-  result.findings.push_back(std::move(finding));
+  return finding;
+}
+
+}  // namespace
+
+// Noise may hide in the whole step what is plain in a part that has no peer to be compared with.
+void add_slowdown(const Model& model, const Suspects& suspects, Result& result) {
+  std::optional<Finding> finding;
+  if (const std::optional<Period>& slow = model.sample.slow_period;
+      slow && model.sample.stays_slow) {
+    finding = slowdown_at(model, slow->from, /*is_in_steps=*/true, result);
+  }
+  std::vector<Series> parts{transfer_times(model)};
+  for (const int rank : suspects.incomparable) {
+    parts.push_back(own_times(model.timelines()[rank]));
+  }
+  for (const Series& part : parts) {
+    if (const std::optional<double> since = finding ? std::nullopt : part.rise()) {
+      finding = slowdown_at(model, *since, /*is_in_steps=*/false, result);
+    }
+  }
+  if (finding) {
+    result.findings.push_back(std::move(*finding));
+  }
 }
 
 }  // namespace nccltap::analysis

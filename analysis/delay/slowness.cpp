@@ -60,13 +60,14 @@ void add_caused_wait(const Model& model, Result& result) {
     std::optional<std::int64_t>& caused = result.ranks[culprit->rank].caused_wait_ns;
     const auto in_other_stages = static_cast<double>(result.ranks.size() - cohort->steps.size());
     waited += in_other_stages * std::max(culprit->excess, 0.0);
-    caused = caused.value_or(0) + rounded(cohort->weight * waited);
+    caused = caused.value_or(0) + rounded(culprit->weight * waited);
   }
 }
 
 void add_doubts(const Model& model, const Suspects& suspects, Result& result) {
   const Layout& layout = model.job.layout;
-  result.conclusion.comparable_ranks = layout.ranks.size() - suspects.incomparable.size();
+  result.conclusion.comparable_ranks =
+      layout.ranks.size() - suspects.incomparable.size() - suspects.unproven.size();
   std::vector<int> alone = suspects.incomparable;
   std::erase_if(alone, [&](int rank) { return model.timelines()[rank].launches.empty(); });
   if (!alone.empty()) {
@@ -102,7 +103,7 @@ void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Resu
   add_caused_wait(model, result);
   add_stragglers(model, suspects, mended, result);
   add_slow_groups(model, mended, result);
-  add_slowdown(model, result);
+  add_slowdown(model, suspects, result);
   add_incidents(model, suspects, mended, result);
   if (const Usage usage(model, {}); result.steps && usage.unsplit < kLeastShare * usage.step) {
     add_budget(model, usage, result);

@@ -76,9 +76,11 @@ Finding describe_stragglers(const Model& model, std::span<const Straggler> strag
 void add_stragglers(const Model& model, const Suspects& suspects, Changes& mended, Result& result) {
   std::vector<Straggler> all;
   for (const Suspect& suspect : suspects.named) {
+    const bool has_peers = model.stages.ranks_in(model.stages.stage_of(suspect.rank)).size() > 1;
     const auto is_chosen = [&](const RankStep& step) {
-      return suspect.period.holds(step.middle()) &&
-             (suspect.has_habit || std::ranges::count(suspect.pauses, &step) == 0);
+      // Without peers only its pauses can be told from its usual work.
+      const bool is_pause = step.weight > 0 && step.excess >= suspect.least_pause;
+      return suspect.period.holds(step.middle()) && (is_pause ? suspect.has_habit : has_peers);
     };
     if (suspect.is_chronic) {
       all.push_back({&suspect, mend(model, suspects, suspect.rank, suspect.period, is_chosen)});

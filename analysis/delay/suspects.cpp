@@ -15,13 +15,13 @@ namespace {
 
 // A scheduler alone can hold a thread for tens of milliseconds.
 constexpr double kLeastPause = 50e6;
-// One event cannot pass a test of chance. But the greatest of many random delays is hardly ever
-// three times the next, even where their tail is heavy.
-constexpr double kPauseOverRivals = 3;
+// One event cannot pass a test of chance. But the greatest of many random delays is seldom twice
+// the next, even where their tail is heavy.
+constexpr double kPauseOverRivals = 2;
 // More pauses than this are a habit: of one rank, or where different ranks have them, of the job.
 constexpr std::size_t kFewPauses = 3;
 
-// A rank's steps that have peers.
+// A rank's steps that are judged.
 struct Excesses {
   std::vector<const RankStep*> steps;
   std::vector<double> values;
@@ -33,7 +33,7 @@ struct Excesses {
 Excesses excesses_of(const Timeline& timeline) {
   Excesses excesses;
   for (const RankStep& step : timeline.steps) {
-    if (step.cohort != kNobody) {
+    if (step.weight > 0) {
       excesses.steps.push_back(&step);
       excesses.values.push_back(step.excess);
     }
@@ -44,9 +44,8 @@ Excesses excesses_of(const Timeline& timeline) {
   return excesses;
 }
 
-// The least delay that is a pause: that of the few ranks whose greatest stands clear of all
-// others'.
-double least_pause_of(const Model& model, const std::vector<Excesses>& by_rank) {
+// A delay that the few worst ranks reach, and that is clear of all others' by `margin`.
+double bar_of(const Model& model, const std::vector<Excesses>& by_rank, double margin) {
   std::vector<const Excesses*> worst;
   for (const Excesses& excesses : by_rank) {
     if (!excesses.steps.empty()) {
@@ -54,19 +53,27 @@ double least_pause_of(const Model& model, const std::vector<Excesses>& by_rank) 
     }
   }
   std::ranges::stable_sort(worst, std::greater{}, &Excesses::greatest);
-  const double floor = std::max(kLeastPause, kPauseShare * model.sample.usual_length);
   double least = -kUnseen;
   // All ranks of a host may pause at once.
-  std::set<int> moments;
+  std::set<const JobStep*> moments;
   for (std::size_t index = 0; index < worst.size() / 2; ++index) {
-    moments.insert(std::ranges::max(worst[index]->steps, {}, &RankStep::excess)->cohort);
-    if (moments.size() > kFewPauses || worst[index]->greatest < floor) {
+    moments.insert(model.sample.step_at(
+        std::ranges::max(worst[index]->steps, {}, &RankStep::excess)->middle()));
+    if (moments.size() > kFewPauses) {
       break;
     }
-    const double bar = kPauseOverRivals * worst[index + 1]->greatest;
-    least = worst[index]->greatest >= bar ? std::max(bar, floor) : least;
+    const double bar = (kPauseOverRivals * worst[index + 1]->greatest) + margin;
+    least = worst[index]->greatest >= bar ? bar : least;
   }
   return least;
+}
+
+// The longest first.
+std::vector<const RankStep*> steps_above(const Excesses& excesses, double bar) {
+  std::vector<const RankStep*> steps = excesses.steps;
+  std::erase_if(steps, [&](const RankStep* step) { return step->excess - excesses.usual < bar; });
+  std::ranges::stable_sort(steps, std::greater{}, &RankStep::excess);
+  return steps;
 }
 
 // The steps between those, if there are three or more and none is left out; otherwise 1.
@@ -75,7 +82,7 @@ std::int64_t period_of(const Model& model, std::span<const RankStep* const> step
   double count = 0;
   for (const RankStep* const step : steps) {
     period = std::gcd(period, step->number - steps.front()->number);
-    count += model.cohorts[step->cohort].weight;
+    count += step->weight;
   }
   const auto all = static_cast<double>(model.sample.steps.size());
   return steps.size() >= kFewPauses && count * static_cast<double>(period) > kMostOfIt * all
@@ -96,7 +103,7 @@ double measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
   double losses = 0;
   double squares = 0;
   for (const RankStep* const step : steps) {
-    const double weight = model.cohorts[step->cohort].weight;
+    const double weight = step->weight;
     const double loss = std::max(step->excess, 0.0);
     weights += weight;
     losses += weight * loss;
@@ -120,30 +127,33 @@ double measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
 Suspects find_suspects(const Model& model) {
   std::vector<Excesses> by_rank;
   std::ranges::transform(model.timelines(), std::back_inserter(by_rank), excesses_of);
-  const double least_pause = least_pause_of(model, by_rank);
+  // What a rank does again and again need not be long to stand out.
+  const double habit_bar = bar_of(model, by_rank, kLeastShare * model.sample.usual_length);
+  const double pause_bar =
+      bar_of(model, by_rank, std::max(kLeastPause, kPauseShare * model.sample.usual_length));
   const ChanceTest test(model);
   Suspects suspects;
   for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
     const Excesses& excesses = by_rank[rank];
-    if (excesses.steps.empty()) {
+    if (std::ranges::all_of(excesses.steps,
+                            [](const RankStep* step) { return step->cohort == kNobody; })) {
       suspects.incomparable.push_back(rank);
+    } else if (test.needs_more_steps(rank)) {
+      suspects.unproven.push_back(rank);
+    }
+    if (excesses.steps.empty()) {
       continue;
     }
-    Suspect suspect{.rank = rank};
-    std::ranges::copy_if(
-        excesses.steps, std::back_inserter(suspect.pauses),
-        [&](const RankStep* step) { return step->excess - excesses.usual >= least_pause; });
-    std::ranges::stable_sort(suspect.pauses, std::greater{}, &RankStep::excess);
+    const std::vector<const RankStep*> repeated = steps_above(excesses, habit_bar);
+    const bool has_habit = repeated.size() > kFewPauses || period_of(model, repeated) > 1;
+    Suspect suspect{.rank = rank,
+                    .pauses = steps_above(excesses, pause_bar),
+                    .least_pause = excesses.usual + (has_habit ? habit_bar : pause_bar),
+                    .has_habit = has_habit};
     const double usual_loss = measure(model, excesses, suspect);
-    const bool has_habit =
-        suspect.pauses.size() > kFewPauses || period_of(model, suspect.pauses) > 1;
     // Mending a rank cannot win much more than it loses.
     suspect.is_chronic = suspect.excess >= kMostOfIt * kLeastShare * suspect.step_length &&
                          (has_habit || test.is_beyond_chance(rank, usual_loss));
-    if (!suspect.is_chronic && test.needs_more_steps(rank)) {
-      suspects.unproven.push_back(rank);
-    }
-    suspect.has_habit = has_habit;
     if (suspect.is_chronic || !suspect.pauses.empty()) {
       suspects.named.push_back(std::move(suspect));
     }

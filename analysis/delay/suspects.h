@@ -20,6 +20,7 @@ struct Suspect {
   std::int64_t every = 1;
   // Steps in which it lost far more than it usually does, and than others ever did. Longest first.
   std::vector<const RankStep*> pauses;
+  double least_pause = 0;
   // They are so many, or so regular, that they are what is chronic.
   bool has_habit = false;
 };
@@ -27,7 +28,7 @@ struct Suspect {
 struct Suspects {
   // The greatest excess first.
   std::vector<Suspect> named;
-  // Ranks that were slow throughout, in too few steps to be named.
+  // Ranks that were compared in too few steps to be named.
   std::vector<int> unproven;
   // Ranks that had no peer in any step.
   std::vector<int> incomparable;

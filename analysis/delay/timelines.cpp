@@ -112,6 +112,7 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
       .joined_by = entry.traits.in_replay ? JoinedBy::order : row.joined_by,
       .is_after_break = is_after_break,
       .is_transfer = row.kind == Kind::p2p,
+      .is_on_default_stream = row.stream == 0U,
       .is_opaque = entry.traits.in_replay || job_.layout.group_of(entry.endpoint).missing() > 0};
   launch.error = (2 * entry.uncertainty) + static_cast<float>(job_.clocks.error_in(launch.group));
   launch.exposed = entry.traits.in_replay ? static_cast<float>(entry.length()) : 0;

@@ -55,6 +55,7 @@ struct Launch {
   // Launches before it are missing.
   bool is_after_break : 1 = false;
   bool is_transfer : 1 = false;
+  bool is_on_default_stream : 1 = false;
   // Its time holds a graph's kernels, or waiting for a rank without a file.
   bool is_opaque : 1 = false;
   bool is_matched : 1 = false;
@@ -71,8 +72,11 @@ struct RankStep : CutStep {
   // Its length, less the time that compute stood still for NCCL.
   double own = 0;
   double doubt = 0;
-  // If it has peers: an index into Model::cohorts, and its own time beyond their median.
+  // How many of the run's steps it stands for; 0 if it is not judged.
+  double weight = 0;
+  // An index into Model::cohorts, if it has peers.
   int cohort = kNobody;
+  // Its own time beyond the median of its peers, or with none, of the rank's other such steps.
   double excess = 0;
 };
 

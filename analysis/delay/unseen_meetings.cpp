@@ -10,13 +10,14 @@ namespace nccltap::analysis {
 namespace {
 
 // Of a step. Ranks that did not meet hardly ever come this close, all at once.
-constexpr double kOneMoment = 0.002;
+constexpr double kOneMoment = 0.005;
 
-// The collective that it began then, after another collective; or kNobody.
+// The collective that it began then, well after another collective; or kNobody.
 int collective_at(const std::vector<Launch>& launches, double time, double within) {
   const auto found = std::ranges::lower_bound(launches, time - within, {}, &Launch::arrival);
   const bool fits = found != launches.end() && found->arrival <= time + within &&
-                    !found->is_after_break && !found->is_transfer && !std::prev(found)->is_transfer;
+                    !found->is_after_break && !found->is_transfer &&
+                    !std::prev(found)->is_transfer && std::prev(found)->end < time - within;
   return fits ? static_cast<int>(found - launches.begin()) : kNobody;
 }
 
@@ -35,7 +36,7 @@ void add_unseen_meetings(KeptRun& run) {
       if (const int index = collective_at(launches, launch.arrival, kOneMoment * step);
           index != kNobody) {
         members.push_back({rank, index});
-        gaps.push_back(std::max(launches[index].arrival - launches[index - 1].end, 0.0));
+        gaps.push_back(launches[index].arrival - launches[index - 1].end);
       }
     }
     if (members.size() < run.timelines.size() ||

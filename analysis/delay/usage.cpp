@@ -36,6 +36,8 @@ Usage::Usage(const Model& model, Period period) : by_group(model.job.layout.grou
       overall.transfer += transfer / ranks;
       by_group[launch.group].wait += (exposed - transfer) / members;
       by_group[launch.group].transfer += transfer / members;
+      by_group[launch.group].hidden_too +=
+          (launch.end - launch.met) * within->weight / steps / members;
       unsplit += launch.is_opaque || !launch.is_matched ? exposed / ranks : 0;
     }
   }

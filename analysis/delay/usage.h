@@ -12,6 +12,8 @@ struct Usage {
   struct Exposed {
     double wait = 0;
     double transfer = 0;
+    // All of the transfer, exposed or not.
+    double hidden_too = 0;
   };
 
   Usage(const Model& model, Period period);

@@ -120,10 +120,8 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
                   " that can be replayed. So there is no budget, cost or loss."};
     case too_few_steps:
       return {kNotEnoughEvidence,
-              capitalised(ranks) +
-                  agree(note.ranks, " was slower than its", " were slower than their") +
-                  " peers, but over only " + count_text(note.count, "step") +
-                  " that may be chance. A longer record would tell."};
+              capitalised(ranks) + " could be compared in only " + count_text(note.count, "step") +
+                  ", too few to tell a slow rank from chance. A longer record would tell."};
     case adopted_comms:
       return {kNotEnoughEvidence,
               "The creation of " + count_text(note.count, "communicator") +

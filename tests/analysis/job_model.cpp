@@ -50,6 +50,17 @@ bool has_siblings(const JobPlan& plan) {
   return membership(plan, 0, slow_axis(plan)).size < plan.ranks();
 }
 
+bool collects_garbage(const JobPlan& plan, int rank) {
+  JobModel model(plan);
+  for (int step = 0; step < plan.steps; ++step) {
+    model.run_step();
+    if (model.has_collected(rank)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 TrueCost true_cost(const JobPlan& plan) {
   const int first = std::max({1, plan.rotated_steps, plan.sets_in() ? plan.step : 0});
   JobPlan mended = plan;

@@ -54,6 +54,7 @@ class JobModel {
   bool run_step();
   [[nodiscard]] const std::vector<Happened>& step_on(int rank) const { return ranks_[rank].step; }
   [[nodiscard]] const std::vector<Waited>& waits_on(int rank) const { return ranks_[rank].waits; }
+  [[nodiscard]] bool has_collected(int rank) const { return ranks_[rank].gc_ns > 0; }
   // The latest moment at which anything has happened.
   [[nodiscard]] double now() const { return now_; }
 
@@ -121,6 +122,9 @@ class JobModel {
   int spell_end_ = 0;
   double now_ = 0;
 };
+
+// Whether the rank does in some step.
+[[nodiscard]] bool collects_garbage(const JobPlan& plan, int rank);
 
 // The communicator that a slow_group fault slows.
 [[nodiscard]] Axis slow_axis(const JobPlan& plan);

@@ -90,7 +90,7 @@ void draw_noise(Dice& dice, JobPlan& plan) {
 void place_delay(Dice& dice, JobPlan& plan, double share) {
   constexpr int kTries = 50;
   // A pause that is like the collections of garbage around it is no fault.
-  const double least_ns = plan.fault == Fault::pause ? std::max(100e6, 4 * plan.gc_ns) : 0;
+  const double least_ns = plan.fault == Fault::pause ? std::max(100e6, 5 * plan.gc_ns) : 0;
   JobPlan trial = plan;
   trial.fault = Fault::none;
   for (int tries = 0; tries < kTries; ++tries) {

@@ -97,6 +97,14 @@ bool points_at_group(const JobPlan& plan, const analysis::Finding& finding) {
           finding.comm == membership(plan, plan.culprit, slow_axis(plan)).id);
 }
 
+// A record that is sampled or cut short may show only one or two collections of garbage. Such a
+// pause did happen, and nothing in the record says that it is common.
+bool is_lone_collection(const JobPlan& plan, const analysis::Finding& finding) {
+  const bool is_partial = plan.sample > 1 || (plan.fault != Fault::none && !plan.slows());
+  return is_partial && finding.kind == FindingKind::incident &&
+         collects_garbage(plan, finding.ranks.front());
+}
+
 }  // namespace
 
 analysis::Result analyse_job(const JobPlan& plan, int threads) {
@@ -120,9 +128,13 @@ Score score(const JobPlan& plan, const analysis::Result& result) {
   const std::vector<int> culprits = culprits_of(plan);
   const std::vector<FindingKind> kinds = kinds_of(plan);
   const std::vector<Cause> causes = causes_of(plan);
-  Score score{.is_right = plan.is_healthy() && result.findings.empty()};
+  std::vector<analysis::Finding> findings = result.findings;
+  std::erase_if(findings, [&](const analysis::Finding& finding) {
+    return is_lone_collection(plan, finding);
+  });
+  Score score{.is_right = plan.is_healthy() && findings.empty()};
   score.cause_is_right = score.is_right;
-  for (const analysis::Finding& finding : result.findings) {
+  for (const analysis::Finding& finding : findings) {
     score.blames_innocent =
         score.blames_innocent || !std::ranges::includes(culprits, finding.ranks);
     if (!plan.is_healthy() && !score.is_right && std::ranges::count(kinds, finding.kind) > 0 &&

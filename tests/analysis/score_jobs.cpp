@@ -75,9 +75,11 @@ class Scoreboard {
     const analysis::Result result = analyse_job(plan);
     const Score scored = score(plan, result);
     const std::optional<TrueCost> truth = cost_of(plan);
-    const bool cannot_tell =
-        plan.sample > 1 && std::ranges::count(result.notes, analysis::NoteTopic::no_step_replayed,
-                                              &analysis::Note::topic) > 0;
+    const auto says_so = [](const analysis::Note& note) {
+      return note.topic == analysis::NoteTopic::no_step_replayed ||
+             note.topic == analysis::NoteTopic::too_few_steps;
+    };
+    const bool cannot_tell = plan.sample > 1 && std::ranges::any_of(result.notes, says_so);
     if (plan.sample > 1) {
       untold_.add(cannot_tell);
     }
