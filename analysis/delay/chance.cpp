@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstddef>
+#include <utility>
 
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
@@ -11,7 +13,7 @@ namespace nccltap::analysis {
 namespace {
 
 // Of jobs whose slowness falls on ranks at random, at most this part have a rank named.
-constexpr double kFalseAlarms = 0.005;
+constexpr double kFalseAlarms = 0.002;
 // A bettor stakes a part of its capital on each step, and counts an excess up to a part of the
 // step.
 struct Bettor {
@@ -28,19 +30,9 @@ constexpr double kMostRepeatedPayout = 4;
 // Capital stops growing here, far above any bar, so that it stays finite.
 constexpr double kMostCapital = 1e100;
 
-double most_payout(const Model& model, const RankStep& step, bool is_sure_to_be_slow) {
-  const RankStep* const before =
-      &step == model.timelines()[step.rank].steps.data() ? nullptr : &step - 1;
-  const bool repeats = before != nullptr && before->end == step.begin && before->weight > 0 &&
-                       (is_sure_to_be_slow || before->excess >= kMostOfIt * step.excess);
-  const auto peers = static_cast<double>(model.cohorts[step.cohort].steps.size());
-  return repeats ? std::min(kMostRepeatedPayout, peers) : peers;
-}
-
 // A difference too small to tell is no evidence, however steady.
-double counted_excess(const Cohort& cohort, const RankStep& step, const Bettor& bettor) {
-  return std::clamp((step.excess / cohort.length) - (kMostOfIt * kLeastShare), 0.0,
-                    bettor.most_share);
+double counted_excess(const Cohort& cohort, double excess, const Bettor& bettor) {
+  return std::clamp((excess / cohort.length) - (kMostOfIt * kLeastShare), 0.0, bettor.most_share);
 }
 
 }  // namespace
@@ -48,8 +40,10 @@ double counted_excess(const Cohort& cohort, const RankStep& step, const Bettor& 
 // A bet on a rank pays its excess over the step's mean excess. That is fair if ranks are shuffled,
 // so its capital ever reaches k times the start with a chance of at most 1 in k. The longest steps
 // come first, which finds a rank that is slow only at times at no cost in false alarms.
-ChanceTest::ChanceTest(const Model& model)
-    : model_(model), bar_(std::log(static_cast<double>(model.timelines().size()) / kFalseAlarms)) {
+ChanceTest::ChanceTest(const Model& model, Excess excess_of, double tries)
+    : model_(model),
+      excess_of_(std::move(excess_of)),
+      bar_(std::log(static_cast<double>(model.timelines().size()) * tries / kFalseAlarms)) {
   std::vector<const Cohort*> longest_first;
   longest_first.reserve(model.cohorts.size());
   for (const Cohort& cohort : model.cohorts) {
@@ -65,12 +59,14 @@ ChanceTest::ChanceTest(const Model& model)
       const Bettor& bettor = kBettors[index];
       double mean = 0;
       for (const RankStep* const step : cohort->steps) {
-        mean += counted_excess(*cohort, *step, bettor) / static_cast<double>(cohort->steps.size());
+        mean += counted_excess(*cohort, excess_of_(*step), bettor) /
+                static_cast<double>(cohort->steps.size());
       }
       for (const RankStep* const step : cohort->steps) {
-        const double payout = mean > 0 ? std::min(counted_excess(*cohort, *step, bettor) / mean,
-                                                  most_payout(model, *step, false))
-                                       : 1;
+        const double payout =
+            mean > 0 ? std::min(counted_excess(*cohort, excess_of_(*step), bettor) / mean,
+                                most_payout(*step, /*is_always_slow=*/false))
+                     : 1;
         double& capital = capitals[step->rank][index];
         capital = std::min(capital * (1 + (bettor.stake * (payout - 1))), kMostCapital);
       }
@@ -82,12 +78,35 @@ ChanceTest::ChanceTest(const Model& model)
   std::ranges::transform(evidence_, evidence_.begin(), [](double most) { return std::log(most); });
 }
 
+double ChanceTest::most_payout(const RankStep& step, bool is_always_slow) const {
+  const RankStep& before =
+      &step == model_.timelines()[step.rank].steps.data() ? step : *std::prev(&step);
+  const bool repeats = before.end == step.begin && before.cohort != kNobody &&
+                       (is_always_slow || excess_of_(before) >= kMostOfIt * excess_of_(step));
+  const auto peers = static_cast<double>(model_.cohorts[step.cohort].steps.size());
+  return repeats ? std::min(kMostRepeatedPayout, peers) : peers;
+}
+
+double usual_loss_of(std::span<const RankStep> steps, const ChanceTest::Excess& excess_of) {
+  double losses = 0;
+  double squares = 0;
+  for (const RankStep& step : steps) {
+    const double loss = step.weight > 0 ? std::max(excess_of(step), 0.0) : 0;
+    losses += step.weight * loss;
+    squares += step.weight * loss * loss;
+  }
+  return losses > 0 ? squares / losses : 0;
+}
+
 // Where others are as slow for several steps in a row, such a spell is one draw and not several.
-bool ChanceTest::is_beyond_chance(int rank, double excess) const {
+bool ChanceTest::is_beyond_chance(int rank) const {
   if (evidence_[rank] < bar_) {
     return false;
   }
-  const auto is_slow = [excess](const RankStep& step) { return step.excess >= kMostOfIt * excess; };
+  const double loss = usual_loss_of(model_.timelines()[rank].steps, excess_of_);
+  const auto is_slow = [&](const RankStep& step) {
+    return step.cohort != kNobody && excess_of_(step) >= kMostOfIt * loss;
+  };
   // Over their slow steps, the mean length of the spell: the factor by which a sum's variance
   // grows.
   double slow_steps = 0;
@@ -107,7 +126,7 @@ bool ChanceTest::needs_more_steps(int rank) const {
   double most = -std::log(static_cast<double>(kBettors.size()));
   for (const RankStep& step : model_.timelines()[rank].steps) {
     if (step.cohort != kNobody) {
-      most += std::log(most_payout(model_, step, true));
+      most += std::log(most_payout(step, /*is_always_slow=*/true));
     }
   }
   return most < bar_;

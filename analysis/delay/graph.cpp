@@ -38,6 +38,8 @@ Reached later_of(std::vector<Node>& nodes, Reached one, Reached other) {
 // Something that the host asked of the GPU.
 struct Request {
   double time = 0;
+  // Of requests made in one microsecond, the GPU shows the order.
+  double reached = 0;
   Point point = Point::call;
   int launch = 0;
   int step = 0;
@@ -66,9 +68,10 @@ class RankGraph {
     const LaunchWaits waits =
         launch.waits == kNobody ? LaunchWaits{} : timeline_.waits[launch.waits];
     const auto request = [&](double time, Point point) {
-      std::vector<Request>& pending = state_.pending;
-      pending.insert(std::ranges::upper_bound(pending, time, {}, &Request::time),
-                     {time, point, index, step});
+      const Request next{time, point == Point::join_call ? waits.join : -kUnseen, point, index,
+                         step};
+      const auto order = [](const Request& one) { return std::pair(one.time, one.reached); };
+      state_.pending.insert(std::ranges::upper_bound(state_.pending, order(next), {}, order), next);
     };
     // By its end, since it covers the joins that the host made in it.
     if (waits.sync_end != kUnseen) {

@@ -38,14 +38,16 @@ bool complete_waits(const Stages& stages, KeptRun& run) {
     return 2 * unjoined > std::ssize(timeline.launches);
   });
   if (is_inferred) {
-    add_unseen_meetings(run);
+    if (stages.count() > 1) {
+      add_unseen_meetings(run);
+    }
     infer_waits(timelines, places);
   }
   return is_inferred;
 }
 
 // Its launches may hold compute up into the next step, so those on either side are asked too.
-void measure_step(std::span<const Launch> launches, RankStep& step) {
+void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& step) {
   step.own = step.length();
   const int end = std::min(step.first + (2 * step.count), static_cast<int>(launches.size()));
   for (int index = std::max(step.first - step.count, 0); index < end; ++index) {
@@ -54,6 +56,10 @@ void measure_step(std::span<const Launch> launches, RankStep& step) {
         std::min(launch.end, step.end) - std::max(launch.end - launch.exposed, step.begin);
     step.own -= std::max(overlap, 0.0);
     step.doubt += overlap > 0 ? launch.doubt : 0;
+    if (is_inferred && index >= step.first && index < step.first + step.count) {
+      step.hidden_wait +=
+          std::max(std::min(launch.met, launch.end - launch.exposed) - launch.arrival, 0.0);
+    }
   }
 }
 
@@ -65,7 +71,7 @@ std::vector<RankStep*> measure_steps(const Model& model, int stage, std::span<Ti
       const JobStep* const of_job = step.is_whole ? model.sample.step_at(step.middle()) : nullptr;
       if (of_job != nullptr && of_job->weight > 0) {
         step.weight = of_job->weight;
-        measure_step(timelines[rank].launches, step);
+        measure_step(timelines[rank].launches, model.is_inferred, step);
         judged.push_back(&step);
       }
     }
@@ -88,6 +94,7 @@ void compare(std::span<RankStep* const> steps) {
     // Times that are less sure than the others get the benefit of the difference.
     step->excess = step->own - usual_own.without(step->own) -
                    std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
+    step->excess -= std::min(step->hidden_wait, std::max(step->excess, 0.0));
   }
 }
 

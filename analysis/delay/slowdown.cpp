@@ -18,6 +18,9 @@ using Into = SlowdownEvidence::Into;
 // All ranks' work drifts by several percent as machines warm up and data changes.
 constexpr double kLeastCommonShare = 0.1;
 
+// What the steps' lengths do not show must last this long, since any rank has its slow spells.
+constexpr std::size_t kLeastUnseenSteps = 10;
+
 // A part of the job that grew, and what giving it its past pace would win.
 struct Growth {
   Into into = Into::unknown;
@@ -35,8 +38,10 @@ struct Series {
   // When it rose, if it stayed up.
   [[nodiscard]] std::optional<double> rise() const {
     const std::optional<Stretch> raised = raised_stretch_of(values);
-    return raised && raised->end == values.size() ? std::optional(begins[raised->first])
-                                                  : std::nullopt;
+    return raised && raised->end == values.size() &&
+                   raised->end - raised->first >= kLeastUnseenSteps
+               ? std::optional(begins[raised->first])
+               : std::nullopt;
   }
 };
 

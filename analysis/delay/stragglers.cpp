@@ -84,6 +84,9 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
     };
     if (suspect.is_chronic) {
       all.push_back({&suspect, mend(model, suspects, suspect.rank, suspect.period, is_chosen)});
+      std::erase_if(all.back().mending.changes, [&](const auto& change) {
+        return suspect.key != kNobody && model.graph.nodes()[change.first].key() != suspect.key;
+      });
       all.back().mending.apply(mended);
     }
   }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "analysis/delay/chance.h"
+#include "analysis/delay/places.h"
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/numbers/raised_stretch.h"
@@ -15,19 +17,21 @@ namespace {
 
 // A scheduler alone can hold a thread for tens of milliseconds.
 constexpr double kLeastPause = 50e6;
-// One event cannot pass a test of chance. But the greatest of many random delays is seldom twice
-// the next, even where their tail is heavy.
-constexpr double kPauseOverRivals = 2;
+// One event cannot pass a test of chance. But the greatest of many random delays is hardly ever
+// three times the next, even where their tail is heavy; or twice, if it is a whole step long.
+constexpr double kPauseOverRivals = 3;
+constexpr double kLongPauseOverRivals = 2;
 // More pauses than this are a habit: of one rank, or where different ranks have them, of the job.
 constexpr std::size_t kFewPauses = 3;
+
+// The whole step and its places share the false alarms.
+constexpr double kTests = 2;
 
 // A rank's steps that are judged.
 struct Excesses {
   std::vector<const RankStep*> steps;
   std::vector<double> values;
   double usual = 0;
-  // Beyond that.
-  double greatest = 0;
 };
 
 Excesses excesses_of(const Timeline& timeline) {
@@ -39,31 +43,37 @@ Excesses excesses_of(const Timeline& timeline) {
     }
   }
   excesses.usual = std::max(median_of(excesses.values), 0.0);
-  excesses.greatest =
-      excesses.steps.empty() ? 0 : std::ranges::max(excesses.values) - excesses.usual;
   return excesses;
 }
 
-// A delay that the few worst ranks reach, and that is clear of all others' by `margin`.
-double bar_of(const Model& model, const std::vector<Excesses>& by_rank, double margin) {
-  std::vector<const Excesses*> worst;
+// A delay that only a few ranks reach, and that is clear of all lesser delays and of `floor`.
+double bar_of(const Model& model, const std::vector<Excesses>& by_rank, double floor) {
+  std::vector<std::pair<double, const RankStep*>> delays;
   for (const Excesses& excesses : by_rank) {
-    if (!excesses.steps.empty()) {
-      worst.push_back(&excesses);
+    for (const RankStep* const step : excesses.steps) {
+      if (step->excess - excesses.usual >= floor / kPauseOverRivals) {
+        delays.emplace_back(step->excess - excesses.usual, step);
+      }
     }
   }
-  std::ranges::stable_sort(worst, std::greater{}, &Excesses::greatest);
+  std::ranges::stable_sort(delays, std::greater{}, [](const auto& delay) { return delay.first; });
   double least = -kUnseen;
+  std::set<int> ranks;
   // All ranks of a host may pause at once.
   std::set<const JobStep*> moments;
-  for (std::size_t index = 0; index < worst.size() / 2; ++index) {
-    moments.insert(model.sample.step_at(
-        std::ranges::max(worst[index]->steps, {}, &RankStep::excess)->middle()));
-    if (moments.size() > kFewPauses) {
+  for (std::size_t index = 0; index < delays.size(); ++index) {
+    const auto [delay, step] = delays[index];
+    if (ranks.insert(step->rank).second) {
+      moments.insert(model.sample.step_at(step->middle()));
+    }
+    if (moments.size() > kFewPauses || 2 * ranks.size() > by_rank.size()) {
       break;
     }
-    const double bar = (kPauseOverRivals * worst[index + 1]->greatest) + margin;
-    least = worst[index]->greatest >= bar ? bar : least;
+    const double rival = index + 1 < delays.size() ? delays[index + 1].first : 0;
+    const double bar = std::max(std::clamp(model.sample.usual_length, kLongPauseOverRivals * rival,
+                                           kPauseOverRivals * rival),
+                                floor);
+    least = delay >= bar ? bar : least;
   }
   return least;
 }
@@ -76,22 +86,26 @@ std::vector<const RankStep*> steps_above(const Excesses& excesses, double bar) {
   return steps;
 }
 
-// The steps between those, if there are three or more and none is left out; otherwise 1.
+// The steps between those, if there are three or more all through the run; otherwise 1.
 std::int64_t period_of(const Model& model, std::span<const RankStep* const> steps) {
+  if (steps.size() < kFewPauses) {
+    return 1;
+  }
   std::int64_t period = 0;
   double count = 0;
   for (const RankStep* const step : steps) {
     period = std::gcd(period, step->number - steps.front()->number);
     count += step->weight;
   }
-  const auto all = static_cast<double>(model.sample.steps.size());
-  return steps.size() >= kFewPauses && count * static_cast<double>(period) > kMostOfIt * all
-             ? period
-             : 1;
+  // A period or so may be lost at the run's ends, and a fifth to noise.
+  constexpr double kLeastSeen = 0.8;
+  const auto all =
+      static_cast<double>(model.sample.steps.back().number - model.sample.steps.front().number);
+  return (count + 1) * static_cast<double>(period) >= kLeastSeen * all ? period : 1;
 }
 
-// Finds when the rank was slow, and returns how much it usually lost in such a step.
-double measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
+// Finds when the rank was slow, and by how much.
+void measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
   std::span<const RankStep* const> steps = excesses.steps;
   const std::optional<Stretch> slow = raised_stretch_of(excesses.values);
   if (slow && slow->rise > kMostOfIt * slow->level) {
@@ -100,26 +114,35 @@ double measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
     steps = steps.subspan(slow->first, slow->end - slow->first);
   }
   double weights = 0;
-  double losses = 0;
-  double squares = 0;
   for (const RankStep* const step : steps) {
     const double weight = step->weight;
-    const double loss = std::max(step->excess, 0.0);
     weights += weight;
-    losses += weight * loss;
-    squares += weight * loss * loss;
     suspect.excess += weight * step->excess;
     suspect.step_length += weight * step->length();
   }
   suspect.steps = static_cast<int>(steps.size());
   suspect.excess /= weights;
   suspect.step_length /= weights;
-  const double usual_loss = losses > 0 ? squares / losses : 0;
+  const double usual_loss = usual_loss_of(model.timelines()[suspect.rank].steps, &RankStep::excess);
   std::vector<const RankStep*> slow_steps;
   std::ranges::copy_if(steps, std::back_inserter(slow_steps),
                        [&](const RankStep* step) { return step->excess > kMostOfIt * usual_loss; });
   suspect.every = period_of(model, slow_steps);
-  return usual_loss;
+}
+
+// A delay at one place can be plain there, and lost in the noise of the whole step.
+void test_worst_place(const Model& model, std::map<int, ChanceTest>& tests, Suspect& suspect) {
+  const int rank = suspect.rank;
+  const std::optional<WorstPlace> worst = worst_place_of(model, rank);
+  if (!worst || (!tests.contains(worst->key) && tests.size() >= kMostFindings)) {
+    return;
+  }
+  if (!tests.contains(worst->key)) {
+    tests.try_emplace(worst->key, model, excess_at(model, model.stages.stage_of(rank), worst->key),
+                      kTests * worst->choices);
+  }
+  suspect.is_chronic = tests.at(worst->key).is_beyond_chance(rank);
+  suspect.key = suspect.is_chronic ? worst->key : kNobody;
 }
 
 }  // namespace
@@ -131,7 +154,8 @@ Suspects find_suspects(const Model& model) {
   const double habit_bar = bar_of(model, by_rank, kLeastShare * model.sample.usual_length);
   const double pause_bar =
       bar_of(model, by_rank, std::max(kLeastPause, kPauseShare * model.sample.usual_length));
-  const ChanceTest test(model);
+  const ChanceTest test(model, &RankStep::excess, kTests);
+  std::map<int, ChanceTest> place_tests;
   Suspects suspects;
   for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
     const Excesses& excesses = by_rank[rank];
@@ -145,15 +169,20 @@ Suspects find_suspects(const Model& model) {
       continue;
     }
     const std::vector<const RankStep*> repeated = steps_above(excesses, habit_bar);
-    const bool has_habit = repeated.size() > kFewPauses || period_of(model, repeated) > 1;
+    const bool is_periodic = period_of(model, repeated) > 1;
+    const bool has_habit = is_periodic || repeated.size() > kFewPauses;
     Suspect suspect{.rank = rank,
                     .pauses = steps_above(excesses, pause_bar),
                     .least_pause = excesses.usual + (has_habit ? habit_bar : pause_bar),
                     .has_habit = has_habit};
-    const double usual_loss = measure(model, excesses, suspect);
+    measure(model, excesses, suspect);
     // Mending a rank cannot win much more than it loses.
-    suspect.is_chronic = suspect.excess >= kMostOfIt * kLeastShare * suspect.step_length &&
-                         (has_habit || test.is_beyond_chance(rank, usual_loss));
+    if (suspect.excess >= kMostOfIt * kLeastShare * suspect.step_length) {
+      suspect.is_chronic = is_periodic || test.is_beyond_chance(rank);
+      if (!suspect.is_chronic) {
+        test_worst_place(model, place_tests, suspect);
+      }
+    }
     if (suspect.is_chronic || !suspect.pauses.empty()) {
       suspects.named.push_back(std::move(suspect));
     }

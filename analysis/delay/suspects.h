@@ -18,6 +18,8 @@ struct Suspect {
   // Its excess persists. If so, it may come only once in so many steps.
   bool is_chronic = false;
   std::int64_t every = 1;
+  // The key of the one gap that was shown to be long; kNobody if its whole step was.
+  int key = kNobody;
   // Steps in which it lost far more than it usually does, and than others ever did. Longest first.
   std::vector<const RankStep*> pauses;
   double least_pause = 0;

@@ -72,6 +72,8 @@ struct RankStep : CutStep {
   // Its length, less the time that compute stood still for NCCL.
   double own = 0;
   double doubt = 0;
+  // Where joins are inferred: waiting that seems hidden, but may have held compute up after all.
+  double hidden_wait = 0;
   // How many of the run's steps it stands for; 0 if it is not judged.
   double weight = 0;
   // An index into Model::cohorts, if it has peers.

@@ -34,7 +34,7 @@ void add_unseen_meetings(KeptRun& run) {
     for (int rank = 0; rank < std::ssize(run.timelines) && rank == std::ssize(members); ++rank) {
       const std::vector<Launch>& launches = run.timelines[rank].launches;
       if (const int index = collective_at(launches, launch.arrival, kOneMoment * step);
-          index != kNobody) {
+          index != kNobody && launches[index].op == launch.op) {
         members.push_back({rank, index});
         gaps.push_back(launches[index].arrival - launches[index - 1].end);
       }

@@ -1,6 +1,7 @@
 #include "analysis/numbers/raised_stretch.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -12,16 +13,23 @@ namespace {
 // Fewer values have no median to speak of.
 constexpr std::size_t kLeastInStretch = 5;
 // The stretch is the best of very many, and its scatter is estimated from few values.
-constexpr double kStretchStandardErrors = 7;
+constexpr double kStretchStandardErrors = 6;
 
-// The run with the greatest sum above the mean. Medians of three keep lone spikes out of it.
+// A standard deviation from the lower half alone, since pauses fill the upper one.
+double scatter_of(const std::vector<double>& values) {
+  constexpr double kQuartileOfNormal = 0.675;
+  return (median_of(values) - quantile_of(values, 0.25)) / kQuartileOfNormal;
+}
+
+// The run with the greatest sum above the mean. Running medians keep spikes out of it.
 Stretch best_run_of(std::span<const double> values) {
   std::vector<double> smooth;
   for (std::size_t index = 0; index < values.size(); ++index) {
-    const std::span three =
-        values.subspan(std::clamp<std::size_t>(index, 1, values.size() - 2) - 1);
-    smooth.push_back(
-        std::clamp(three[2], std::min(three[0], three[1]), std::max(three[0], three[1])));
+    std::array<double, kLeastInStretch> near{};
+    const std::size_t first =
+        std::min(index - std::min(index, near.size() / 2), values.size() - near.size());
+    std::ranges::partial_sort_copy(values.subspan(first, near.size()), near);
+    smooth.push_back(near[near.size() / 2]);
   }
   const double mean = mean_of(smooth);
   Stretch best;
@@ -57,10 +65,13 @@ std::optional<Stretch> raised_stretch_of(std::span<const double> values) {
   }
   stretch.level = median_of(inside);
   stretch.rise = stretch.level - median_of(outside);
-  const double scatter = std::max(spread_of(inside), spread_of(outside));
+  const double scatter = std::max(scatter_of(inside), scatter_of(outside));
   const double error = scatter * std::sqrt((1 / static_cast<double>(inside.size())) +
                                            (1 / static_cast<double>(outside.size())));
-  return stretch.rise > kStretchStandardErrors * error ? std::optional(stretch) : std::nullopt;
+  // Values that merely come and go do not raise the lower quartile.
+  const bool is_steady = stretch.level - quantile_of(inside, 0.25) < stretch.rise / 2;
+  return is_steady && stretch.rise > kStretchStandardErrors * error ? std::optional(stretch)
+                                                                    : std::nullopt;
 }
 
 }  // namespace nccltap::analysis

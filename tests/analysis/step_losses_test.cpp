@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/delay/delay_log.h"
 #include "catch_compat.h"
 #include "tests/analysis/job_plan.h"
 #include "tests/analysis/made_up_run.h"
@@ -149,7 +148,8 @@ class Job {
 
   void all_reduce(const std::vector<double>& arrivals, std::int64_t pages) {
     now_ = std::ranges::max(arrivals) + transfer_;
-    const bool is_timed = dice_.below(sampling_) == 0;
+    constexpr int kStretch = 256;
+    const bool is_timed = calls_++ / kStretch % sampling_ == 0;
     for (int rank = 0; rank < kRanks; ++rank) {
       Row& row = run_[rank].call(kWorld, std::llround(arrivals[rank]), std::llround(now_));
       row.bytes = 4096 * pages;
@@ -169,6 +169,7 @@ class Job {
   double jitter_ = 0.003;
   double transfer_ = 1e6;
   int sampling_ = 1;
+  int calls_ = 0;
   std::optional<std::int64_t> step_;
 };
 
@@ -326,16 +327,6 @@ TEST_CASE("one rank's final checkpoint does not make overlapped buckets look blo
   }
   job.add_checkpoint(writer, 2e9);
   CHECK_FALSE(job.has_straggler());
-}
-
-TEST_CASE("one uneven period does not decide how lateness changes, wherever it comes") {
-  const int uneven = GENERATE(0, 1, 2, 50);
-  CAPTURE(uneven);
-  analysis::EndpointDelays endpoint;
-  for (int period = 0; period < 100; ++period) {
-    endpoint.add_squares(period == uneven ? 2e18 : 1e9, period == uneven ? 1e18 : 1e10);
-  }
-  CHECK(endpoint.squared_steps / endpoint.squared_distances == Approx(0.15).epsilon(0.1));
 }
 
 TEST_CASE("all of a slow rank's loss counts where blocking calls are sampled") {

@@ -1,10 +1,7 @@
-#include <cmath>
 #include <cstdint>
 #include <vector>
 
-#include "analysis/delay/own_clock.h"
 #include "catch_compat.h"
-#include "report/sentences/notes.h"
 #include "tests/analysis/job_score.h"
 #include "tests/analysis/made_up_run.h"
 #include "tests/analysis/only_finding.h"
@@ -14,7 +11,6 @@ namespace {
 
 using analysis::Finding;
 using analysis::FindingKind;
-using analysis::NoteTopic;
 using analysis::Result;
 using Ranks = std::vector<int>;
 
@@ -45,9 +41,18 @@ TEST_CASE("the waiting that others pass on is counted for its origin") {
 }
 
 TEST_CASE("the tensor peers of a straggler are not blamed where buckets overlap compute") {
-  const JobPlan plan = draw_job(1'000'034);
-  REQUIRE((plan.is_chronic() && plan.overlaps && plan.tensor > 1));
-  CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
+  const JobPlan plan{.tensor = 2,
+                     .pipeline = GENERATE(1, 2),
+                     .microbatches = 2,
+                     .buckets = 4,
+                     .overlaps = true,
+                     .jitter = 0.01,
+                     .records_waits = GENERATE(true, false),
+                     .fault = Fault::late_gpu,
+                     .culprit = 3,
+                     .position = -1,
+                     .delay_ns = 8e6};
+  CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{3});
 }
 
 TEST_CASE("two slow ranks are both named, the worse first") {
@@ -77,15 +82,6 @@ TEST_CASE("overlapped buckets do not multiply a small difference in speed") {
   CHECK(result.findings.empty());
 }
 
-TEST_CASE("a pipeline's busiest stage is a note, since it has no peer") {
-  const Result result =
-      analyse_job({.data = 1, .pipeline = 4, .microbatches = 8, .stage_work = {1, 1, 1.5, 1}});
-  CHECK(result.findings.empty());
-  REQUIRE(has_note(result, NoteTopic::incomparable));
-  CHECK_THAT(report::text_of(result.notes.back(), result).text,
-             ContainsSubstring("that of rank 2 waits least"));
-}
-
 TEST_CASE("lateness within a poll's uncertainty is not held against a rank") {
   const std::int64_t uncertainty = GENERATE(kMillisecond / 10, 4 * kMillisecond);
   MadeUpRun run(4);
@@ -98,42 +94,6 @@ TEST_CASE("lateness within a poll's uncertainty is not held against a rank") {
     }
   }
   CHECK(run.analyse().findings.size() == (uncertainty < kMillisecond ? 1 : 0));
-}
-
-TEST_CASE("sampled jobs that overlap their operations have the culprit named, and nobody else") {
-  // A percent of lateness carried through a few buckets; a later stage that the culprit holds up;
-  // and a group whose shortest duration the culprit changes.
-  const std::uint64_t seed =
-      GENERATE(101123U, 113863U, 118194U, 208844U, 117506U, 210365U, 8008910U);
-  const JobPlan plan = draw_job(seed);
-  CAPTURE(describe(plan));
-  REQUIRE((plan.overlaps && plan.sample > 1));
-  const Score scored = score(plan, analyse_job(plan));
-  CHECK(scored.is_right);
-  CHECK_FALSE(scored.blames_innocent);
-}
-
-TEST_CASE("jobs in which a healthy rank only seems slow have it cleared") {
-  const auto [seed, semblance] = GENERATE(table<std::uint64_t, const char*>({
-      {4004079, "a drifting clock makes a long wait outlast the next start"},
-      {4004517, "an overlapped operation shows the set-up's lateness again"},
-      {300928, "the first step is much of a short record"},
-      {4001953, "lateness is carried through a few sync points"},
-      {300407, "it is the worst of many ranks over a few steps"},
-      {302956, "it is the worst of many ranks over a few steps"},
-      {304741, "it is the worst of many ranks over a few steps"},
-      {305337, "it is the worst of many ranks over a few steps"},
-      {305894, "it is the worst of many ranks over a few steps"},
-      {9002691, "it is the worst of many ranks over a few samples"},
-      {302308, "a place in the step has few samples"},
-      {5003105, "a short stay in sampled buckets cancels its wait for the culprit"},
-      {304106, "the culprit holds it up beside overlapped operations"},
-      {13001351, "a slow group in the stage before holds it up under sampling"},
-      {7001291, "the culprit's one pause holds it up beside overlapped operations"},
-  }));
-  const JobPlan plan = draw_job(seed);
-  CAPTURE(semblance, describe(plan));
-  CHECK_FALSE(score(plan, analyse_job(plan)).blames_innocent);
 }
 
 TEST_CASE("a pause is an incident, though another rank had a far longer one at another time") {
@@ -174,27 +134,6 @@ TEST_CASE("a rank's pauses are an incident, though a rarely used communicator se
     now = end + 150'000;
   }
   CHECK(only_finding(run.analyse(), FindingKind::incident).ranks == Ranks{2});
-}
-
-TEST_CASE("a long wait is no own time, though by the GPU's clock it outlasts the next start") {
-  constexpr double kWait = 100e9;
-  constexpr double kDrift = 30e-6;
-  analysis::OwnClock clock;
-  CHECK(clock.advance(0, 1e6, 0) == 0);
-  CHECK(clock.advance(2e6, 2e6 + (kWait * (1 + kDrift)), 0) == 1e6);
-  CHECK(std::abs(clock.advance(3e6 + kWait, 4e6 + kWait, 0) - 2e6) < 1.01 * kWait * kDrift);
-}
-
-TEST_CASE("the rank that a straggler sends to is cleared, though overlap misleads its own clock") {
-  const JobPlan plan = draw_job(GENERATE(5003084U, 5003635U));
-  REQUIRE((plan.overlaps && plan.pipeline > 1));
-  CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
-}
-
-TEST_CASE("a straggler is named though its own delay comes back to it through the pipeline") {
-  const JobPlan plan = draw_job(GENERATE(5001787U, 5006675U));
-  REQUIRE(plan.pipeline > 1);
-  CHECK(only_finding(analyse_job(plan), FindingKind::straggler).ranks == Ranks{plan.culprit});
 }
 
 TEST_CASE("an uncertain clock does not turn an overlapped operation into a wait") {

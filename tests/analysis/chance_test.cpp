@@ -1,0 +1,82 @@
+// When a rank is named, and when its slowness may be chance.
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "catch_compat.h"
+#include "tests/analysis/job_plan.h"
+#include "tests/analysis/made_up_run.h"
+#include "tests/analysis/only_finding.h"
+
+namespace nccltap::jobs {
+namespace {
+
+// Steps of one blocking call, after each rank's work in milliseconds.
+analysis::Result analyse_work(int ranks, int steps,
+                              const std::function<std::int64_t(int, int)>& work_of) {
+  MadeUpRun run(ranks);
+  std::int64_t now = 0;
+  for (int step = 0; step < steps; ++step) {
+    std::vector<std::int64_t> arrivals(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      arrivals[rank] = now + (work_of(step, rank) * kMillisecond);
+    }
+    now = std::ranges::max(arrivals) + (100 * kMicrosecond);
+    for (int rank = 0; rank < ranks; ++rank) {
+      run[rank].call(kWorld, arrivals[rank], now);
+    }
+  }
+  return run.analyse();
+}
+
+TEST_CASE("ranks that take turns to be slow are uneven work, with no culprit") {
+  const int spell = GENERATE(1, 3, 10);
+  Dice dice(GENERATE(range(0U, 10U)));
+  std::vector<int> slow(200);
+  std::ranges::generate(slow, [&] { return dice.below(8); });
+  const analysis::Result result = analyse_work(
+      8, 200, [&](int step, int rank) { return slow[step / spell] == rank ? 140 : 100; });
+  CHECK(result.findings.empty());
+  REQUIRE(result.losses.size() == 1);
+  CHECK(result.losses.front().kind == analysis::LossKind::uneven_work);
+  CHECK(result.losses.front().cost.ns == Approx(35e6).epsilon(0.01));
+}
+
+TEST_CASE("one rank that is always quick does not make its peers slow") {
+  Dice dice(1);
+  const auto work_of = [&](int /*step*/, int rank) {
+    return rank == 0 ? 50 : 100 + dice.below(10);
+  };
+  CHECK(analyse_work(GENERATE(4, 8), 200, work_of).findings.empty());
+}
+
+TEST_CASE("a rank is named once its steps are enough, and until then a note says so") {
+  const auto [ranks, steps, is_enough] = GENERATE(table<int, int, bool>(
+      {{2, 8, false}, {2, 20, true}, {4, 5, false}, {4, 12, true}, {64, 10, true}}));
+  CAPTURE(ranks, steps);
+  const analysis::Result result =
+      analyse_work(ranks, steps, [](int /*step*/, int rank) { return rank == 1 ? 120 : 100; });
+  CHECK(result.findings.size() == (is_enough ? 1 : 0));
+  CHECK(has_note(result, analysis::NoteTopic::too_few_steps) != is_enough);
+}
+
+TEST_CASE("one long pause does not make a slightly slower rank a straggler") {
+  const auto work_of = [](int step, int rank) {
+    const int pause = step == 20 ? 2000 : 0;
+    return rank == 1 ? 102 + pause : 100;
+  };
+  const analysis::Finding incident =
+      only_finding(analyse_work(4, 60, work_of), analysis::FindingKind::incident);
+  CHECK(incident.ranks == std::vector{1});
+}
+
+TEST_CASE("a pause of all ranks is nobody's") {
+  CHECK(analyse_work(4, 60, [](int step, int rank) {
+          return step == 20 ? 2000 + rank : 100;
+        }).findings.empty());
+}
+
+}  // namespace
+}  // namespace nccltap::jobs
