@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
+#include <map>
 #include <vector>
 
 namespace nccltap::analysis {
@@ -15,24 +17,60 @@ constexpr double kQueuedWithin = 20e3;
 // "Never" allows for a few wrong times.
 constexpr double kExceptions = 0.05;
 // Chance alone gives half of the votes, so a majority must be clear.
-constexpr double kClearMajority = 0.6;
+constexpr double kClearMajority = 0.55;
+
+// How often one of two figures was the smaller.
+struct Vote {
+  int all = 0;
+  int ayes = 0;
+
+  void add(double one, double other) {
+    ++all;
+    ayes += std::abs(one) < std::abs(other) ? 1 : 0;
+  }
+  [[nodiscard]] bool is_won() const { return ayes > (kClearMajority * all) + std::sqrt(all) / 2; }
+};
+
+// How the work before a launch changed since the previous step: without a join, and with it.
+struct Change {
+  double unjoined = 0;
+  double joined = 0;
+};
 
 // The case for and against compute having waited for the launch so many before a place.
 struct JoinEvidence {
   int violations = 0;
   // How often this launch began the moment that one ended, or was queued.
   int prompt = 0;
-  // Whether the time to this launch is steadier from the previous one's start than from that end.
-  int votes = 0;
-  int votes_against = 0;
   double work = 0;
   double latest_work = 0;
+  // The truth gives the steadier work. Where all ranks' work varies together, as with the batch,
+  // that shows only once the changes on the first rank are taken away.
+  Vote steadier_unjoined;
+  Vote varies_together;
+  Vote steadier_unjoined_beside_first;
+  std::map<std::int64_t, Change> of_first_rank;
+
+  void vote(Change change, std::int64_t step, bool is_first_rank) {
+    steadier_unjoined.add(change.unjoined, change.joined);
+    if (is_first_rank) {
+      of_first_rank[step] = change;
+    } else if (const auto first = of_first_rank.find(step); first != of_first_rank.end()) {
+      varies_together.add(change.joined - first->second.joined, change.joined);
+      steadier_unjoined_beside_first.add(change.unjoined - first->second.unjoined,
+                                         change.joined - first->second.joined);
+    }
+  }
+  [[nodiscard]] bool is_outvoted() const {
+    return (varies_together.is_won() ? steadier_unjoined_beside_first : steadier_unjoined).is_won();
+  }
 };
 
 struct PlaceEvidence {
   int seen = 0;
   // Those at which neither this launch nor the previous one was queued.
   int clear = 0;
+  const Timeline* first = nullptr;
   const Timeline* latest = nullptr;
   // By how far back the launch is. The first is for no join.
   std::array<JoinEvidence, kFurthestJoin + 1> joins;
@@ -41,8 +79,7 @@ struct PlaceEvidence {
   [[nodiscard]] int join() const {
     for (int back = 1; back <= kFurthestJoin; ++back) {
       const JoinEvidence& join = joins[back];
-      if (join.violations <= kExceptions * seen &&
-          join.votes_against <= kClearMajority * join.votes + std::sqrt(join.votes)) {
+      if (join.violations <= kExceptions * seen && !join.is_outvoted()) {
         return back;
       }
     }
@@ -63,12 +100,12 @@ int previous_on_stream(std::span<const Launch> launches, int index) {
 bool was_queued(std::span<const Launch> launches, int index) {
   const int back = previous_on_stream(launches, index);
   const Launch& before = launches[index - back];
-  return back > 0 && !before.is_on_default_stream &&
-         launches[index].arrival <
-             before.end + kQueuedWithin + before.doubt + launches[index].doubt;
+  const Launch& launch = launches[index];
+  return back > 0 && !launch.is_on_default_stream && launch.called < before.end &&
+         std::abs(launch.arrival - before.end) < kQueuedWithin + before.doubt + launch.doubt;
 }
 
-void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
+void observe(const Timeline& timeline, int index, std::int64_t step, PlaceEvidence& place) {
   const std::span<const Launch> launches = timeline.launches;
   const Launch& launch = launches[index];
   const bool is_queued = was_queued(launches, index);
@@ -79,7 +116,8 @@ void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
   const Launch& previous = launches[index - 1];
   const double since_previous =
       launch.arrival - (previous.is_on_default_stream ? previous.end : previous.arrival);
-  const double change = std::abs(since_previous - place.joins[0].latest_work);
+  const double change = since_previous - place.joins[0].latest_work;
+  place.first = place.first == nullptr ? &timeline : place.first;
   const int on_stream = previous_on_stream(launches, index);
   ++place.seen;
   for (int back = 0; back <= std::min(index, kFurthestJoin); ++back) {
@@ -87,16 +125,17 @@ void observe(const Timeline& timeline, int index, PlaceEvidence& place) {
     JoinEvidence& join = place.joins[back];
     // Its own stream orders it anyway, so only work after the previous launch shows a wait.
     const bool is_violated =
-        earlier.stream == launch.stream || earlier.is_on_default_stream
-            ? earlier.is_on_default_stream || is_queued || back != on_stream
-            : launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end;
+        earlier.is_on_default_stream ||
+        launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end ||
+        (earlier.stream == launch.stream && (is_queued || back != on_stream));
     join.prompt += is_queued || std::abs(launch.arrival - earlier.end) < kQueuedWithin ? 1 : 0;
     join.violations += is_violated ? 1 : 0;
     if (is_clear) {
       const double work =
           back == 0 ? since_previous : std::min(since_previous, launch.arrival - earlier.end);
-      join.votes += can_vote ? 1 : 0;
-      join.votes_against += can_vote && change < std::abs(work - join.latest_work) ? 1 : 0;
+      if (can_vote && back > 0 && !is_violated && work < since_previous) {
+        join.vote({change, work - join.latest_work}, step, place.first == &timeline);
+      }
       join.work += work;
       join.latest_work = work;
     }
@@ -173,7 +212,7 @@ void infer_waits(std::span<Timeline> timelines, int places) {
     for (const RankStep& step : timeline.steps) {
       for (int offset = 0; step.place != kNobody && offset < step.count; ++offset) {
         if (!timeline.launches[step.first + offset].is_after_break) {
-          observe(timeline, step.first + offset, evidence[step.place + offset]);
+          observe(timeline, step.first + offset, step.number, evidence[step.place + offset]);
         }
       }
     }

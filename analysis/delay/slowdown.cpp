@@ -58,7 +58,7 @@ Series transfer_times(const Model& model) {
   }
   Series series;
   for (std::size_t index = 0; index < sums.size(); ++index) {
-    if (sums[index] > 0) {
+    if (sums[index] > 0 && model.sample.steps[index].is_usual) {
       series.begins.push_back(model.sample.steps[index].begin);
       series.values.push_back(sums[index]);
     }
@@ -66,10 +66,10 @@ Series transfer_times(const Model& model) {
   return series;
 }
 
-Series own_times(const Timeline& timeline) {
+Series own_times(const Model& model, int rank) {
   Series series;
-  for (const RankStep& step : timeline.steps) {
-    if (step.weight > 0) {
+  for (const RankStep& step : model.timelines()[rank].steps) {
+    if (step.weight > 0 && model.sample.step_at(step.middle())->is_usual) {
       series.begins.push_back(step.begin);
       series.values.push_back(step.own);
     }
@@ -117,8 +117,8 @@ Growth growth_of_a_rank(const Model& model, double since, int rank, const Result
 // `is_in_steps` if the steps' own lengths show it.
 std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_steps,
                                    const Result& result) {
-  const Usage before(model, {.until = since});
-  const Usage after(model, {.from = since});
+  const Usage before(model, {.until = since}, /*usual_steps_only=*/true);
+  const Usage after(model, {.from = since}, /*usual_steps_only=*/true);
   if (before.step == 0 || after.step <= before.step) {
     return std::nullopt;
   }
@@ -170,7 +170,7 @@ void add_slowdown(const Model& model, const Suspects& suspects, Result& result) 
   }
   std::vector<Series> parts{transfer_times(model)};
   for (const int rank : suspects.incomparable) {
-    parts.push_back(own_times(model.timelines()[rank]));
+    parts.push_back(own_times(model, rank));
   }
   for (const Series& part : parts) {
     if (const std::optional<double> since = finding ? std::nullopt : part.rise()) {

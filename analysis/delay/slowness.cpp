@@ -105,7 +105,8 @@ void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Resu
   add_slow_groups(model, mended, result);
   add_slowdown(model, suspects, result);
   add_incidents(model, suspects, mended, result);
-  if (const Usage usage(model, {}); result.steps && usage.unsplit < kLeastShare * usage.step) {
+  if (const Usage usage(model, {}, /*usual_steps_only=*/false);
+      result.steps && usage.unsplit < kLeastShare * usage.step) {
     add_budget(model, usage, result);
     add_losses(model, usage, mended, result);
   }

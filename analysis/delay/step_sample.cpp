@@ -80,7 +80,7 @@ void StepSample::read_leader(ScannedJob& job, const Stages& stages) {
   add(cutter.finish());
 }
 
-// Only steps with the same calls are compared: those in which most of the time is spent.
+// Only steps with the same calls are compared.
 void StepSample::find_slow_period() {
   std::map<std::uint64_t, double> time_by_calls;
   for (const JobStep& step : steps) {
@@ -90,8 +90,9 @@ void StepSample::find_slow_period() {
   const std::uint64_t usual = std::ranges::max_element(time_by_calls, {}, time_of)->first;
   std::vector<double> lengths;
   std::vector<double> begins;
-  for (const JobStep& step : steps) {
-    if (step.calls == usual) {
+  for (JobStep& step : steps) {
+    step.is_usual = step.calls == usual;
+    if (step.is_usual) {
       lengths.push_back(step.length());
       begins.push_back(step.begin);
     }
@@ -120,7 +121,8 @@ void StepSample::choose(double launches_per_step) {
     strata[stratum_of(step)].push_back(&step);
   }
   // A pick is kept with the step before it.
-  const double picks_allowed = kMostLaunches / (2 * launches_per_step * static_cast<double>(strata.size()));
+  const double picks_allowed =
+      kMostLaunches / (2 * launches_per_step * static_cast<double>(strata.size()));
   const double picks_wanted = std::max(kWantedLaunches / (2 * launches_per_step), kLeastPicks);
   const auto most_picks = static_cast<std::size_t>(std::min(picks_wanted, picks_allowed));
   is_too_large = most_picks == 0;

@@ -24,6 +24,8 @@ struct JobStep : CutStep {
   // counts. That needs the step before, in which a change takes hold.
   double weight = 0;
   double replay_weight = 0;
+  // It has the calls of the steps in which most of the time is spent.
+  bool is_usual = false;
 };
 
 // Reads one rank ahead of the others, and chooses by its steps which parts of the run are kept.

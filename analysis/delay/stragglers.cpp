@@ -108,7 +108,7 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
     } else {
       straggler.cost = {least.ns * suspect.excess, least.share * excess_share};
     }
-    if (straggler.cost.share < kLeastShare || straggler.mending.delayed == nullptr) {
+    if (straggler.cost.ns < suspect.least_cost || straggler.mending.delayed == nullptr) {
       continue;
     }
     const auto same = std::ranges::find(faults, fault_of(straggler),

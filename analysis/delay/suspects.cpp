@@ -123,6 +123,8 @@ void measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
   suspect.steps = static_cast<int>(steps.size());
   suspect.excess /= weights;
   suspect.step_length /= weights;
+  // Pauses that lengthen the mean step do not make a rank any less slow.
+  suspect.least_cost = kLeastShare * std::min(suspect.step_length, model.sample.usual_length);
   const double usual_loss = usual_loss_of(model.timelines()[suspect.rank].steps, &RankStep::excess);
   std::vector<const RankStep*> slow_steps;
   std::ranges::copy_if(steps, std::back_inserter(slow_steps),
@@ -177,7 +179,7 @@ Suspects find_suspects(const Model& model) {
                     .has_habit = has_habit};
     measure(model, excesses, suspect);
     // Mending a rank cannot win much more than it loses.
-    if (suspect.excess >= kMostOfIt * kLeastShare * suspect.step_length) {
+    if (suspect.excess >= kMostOfIt * suspect.least_cost) {
       suspect.is_chronic = is_periodic || test.is_beyond_chance(rank);
       if (!suspect.is_chronic) {
         test_worst_place(model, place_tests, suspect);

@@ -15,6 +15,8 @@ struct Suspect {
   double excess = 0;
   double step_length = 0;
   int steps = 0;
+  // For which it is named.
+  double least_cost = 0;
   // Its excess persists. If so, it may come only once in so many steps.
   bool is_chronic = false;
   std::int64_t every = 1;

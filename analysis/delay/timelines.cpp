@@ -98,7 +98,8 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
   } else if (is_after_break) {
     follower.step.position = kNobody;
   }
-  const std::uint64_t stream = row.stream.value_or(0);
+  // Without streams, each communicator is taken to have its own.
+  const std::uint64_t stream = row.stream.value_or(context.owner.endpoint);
   Launch launch{
       .id = row.launch.value_or(row.id),
       .seq = row.seq.value_or(0),

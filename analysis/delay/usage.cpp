@@ -5,11 +5,15 @@
 
 namespace nccltap::analysis {
 
-Usage::Usage(const Model& model, Period period) : by_group(model.job.layout.groups.size()) {
+Usage::Usage(const Model& model, Period period, bool usual_steps_only)
+    : by_group(model.job.layout.groups.size()) {
+  const auto counts = [&](const JobStep& kept) {
+    return period.holds(kept.middle()) && (kept.is_usual || !usual_steps_only);
+  };
   double steps = 0;
   for (const JobStep& kept : model.sample.steps) {
-    steps += period.holds(kept.middle()) ? kept.weight : 0;
-    step += period.holds(kept.middle()) ? kept.weight * kept.length() : 0;
+    steps += counts(kept) ? kept.weight : 0;
+    step += counts(kept) ? kept.weight * kept.length() : 0;
   }
   steps = std::max(steps, 1.0);
   step /= steps;
@@ -23,7 +27,7 @@ Usage::Usage(const Model& model, Period period) : by_group(model.job.layout.grou
       if (within == nullptr || middle > within->end || middle <= within->begin) {
         within = model.sample.step_at(middle);
       }
-      if (within == nullptr || !period.holds(within->middle())) {
+      if (within == nullptr || !counts(*within)) {
         continue;
       }
       const double exposed = launch.exposed * within->weight / steps;

@@ -16,7 +16,7 @@ struct Usage {
     double hidden_too = 0;
   };
 
-  Usage(const Model& model, Period period);
+  Usage(const Model& model, Period period, bool usual_steps_only);
 
   double step = 0;
   // Means over all ranks, and over each group's members.

@@ -8,7 +8,7 @@
 namespace nccltap::analysis {
 
 StepCutter::StepCutter(const ScannedJob& job, const Stages& stages, int rank, bool follows_marks)
-    : follows_marks_(follows_marks) {
+    : follows_marks_(follows_marks), last_mark_(job.scan.ranks[rank].greatest_step) {
   const std::optional<StepPattern>& own = job.scan.ranks[rank].pattern;
   if (!own) {
     return;
@@ -29,14 +29,17 @@ bool StepCutter::can_follow_marks(const ScannedJob& job) {
   });
 }
 
-// Launches outside the marks make steps of their own, no longer than the one before.
+// Launches outside the marks, or after they have stopped, make steps no longer than the one before.
 bool StepCutter::begins_by_marks(const Row& row) {
+  const bool is_full = step_.launches >= previous_.launches;
   if (!row.step) {
-    return std::exchange(mark_, std::nullopt) || step_.launches >= previous_.launches;
+    return std::exchange(mark_, std::nullopt) || is_full;
   }
-  const bool begins = begins_marked_step(mark_, *row.step);
-  mark_ = begins ? row.step : mark_;
-  return begins;
+  if (begins_marked_step(mark_, *row.step)) {
+    mark_ = row.step;
+    return true;
+  }
+  return is_full && row.step == last_mark_;
 }
 
 bool StepCutter::begins_by_pattern(Signature signature) {

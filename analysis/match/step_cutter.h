@@ -50,6 +50,7 @@ class StepCutter {
 
   const StepPattern* pattern_ = nullptr;
   bool follows_marks_;
+  std::optional<std::int64_t> last_mark_;
   std::optional<std::int64_t> mark_;
   StepCounter counter_;
   // The cut comes this many launches after the start of the rank's own pattern.

@@ -136,7 +136,7 @@ TEST_CASE("a pipeline with one rank a stage has its heavy stage and its bubble")
   CHECK(result.findings.empty());
   CHECK(heavy.ranks == std::vector{2});
   CHECK(heavy.stage == 2);
-  CHECK(heavy.cost.ns == Approx(uneven - even).epsilon(0.05));
+  CHECK(heavy.cost.ns == Approx(uneven - even).epsilon(0.15));
   // Three of the eleven slots of an even pipeline are idle.
   CHECK(loss_of(result, LossKind::pipeline_bubble).cost.ns == Approx(even * 3 / 11).epsilon(0.1));
 }

@@ -63,6 +63,7 @@ struct Watched {
   double fork = kNever;
   double sync_start = kNever;
   double sync_end = kNever;
+  double sync_gaps = 0;
   // Its id less that of the launch that it waited for, or 0.
   Field after = 0;
 };
@@ -207,6 +208,7 @@ class RankJournal {
     }
     watched.sync_start = launch.sync_start;
     watched.sync_end = launch.sync_end;
+    watched.sync_gaps = launch.sync_gaps;
     if (launch.plan->lane == Lane::compute) {
       return;
     }
@@ -327,7 +329,8 @@ class RankJournal {
                                  .fork = lead(launch.fork),
                                  .sync_start = lead(launch.sync_start),
                                  .sync_end = lead(launch.sync_end),
-                                 .after_1 = launch.after});
+                                 .after_1 = launch.after,
+                                 .sync_gaps = std::llround(launch.sync_gaps / 1e3)});
   }
 
   void add_pulse(double now, bool exited) {

@@ -135,6 +135,7 @@ double JobModel::draw_jitter(Dice& dice) const {
 }
 
 void JobModel::Rank::sync_until(double time) {
+  sync_gaps += sync_end < host ? host - sync_end : 0;
   sync_start = std::min(sync_start, host);
   host = std::max(host, time);
   sync_end = host;
@@ -237,6 +238,7 @@ void JobModel::call(Rank& rank, std::size_t index) const {
   }
   launch.sync_start = std::exchange(rank.sync_start, kNever);
   launch.sync_end = std::exchange(rank.sync_end, kNever);
+  launch.sync_gaps = std::exchange(rank.sync_gaps, 0);
   launch.called = rank.host;
   rank.host += kCall + delay(Fault::late_in_call) + delay(Fault::stuck_in_call);
   if (launch.seqs[0] == 0) {

@@ -32,6 +32,8 @@ struct Happened {
   // From the start of the first to the end of the last of the host's waits since the launch before.
   double sync_start = kNever;
   double sync_end = kNever;
+  // The time between those in which the host was in no wait.
+  double sync_gaps = 0;
 };
 
 // The compute stream or the host waited for launches of this step, and all before on their streams.
@@ -86,6 +88,7 @@ class JobModel {
     // The host's waits since its last launch.
     double sync_start = kNever;
     double sync_end = kNever;
+    double sync_gaps = 0;
     // This step's collection of garbage.
     std::size_t gc_place = 0;
     double gc_ns = 0;

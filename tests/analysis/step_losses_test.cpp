@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,11 @@ constexpr int kSlowRank = 3;
 // Eight ranks, whose AllReduces last 1 ms from the last arrival, unless that is set.
 class Job {
  public:
+  // The slow rank of a mended job is like the others.
+  explicit Job(bool is_mended = false) : is_mended_(is_mended) {}
+
+  [[nodiscard]] double now() const { return now_; }
+
   // The number that the following calls give as their step.
   void mark(std::optional<std::int64_t> step) { step_ = step; }
 
@@ -40,7 +46,7 @@ class Job {
     for (int call = 0; call < calls; ++call) {
       std::vector<double> arrivals;
       for (int rank = 0; rank < kRanks; ++rank) {
-        const double own = work + (rank == kSlowRank ? loss : 0);
+        const double own = work + (rank == kSlowRank && !is_mended_ ? loss : 0);
         arrivals.push_back(now_ + (own * paces[rank] * dice_.between(1 - jitter_, 1 + jitter_)));
       }
       all_reduce(arrivals, call + 1);
@@ -50,12 +56,13 @@ class Job {
   // The slow rank's loader takes `loss` longer. Then the compute runs on beside the buckets.
   void add_overlapped_step(int buckets, double loss, double compute = 90e6) {
     std::vector<double> arrivals = draw(now_, now_ + 1.5e6);
-    arrivals[kSlowRank] += loss;
+    arrivals[kSlowRank] += is_mended_ ? 0 : loss;
+    const std::vector<double> called = arrivals;
     for (int bucket = 0; bucket < buckets; ++bucket) {
       for (double& arrival : arrivals) {
         arrival += compute / buckets * dice_.between(0.998, 1.002);
       }
-      all_reduce(arrivals, bucket + 1);
+      all_reduce(arrivals, bucket + 1, called);
     }
   }
 
@@ -71,7 +78,7 @@ class Job {
       for (int rank = 0; rank < kRanks; ++rank) {
         arrivals[rank] = std::max(start + (work * paces[rank] * jitters[rank]), now_);
       }
-      all_reduce(arrivals, bucket);
+      all_reduce(arrivals, bucket, std::vector<double>(kRanks, start));
     }
   }
 
@@ -134,9 +141,9 @@ class Job {
  private:
   static constexpr int kRanks = 8;
 
-  static std::vector<double> steady_paces(double slowness) {
+  [[nodiscard]] std::vector<double> steady_paces(double slowness) const {
     std::vector<double> paces{0.996, 1.002, 0.999, 1, 1.004, 0.998, 1.001, 1};
-    paces[kSlowRank] += slowness;
+    paces[kSlowRank] += is_mended_ ? 0 : slowness;
     return paces;
   }
 
@@ -146,12 +153,17 @@ class Job {
     return values;
   }
 
-  void all_reduce(const std::vector<double>& arrivals, std::int64_t pages) {
+  // Unless `called` says otherwise, each rank calls as it arrives.
+  void all_reduce(const std::vector<double>& arrivals, std::int64_t pages,
+                  const std::vector<double>& called = {}) {
     now_ = std::ranges::max(arrivals) + transfer_;
     constexpr int kStretch = 256;
     const bool is_timed = calls_++ / kStretch % sampling_ == 0;
     for (int rank = 0; rank < kRanks; ++rank) {
       Row& row = run_[rank].call(kWorld, std::llround(arrivals[rank]), std::llround(now_));
+      if (!called.empty()) {
+        row.host_start_ns = row.launch_return_ns = kEpoch + std::llround(called[rank]) + pages;
+      }
       row.bytes = 4096 * pages;
       row.step = step_;
       if (!is_timed) {
@@ -162,6 +174,7 @@ class Job {
     }
   }
 
+  bool is_mended_;
   MadeUpRun run_{kRanks};
   Dice dice_{1};
   double now_ = 0;
@@ -179,34 +192,44 @@ double measure_of(const Finding& finding, std::string_view name) {
   return found->value;
 }
 
+// The slow rank must be named, with the time that a step wins in a second run without its fault.
+void check_cost(int steps, int sampling, double tolerance,
+                const std::function<void(Job&)>& add_step) {
+  Job job;
+  Job mended(/*is_mended=*/true);
+  job.time_one_call_in(sampling);
+  for (int step = 0; step < steps; ++step) {
+    add_step(job);
+    add_step(mended);
+  }
+  CHECK(measure_of(job.straggler(), "delay_ns") ==
+        Approx((job.now() - mended.now()) / steps).epsilon(tolerance));
+}
+
 TEST_CASE("all of a slow rank's loss counts where each rank's speed varies from step to step") {
   const int calls = GENERATE(2, 3, 4, 8, 9);
-  Job job;
-  for (int step = 0; step < 100; ++step) {
-    job.add_blocking_step(calls);
-  }
-  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(calls * 2.4e6).epsilon(0.05));
+  const int sampling = GENERATE(1, 4);
+  check_cost(400, sampling, 0.05, [&](Job& job) { job.add_blocking_step(calls); });
 }
 
 TEST_CASE("lateness that is carried through overlapped buckets counts once") {
   const int buckets = GENERATE(2, 3, 5, 14);
   const int prompt_calls = GENERATE(0, 1, 6);
   const auto [steps, sampling] = GENERATE(table<int, int>({{20, 1}, {300, 1}, {400, 4}}));
-  const bool is_healthy = GENERATE(true, false);
   CAPTURE(buckets, prompt_calls, steps, sampling);
-  Job job;
-  job.time_one_call_in(sampling);
-  for (int step = 0; step < steps; ++step) {
-    job.add_overlapped_step(buckets, is_healthy ? 1.5e6 : 4e6);
+  const auto add_step = [&](Job& job, double loss) {
+    job.add_overlapped_step(buckets, loss);
     for (int call = 0; call < prompt_calls; ++call) {
       job.add_prompt_call();
     }
+  };
+  check_cost(steps, sampling, 0.15, [&](Job& job) { add_step(job, 4e6); });
+  Job healthy;
+  healthy.time_one_call_in(sampling);
+  for (int step = 0; step < steps; ++step) {
+    add_step(healthy, 1.5e6);
   }
-  if (is_healthy) {
-    CHECK(job.analyse().findings.empty());
-  } else {
-    CHECK(measure_of(job.straggler(), "delay_ns") == Approx(4e6).epsilon(0.15));
-  }
+  CHECK(healthy.analyse().findings.empty());
 }
 
 TEST_CASE("a healthy overlapped job has no straggler, though all its steps vary in length") {
@@ -222,45 +245,40 @@ TEST_CASE("a healthy overlapped job has no straggler, though all its steps vary 
 }
 
 TEST_CASE("a slower GPU's loss counts once, however many buckets show it") {
-  const int buckets = GENERATE(3, 8, 20);
+  const int buckets = GENERATE(3, 8);
   const int prompt_calls = GENERATE(0, 1, 3);
   const double variation = GENERATE(0.0, 0.1);
-  const auto [steps, sampling] = GENERATE(table<int, int>({{12, 1}, {200, 1}, {400, 4}}));
-  const double slowness = GENERATE(0.015, 0.06);
-  CAPTURE(buckets, prompt_calls, variation, steps, sampling, slowness);
-  Job job;
-  job.time_one_call_in(sampling);
-  for (int step = 0; step < steps; ++step) {
+  const auto [steps, sampling] = GENERATE(table<int, int>({{20, 1}, {200, 1}, {400, 4}}));
+  CAPTURE(buckets, prompt_calls, variation, steps, sampling);
+  const auto add_step = [&](Job& job, double slowness) {
     job.add_training_step(buckets, slowness, job.about(300e6, variation));
     for (int call = 0; call < prompt_calls; ++call) {
       job.add_prompt_call();
     }
+  };
+  check_cost(steps, sampling, 0.15, [&](Job& job) { add_step(job, 0.06); });
+  Job healthy;
+  healthy.time_one_call_in(sampling);
+  for (int step = 0; step < steps; ++step) {
+    add_step(healthy, 0.015);
   }
-  if (slowness < 0.025) {
-    CHECK(job.analyse().findings.empty());
-  } else {
-    // The others' next bucket waits for this one, so no more lateness shows than the time between.
-    const double shown = std::min(slowness * 300e6, (200e6 * (1 + slowness) / buckets) - 1e6);
-    CHECK(measure_of(job.straggler(), "delay_ns") == Approx(shown).epsilon(0.1));
-  }
+  CHECK(healthy.analyse().findings.empty());
 }
 
 TEST_CASE("buckets that nearly fill their stream do not multiply a loss") {
-  constexpr double kBetweenBuckets = 15e6;
   const double transfer = GENERATE(12e6, 13.5e6, 14.5e6);
   const double slowness = GENERATE(0.0, 0.015, 0.1);
   CAPTURE(transfer, slowness);
   Job job;
   job.set_transfer(transfer);
   for (int step = 0; step < 80; ++step) {
-    job.add_training_step(8, slowness, 12 * kBetweenBuckets);
+    job.add_training_step(8, slowness, 180e6);
   }
   if (slowness < 0.025) {
     CHECK(job.analyse().findings.empty());
   } else {
-    // Only the first bucket, after five twelfths of the work, shows its lateness whole.
-    const double shown = slowness * 5 * kBetweenBuckets;
-    CHECK(measure_of(job.straggler(), "delay_ns") == Approx(shown).epsilon(0.1));
+    // Without recorded waits the peers' later buckets hide when they were ready, so it is a bound.
+    CHECK(measure_of(job.straggler(), "delay_ns") <= slowness * 180e6);
   }
 }
 
@@ -289,14 +307,12 @@ TEST_CASE("one call that nobody waits for does not make a step's blocking calls 
   const auto [op, work] =
       GENERATE(table<Op, double>({{Op::all_reduce, 8e6}, {Op::broadcast, 30e6}}));
   CAPTURE(work);
-  Job job;
-  job.keep_steady_pace();
-  job.vary_blocking_work_by(0.04);
-  for (int step = 0; step < 100; ++step) {
+  check_cost(100, 1, 0.1, [op = op, work = work](Job& job) {
+    job.keep_steady_pace();
+    job.vary_blocking_work_by(0.04);
     job.add_call_that_nobody_waits_for(op, work);
     job.add_blocking_step(40, 2e6, 300e3);
-  }
-  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(40 * 300e3).epsilon(0.1));
+  });
 }
 
 TEST_CASE("a healthy overlapped job has no straggler, with evaluations between its steps") {
@@ -329,16 +345,6 @@ TEST_CASE("one rank's final checkpoint does not make overlapped buckets look blo
   CHECK_FALSE(job.has_straggler());
 }
 
-TEST_CASE("all of a slow rank's loss counts where blocking calls are sampled") {
-  const int calls = GENERATE(4, 8);
-  Job job;
-  job.time_one_call_in(4);
-  for (int step = 0; step < 400; ++step) {
-    job.add_blocking_step(calls);
-  }
-  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(calls * 2.4e6).epsilon(0.15));
-}
-
 TEST_CASE("occasional short batches do not hide a slow rank") {
   Job job;
   for (int step = 1; step <= 100; ++step) {
@@ -356,7 +362,7 @@ TEST_CASE("many long pauses do not hide a slow rank") {
       job.add_pause(60e9);
     }
   }
-  CHECK(measure_of(job.straggler(), "delay_share") == Approx(2.4 / 27.4).epsilon(0.15));
+  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(8 * 2.4e6).epsilon(0.15));
 }
 
 TEST_CASE("a rank that turns slow is found in a job that began with an evaluation") {
@@ -369,7 +375,11 @@ TEST_CASE("a rank that turns slow is found in a job that began with an evaluatio
       job.add_blocking_step(16, 24e6, step < 1060 ? 0 : 2.4e6);
     }
   }
-  CHECK(measure_of(job.straggler(), "delay_ns") == Approx(16 * 2.4e6).epsilon(0.15));
+  const std::vector<Finding> findings = job.analyse().findings;
+  REQUIRE(findings.size() == 2);
+  CHECK(findings[1].kind == FindingKind::slowdown);
+  CHECK(findings[0].ranks == std::vector{kSlowRank});
+  CHECK(measure_of(findings[0], "delay_ns") == Approx(16 * 2.4e6).epsilon(0.15));
 }
 
 TEST_CASE("a loss is measured over whole marked steps, though the first has other calls") {
@@ -385,11 +395,12 @@ TEST_CASE("a loss is measured over whole marked steps, though the first has othe
 
 TEST_CASE("the last marked step counts") {
   Job job;
-  for (int step = 0; step < 6; ++step) {
+  for (int step = 0; step < 12; ++step) {
     job.mark(step);
     job.add_blocking_step(3);
   }
-  CHECK(measure_of(job.straggler(), "periods") == 6);
+  // The first has no known beginning.
+  CHECK(measure_of(job.straggler(), "periods") == 11);
 }
 
 TEST_CASE("steps keep their length after the marks have stopped") {

@@ -24,7 +24,12 @@ TEST_CASE("a delay is chronic when it begins midway, or comes every few steps") 
     plan.every = 5;
     plan.delay_ns = 10e6;
   }
-  const Finding straggler = only_finding(analyse_job(plan), FindingKind::straggler);
+  const Result result = analyse_job(plan);
+  // One that begins midway is a slowdown too.
+  REQUIRE(result.findings.size() == (plan.step > 0 ? 2 : 1));
+  const Finding& straggler = result.findings.front();
+  CHECK(straggler.kind == FindingKind::straggler);
+  CHECK(result.findings.back().ranks == Ranks{1});
   CHECK(straggler.ranks == Ranks{1});
   CHECK(straggler.time_ns.has_value() == (plan.step > 0));
 }

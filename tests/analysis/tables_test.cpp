@@ -300,10 +300,14 @@ TEST_CASE("a comparison says what got slower, and why") {
   const Result after = analyse_job(plan);
   const analysis::Difference difference = analysis::compare(before, after);
   const std::vector<std::string> summary = report::summary_of(difference, before, after);
-  REQUIRE(summary.size() == 3);
-  CHECK(summary[0] == "New: straggler (rank 2).");
+  REQUIRE(summary.size() == 5);
+  CHECK_THAT(summary[0], ContainsSubstring("New: straggler (rank 2)") && ContainsSubstring("5 ms"));
   CHECK_THAT(summary[1], ContainsSubstring("median step went from 12.9 ms to 17.9 ms"));
-  CHECK_THAT(summary[2], ContainsSubstring("mostly in waiting"));
+  // One rank of four works 5 ms longer, and the other three wait for it.
+  CHECK_THAT(summary[2], ContainsSubstring("Work went from"));
+  CHECK_THAT(summary[3],
+             ContainsSubstring("Waiting for other ranks") && ContainsSubstring("3.75 ms"));
+  CHECK_THAT(summary[4], ContainsSubstring("mostly in waiting"));
 }
 
 }  // namespace
