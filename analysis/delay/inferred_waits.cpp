@@ -62,7 +62,8 @@ struct JoinEvidence {
     }
   }
   [[nodiscard]] bool is_outvoted() const {
-    return (varies_together.is_won() ? steadier_unjoined_beside_first : steadier_unjoined).is_won();
+    const Vote& beside = steadier_unjoined_beside_first;
+    return varies_together.is_won() ? 2 * beside.ayes > beside.all : steadier_unjoined.is_won();
   }
 };
 

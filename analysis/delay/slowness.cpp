@@ -19,8 +19,10 @@ namespace nccltap::analysis {
 namespace {
 
 void add_budget(const Model& model, const Usage& usage, Result& result) {
-  // The table of steps has seen all of them, on all ranks.
-  const auto step = static_cast<double>(result.steps.value_or(Steps{}).mean_ns);
+  // Where only some ranks mark their steps, the model's are not those of the table.
+  const Steps steps = result.steps.value_or(Steps{});
+  const double step =
+      steps.marked == model.sample.follows_marks ? usage.step : static_cast<double>(steps.mean_ns);
   const auto scaled = [&](double time) { return rounded(std::min(time / usage.step, 1.0) * step); };
   Budget budget{.step_ns = rounded(step),
                 .wait_ns = scaled(usage.overall.wait),

@@ -21,8 +21,8 @@ double scatter_of(const std::vector<double>& values) {
   return (median_of(values) - quantile_of(values, 0.25)) / kQuartileOfNormal;
 }
 
-// The run with the greatest sum above the mean. Running medians keep spikes out of it.
-Stretch best_run_of(std::span<const double> values) {
+// Running medians, which keep spikes out.
+std::vector<double> smoothed(std::span<const double> values) {
   std::vector<double> smooth;
   for (std::size_t index = 0; index < values.size(); ++index) {
     std::array<double, kLeastInStretch> near{};
@@ -31,12 +31,16 @@ Stretch best_run_of(std::span<const double> values) {
     std::ranges::partial_sort_copy(values.subspan(first, near.size()), near);
     smooth.push_back(near[near.size() / 2]);
   }
-  const double mean = mean_of(smooth);
+  return smooth;
+}
+
+// The run with the greatest sum above that level.
+Stretch best_run_of(std::span<const double> smooth, double level) {
   Stretch best;
   double best_sum = 0;
   double sum = 0;
   for (std::size_t first = 0, index = 0; index < smooth.size(); ++index) {
-    sum += smooth[index] - mean;
+    sum += smooth[index] - level;
     if (sum <= 0) {
       sum = 0;
       first = index + 1;
@@ -54,7 +58,15 @@ std::optional<Stretch> raised_stretch_of(std::span<const double> values) {
   if (values.size() < 2 * kLeastInStretch) {
     return std::nullopt;
   }
-  Stretch stretch = best_run_of(values);
+  const std::vector<double> smooth = smoothed(values);
+  const double mean = mean_of(smooth);
+  Stretch stretch = best_run_of(smooth, mean);
+  // A short stretch hardly lifts the mean, so its ends are found again from halfway up.
+  const double height =
+      mean_of(std::span(smooth).subspan(stretch.first, stretch.end - stretch.first));
+  if (2 * (stretch.end - stretch.first) < values.size()) {
+    stretch = best_run_of(smooth, (mean + height) / 2);
+  }
   stretch.end = values.size() - stretch.end < kLeastInStretch ? values.size() : stretch.end;
   const std::span part = values.subspan(stretch.first, stretch.end - stretch.first);
   const std::vector<double> inside(part.begin(), part.end());

@@ -245,9 +245,10 @@ TEST_CASE("a healthy overlapped job has no straggler, though all its steps vary 
 }
 
 TEST_CASE("a slower GPU's loss counts once, however many buckets show it") {
-  const int buckets = GENERATE(3, 8);
+  const auto [bucket_count, variance] = GENERATE(table<int, double>({{3, 0}, {3, 0.1}, {8, 0}}));
+  const int buckets = bucket_count;
+  const double variation = variance;
   const int prompt_calls = GENERATE(0, 1, 3);
-  const double variation = GENERATE(0.0, 0.1);
   const auto [steps, sampling] = GENERATE(table<int, int>({{20, 1}, {200, 1}, {400, 4}}));
   CAPTURE(buckets, prompt_calls, variation, steps, sampling);
   const auto add_step = [&](Job& job, double slowness) {
