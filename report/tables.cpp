@@ -267,7 +267,8 @@ Table TableMaker::budgets() const {
     return table;
   }
   std::ranges::stable_sort(communicators, std::greater{}, exposed);
-  for (const auto& communicator : leading(communicators, most_rows_, table)) {
+  // Siblings cost much the same, so a third of the usual rows is enough.
+  for (const auto& communicator : leading(communicators, (most_rows_ / 3) + 1, table)) {
     const auto budget = communicator.budget.value_or(analysis::CommunicatorBudget());
     table.rows.push_back({comm_cell(communicator.id), text_cell(communicator.name),
                           ranks_cell(communicator.ranks), duration_cell(budget.wait_ns),

@@ -1,6 +1,7 @@
 #include "analysis/delay/graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <deque>
 #include <limits>
@@ -38,7 +39,7 @@ Reached later_of(std::vector<Node>& nodes, Reached one, Reached other) {
 // Something that the host asked of the GPU.
 struct Request {
   double time = 0;
-  // Of requests made in one microsecond, the GPU shows the order.
+  // For a join: when the compute stream got there.
   double reached = 0;
   Point point = Point::call;
   int launch = 0;
@@ -67,11 +68,23 @@ class RankGraph {
     }
     const LaunchWaits waits =
         launch.waits == kNobody ? LaunchWaits{} : timeline_.waits[launch.waits];
+    if (launch.joins != kNobody) {
+      join(timeline_.launches[launch.joins]);
+    }
     const auto request = [&](double time, Point point) {
-      const Request next{time, point == Point::join_call ? waits.join : -kUnseen, point, index,
-                         step};
-      const auto order = [](const Request& one) { return std::pair(one.time, one.reached); };
-      state_.pending.insert(std::ranges::upper_bound(state_.pending, order(next), {}, order), next);
+      std::vector<Request>& pending = state_.pending;
+      auto place = std::ranges::upper_bound(pending, time, {}, &Request::time);
+      // Of joins that the host made at one moment, the GPU shows the order.
+      const auto is_tied = [&](const Request& other) {
+        return point == Point::join_call && std::abs(other.time - time) < kRounding;
+      };
+      while (place != pending.begin() && is_tied(*std::prev(place))) {
+        --place;
+      }
+      while (place != pending.end() && is_tied(*place) && place->reached <= waits.join) {
+        ++place;
+      }
+      pending.insert(place, {time, waits.join, point, index, step});
     };
     // By its end, since it covers the joins that the host made in it.
     if (waits.sync_end != kUnseen) {
@@ -99,11 +112,6 @@ class RankGraph {
     const RankStep& step = timeline_.steps[request.step];
     label_ = {.step = request.step,
               .place = step.place == kNobody ? kNobody : step.place + request.launch - step.first};
-    if (launch.joins != kNobody && request.point != Point::join_call) {
-      for (; state_.unjoined <= launch.joins; ++state_.unjoined) {
-        join(timeline_.launches[state_.unjoined]);
-      }
-    }
     advance_host(request.point == Point::sync_call ? waits.sync_start : request.time,
                  request.point);
     if (request.point == Point::sync_call) {
@@ -116,7 +124,6 @@ class RankGraph {
           advance_compute(add(Point::fork, waits.fork, compute_at(waits.fork), state_.host));
     } else if (request.point == Point::call) {
       run(launch, waits);
-      state_.unjoined = launch.is_after_break ? request.launch : state_.unjoined;
     } else {
       if (waits.join != kUnseen) {
         advance_compute(add(Point::join, waits.join, compute_at(waits.join), state_.host));
@@ -219,7 +226,6 @@ class RankGraph {
     Reached fork;
     std::map<std::uint32_t, Reached> streams;
     std::map<int, Reached> communicators;
-    int unjoined = 0;
   };
 
   Timeline& timeline_;

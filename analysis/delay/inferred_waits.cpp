@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <vector>
 
@@ -76,11 +77,14 @@ struct PlaceEvidence {
   // By how far back the launch is. The first is for no join.
   std::array<JoinEvidence, kFurthestJoin + 1> joins;
 
-  // The latest-issued launch that compute is never seen to pass, or 0.
-  [[nodiscard]] int join() const {
+  // Whether compute is never seen to pass that launch.
+  [[nodiscard]] bool is_joined(int back) const {
+    return joins[back].violations <= kExceptions * seen && !joins[back].is_outvoted();
+  }
+  // The latest-issued such launch, or 0.
+  [[nodiscard]] int latest_join() const {
     for (int back = 1; back <= kFurthestJoin; ++back) {
-      const JoinEvidence& join = joins[back];
-      if (join.violations <= kExceptions * seen && !join.is_outvoted()) {
+      if (is_joined(back)) {
         return back;
       }
     }
@@ -154,9 +158,9 @@ class HiddenCompute {
     Launch& launch = timeline_.launches[index];
     if (launch.is_after_break) {
       reached_ = kUnseen;
-      unjoined_ = index;
+      unjoined_.clear();
     }
-    const int back = place.join();
+    const int back = place.latest_join();
     launch.exposed = 0;
     launch.joined_by = JoinedBy::none;
     // With never any work between the two, its stream waited for that launch, and compute did not.
@@ -164,12 +168,10 @@ class HiddenCompute {
         place.joins[back].prompt >= (1 - kExceptions) * place.seen && place.seen > 0) {
       launch.waits = static_cast<int>(timeline_.waits.size());
       timeline_.waits.push_back({.after = index - back});
+      unjoined_[launch.stream].push_back(index);
       return;
     }
-    if (back > 0 && index - back >= unjoined_) {
-      launch.joins = index - back;
-      wait_for(launch.joins, launch.arrival);
-    }
+    join(index, place);
     // The job computes on the default stream, so a launch there holds it.
     if (launch.is_on_default_stream) {
       launch.joined_by = JoinedBy::order;
@@ -187,22 +189,35 @@ class HiddenCompute {
     timeline_.waits.push_back(
         {.fork_call = launch.called, .fork = fork < reached_ ? kUnseen : fork});
     reached_ = std::max(reached_, fork);
-  }
-
-  // No work is seen before a join, so all comes after it, and the time exposed is a bound.
-  void wait_for(int last, double until) {
-    for (; unjoined_ <= last; ++unjoined_) {
-      Launch& launch = timeline_.launches[unjoined_];
-      const double end = std::min(launch.end, until);
-      launch.exposed += static_cast<float>(std::max(end - std::max(reached_, launch.arrival), 0.0));
-      reached_ = std::max(reached_, end);
-    }
+    unjoined_[launch.stream].push_back(index);
   }
 
  private:
+  // No work is seen before a join, so all comes after it, and the time exposed is a bound.
+  void join(int index, const PlaceEvidence& place) {
+    std::vector<Launch>& launches = timeline_.launches;
+    std::vector<int> awaited;
+    for (int back = 1; back <= std::min(index, kFurthestJoin); ++back) {
+      std::deque<int>& stream = unjoined_[launches[index - back].stream];
+      for (; place.is_joined(back) && !stream.empty() && stream.front() <= index - back;
+           stream.pop_front()) {
+        awaited.push_back(stream.front());
+      }
+    }
+    std::ranges::sort(awaited, {}, [&](int earlier) { return launches[earlier].end; });
+    for (const int earlier : awaited) {
+      Launch& launch = launches[earlier];
+      const double end = std::min(launch.end, launches[index].arrival);
+      launch.exposed = static_cast<float>(std::max(end - std::max(reached_, launch.arrival), 0.0));
+      reached_ = std::max(reached_, end);
+      launches[index].joins = earlier;
+    }
+  }
+
   Timeline& timeline_;
   double reached_ = kUnseen;
-  int unjoined_ = 0;
+  // By stream.
+  std::map<std::uint32_t, std::deque<int>> unjoined_;
 };
 
 }  // namespace
@@ -227,7 +242,6 @@ void infer_waits(std::span<Timeline> timelines, int places) {
                     step.place == kNobody ? none : evidence[step.place + offset]);
       }
     }
-    compute.wait_for(static_cast<int>(timeline.launches.size()) - 1, -kUnseen);
   }
 }
 

@@ -41,12 +41,19 @@ Changes evened(const Model& model, Changes changes) {
 }
 
 // Each stage's usual work, over the mean of all.
-std::vector<double> stage_loads(const Model& model, const Usage& usage) {
+std::vector<double> stage_loads(const Model& model) {
   std::vector<double> loads;
   for (int stage = 0; stage < model.stages.count(); ++stage) {
     std::vector<double> works;
     for (const int rank : model.stages.ranks_in(stage)) {
-      works.push_back(std::max(usage.work[rank], 1.0));
+      std::vector<double> shares;
+      for (const RankStep& step : model.timelines()[rank].steps) {
+        if (step.weight > 0) {
+          shares.push_back(step.own / step.length());
+        }
+      }
+      // The median, so that a stage which also writes checkpoints is not heavy for that.
+      works.push_back(std::max(median_of(shares), kLeastShare));
     }
     // Of an even number the lower, so that a straggler does not make its stage heavy.
     std::ranges::sort(works);
@@ -102,7 +109,7 @@ void add_losses(const Model& model, const Usage& usage, const Changes& mended, R
        .comm = mention_of(layout, layout.groups[slowest])});
 
   if (const int stages = model.stages.count(); stages > 1) {
-    const std::vector<double> loads = stage_loads(model, usage);
+    const std::vector<double> loads = stage_loads(model);
     const Changes ideal = levelled(model, loads, even);
     const Cost all_alike = model.win(ideal);
     const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());

@@ -13,6 +13,9 @@ namespace {
 // More peers would take longer, and hardly move a quantile.
 constexpr std::size_t kMostExamples = 8;
 
+// A thread needs up to this long to wake from a wait.
+constexpr float kWakingUp = 300e3;
+
 struct Gap {
   int key = 0;
   float length = 0;
@@ -60,7 +63,10 @@ void explain(const Model& model, int rank, double excess, Mending& mending) {
     const Node& node = model.graph.nodes()[index];
     const RankStep& step = timeline.steps[node.step];
     const Cause on_host = node.point == Point::returned ? Cause::inside_call : Cause::cpu_late;
-    lost[node.point > Point::returned ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
+    // Where its peers wait for no work at all, a long wait is a thread that woke late.
+    const bool is_on_gpu =
+        node.point == Point::sync ? node.gap + change > kWakingUp : node.point > Point::returned;
+    lost[is_on_gpu ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
     if (mending.delayed == nullptr || change < most) {
       most = change;
       mending.delayed = &timeline.launches[step.first + node.place - step.place];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -55,10 +56,10 @@ void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& 
     const double overlap =
         std::min(launch.end, step.end) - std::max(launch.end - launch.exposed, step.begin);
     step.own -= std::max(overlap, 0.0);
-    step.doubt += overlap > 0 ? launch.doubt : 0;
-    if (is_inferred && index >= step.first && index < step.first + step.count) {
-      step.hidden_wait +=
-          std::max(std::min(launch.met, launch.end - launch.exposed) - launch.arrival, 0.0);
+    if (index >= step.first && index < step.first + step.count) {
+      const double hidden = std::min(launch.met, launch.end - launch.exposed) - launch.arrival;
+      step.doubt += launch.doubt;
+      step.hidden_wait += is_inferred ? std::max(hidden, 0.0) : 0;
     }
   }
 }
@@ -80,7 +81,7 @@ std::vector<RankStep*> measure_steps(const Model& model, int stage, std::span<Ti
   return judged;
 }
 
-// Sets each step's excess over the others.
+// Sets the excess over the others of each step that has no cohort yet.
 void compare(std::span<RankStep* const> steps) {
   std::vector<double> owns;
   std::vector<double> doubts;
@@ -91,6 +92,9 @@ void compare(std::span<RankStep* const> steps) {
   const MedianOfOthers usual_own(owns);
   const MedianOfOthers usual_doubt(doubts);
   for (RankStep* const step : steps) {
+    if (step->cohort != kNobody) {
+      continue;
+    }
     // Times that are less sure than the others get the benefit of the difference.
     step->excess = step->own - usual_own.without(step->own) -
                    std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
@@ -98,10 +102,24 @@ void compare(std::span<RankStep* const> steps) {
   }
 }
 
+void compare_with_its_past(Timeline& timeline) {
+  std::map<int, std::vector<RankStep*>> by_place;
+  for (RankStep& step : timeline.steps) {
+    if (step.weight > 0) {
+      by_place[step.place].push_back(&step);
+    }
+  }
+  for (const auto& [place, steps] : by_place) {
+    if (steps.size() > 1) {
+      compare(steps);
+    }
+  }
+}
+
 // Records may begin at different steps, so numbers cannot tell which steps are the same. Time can.
 std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelines) {
   std::vector<Cohort> cohorts;
-  std::map<std::pair<int, int>, std::vector<RankStep*>> alone;
+  std::set<int> alone;
   for (int stage = 0; stage < model.stages.count(); ++stage) {
     std::vector<std::vector<RankStep*>> together;
     std::map<int, std::size_t> latest_by_place;
@@ -115,7 +133,7 @@ std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelin
     }
     for (const std::vector<RankStep*>& steps : together) {
       if (steps.size() == 1) {
-        alone[{steps.front()->rank, steps.front()->place}].push_back(steps.front());
+        alone.insert(steps.front()->rank);
         continue;
       }
       compare(steps);
@@ -126,10 +144,8 @@ std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelin
       }
     }
   }
-  for (const auto& [rank_and_place, steps] : alone) {
-    if (steps.size() > 1) {
-      compare(steps);
-    }
+  for (const int rank : alone) {
+    compare_with_its_past(timelines[rank]);
   }
   return cohorts;
 }

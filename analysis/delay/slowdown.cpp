@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
+#include <map>
+#include <ranges>
 #include <vector>
 
 #include "analysis/delay/mending.h"
@@ -34,45 +37,51 @@ struct Growth {
 struct Series {
   std::vector<double> begins;
   std::vector<double> values;
+  // Whose work it is, if it is one rank's.
+  int rank = kNobody;
 
-  // When it rose, if it stayed up.
-  [[nodiscard]] std::optional<double> rise() const {
+  void add(const Model& model, const RankStep& step, double value) {
+    if (step.weight > 0 && model.sample.step_at(step.middle())->is_usual) {
+      begins.push_back(step.begin);
+      values.push_back(value);
+    }
+  }
+  // Of its median.
+  [[nodiscard]] double gain_since(double since) const {
+    const auto first = values.begin() + (std::ranges::lower_bound(begins, since) - begins.begin());
+    return median_of({first, values.end()}) - median_of({values.begin(), first});
+  }
+  // When it rose, if that was by `least` and it stayed up.
+  [[nodiscard]] std::optional<double> rise(double least) const {
     const std::optional<Stretch> raised = raised_stretch_of(values);
     return raised && raised->end == values.size() &&
-                   raised->end - raised->first >= kLeastUnseenSteps
+                   raised->end - raised->first >= kLeastUnseenSteps && raised->rise >= least
                ? std::optional(begins[raised->first])
                : std::nullopt;
   }
 };
 
-Series transfer_times(const Model& model) {
-  std::vector<double> sums(model.sample.steps.size());
-  for (const Timeline& timeline : model.timelines()) {
+std::vector<Series> transfer_times(const Model& model) {
+  std::vector<Series> by_group(model.job.layout.groups.size());
+  for (int group = 0; group < std::ssize(by_group); ++group) {
+    const Layout& layout = model.job.layout;
+    const Timeline& timeline =
+        model.timelines()[layout.endpoints[layout.groups[group].endpoints.front()].rank];
     for (const RankStep& step : timeline.steps) {
-      for (int index = step.first; step.weight > 0 && index < step.first + step.count; ++index) {
-        const Launch& launch = timeline.launches[index];
-        sums[model.sample.step_at(step.middle()) - model.sample.steps.data()] +=
-            launch.end - launch.met;
+      double sum = 0;
+      for (const Launch& launch : std::span(timeline.launches).subspan(step.first, step.count)) {
+        sum += launch.group == group ? launch.end - launch.met : 0;
       }
+      by_group[group].add(model, step, sum);
     }
   }
-  Series series;
-  for (std::size_t index = 0; index < sums.size(); ++index) {
-    if (sums[index] > 0 && model.sample.steps[index].is_usual) {
-      series.begins.push_back(model.sample.steps[index].begin);
-      series.values.push_back(sums[index]);
-    }
-  }
-  return series;
+  return by_group;
 }
 
 Series own_times(const Model& model, int rank) {
-  Series series;
+  Series series{.rank = rank};
   for (const RankStep& step : model.timelines()[rank].steps) {
-    if (step.weight > 0 && model.sample.step_at(step.middle())->is_usual) {
-      series.begins.push_back(step.begin);
-      series.values.push_back(step.own);
-    }
+    series.add(model, step, step.own);
   }
   return series;
 }
@@ -114,26 +123,33 @@ Growth growth_of_a_rank(const Model& model, double since, int rank, const Result
   return {Into::ranks_work, model.win(changes, {.from = since}), mending.cause, {global}};
 }
 
-// `is_in_steps` if the steps' own lengths show it.
-std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_steps,
+// `part` shows it, or if that is null, the steps' own lengths do.
+std::optional<Finding> slowdown_at(const Model& model, double since, const Series* part,
                                    const Result& result) {
+  const bool is_in_steps = part == nullptr;
   const Usage before(model, {.until = since}, /*usual_steps_only=*/true);
   const Usage after(model, {.from = since}, /*usual_steps_only=*/true);
-  if (before.step == 0 || after.step <= before.step) {
+  if (before.step == 0 || after.step == 0) {
     return std::nullopt;
   }
   std::vector<double> gains;
-  std::ranges::transform(after.work, before.work, std::back_inserter(gains), std::minus{});
+  gains.reserve(model.timelines().size());
+  for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
+    gains.push_back(own_times(model, rank).gain_since(since));
+  }
   const auto worst = static_cast<int>(std::ranges::max_element(gains) - gains.begin());
   const Cost lost{after.step - before.step, 1 - (before.step / after.step)};
-  Growth growth = std::ranges::max({growth_of_a_rank(model, since, worst, result),
-                                    growth_of_transfers(model, since, before, after)},
-                                   {}, [](const Growth& part) { return part.cost.ns; });
+  Growth growth = std::ranges::max(
+      {growth_of_a_rank(model, since, is_in_steps || part->rank == kNobody ? worst : part->rank,
+                        result),
+       growth_of_transfers(model, since, before, after)},
+      {}, [](const Growth& one) { return one.cost.ns; });
   if (is_in_steps && growth.cost.ns < kMostOfIt * lost.ns) {
     const bool is_everyones = median_of(gains) >= kMostOfIt * gains[worst] &&
                               median_of(gains) / before.work[worst] > kLeastShare;
     growth = {.into = is_everyones ? Into::everyones_work : Into::unknown, .cost = lost};
   }
+  growth.cost = is_in_steps && growth.cost.ns > lost.ns ? lost : growth.cost;
   if (growth.cost.share < (growth.ranks.empty() ? kLeastCommonShare : kLeastShare)) {
     return std::nullopt;
   }
@@ -141,7 +157,7 @@ std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_
   SlowdownEvidence evidence{.into = growth.into,
                             .step = first->number,
                             .since_start_ns = since,
-                            .before_ns = before.step,
+                            .before_ns = is_in_steps ? before.step : after.step - growth.cost.ns,
                             .after_ns = after.step};
   Finding finding{.kind = FindingKind::slowdown,
                   .cause = growth.cause,
@@ -149,7 +165,7 @@ std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_
                   .time_ns = model.job.clocks.unix_ns(since),
                   .cost = growth.cost,
                   .measures = {{"step", static_cast<double>(evidence.step)},
-                               {"before_ns", before.step},
+                               {"before_ns", evidence.before_ns},
                                {"after_ns", after.step}}};
   if (growth.group != kNobody) {
     evidence.comm = mention_of(model.job.layout, model.job.layout.groups[growth.group]);
@@ -166,15 +182,23 @@ void add_slowdown(const Model& model, const Suspects& suspects, Result& result) 
   std::optional<Finding> finding;
   if (const std::optional<Period>& slow = model.sample.slow_period;
       slow && model.sample.stays_slow) {
-    finding = slowdown_at(model, slow->from, /*is_in_steps=*/true, result);
+    finding = slowdown_at(model, slow->from, nullptr, result);
   }
-  std::vector<Series> parts{transfer_times(model)};
+  std::vector<Series> parts = transfer_times(model);
   for (const int rank : suspects.incomparable) {
     parts.push_back(own_times(model, rank));
+    std::map<int, Series> by_place;
+    model.for_own_work(rank, [&](int /*index*/, const Node& node, const RankStep& step) {
+      by_place.try_emplace(node.key(), Series{.rank = rank})
+          .first->second.add(model, step, node.gap);
+    });
+    std::ranges::move(std::views::values(by_place), std::back_inserter(parts));
   }
   for (const Series& part : parts) {
-    if (const std::optional<double> since = finding ? std::nullopt : part.rise()) {
-      finding = slowdown_at(model, *since, /*is_in_steps=*/false, result);
+    if (const std::optional<double> since =
+            finding ? std::nullopt
+                    : part.rise(kMostOfIt * kLeastShare * model.sample.usual_length)) {
+      finding = slowdown_at(model, *since, &part, result);
     }
   }
   if (finding) {

@@ -10,8 +10,8 @@
 namespace nccltap::analysis {
 namespace {
 
-// Replaying this many launches takes about a tenth of a second.
-constexpr double kWantedLaunches = 250'000;
+// This many launches take some 25 MB, which even a login node allows.
+constexpr double kWantedLaunches = 80'000;
 // Among thousands of ranks, three steps are enough to tell a slow one from chance.
 constexpr double kLeastPicks = 3;
 // Ranks end a step at slightly different times, so windows reach this part of a step further.
@@ -123,7 +123,9 @@ void StepSample::choose(double launches_per_step) {
   // A pick is kept with the step before it.
   const double picks_allowed =
       kMostLaunches / (2 * launches_per_step * static_cast<double>(strata.size()));
-  const double picks_wanted = std::max(kWantedLaunches / (2 * launches_per_step), kLeastPicks);
+  const double steps_wanted = kWantedLaunches / launches_per_step;
+  const double picks_wanted = std::max(
+      steps_wanted / (steps_wanted < static_cast<double>(steps.size()) ? 2 : 1), kLeastPicks);
   const auto most_picks = static_cast<std::size_t>(std::min(picks_wanted, picks_allowed));
   is_too_large = most_picks == 0;
   for (std::vector<JobStep*>& stratum : strata) {

@@ -30,7 +30,7 @@ struct JobStep : CutStep {
 
 // Reads one rank ahead of the others, and chooses by its steps which parts of the run are kept.
 struct StepSample {
-  // The most launches of all ranks that are kept, at some 250 bytes each.
+  // The most launches of all ranks that are kept, at some 300 bytes each.
   static constexpr std::int64_t kMostLaunches = 24'000'000;
 
   StepSample(ScannedJob& job, const Stages& stages);

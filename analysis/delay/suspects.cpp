@@ -161,11 +161,10 @@ Suspects find_suspects(const Model& model) {
   Suspects suspects;
   for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
     const Excesses& excesses = by_rank[rank];
-    if (std::ranges::all_of(excesses.steps,
-                            [](const RankStep* step) { return step->cohort == kNobody; })) {
+    const bool has_peers = std::ranges::any_of(
+        excesses.steps, [](const RankStep* step) { return step->cohort != kNobody; });
+    if (!has_peers) {
       suspects.incomparable.push_back(rank);
-    } else if (test.needs_more_steps(rank)) {
-      suspects.unproven.push_back(rank);
     }
     if (excesses.steps.empty()) {
       continue;
@@ -184,6 +183,10 @@ Suspects find_suspects(const Model& model) {
       if (!suspect.is_chronic) {
         test_worst_place(model, place_tests, suspect);
       }
+    }
+    const bool is_always_slow = std::ranges::min(excesses.values) >= suspect.least_cost;
+    if (has_peers && !suspect.is_chronic && (is_always_slow || test.needs_more_steps(rank))) {
+      suspects.unproven.push_back(rank);
     }
     if (suspect.is_chronic || !suspect.pauses.empty()) {
       suspects.named.push_back(std::move(suspect));

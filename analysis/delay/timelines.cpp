@@ -8,9 +8,12 @@
 namespace nccltap::analysis {
 namespace {
 
-LaunchWaits waits_of(const Dependencies& recorded, double offset, std::span<const Launch> earlier) {
-  const auto time_of = [offset](const std::optional<std::int64_t>& time) {
-    return or_unknown(time) == kUnknown ? kUnseen : static_cast<double>(or_unknown(time)) + offset;
+LaunchWaits waits_of(const Dependencies& recorded, std::int64_t called_ns, double called,
+                     std::span<const Launch> earlier) {
+  const auto time_of = [=](const std::optional<std::int64_t>& time) {
+    return or_unknown(time) == kUnknown
+               ? kUnseen
+               : called + static_cast<double>(or_unknown(time) - called_ns);
   };
   LaunchWaits waits{.fork_call = time_of(recorded.fork_call_ns),
                     .fork = time_of(recorded.fork_ns),
@@ -124,9 +127,8 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
   }
   if (row.dependencies != nullptr && entry.traits.has_host_times) {
     launch.waits = static_cast<int>(timeline.waits.size());
-    timeline.waits.push_back(waits_of(*row.dependencies,
-                                      entry.called - static_cast<double>(call_time_of(row)),
-                                      timeline.launches));
+    timeline.waits.push_back(
+        waits_of(*row.dependencies, call_time_of(row), entry.called, timeline.launches));
   }
   timeline.launches.push_back(launch);
 }

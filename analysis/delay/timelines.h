@@ -46,7 +46,7 @@ struct Launch {
   int group = 0;
   // An index into Timeline::waits.
   int waits = kNobody;
-  // Where waits are inferred: the launch up to which compute had waited before this one.
+  // Where waits are inferred: the last to end of those that compute waited for before this one.
   int joins = kNobody;
   // Its arrival in the graph. Its end is the node after.
   int node = 0;

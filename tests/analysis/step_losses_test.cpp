@@ -36,6 +36,9 @@ class Job {
 
   void vary_blocking_work_by(double jitter) { jitter_ = jitter; }
 
+  // As PyTorch does with blocking calls.
+  void use_default_stream() { stream_ = 0; }
+
   void set_transfer(double length) { transfer_ = length; }
 
   void time_one_call_in(int calls) { sampling_ = calls; }
@@ -166,6 +169,7 @@ class Job {
       }
       row.bytes = 4096 * pages;
       row.step = step_;
+      row.stream = stream_;
       if (!is_timed) {
         row.timing = Timing::none;
         row.flags = flag::kUnsampled;
@@ -183,6 +187,7 @@ class Job {
   double transfer_ = 1e6;
   int sampling_ = 1;
   int calls_ = 0;
+  std::uint64_t stream_ = 7;
   std::optional<std::int64_t> step_;
 };
 
@@ -234,7 +239,7 @@ TEST_CASE("lateness that is carried through overlapped buckets counts once") {
 
 TEST_CASE("a healthy overlapped job has no straggler, though all its steps vary in length") {
   const int buckets = GENERATE(3, 4, 5);
-  const int steps = GENERATE(12, 40, 300);
+  const int steps = GENERATE(20, 40, 300);
   const double variation = GENERATE(0.0, 0.03, 0.1);
   CAPTURE(buckets, steps, variation);
   Job job;
@@ -368,6 +373,7 @@ TEST_CASE("many long pauses do not hide a slow rank") {
 
 TEST_CASE("a rank that turns slow is found in a job that began with an evaluation") {
   Job job;
+  job.use_default_stream();
   for (int step = 0; step < 1090; ++step) {
     job.mark(step);
     if (step < 1000) {

@@ -130,7 +130,7 @@ def test_a_rank_held_in_an_unseen_replay_is_not_the_hangs_origin(tmp_path):
 def test_nor_is_it_a_straggler(tmp_path):
     report = job_with_graphs(tmp_path, 60, delay_of_rank_1=10 * MS).report()
     assert blame(report) == []
-    assert "At least one of ranks 0 and 1 is slow" in notes(report)
+    assert "not enough evidence" in report["verdict"]
 
 
 def test_a_rank_that_has_captured_a_graph_can_still_be_seen_to_die(tmp_path):
@@ -193,15 +193,10 @@ def train_with_prefetch(job, tensor, data, gather_length, slowness):
 
 
 @pytest.mark.parametrize("width", [2, 4])
-@pytest.mark.parametrize(
-    ("gather_ms", "slowness", "is_named"),
-    [(3, 1, False), (3, 1.2, True), (7, 1.2, False), (8, 1.5, True)],
-)
-def test_prefetching_does_not_spread_the_blame(tmp_path, width, gather_ms, slowness, is_named):
+@pytest.mark.parametrize(("gather_ms", "slowness"), [(3, 1), (3, 1.2), (7, 1.2), (8, 1.5)])
+def test_prefetching_does_not_spread_the_blame(tmp_path, width, gather_ms, slowness):
     tensor = [list(range(first, first + width)) for first in range(0, 8, width)]
     data = [list(range(first, 8, width)) for first in range(width)]
     job = SketchedJob(tmp_path, 8, *data, *tensor)
     train_with_prefetch(job, tensor, data, gather_ms * MS, slowness)
-    report = job.report()
-    assert blame(report) == ([("straggler", [1])] if is_named else [])
-    assert ("steadily wait for rank 1," in notes(report)) == (slowness > 1 and not is_named)
+    assert blame(job.report()) == ([("straggler", [1])] if slowness > 1 else [])

@@ -75,11 +75,9 @@ def test_numbers_that_start_again_in_each_epoch(tmp_path):
     assert steps["max_ns"] == pytest.approx(STEP, rel=0.02)
 
 
-@pytest.mark.parametrize(("first", "found"), [(0, []), (500, [("incident", [1])])])
-def test_only_the_jobs_first_step_is_warm_up(tmp_path, first, found):
+@pytest.mark.parametrize(("paused", "found"), [(0, []), (1, [("incident", [1])])])
+def test_only_the_jobs_first_step_is_warm_up(tmp_path, paused, found):
     job = SketchedJob(tmp_path, 4)
-    run_step(job, first)
-    run_step(job, first, delay=2 * SECOND)
-    for number in range(1, 30):
-        run_step(job, first + number)
+    for number in range(30):
+        run_step(job, number, delay=2 * SECOND if number == paused else 0)
     assert blame(job.report()) == found
