@@ -12,8 +12,6 @@
 namespace nccltap::analysis {
 namespace {
 
-// Of jobs whose slowness falls on ranks at random, at most this part have a rank named.
-constexpr double kFalseAlarms = 0.002;
 // A bettor stakes a part of its capital on each step, and counts an excess up to a part of the
 // step.
 struct Bettor {

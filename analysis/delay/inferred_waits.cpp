@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <utility>
 #include <vector>
 
 namespace nccltap::analysis {
@@ -29,6 +30,7 @@ struct Vote {
     ++all;
     ayes += std::abs(one) < std::abs(other) ? 1 : 0;
   }
+  [[nodiscard]] bool has_majority() const { return 2 * ayes > all; }
   [[nodiscard]] bool is_won() const { return ayes > (kClearMajority * all) + std::sqrt(all) / 2; }
 };
 
@@ -63,8 +65,8 @@ struct JoinEvidence {
     }
   }
   [[nodiscard]] bool is_outvoted() const {
-    const Vote& beside = steadier_unjoined_beside_first;
-    return varies_together.is_won() ? 2 * beside.ayes > beside.all : steadier_unjoined.is_won();
+    return varies_together.has_majority() ? steadier_unjoined_beside_first.has_majority()
+                                          : steadier_unjoined.is_won();
   }
 };
 
@@ -157,8 +159,7 @@ class HiddenCompute {
   void add(int index, const PlaceEvidence& place) {
     Launch& launch = timeline_.launches[index];
     if (launch.is_after_break) {
-      reached_ = kUnseen;
-      unjoined_.clear();
+      finish();
     }
     const int back = place.latest_join();
     launch.exposed = 0;
@@ -192,8 +193,17 @@ class HiddenCompute {
     unjoined_[launch.stream].push_back(index);
   }
 
+  // What the record's end leaves unjoined is taken to be waited for, as at a step's end.
+  void finish() {
+    std::vector<int> awaited;
+    for (const auto& [stream, launches] : std::exchange(unjoined_, {})) {
+      awaited.insert(awaited.end(), launches.begin(), launches.end());
+    }
+    wait_for(awaited, -kUnseen);
+    reached_ = kUnseen;
+  }
+
  private:
-  // No work is seen before a join, so all comes after it, and the time exposed is a bound.
   void join(int index, const PlaceEvidence& place) {
     std::vector<Launch>& launches = timeline_.launches;
     std::vector<int> awaited;
@@ -204,13 +214,19 @@ class HiddenCompute {
         awaited.push_back(stream.front());
       }
     }
+    wait_for(awaited, launches[index].arrival);
+    launches[index].joins = awaited.empty() ? kNobody : awaited.back();
+  }
+
+  // No work is seen before a join, so all comes after it, and the time exposed is a bound.
+  void wait_for(std::vector<int>& awaited, double until) {
+    std::vector<Launch>& launches = timeline_.launches;
     std::ranges::sort(awaited, {}, [&](int earlier) { return launches[earlier].end; });
     for (const int earlier : awaited) {
       Launch& launch = launches[earlier];
-      const double end = std::min(launch.end, launches[index].arrival);
+      const double end = std::min(launch.end, until);
       launch.exposed = static_cast<float>(std::max(end - std::max(reached_, launch.arrival), 0.0));
       reached_ = std::max(reached_, end);
-      launches[index].joins = earlier;
     }
   }
 
@@ -242,6 +258,7 @@ void infer_waits(std::span<Timeline> timelines, int places) {
                     step.place == kNobody ? none : evidence[step.place + offset]);
       }
     }
+    compute.finish();
   }
 }
 

@@ -62,17 +62,21 @@ struct Series {
 };
 
 std::vector<Series> transfer_times(const Model& model) {
-  std::vector<Series> by_group(model.job.layout.groups.size());
-  for (int group = 0; group < std::ssize(by_group); ++group) {
-    const Layout& layout = model.job.layout;
-    const Timeline& timeline =
-        model.timelines()[layout.endpoints[layout.groups[group].endpoints.front()].rank];
+  const Layout& layout = model.job.layout;
+  std::vector<Series> by_group(layout.groups.size());
+  for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
+    const Timeline& timeline = model.timelines()[rank];
     for (const RankStep& step : timeline.steps) {
-      double sum = 0;
+      std::map<int, double> sums;
       for (const Launch& launch : std::span(timeline.launches).subspan(step.first, step.count)) {
-        sum += launch.group == group ? launch.end - launch.met : 0;
+        // One member's are as good as all.
+        if (layout.endpoints[layout.groups[launch.group].endpoints.front()].rank == rank) {
+          sums[launch.group] += launch.end - launch.met;
+        }
       }
-      by_group[group].add(model, step, sum);
+      for (const auto& [group, sum] : sums) {
+        by_group[group].add(model, step, sum);
+      }
     }
   }
   return by_group;

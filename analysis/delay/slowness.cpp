@@ -111,6 +111,9 @@ void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Resu
       result.steps && usage.unsplit < kLeastShare * usage.step) {
     add_budget(model, usage, result);
     add_losses(model, usage, mended, result);
+    std::erase_if(result.losses, [&](const Loss& loss) {
+      return loss.kind == LossKind::uneven_work && suspects.may_hide_a_straggler;
+    });
   }
 }
 

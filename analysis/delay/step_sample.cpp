@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <map>
 
@@ -12,13 +13,20 @@ namespace {
 
 // This many launches take some 25 MB, which even a login node allows.
 constexpr double kWantedLaunches = 80'000;
-// Among thousands of ranks, three steps are enough to tell a slow one from chance.
+// Fewer would not show that a rank is slow all through the run.
 constexpr double kLeastPicks = 3;
 // Ranks end a step at slightly different times, so windows reach this part of a step further.
 constexpr double kWindowMargin = 0.1;
 
 // Steps are sampled apart by kind, so that the rare long ones are not missed.
 enum Stratum : std::uint8_t { kUsualStep, kSlowStep, kLongStep, kLongestStep, kStrata };
+
+// In so many steps, being the slowest of its peers each time is beyond chance for any rank.
+double picks_to_name_a_rank(const Stages& stages, std::size_t ranks) {
+  const double peers = std::max(static_cast<double>(ranks) / stages.count(), 2.0);
+  return std::max(std::ceil(std::log(static_cast<double>(ranks) / kFalseAlarms) / std::log(peers)),
+                  kLeastPicks);
+}
 
 }  // namespace
 
@@ -45,7 +53,8 @@ StepSample::StepSample(ScannedJob& job, const Stages& stages)
     in_steps += step.launches;
   }
   choose(in_steps / static_cast<double>(steps.size()) * launches /
-         static_cast<double>(ranks[leader].launches));
+             static_cast<double>(ranks[leader].launches),
+         picks_to_name_a_rank(stages, ranks.size()));
 }
 
 void StepSample::read_leader(ScannedJob& job, const Stages& stages) {
@@ -105,7 +114,7 @@ void StepSample::find_slow_period() {
   }
 }
 
-void StepSample::choose(double launches_per_step) {
+void StepSample::choose(double launches_per_step, double least_picks) {
   const double longest = std::ranges::max(steps, {}, &JobStep::length).length();
   const auto stratum_of = [&](const JobStep& step) {
     if (step.length() > (1 + kPauseShare) * usual_length && step.length() == longest) {
@@ -125,7 +134,7 @@ void StepSample::choose(double launches_per_step) {
       kMostLaunches / (2 * launches_per_step * static_cast<double>(strata.size()));
   const double steps_wanted = kWantedLaunches / launches_per_step;
   const double picks_wanted = std::max(
-      steps_wanted / (steps_wanted < static_cast<double>(steps.size()) ? 2 : 1), kLeastPicks);
+      steps_wanted / (steps_wanted < static_cast<double>(steps.size()) ? 2 : 1), least_picks);
   const auto most_picks = static_cast<std::size_t>(std::min(picks_wanted, picks_allowed));
   is_too_large = most_picks == 0;
   for (std::vector<JobStep*>& stratum : strata) {

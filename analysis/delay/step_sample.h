@@ -55,7 +55,7 @@ struct StepSample {
  private:
   void read_leader(ScannedJob& job, const Stages& stages);
   void find_slow_period();
-  void choose(double launches_per_step);
+  void choose(double launches_per_step, double least_picks);
 };
 
 }  // namespace nccltap::analysis

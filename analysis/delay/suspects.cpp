@@ -187,6 +187,7 @@ Suspects find_suspects(const Model& model) {
     const bool is_always_slow = std::ranges::min(excesses.values) >= suspect.least_cost;
     if (has_peers && !suspect.is_chronic && (is_always_slow || test.needs_more_steps(rank))) {
       suspects.unproven.push_back(rank);
+      suspects.may_hide_a_straggler = suspects.may_hide_a_straggler || is_always_slow;
     }
     if (suspect.is_chronic || !suspect.pauses.empty()) {
       suspects.named.push_back(std::move(suspect));

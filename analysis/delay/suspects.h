@@ -34,6 +34,8 @@ struct Suspects {
   std::vector<Suspect> named;
   // Ranks that were compared in too few steps to be named.
   std::vector<int> unproven;
+  // One of those was slow in all its steps.
+  bool may_hide_a_straggler = false;
   // Ranks that had no peer in any step.
   std::vector<int> incomparable;
 };

@@ -9,6 +9,8 @@ namespace nccltap::analysis {
 inline constexpr double kLeastShare = 0.025;
 // A delay of this part of a step stands out in a plot of step times, and so is a pause.
 inline constexpr double kPauseShare = 0.25;
+// Of jobs whose slowness falls on ranks at random, at most this part have a rank named.
+inline constexpr double kFalseAlarms = 0.002;
 // What explains at least this part of a delay is its cause.
 inline constexpr double kMostOfIt = 0.5;
 // More findings of one kind would not be read. A note lists the ranks of the rest.

@@ -77,6 +77,7 @@ TEST_CASE("a straggler costs what the same job wins without it") {
                      .rotated_steps = GENERATE(0, 5),
                      .fault = fault,
                      .culprit = 5,
+                     .position = fault == Fault::late_gpu ? -1 : 0,
                      .delay_ns = 20e6};
   CAPTURE(describe(plan));
   const analysis::Finding straggler = only_finding(analyse_job(plan), FindingKind::straggler);
