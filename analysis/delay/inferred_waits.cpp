@@ -21,6 +21,9 @@ constexpr double kExceptions = 0.05;
 // Chance alone gives half of the votes, so a majority must be clear.
 constexpr double kClearMajority = 0.55;
 
+// Of the work before a launch. Noise seldom makes ranks differ by this much.
+constexpr double kClearDifference = 0.2;
+
 // How often one of two figures was the smaller.
 struct Vote {
   int all = 0;
@@ -34,7 +37,7 @@ struct Vote {
   [[nodiscard]] bool is_won() const { return ayes > (kClearMajority * all) + std::sqrt(all) / 2; }
 };
 
-// How the work before a launch changed since the previous step: without a join, and with it.
+// The work before a launch, or its change since the previous step: without a join, and with it.
 struct Change {
   double unjoined = 0;
   double joined = 0;
@@ -53,6 +56,19 @@ struct JoinEvidence {
   Vote varies_together;
   Vote steadier_unjoined_beside_first;
   std::map<std::int64_t, Change> of_first_rank;
+  // A launch on another stream may only happen to end in time. Ranks then agree on their work
+  // without that join, and differ with it.
+  Vote alike_unjoined;
+  Change first_ranks_work;
+
+  void compare(Change work, bool is_first_rank) {
+    first_ranks_work = is_first_rank ? work : first_ranks_work;
+    const double unjoined = std::abs(work.unjoined - first_ranks_work.unjoined);
+    const double joined = std::abs(work.joined - first_ranks_work.joined);
+    if (std::abs(unjoined - joined) > kClearDifference * work.unjoined) {
+      alike_unjoined.add(unjoined, joined);
+    }
+  }
 
   void vote(Change change, std::int64_t step, bool is_first_rank) {
     steadier_unjoined.add(change.unjoined, change.joined);
@@ -65,8 +81,9 @@ struct JoinEvidence {
     }
   }
   [[nodiscard]] bool is_outvoted() const {
-    return varies_together.has_majority() ? steadier_unjoined_beside_first.has_majority()
-                                          : steadier_unjoined.is_won();
+    return alike_unjoined.is_won() ||
+           (varies_together.has_majority() ? steadier_unjoined_beside_first.has_majority()
+                                           : steadier_unjoined.is_won());
   }
 };
 
@@ -142,6 +159,10 @@ void observe(const Timeline& timeline, int index, std::int64_t step, PlaceEviden
           back == 0 ? since_previous : std::min(since_previous, launch.arrival - earlier.end);
       if (can_vote && back > 0 && !is_violated && work < since_previous) {
         join.vote({change, work - join.latest_work}, step, place.first == &timeline);
+      }
+      if (back > 0 && earlier.stream != launch.stream && !is_violated && !launch.is_transfer &&
+          !earlier.is_transfer) {
+        join.compare({since_previous, work}, place.first == &timeline);
       }
       join.work += work;
       join.latest_work = work;

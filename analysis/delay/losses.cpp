@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "analysis/delay/thresholds.h"
@@ -37,6 +39,57 @@ Changes evened(const Model& model, Changes changes) {
   });
   for_each_gap(
       [](float& change, float gap, const Sum& sum) { change = (sum.gaps / sum.count) - gap; });
+  return changes;
+}
+
+// In each step, the GPUs of all stages get the same multiple of their usual work.
+Changes evened_between_stages(const Model& model, Changes changes) {
+  struct Mean {
+    double sum = 0;
+    double count = 0;
+
+    void add(double value) { *this = {sum + value, count + 1}; }
+    [[nodiscard]] double value() const { return std::max(sum / count, 1e-9); }
+  };
+  const auto is_on_gpu = [](const Node& node, const RankStep& step) {
+    return node.point > Point::returned && step.weight > 0;
+  };
+  // Each rank's work in each step, over its mean in such steps.
+  std::vector<std::vector<double>> multiples;
+  std::map<const JobStep*, Mean> common;
+  for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
+    const std::vector<RankStep>& steps = model.timelines()[rank].steps;
+    std::vector<double>& work = multiples.emplace_back(steps.size());
+    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+      work[node.step] += is_on_gpu(node, step) ? node.gap + changes[index] : 0;
+    });
+    std::map<int, Mean> usual;
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+      if (work[index] > 0) {
+        usual[steps[index].place].add(work[index]);
+      }
+    }
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+      if (work[index] > 0) {
+        work[index] /= usual[steps[index].place].value();
+        common[model.sample.step_at(steps[index].middle())].add(work[index]);
+      }
+    }
+  }
+  for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
+    std::vector<double>& factors = multiples[rank];
+    for (std::size_t index = 0; index < factors.size(); ++index) {
+      const JobStep* const of_job =
+          model.sample.step_at(model.timelines()[rank].steps[index].middle());
+      factors[index] = factors[index] > 0 ? common[of_job].value() / factors[index] : 1;
+    }
+    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+      if (is_on_gpu(node, step)) {
+        changes[index] =
+            static_cast<float>(((node.gap + changes[index]) * factors[node.step]) - node.gap);
+      }
+    });
+  }
   return changes;
 }
 
@@ -94,7 +147,10 @@ Cost at_most(Cost cost, double share) {
 void add_losses(const Model& model, const Usage& usage, const Changes& mended, Result& result) {
   const Layout& layout = model.job.layout;
   const Cost so_far = model.win(mended);
-  const Changes even = evened(model, mended);
+  Changes even = evened(model, mended);
+  if (model.stages.count() > 1) {
+    even = evened_between_stages(model, std::move(even));
+  }
   const Cost all_even = model.win(even);
   std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = all_even - so_far}};
 

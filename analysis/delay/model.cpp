@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <utility>
 
 #include "analysis/delay/inferred_waits.h"
+#include "analysis/delay/thresholds.h"
 #include "analysis/delay/unseen_meetings.h"
 #include "analysis/numbers/arithmetic.h"
 
@@ -50,6 +52,7 @@ bool complete_waits(const Stages& stages, KeptRun& run) {
 // Its launches may hold compute up into the next step, so those on either side are asked too.
 void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& step) {
   step.own = step.length();
+  std::optional<std::uint32_t> side_stream;
   const int end = std::min(step.first + (2 * step.count), static_cast<int>(launches.size()));
   for (int index = std::max(step.first - step.count, 0); index < end; ++index) {
     const Launch& launch = launches[index];
@@ -57,9 +60,13 @@ void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& 
         std::min(launch.end, step.end) - std::max(launch.end - launch.exposed, step.begin);
     step.own -= std::max(overlap, 0.0);
     if (index >= step.first && index < step.first + step.count) {
-      const double hidden = std::min(launch.met, launch.end - launch.exposed) - launch.arrival;
-      step.doubt += launch.doubt;
-      step.hidden_wait += is_inferred ? std::max(hidden, 0.0) : 0;
+      step.doubt += launch.doubt + (is_inferred ? launch.end - launch.arrival - launch.exposed : 0);
+      step.unsure_wait += is_inferred && !launch.is_transfer ? launch.met - launch.arrival : 0;
+      if (is_inferred && !launch.is_on_default_stream && !launch.is_transfer) {
+        step.has_side_streams =
+            step.has_side_streams || side_stream.value_or(launch.stream) != launch.stream;
+        side_stream = launch.stream;
+      }
     }
   }
 }
@@ -89,6 +96,7 @@ void compare(std::span<RankStep* const> steps) {
     owns.push_back(step->own);
     doubts.push_back(step->doubt);
   }
+  const double least_wait = std::ranges::min(steps, {}, &RankStep::unsure_wait)->unsure_wait;
   const MedianOfOthers usual_own(owns);
   const MedianOfOthers usual_doubt(doubts);
   for (RankStep* const step : steps) {
@@ -98,7 +106,9 @@ void compare(std::span<RankStep* const> steps) {
     // Times that are less sure than the others get the benefit of the difference.
     step->excess = step->own - usual_own.without(step->own) -
                    std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
-    step->excess -= std::min(step->hidden_wait, std::max(step->excess, 0.0));
+    const double waited = step->unsure_wait - least_wait;
+    const bool is_cleared = step->has_side_streams && waited > kLeastShare * step->length();
+    step->excess -= std::clamp(step->excess, 0.0, is_cleared ? step->length() : waited);
   }
 }
 

@@ -21,6 +21,8 @@ using Into = SlowdownEvidence::Into;
 // All ranks' work drifts by several percent as machines warm up and data changes.
 constexpr double kLeastCommonShare = 0.1;
 
+// One link's mean pace varies by less than this.
+constexpr double kLeastGrowth = 1.1;
 // What the steps' lengths do not show must last this long, since any rank has its slow spells.
 constexpr std::size_t kLeastUnseenSteps = 10;
 
@@ -90,22 +92,34 @@ Series own_times(const Model& model, int rank) {
   return series;
 }
 
-// The group whose exposed transfers grew the most, with its transfers scaled back.
+// Of the groups whose transfers grew, with those scaled back. One fault of the network may slow
+// several.
 Growth growth_of_transfers(const Model& model, double since, const Usage& before,
                            const Usage& after) {
   const Layout& layout = model.job.layout;
-  const std::size_t worst = index_of_greatest(layout.groups.size(), [&](std::size_t group) {
-    return after.by_group[group].transfer - before.by_group[group].transfer;
-  });
-  const double now = after.by_group[worst].hidden_too;
-  if (now <= 0 || after.unsplit >= kLeastShare * after.step) {
+  Growth growth{.into = Into::transfers, .cause = Cause::slow_transfer};
+  Changes changes = model.no_changes();
+  double most = 0;
+  for (int group = 0; group < std::ssize(layout.groups); ++group) {
+    const Usage::Exposed& then = before.by_group[group];
+    const Usage::Exposed& now = after.by_group[group];
+    if (then.hidden_too <= 0 || now.hidden_too < kLeastGrowth * then.hidden_too ||
+        now.hidden_too - then.hidden_too < kMostOfIt * kLeastShare * after.step) {
+      continue;
+    }
+    scale_transfers(model, group, then.hidden_too / now.hidden_too, {.from = since}, changes);
+    std::ranges::copy(layout.globals_of(layout.groups[group]), std::back_inserter(growth.ranks));
+    if (growth.group == kNobody || now.transfer - then.transfer > most) {
+      most = now.transfer - then.transfer;
+      growth.group = group;
+    }
+  }
+  if (growth.group == kNobody || after.unsplit >= kLeastShare * after.step) {
     return {};
   }
-  Changes changes = model.no_changes();
-  scale_transfers(model, static_cast<int>(worst), before.by_group[worst].hidden_too / now,
-                  {.from = since}, changes);
-  return {Into::transfers, model.win(changes, {.from = since}), Cause::slow_transfer,
-          layout.globals_of(layout.groups[worst]), static_cast<int>(worst)};
+  sort_unique(growth.ranks);
+  growth.cost = model.win(changes, {.from = since});
+  return growth;
 }
 
 // A rank with peers must have passed the test of chance. One without is held against its own past.
@@ -153,7 +167,7 @@ std::optional<Finding> slowdown_at(const Model& model, double since, const Serie
                               median_of(gains) / before.work[worst] > kLeastShare;
     growth = {.into = is_everyones ? Into::everyones_work : Into::unknown, .cost = lost};
   }
-  growth.cost = is_in_steps && growth.cost.ns > lost.ns ? lost : growth.cost;
+  growth.cost = is_in_steps ? lost : growth.cost;
   if (growth.cost.share < (growth.ranks.empty() ? kLeastCommonShare : kLeastShare)) {
     return std::nullopt;
   }

@@ -71,9 +71,12 @@ struct RankStep : CutStep {
   int place = kNobody;
   // Its length, less the time that compute stood still for NCCL.
   double own = 0;
+  // How far that may be off: by polling, and by launches whose joins are inferred.
   double doubt = 0;
-  // Where joins are inferred: waiting that seems hidden, but may have held compute up after all.
-  double hidden_wait = 0;
+  // Where they are inferred, its waiting in collectives, which may have been taken for work.
+  double unsure_wait = 0;
+  // Between several, the joins are so unsure that a rank which waits for others has no excess.
+  bool has_side_streams = false;
   // How many of the run's steps it stands for; 0 if it is not judged.
   double weight = 0;
   // An index into Model::cohorts, if it has peers.

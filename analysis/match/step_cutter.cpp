@@ -70,7 +70,7 @@ std::optional<CutStep> StepCutter::add(const Row& row, const RowContext& context
              .is_whole = has_end_};
   }
   const auto members = static_cast<std::uint64_t>(row.comm->size.value_or(0));
-  const std::uint64_t call = shape.likeness(pattern_ == nullptr || pattern_->by_shape);
+  const std::uint64_t call = shape.likeness(/*by_shape=*/true);
   step_.calls = ((step_.calls * kScatter) + call + (members << 48)) ^ (step_.calls >> 32);
   ++step_.launches;
   has_end_ = launch.traits.timed;

@@ -13,7 +13,7 @@ namespace nccltap::analysis {
 // One step of one rank. It lasts from the end of the launch before it to the end of its last.
 struct CutStep {
   std::int64_t number = 0;
-  // A hash of its calls, which is the same on all ranks that make those calls.
+  // A hash of its calls without their sizes, which is the same on all ranks that make those calls.
   std::uint64_t calls = 0;
   int launches = 0;
   double begin = 0;

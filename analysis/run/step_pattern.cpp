@@ -10,11 +10,15 @@
 namespace nccltap::analysis {
 namespace {
 
-// Where the rotation of the step begins that sorts first.
-std::int64_t least_rotation(std::span<const PatternFinder::LaunchShape> step, bool by_shape) {
+// Where the rotation of the step begins that sorts first; nothing if several do.
+std::optional<std::int64_t> least_rotation(std::span<const PatternFinder::LaunchShape> step,
+                                           bool by_shape) {
   const auto at = [&](std::size_t index) { return step[index % step.size()].likeness(by_shape); };
   std::size_t best = 0;
-  for (std::size_t rival = 1, same = 0; rival < step.size() && same < step.size();) {
+  for (std::size_t rival = 1, same = 0; rival < step.size();) {
+    if (same == step.size()) {
+      return std::nullopt;
+    }
     if (at(best + same) == at(rival + same)) {
       ++same;
       continue;
@@ -94,7 +98,9 @@ void PatternFinder::search() {
   pattern.marker = pattern.key_of(launches_[found->first].signature);
   pattern.closer = pattern.key_of(launches_[found->first + found->period - 1].signature);
   const std::span step = std::span(launches_).subspan(found->first, found->period);
-  pattern.landmark = least_rotation(step, pattern.by_shape);
+  // Sizes come second, since shards that do not divide evenly differ between ranks.
+  const std::optional<std::int64_t> by_shape = least_rotation(step, /*by_shape=*/true);
+  pattern.landmark = by_shape ? *by_shape : least_rotation(step, /*by_shape=*/false).value_or(0);
   for (const LaunchShape& launch : step) {
     pattern.calls += launch.calls;
     pattern.trains = pattern.trains || launch.trains();

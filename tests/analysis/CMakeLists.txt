@@ -8,7 +8,7 @@ set(seeds 200)
 if(NCCLTAP_SANITIZE)
   set(seeds 20)
 endif()
-# Never tune on these seeds, nor on those that docs/analysis.md scores: use some below two million.
+# Never tune on these seeds, nor on those that docs/accuracy.md scores: use some below two million.
 add_test(NAME seeded_jobs COMMAND score-jobs 2000000 ${seeds})
 set_tests_properties(seeded_jobs PROPERTIES LABELS unit TIMEOUT 900)
 
