@@ -83,7 +83,7 @@ struct Observers final : PassObserver {
     missed.add(match);
     correct_late_returns(job, match);
     const std::optional<Split> split = Split::of(job, match);
-    fused.matched(worker, match, split);
+    fused.matched(match, split);
     if (split) {
       waits.add(match, *split);
     }

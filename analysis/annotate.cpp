@@ -94,7 +94,7 @@ class Annotator final : public PassObserver {
   void matched(int worker, const Match& match) override {
     correct_late_returns(job_, match);
     const std::optional<Split> split = Split::of(job_, match);
-    fused_.matched(worker, match, split);
+    fused_.matched(match, split);
     for (const Entry& member : match.members) {
       if (is_split_by_its_match(member)) {
         outcomes_[worker].push_back(

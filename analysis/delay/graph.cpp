@@ -336,6 +336,9 @@ void Graph::put_in_order(const Timeline& leader) {
 
 std::vector<float> Graph::replay(const Changes& changes, bool transfers_wait) const {
   std::vector<float> later(nodes_.size());
+  if (transfers_wait && std::ranges::all_of(changes, [](float change) { return change == 0; })) {
+    return later;
+  }
   for (const int index : order_) {
     const Node& node = nodes_[index];
     const float by_other = later[node.other] - node.slack;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <initializer_list>
 #include <map>
 #include <utility>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
+#include "system/parallel.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -142,44 +145,66 @@ Cost at_most(Cost cost, double share) {
   return cost.share > share ? Cost{cost.ns * share / cost.share, share} : cost;
 }
 
+// What each replay wins, on top of mending the culprits.
+struct Wins {
+  Cost mended;
+  Cost no_transfers;
+  Cost even;
+  // These two are of a pipeline whose work is even too.
+  Cost level;
+  Cost no_bubble;
+};
+
+Wins replay_all(const Model& model, const Changes& mended, std::span<const double> loads) {
+  Wins wins;
+  const bool is_pipeline = loads.size() > 1;
+  Changes even;
+  const auto replay = [&](std::initializer_list<std::function<void()>> tasks) {
+    for_each_index(tasks.size(), model.job.workers,
+                   [&](std::size_t task, int /*worker*/) { tasks.begin()[task](); });
+  };
+  replay({[&] {
+            even = is_pipeline ? evened_between_stages(model, evened(model, mended))
+                               : evened(model, mended);
+          },
+          [&] { wins.no_transfers = model.win(without_transfers(model, mended)); },
+          [&] { wins.mended = model.win(mended); }});
+  if (!is_pipeline) {
+    wins.even = model.win(even);
+    return wins;
+  }
+  const Changes level = levelled(model, loads, even);
+  replay({[&] { wins.even = model.win(even); }, [&] { wins.level = model.win(level); },
+          [&] { wins.no_bubble = model.win(level, {}, /*transfers_wait=*/false); }});
+  return wins;
+}
+
 }  // namespace
 
 void add_losses(const Model& model, const Usage& usage, const Changes& mended, Result& result) {
   const Layout& layout = model.job.layout;
-  const Cost so_far = model.win(mended);
-  Changes even = evened(model, mended);
-  if (model.stages.count() > 1) {
-    even = evened_between_stages(model, std::move(even));
-  }
-  const Cost all_even = model.win(even);
-  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = all_even - so_far}};
-
+  const std::vector<double> loads = stage_loads(model);
+  const Wins wins = replay_all(model, mended, loads);
   const std::size_t slowest = index_of_greatest(usage.by_group.size(), [&](std::size_t group) {
     return usage.by_group[group].transfer *
            static_cast<double>(layout.groups[group].endpoints.size());
   });
   const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
-  losses.push_back(
-      {.kind = LossKind::exposed_transfer,
-       .cost = at_most(model.win(without_transfers(model, mended)) - so_far, idle_share),
-       .comm = mention_of(layout, layout.groups[slowest])});
-
+  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = wins.even - wins.mended},
+                           {.kind = LossKind::exposed_transfer,
+                            .cost = at_most(wins.no_transfers - wins.mended, idle_share),
+                            .comm = mention_of(layout, layout.groups[slowest])}};
   if (const int stages = model.stages.count(); stages > 1) {
-    const std::vector<double> loads = stage_loads(model);
-    const Changes ideal = levelled(model, loads, even);
-    const Cost all_alike = model.win(ideal);
     const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());
     losses.push_back({.kind = LossKind::heavy_stage,
-                      .cost = all_alike - all_even,
+                      .cost = wins.level - wins.even,
                       .ranks = globals_of(layout, model.stages.ranks_in(heaviest)),
                       .stage = heaviest,
                       .work_ratio = loads[heaviest],
                       .stages = stages});
-    // The bubble is the waiting for neighbours that is left when all ranks work alike.
-
-    const Cost bubble = model.win(ideal, {}, /*transfers_wait=*/false) - all_alike;
-    losses.push_back(
-        {.kind = LossKind::pipeline_bubble, .cost = at_most(bubble, idle_share), .stages = stages});
+    losses.push_back({.kind = LossKind::pipeline_bubble,
+                      .cost = at_most(wins.no_bubble - wins.level, idle_share),
+                      .stages = stages});
   }
   std::erase_if(losses, [](const Loss& loss) { return loss.cost.share < kLeastShare; });
   std::ranges::stable_sort(losses, std::greater{},

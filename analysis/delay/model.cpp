@@ -106,9 +106,9 @@ void compare(std::span<RankStep* const> steps) {
     // Times that are less sure than the others get the benefit of the difference.
     step->excess = step->own - usual_own.without(step->own) -
                    std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
-    const double waited = step->unsure_wait - least_wait;
-    const bool is_cleared = step->has_side_streams && waited > kLeastShare * step->length();
-    step->excess -= std::clamp(step->excess, 0.0, is_cleared ? step->length() : waited);
+    if (step->has_side_streams && step->unsure_wait - least_wait > kLeastShare * step->length()) {
+      step->excess = std::min(step->excess, 0.0);
+    }
   }
 }
 

@@ -93,14 +93,14 @@ void StepSample::read_leader(ScannedJob& job, const Stages& stages) {
 void StepSample::find_slow_period() {
   std::map<std::uint64_t, double> time_by_calls;
   for (const JobStep& step : steps) {
-    time_by_calls[step.calls] += step.length();
+    time_by_calls[step.sized_calls] += step.length();
   }
   const auto time_of = [](const auto& kind) { return kind.second; };
   const std::uint64_t usual = std::ranges::max_element(time_by_calls, {}, time_of)->first;
   std::vector<double> lengths;
   std::vector<double> begins;
   for (JobStep& step : steps) {
-    step.is_usual = step.calls == usual;
+    step.is_usual = step.sized_calls == usual;
     if (step.is_usual) {
       lengths.push_back(step.length());
       begins.push_back(step.begin);

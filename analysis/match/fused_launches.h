@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -27,8 +26,7 @@ class FusedLaunches {
   };
   using Consumer = std::function<void(const Part&)>;
 
-  explicit FusedLaunches(const ScannedJob& job)
-      : job_(job), sources_(job.layout.sources.size()), matched_(job.workers) {}
+  explicit FusedLaunches(const ScannedJob& job) : job_(job), sources_(job.layout.sources.size()) {}
 
   [[nodiscard]] static bool holds(const Entry& entry) {
     return entry.kind == EntryKind::transfer && entry.traits.fused;
@@ -37,7 +35,7 @@ class FusedLaunches {
   void row_read(int source, const Row& row, const RowContext& context);
   void entries_made(int source, std::span<const Entry> entries);
   void batch_read(int source, std::int64_t settled_rows);
-  void matched(int worker, const Match& match, const std::optional<Split>& split);
+  void matched(const Match& match, const std::optional<Split>& split);
   // Gives the consumer the rows of each launch in which all could be split.
   void round_ended(const Consumer& consumer);
 
@@ -46,29 +44,30 @@ class FusedLaunches {
 
  private:
   struct Launch {
+    std::int64_t first_row = 0;
     int rows = 0;
-    int entries = 0;
-    bool lacks_a_split = false;
-    std::vector<Part> parts;
+    // It holds something else too, as an all-to-all does.
+    bool is_dropped = false;
   };
-  // By their first rows.
-  using Launches = std::map<std::int64_t, Launch>;
+  enum class State : std::uint8_t { unmatched, split, unsplit };
+  struct HeldRow {
+    std::int64_t row = 0;
+    State state = State::unmatched;
+  };
+  // All are in the order of the rows, and keep their places while communicators are matched.
   struct Source {
     std::int64_t rows = 0;
     std::int64_t settled = 0;
-    Launches open;
+    std::vector<Launch> open;
+    std::vector<HeldRow> held;
+    // One for each of those.
+    std::vector<Part> parts;
 
-    [[nodiscard]] Launches::iterator find(std::int64_t row);
-  };
-  struct MatchedRow {
-    Launch* launch = nullptr;
-    std::optional<Part> part;
+    void settle(const Consumer& consumer);
   };
 
   const ScannedJob& job_;
   std::vector<Source> sources_;
-  // By worker, since a launch may span communicators.
-  std::vector<std::vector<MatchedRow>> matched_;
 };
 
 }  // namespace nccltap::analysis

@@ -70,8 +70,11 @@ std::optional<CutStep> StepCutter::add(const Row& row, const RowContext& context
              .is_whole = has_end_};
   }
   const auto members = static_cast<std::uint64_t>(row.comm->size.value_or(0));
-  const std::uint64_t call = shape.likeness(/*by_shape=*/true);
-  step_.calls = ((step_.calls * kScatter) + call + (members << 48)) ^ (step_.calls >> 32);
+  const auto add_to_hash = [&](std::uint64_t& hash, bool by_shape) {
+    hash = ((hash * kScatter) + shape.likeness(by_shape) + (members << 48)) ^ (hash >> 32);
+  };
+  add_to_hash(step_.calls, /*by_shape=*/true);
+  add_to_hash(step_.sized_calls, pattern_ == nullptr || pattern_->by_shape);
   ++step_.launches;
   has_end_ = launch.traits.timed;
   step_.end = launch.end;

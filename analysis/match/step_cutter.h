@@ -15,6 +15,8 @@ struct CutStep {
   std::int64_t number = 0;
   // A hash of its calls without their sizes, which is the same on all ranks that make those calls.
   std::uint64_t calls = 0;
+  // The same with their sizes, where those repeat.
+  std::uint64_t sized_calls = 0;
   int launches = 0;
   double begin = 0;
   double end = 0;

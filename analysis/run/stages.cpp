@@ -12,9 +12,11 @@ namespace {
 // By global rank, since a rank without a file is a stage too.
 using Neighbours = std::map<int, std::set<int>>;
 
-// A few transfers, as when rank 0 collects results, make no pipeline. Nor do all-to-alls.
+// Transfers outside the steps, as when weights are scattered, make no pipeline. Nor do all-to-alls.
 bool is_pipelined(const RankScan& rank, const EndpointScan& endpoint) {
-  return rank.transfer_launches >= 4 && rank.transfer_launches * 500 >= rank.launches &&
+  const bool in_steps =
+      rank.pattern ? rank.pattern->sends_or_receives : rank.transfer_launches * 10 >= rank.launches;
+  return in_steps && rank.transfer_launches >= 4 &&
          endpoint.all_to_alls.calls * 2 < endpoint.launches;
 }
 

@@ -103,6 +103,7 @@ void PatternFinder::search() {
   pattern.landmark = by_shape ? *by_shape : least_rotation(step, /*by_shape=*/false).value_or(0);
   for (const LaunchShape& launch : step) {
     pattern.calls += launch.calls;
+    pattern.sends_or_receives = pattern.sends_or_receives || launch.p2p;
     pattern.trains = pattern.trains || launch.trains();
   }
 }

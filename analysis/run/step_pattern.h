@@ -50,6 +50,7 @@ struct StepPattern {
   bool by_shape = false;
   // Some launch of a step does.
   bool trains = false;
+  bool sends_or_receives = false;
   // A place in the step on which ranks with the same calls agree, wherever their records begin.
   std::int64_t landmark = 0;
 

@@ -353,6 +353,7 @@ TEST_CASE("one rank's final checkpoint does not make overlapped buckets look blo
 
 TEST_CASE("occasional short batches do not hide a slow rank") {
   Job job;
+  job.use_default_stream();
   for (int step = 1; step <= 100; ++step) {
     const double batch = step % 10 == 0 ? 0.1 : 1;
     job.add_blocking_step(8, batch * 24e6, batch * 2.4e6);

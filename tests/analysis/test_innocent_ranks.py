@@ -200,3 +200,14 @@ def test_prefetching_does_not_spread_the_blame(tmp_path, width, gather_ms, slown
     job = SketchedJob(tmp_path, 8, *data, *tensor)
     train_with_prefetch(job, tensor, data, gather_ms * MS, slowness)
     assert blame(job.report()) == ([("straggler", [1])] if slowness > 1 else [])
+
+
+def test_weights_that_are_sent_out_at_the_start_make_no_pipeline(tmp_path):
+    job = SketchedJob(tmp_path, 2)
+    for _ in range(6):
+        job.transfer(0, 1)
+    for _ in range(40):
+        job.work(0, 30 * MS)
+        job.work(1, 40 * MS)
+        job.meet(job.world)
+    assert blame(job.report()) == [("straggler", [1])]
