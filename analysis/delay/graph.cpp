@@ -52,10 +52,10 @@ class RankGraph {
   RankGraph(Timeline& timeline, std::vector<Node>& nodes) : timeline_(timeline), nodes_(nodes) {}
 
   void add_all() {
-    for (int index = 0; index < std::ssize(timeline_.steps); ++index) {
-      const RankStep& step = timeline_.steps[index];
-      for (int launch = step.first; launch < step.first + step.count; ++launch) {
-        add_launch(launch, index);
+    for (int step = 0; step < std::ssize(timeline_.steps); ++step) {
+      const RankStep& kept = timeline_.steps[step];
+      for (int index = kept.first; index < kept.first + kept.count; ++index) {
+        add_launch(index, step);
       }
     }
   }
@@ -205,11 +205,12 @@ class RankGraph {
 
   // The latest point of the compute stream by then.
   [[nodiscard]] Reached compute_at(double time) const {
-    const auto is_reached = [time](const Reached& point) {
-      return point.time <= time + kOutOfOrder;
-    };
-    const auto found = std::find_if(state_.compute.rbegin(), state_.compute.rend(), is_reached);
-    return found == state_.compute.rend() ? Reached{} : *found;
+    for (std::size_t index = state_.compute.size(); index > 0; --index) {
+      if (state_.compute[index - 1].time <= time + kOutOfOrder) {
+        return state_.compute[index - 1];
+      }
+    }
+    return {};
   }
 
   // The same for the host's times, which never go back.

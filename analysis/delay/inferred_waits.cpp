@@ -129,6 +129,14 @@ bool was_queued(std::span<const Launch> launches, int index) {
          std::abs(launch.arrival - before.end) < kQueuedWithin + before.doubt + launch.doubt;
 }
 
+// Whether the launch shows that compute did not wait for the earlier one. Its own stream orders it
+// anyway, so there only work after the previous launch shows a wait.
+bool passes(const Launch& launch, const Launch& earlier, bool follows_after_work) {
+  return earlier.is_on_default_stream ||
+         launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end ||
+         (earlier.stream == launch.stream && !follows_after_work);
+}
+
 void observe(const Timeline& timeline, int index, std::int64_t step, PlaceEvidence& place) {
   const std::span<const Launch> launches = timeline.launches;
   const Launch& launch = launches[index];
@@ -147,26 +155,23 @@ void observe(const Timeline& timeline, int index, std::int64_t step, PlaceEviden
   for (int back = 0; back <= std::min(index, kFurthestJoin); ++back) {
     const Launch& earlier = launches[index - back];
     JoinEvidence& join = place.joins[back];
-    // Its own stream orders it anyway, so only work after the previous launch shows a wait.
-    const bool is_violated =
-        earlier.is_on_default_stream ||
-        launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end ||
-        (earlier.stream == launch.stream && (is_queued || back != on_stream));
+    const bool is_violated = passes(launch, earlier, !is_queued && back == on_stream);
     join.prompt += is_queued || std::abs(launch.arrival - earlier.end) < kQueuedWithin ? 1 : 0;
     join.violations += is_violated ? 1 : 0;
-    if (is_clear) {
-      const double work =
-          back == 0 ? since_previous : std::min(since_previous, launch.arrival - earlier.end);
-      if (can_vote && back > 0 && !is_violated && work < since_previous) {
-        join.vote({change, work - join.latest_work}, step, place.first == &timeline);
-      }
-      if (back > 0 && earlier.stream != launch.stream && !is_violated && !launch.is_transfer &&
-          !earlier.is_transfer) {
-        join.compare({since_previous, work}, place.first == &timeline);
-      }
-      join.work += work;
-      join.latest_work = work;
+    if (!is_clear) {
+      continue;
     }
+    const double work =
+        back == 0 ? since_previous : std::min(since_previous, launch.arrival - earlier.end);
+    if (can_vote && !is_violated && work < since_previous) {
+      join.vote({change, work - join.latest_work}, step, place.first == &timeline);
+    }
+    if (earlier.stream != launch.stream && !is_violated && !launch.is_transfer &&
+        !earlier.is_transfer) {
+      join.compare({since_previous, work}, place.first == &timeline);
+    }
+    join.work += work;
+    join.latest_work = work;
   }
   place.clear += is_clear ? 1 : 0;
   place.latest = is_clear ? &timeline : place.latest;

@@ -57,6 +57,7 @@ ChanceTest::Excess excess_at(const Model& model, int stage, int key) {
   }
   for (const Cohort& cohort : model.cohorts) {
     std::vector<double> gaps;
+    gaps.reserve(cohort.steps.size());
     for (const RankStep* const step : cohort.steps) {
       gaps.push_back(excesses[step]);
     }

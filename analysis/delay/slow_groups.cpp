@@ -82,7 +82,7 @@ void compare_with_siblings(const Layout& layout, const TransferSample& sample,
   }
   const double usual = median_of(medians);
   const double excess = sample.median - usual;
-  const double noise = medians.size() > 2 ? kLeastSpreads * spread_of(medians) : 0;
+  const double noise = medians.size() > 2 ? kLeastSpreads * scatter_of(medians) : 0;
   const auto steady = static_cast<double>(sample.tally->transfers.quantile(0.25));
   if (steady < least_ratio * usual ||
       excess < kLeastExcess + noise + sample.error + median_of(errors)) {

@@ -37,6 +37,11 @@ struct Growth {
 
 // A value for each step that is kept.
 struct Series {
+  struct Rise {
+    double since = 0;
+    double by = 0;
+  };
+
   std::vector<double> begins;
   std::vector<double> values;
   // Whose work it is, if it is one rank's.
@@ -53,13 +58,12 @@ struct Series {
     const auto first = values.begin() + (std::ranges::lower_bound(begins, since) - begins.begin());
     return median_of({first, values.end()}) - median_of({values.begin(), first});
   }
-  // When it rose, if that was by `least` and it stayed up.
-  [[nodiscard]] std::optional<double> rise(double least) const {
-    const std::optional<Stretch> raised = raised_stretch_of(values);
-    return raised && raised->end == values.size() &&
-                   raised->end - raised->first >= kLeastUnseenSteps && raised->rise >= least
-               ? std::optional(begins[raised->first])
-               : std::nullopt;
+  // By nothing, unless it stayed up.
+  [[nodiscard]] Rise rise() const {
+    const Stretch raised = raised_stretch_of(values).value_or(Stretch{});
+    const bool stayed =
+        raised.end == values.size() && raised.end - raised.first >= kLeastUnseenSteps;
+    return stayed ? Rise{begins[raised.first], raised.rise} : Rise{};
   }
 };
 
@@ -212,12 +216,17 @@ void add_slowdown(const Model& model, const Suspects& suspects, Result& result) 
     });
     std::ranges::move(std::views::values(by_place), std::back_inserter(parts));
   }
+  // Each try reads the whole job, so only the part that rose the most gets one.
+  const Series* risen = nullptr;
+  Series::Rise most{.by = kMostOfIt * kLeastShare * model.sample.usual_length};
   for (const Series& part : parts) {
-    if (const std::optional<double> since =
-            finding ? std::nullopt
-                    : part.rise(kMostOfIt * kLeastShare * model.sample.usual_length)) {
-      finding = slowdown_at(model, *since, &part, result);
+    if (const Series::Rise rise = part.rise(); rise.by > most.by) {
+      risen = &part;
+      most = rise;
     }
+  }
+  if (!finding && risen != nullptr) {
+    finding = slowdown_at(model, most.since, risen, result);
   }
   if (finding) {
     result.findings.push_back(std::move(*finding));

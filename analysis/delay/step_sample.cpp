@@ -19,7 +19,8 @@ constexpr double kLeastPicks = 3;
 constexpr double kWindowMargin = 0.1;
 
 // Steps are sampled apart by kind, so that the rare long ones are not missed.
-enum Stratum : std::uint8_t { kUsualStep, kSlowStep, kLongStep, kLongestStep, kStrata };
+enum Stratum : std::uint8_t { usual_step, slow_step, long_step, longest_step };
+constexpr std::size_t kStrata = longest_step + 1;
 
 // In so many steps, being the slowest of its peers each time is beyond chance for any rank.
 double picks_to_name_a_rank(const Stages& stages, std::size_t ranks) {
@@ -118,12 +119,12 @@ void StepSample::choose(double launches_per_step, double least_picks) {
   const double longest = std::ranges::max(steps, {}, &JobStep::length).length();
   const auto stratum_of = [&](const JobStep& step) {
     if (step.length() > (1 + kPauseShare) * usual_length && step.length() == longest) {
-      return kLongestStep;
+      return longest_step;
     }
     if (slow_period && slow_period->holds(step.middle())) {
-      return kSlowStep;
+      return slow_step;
     }
-    return step.length() > (1 + kPauseShare) * usual_length ? kLongStep : kUsualStep;
+    return step.length() > (1 + kPauseShare) * usual_length ? long_step : usual_step;
   };
   std::array<std::vector<JobStep*>, kStrata> strata;
   for (JobStep& step : steps) {

@@ -71,9 +71,7 @@ Finding describe_stragglers(const Model& model, std::span<const Straggler> strag
   return finding;
 }
 
-}  // namespace
-
-void add_stragglers(const Model& model, const Suspects& suspects, Changes& mended, Result& result) {
+std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects, Changes& mended) {
   std::vector<Straggler> all;
   for (const Suspect& suspect : suspects.named) {
     const bool has_peers = model.stages.ranks_in(model.stages.stage_of(suspect.rank)).size() > 1;
@@ -90,6 +88,13 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
       all.back().mending.apply(mended);
     }
   }
+  return all;
+}
+
+}  // namespace
+
+void add_stragglers(const Model& model, const Suspects& suspects, Changes& mended, Result& result) {
+  std::vector<Straggler> all = mend_chronic(model, suspects, mended);
   // Several slow ranks on one host are one fault.
   const auto fault_of = [&](const Straggler& straggler) {
     return std::pair(model.job.layout.ranks[straggler.suspect->rank].host, straggler.mending.cause);

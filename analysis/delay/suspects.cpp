@@ -21,6 +21,8 @@ constexpr double kLeastPause = 50e6;
 // three times the next, even where their tail is heavy; or twice, if it is a whole step long.
 constexpr double kPauseOverRivals = 3;
 constexpr double kLongPauseOverRivals = 2;
+// A record this short has shown so little of its noise that a pause must be a whole step long.
+constexpr double kStepsThatShowNoise = 10;
 // More pauses than this are a habit: of one rank, or where different ranks have them, of the job.
 constexpr std::size_t kFewPauses = 3;
 
@@ -94,13 +96,13 @@ std::int64_t period_of(const Model& model, std::span<const RankStep* const> step
   std::int64_t period = 0;
   double count = 0;
   for (const RankStep* const step : steps) {
-    period = std::gcd(period, step->number - steps.front()->number);
+    period = std::gcd(period, step->ordinal - steps.front()->ordinal);
     count += step->weight;
   }
   // A period or so may be lost at the run's ends, and a fifth to noise.
   constexpr double kLeastSeen = 0.8;
   const auto all =
-      static_cast<double>(model.sample.steps.back().number - model.sample.steps.front().number);
+      static_cast<double>(model.sample.steps.back().ordinal - model.sample.steps.front().ordinal);
   return (count + 1) * static_cast<double>(period) >= kLeastSeen * all ? period : 1;
 }
 
@@ -108,7 +110,14 @@ std::int64_t period_of(const Model& model, std::span<const RankStep* const> step
 void measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
   std::span<const RankStep* const> steps = excesses.steps;
   const std::optional<Stretch> slow = raised_stretch_of(excesses.values);
-  if (slow && slow->rise > kMostOfIt * slow->level) {
+  // A rank may have several spells, and is then judged over the whole run.
+  constexpr double kLeastInSpell = 0.75;
+  const auto sum_of = [&](std::size_t first, std::size_t end) {
+    return mean_of(std::span(excesses.values).subspan(first, end - first)) *
+           static_cast<double>(end - first);
+  };
+  if (slow && slow->rise > kMostOfIt * slow->level &&
+      sum_of(slow->first, slow->end) > kLeastInSpell * sum_of(0, steps.size())) {
     suspect.period.from = slow->first > 0 ? steps[slow->first]->begin : kUnseen;
     suspect.period.until = slow->end < steps.size() ? steps[slow->end - 1]->end : -kUnseen;
     steps = steps.subspan(slow->first, slow->end - slow->first);
@@ -154,8 +163,10 @@ Suspects find_suspects(const Model& model) {
   std::ranges::transform(model.timelines(), std::back_inserter(by_rank), excesses_of);
   // What a rank does again and again need not be long to stand out.
   const double habit_bar = bar_of(model, by_rank, kLeastShare * model.sample.usual_length);
+  const double pause_share =
+      std::max(kPauseShare, kStepsThatShowNoise / static_cast<double>(model.sample.steps.size()));
   const double pause_bar =
-      bar_of(model, by_rank, std::max(kLeastPause, kPauseShare * model.sample.usual_length));
+      bar_of(model, by_rank, std::max(kLeastPause, pause_share * model.sample.usual_length));
   const ChanceTest test(model, &RankStep::excess, kTests);
   std::map<int, ChanceTest> place_tests;
   Suspects suspects;

@@ -65,16 +65,18 @@ std::optional<CutStep> StepCutter::add(const Row& row, const RowContext& context
     previous_ = step_;
     ended = step_.launches > 0 ? std::optional(step_) : std::nullopt;
     step_ = {.number = mark_.value_or(counter_.step().value_or(previous_.number + 1)),
+             .ordinal = previous_.ordinal + 1,
              .begin = previous_.end,
              .is_timed = true,
              .is_whole = has_end_};
   }
   const auto members = static_cast<std::uint64_t>(row.comm->size.value_or(0));
-  const auto add_to_hash = [&](std::uint64_t& hash, bool by_shape) {
-    hash = ((hash * kScatter) + shape.likeness(by_shape) + (members << 48)) ^ (hash >> 32);
+  const auto add_to_hash = [&](std::uint64_t& hash, Detail detail) {
+    hash = ((hash * kScatter) + shape.likeness(detail) + (members << 48)) ^ (hash >> 32);
   };
-  add_to_hash(step_.calls, /*by_shape=*/true);
-  add_to_hash(step_.sized_calls, pattern_ == nullptr || pattern_->by_shape);
+  add_to_hash(step_.calls, Detail::operation);
+  add_to_hash(step_.sized_calls,
+              pattern_ == nullptr || pattern_->by_shape ? Detail::direction : Detail::size);
   ++step_.launches;
   has_end_ = launch.traits.timed;
   step_.end = launch.end;

@@ -12,7 +12,9 @@ namespace nccltap::analysis {
 
 // One step of one rank. It lasts from the end of the launch before it to the end of its last.
 struct CutStep {
+  // As the job counts, whose marks may skip or start again; and as the record does.
   std::int64_t number = 0;
+  std::int64_t ordinal = 0;
   // A hash of its calls without their sizes, which is the same on all ranks that make those calls.
   std::uint64_t calls = 0;
   // The same with their sizes, where those repeat.

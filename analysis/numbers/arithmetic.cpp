@@ -44,6 +44,11 @@ double spread_of(std::vector<double> values) {
   return kToDeviation * trimmed_mean_of(std::move(values));
 }
 
+double scatter_of(const std::vector<double>& values) {
+  constexpr double kQuartileOfNormal = 0.675;
+  return (median_of(values) - quantile_of(values, 0.25)) / kQuartileOfNormal;
+}
+
 MedianOfOthers::MedianOfOthers(std::span<double> values) {
   const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
   std::ranges::nth_element(values, middle);

@@ -71,6 +71,8 @@ void sort_unique(std::vector<Value>& values) {
 [[nodiscard]] double trimmed_mean_of(std::vector<double> values);
 // A standard deviation that a few outliers do not move.
 [[nodiscard]] double spread_of(std::vector<double> values);
+// The same from the lower half alone, for where delays may fill the upper one.
+[[nodiscard]] double scatter_of(const std::vector<double>& values);
 
 // The median of a set without one of its own values. A rank measured against a median that
 // includes itself could never be early in a pair.

@@ -15,12 +15,6 @@ constexpr std::size_t kLeastInStretch = 5;
 // The stretch is the best of very many, and its scatter is estimated from few values.
 constexpr double kStretchStandardErrors = 6;
 
-// A standard deviation from the lower half alone, since pauses fill the upper one.
-double scatter_of(const std::vector<double>& values) {
-  constexpr double kQuartileOfNormal = 0.675;
-  return (median_of(values) - quantile_of(values, 0.25)) / kQuartileOfNormal;
-}
-
 // Running medians, which keep spikes out.
 std::vector<double> smoothed(std::span<const double> values) {
   std::vector<double> smooth;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <set>
 #include <utility>
@@ -40,27 +41,42 @@ Neighbours neighbours_in(const ScannedJob& job) {
   return neighbours;
 }
 
-// A pipeline is a chain or a ring of ranks that pass data on. Its stages are numbered in the order
-// of their ranks, as frameworks do: the order of calls misleads where a record begins in mid-step.
-std::map<int, int> stages_by_global(const Neighbours& neighbours) {
+// Each passes data to the next in the order of their ranks, as frameworks arrange it, and the ends
+// have fewer calls than the rest. A ring in which all do the same is no pipeline, nor is a star.
+bool is_pipeline(const ScannedJob& job, const Neighbours& neighbours,
+                 const std::vector<int>& linked) {
+  std::set<std::int64_t> calls;
+  for (std::size_t index = 0; index < linked.size(); ++index) {
+    const std::set<int>& others = neighbours.at(linked[index]);
+    if (others.size() > 2 || (index > 0 && !others.contains(linked[index - 1]))) {
+      return false;
+    }
+    const int rank = job.layout.rank_numbered(linked[index]);
+    calls.insert(rank == kNobody ? 0 : job.scan.ranks[rank].pattern.value_or(StepPattern{}).calls);
+  }
+  const bool is_ring = linked.size() > 2 && neighbours.at(linked.front()).size() == 2;
+  return !is_ring || calls.size() > 1;
+}
+
+// Stages go by the order of ranks, since that of calls misleads where a record begins in mid-step.
+std::map<int, int> stages_by_global(const ScannedJob& job) {
+  const Neighbours neighbours = neighbours_in(job);
   std::map<int, int> stages;
   for (const auto& [lowest, adjacent] : neighbours) {
     if (!stages.emplace(lowest, 0).second) {
       continue;
     }
     std::vector<int> linked{lowest};
-    bool is_chain = true;
     for (std::size_t index = 0; index < linked.size(); ++index) {
-      const std::set<int>& others = neighbours.at(linked[index]);
-      is_chain = is_chain && others.size() <= 2;
-      for (const int other : others) {
+      for (const int other : neighbours.at(linked[index])) {
         if (stages.emplace(other, 0).second) {
           linked.push_back(other);
         }
       }
     }
     std::ranges::sort(linked);
-    for (int stage = 0; is_chain && stage < std::ssize(linked); ++stage) {
+    const bool has_stages = is_pipeline(job, neighbours, linked);
+    for (int stage = 0; has_stages && stage < std::ssize(linked); ++stage) {
       stages[linked[stage]] = stage;
     }
   }
@@ -71,7 +87,7 @@ std::map<int, int> stages_by_global(const Neighbours& neighbours) {
 
 Stages::Stages(const ScannedJob& job) {
   const Layout& layout = job.layout;
-  std::map<int, int> by_global = stages_by_global(neighbours_in(job));
+  std::map<int, int> by_global = stages_by_global(job);
   for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
     const int stage = stages_.emplace_back(by_global[layout.ranks[rank].global]);
     ranks_.resize(std::max(count(), stage + 1));

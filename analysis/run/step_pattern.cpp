@@ -12,8 +12,8 @@ namespace {
 
 // Where the rotation of the step begins that sorts first; nothing if several do.
 std::optional<std::int64_t> least_rotation(std::span<const PatternFinder::LaunchShape> step,
-                                           bool by_shape) {
-  const auto at = [&](std::size_t index) { return step[index % step.size()].likeness(by_shape); };
+                                           Detail detail) {
+  const auto at = [&](std::size_t index) { return step[index % step.size()].likeness(detail); };
   std::size_t best = 0;
   for (std::size_t rival = 1, same = 0; rival < step.size();) {
     if (same == step.size()) {
@@ -98,9 +98,10 @@ void PatternFinder::search() {
   pattern.marker = pattern.key_of(launches_[found->first].signature);
   pattern.closer = pattern.key_of(launches_[found->first + found->period - 1].signature);
   const std::span step = std::span(launches_).subspan(found->first, found->period);
-  // Sizes come second, since shards that do not divide evenly differ between ranks.
-  const std::optional<std::int64_t> by_shape = least_rotation(step, /*by_shape=*/true);
-  pattern.landmark = by_shape ? *by_shape : least_rotation(step, /*by_shape=*/false).value_or(0);
+  // With no more detail than it takes: ranks differ in their shards' sizes, and at a ring's ends.
+  for (const Detail detail : {Detail::size, Detail::direction, Detail::operation}) {
+    pattern.landmark = least_rotation(step, detail).value_or(pattern.landmark);
+  }
   for (const LaunchShape& launch : step) {
     pattern.calls += launch.calls;
     pattern.sends_or_receives = pattern.sends_or_receives || launch.p2p;

@@ -59,6 +59,9 @@ struct StepPattern {
   }
 };
 
+// How closely launches are compared. Each level includes those before.
+enum class Detail : std::uint8_t { operation, direction, size };
+
 // Finds the pattern in a rank's first launches, and remembers its last ones.
 class PatternFinder {
  public:
@@ -83,10 +86,11 @@ class PatternFinder {
               .is_to_higher_rank = row.comm != nullptr && row.peer > row.comm->rank};
     }
     // Unlike the signature, this is the same on all ranks that make the same calls.
-    [[nodiscard]] std::uint64_t likeness(bool by_shape) const {
-      const bool sized = !by_shape && !p2p && op != Op::all_to_all;
+    [[nodiscard]] std::uint64_t likeness(Detail detail) const {
+      const bool sized = detail == Detail::size && !p2p && op != Op::all_to_all;
       return (static_cast<std::uint64_t>(sized ? bytes : 0) << 9) +
-             (static_cast<std::uint64_t>(op) << 1) + (is_to_higher_rank ? 1 : 0);
+             (static_cast<std::uint64_t>(op) << 1) +
+             (detail != Detail::operation && is_to_higher_rank ? 1 : 0);
     }
     // Training sums gradients or passes activations. Loading and saving a model only hand out and
     // collect it, and a barrier or a metric sums a number or two.

@@ -53,7 +53,7 @@ std::string summary_of(const Loss& loss, const analysis::Result& result) {
   const std::string gain = part_of_step_text(loss.cost);
   switch (loss.kind) {
     case LossKind::uneven_work:
-      return "Ranks take turns to be the slowest, and the others wait. Even work would win " +
+      return "Ranks have unequal work in a step, and wait for the slowest. Even work would win " +
              gain + '.';
     case LossKind::heavy_stage:
       return "Stage " + std::to_string(loss.stage) + " (" + ranks_text(loss.ranks) +
@@ -75,7 +75,7 @@ std::string summary_of(const Loss& loss, const analysis::Result& result) {
 std::string advice_of(const Loss& loss) {
   switch (loss.kind) {
     case LossKind::uneven_work:
-      return "Replacing a machine will not help. Give the ranks equal work in each step: pack or "
+      return "No one rank stands out. Give the ranks equal work in each step: pack or "
              "sort sequences by length, balance the experts, and collect garbage on all ranks in "
              "the same step.";
     case LossKind::heavy_stage:
@@ -109,6 +109,10 @@ std::string summary_of(const analysis::Finding& finding,
     case Into::everyones_work:
       return text + "The time went into every rank's work.";
     case Into::transfers:
+      if (slowdown.comm && slowdown.comm->ranks != finding.ranks) {
+        return text + "The time went into transfers on several communicators among " +
+               ranks_text(finding.ranks) + ", most of all on " + comm_text(*slowdown.comm) + '.';
+      }
       return text + "The time went into transfers" +
              (slowdown.comm ? " on " + comm_text(*slowdown.comm) : "") + '.';
     case Into::unknown:
@@ -124,12 +128,10 @@ std::string advice_of(const analysis::SlowdownEvidence& slowdown) {
              "another process on the GPU or the host, or slower storage.";
     case Into::everyones_work:
       return "See what changed for all ranks at that time: longer sequences or larger batches, a "
-             "new "
-             "phase of training, shared storage, or memory that is running out.";
+             "new phase of training, shared storage, or memory that is running out.";
     case Into::transfers:
-      return "See what happened to that group's links at that time: their speed and error "
-             "counters, "
-             "and other jobs on the same network. Run nccl-tests on just those ranks.";
+      return "See what happened to those ranks' links at that time: their speed and error "
+             "counters, and other jobs on the same network. Run nccl-tests on them.";
     case Into::unknown:
       break;
   }

@@ -72,6 +72,16 @@ TEST_CASE("one long pause does not make a slightly slower rank a straggler") {
   CHECK(incident.ranks == std::vector{1});
 }
 
+TEST_CASE("a rank with two slow spells is blamed for both") {
+  const analysis::Result result = analyse_work(4, 161, [](int step, int rank) {
+    const bool is_slow = (step >= 20 && step < 45) || (step >= 110 && step < 130);
+    return rank == 1 && is_slow ? 120 : 100;
+  });
+  const analysis::Finding straggler = only_finding(result, analysis::FindingKind::straggler);
+  CHECK(straggler.cost.value_or(analysis::Cost{}).ns == Approx(45 * 20e6 / 160).epsilon(0.02));
+  CHECK(result.losses.empty());
+}
+
 TEST_CASE("a pause of all ranks is nobody's") {
   CHECK(analyse_work(4, 60, [](int step, int rank) {
           return step == 20 ? 2000 + rank : 100;

@@ -211,3 +211,35 @@ def test_weights_that_are_sent_out_at_the_start_make_no_pipeline(tmp_path):
         job.work(1, 40 * MS)
         job.meet(job.world)
     assert blame(job.report()) == [("straggler", [1])]
+
+
+def test_a_ring_of_ranks_that_do_the_same_is_no_pipeline(tmp_path):
+    job = SketchedJob(tmp_path, 4)
+    for _ in range(40):
+        for rank in job.world:
+            job.work(rank, 40 * MS if rank == 2 else 30 * MS)
+        start = list(job.now)
+        for rank in job.world:
+            after, before = (rank + 1) % 4, (rank - 1) % 4
+            job.now[rank] = max(start[rank], start[after], start[before]) + MS
+            fused = {"launch": start[rank], "launch_ops": 2}
+            for op, peer in (("Send", after), ("Recv", before)):
+                job.call(job.world, rank, start[rank], job.now[rank], op=op, peer=peer, **fused)
+        job.meet(job.world)
+    report = job.report()
+    assert blame(report) == [("straggler", [2])]
+    assert "heavy_stage" not in [loss["kind"] for loss in report["losses"]]
+
+
+def test_two_slow_groups_of_four_do_not_hide_each_other(tmp_path):
+    pairs = [[0, 1], [2, 3], [4, 5], [6, 7]]
+    job = SketchedJob(tmp_path, 8, list(range(8)), *pairs)
+    for _ in range(30):
+        for pair in pairs:
+            start = job.now[pair[0]] + 30 * MS
+            end = start + (25 * MS if pair in pairs[1:3] else 5 * MS)
+            for rank in pair:
+                job.call(pair, rank, start, end)
+                job.now[rank] = end
+        job.meet(job.world)
+    assert sorted(blame(job.report())) == [("slow_group", [2, 3]), ("slow_group", [4, 5])]

@@ -81,3 +81,12 @@ def test_only_the_jobs_first_step_is_warm_up(tmp_path, paused, found):
     for number in range(30):
         run_step(job, number, delay=2 * SECOND if number == paused else 0)
     assert blame(job.report()) == found
+
+
+@pytest.mark.parametrize("number_of", [lambda step: 8 * step, lambda step: step % 30])
+def test_a_period_counts_steps_whatever_their_numbers(tmp_path, number_of):
+    job = SketchedJob(tmp_path, 4)
+    for step in range(100):
+        run_step(job, number_of(step), delay=200 * MS if step % 20 == 7 else 0)
+    (finding,) = job.report()["findings"]
+    assert (finding["kind"], finding["measures"]["every_steps"]) == ("straggler", 20)

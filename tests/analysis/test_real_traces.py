@@ -43,6 +43,15 @@ def test_the_last_ranks_and_transfer_times_of_eight_gpus(tmp_path):
     assert report_on(traces)["findings"] == []
 
 
+def test_the_heavy_last_stage_of_a_megatron_job():
+    report = report_on(tools.shared_data() / "bytedance")
+    (heavy,) = [loss for loss in report["losses"] if loss["kind"] == "heavy_stage"]
+    assert report["findings"] == []
+    assert heavy["ranks"] == [3, 7]
+    # Its publishers find a step 1.179 times the ideal.
+    assert heavy["cost_share"] == pytest.approx(1 - 1 / 1.179, abs=0.03)
+
+
 def test_one_rank_of_two_is_reported_and_not_judged():
     report = report_on(tools.shared_data() / "kineto/rank0-of-2.json.gz")
     calls = {"AllReduce": 0, "Broadcast": 0}
