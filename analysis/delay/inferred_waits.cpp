@@ -125,7 +125,7 @@ bool was_queued(std::span<const Launch> launches, int index) {
   const int back = previous_on_stream(launches, index);
   const Launch& before = launches[index - back];
   const Launch& launch = launches[index];
-  return back > 0 && !launch.is_on_default_stream && launch.called < before.end &&
+  return back > 0 && !launch.is_on_default_stream && launch.called < before.end - kQueuedWithin &&
          std::abs(launch.arrival - before.end) < kQueuedWithin + before.doubt + launch.doubt;
 }
 
