@@ -121,12 +121,16 @@ int previous_on_stream(std::span<const Launch> launches, int index) {
   return 0;
 }
 
+// It was called before the earlier one ended, and began at that moment.
+bool is_prompt(const Launch& launch, const Launch& earlier) {
+  return launch.called < earlier.end - kQueuedWithin &&
+         std::abs(launch.arrival - earlier.end) < kQueuedWithin + earlier.doubt + launch.doubt;
+}
+
 bool was_queued(std::span<const Launch> launches, int index) {
   const int back = previous_on_stream(launches, index);
-  const Launch& before = launches[index - back];
-  const Launch& launch = launches[index];
-  return back > 0 && !launch.is_on_default_stream && launch.called < before.end - kQueuedWithin &&
-         std::abs(launch.arrival - before.end) < kQueuedWithin + before.doubt + launch.doubt;
+  return back > 0 && !launches[index].is_on_default_stream &&
+         is_prompt(launches[index], launches[index - back]);
 }
 
 // Whether the launch shows that compute did not wait for the earlier one. Its own stream orders it
@@ -156,7 +160,7 @@ void observe(const Timeline& timeline, int index, std::int64_t step, PlaceEviden
     const Launch& earlier = launches[index - back];
     JoinEvidence& join = place.joins[back];
     const bool is_violated = passes(launch, earlier, !is_queued && back == on_stream);
-    join.prompt += is_queued || std::abs(launch.arrival - earlier.end) < kQueuedWithin ? 1 : 0;
+    join.prompt += is_queued || is_prompt(launch, earlier) ? 1 : 0;
     join.violations += is_violated ? 1 : 0;
     if (!is_clear) {
       continue;
