@@ -101,8 +101,8 @@ struct Observers final : PassObserver {
   Mismatches mismatches;
   ReplayOrder replay_order;
   LatenessMap lateness;
-  StepSample sample;
-  Timelines timelines;
+  delay::StepSample sample;
+  delay::Timelines timelines;
 };
 
 template <typename Item>
@@ -134,7 +134,7 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   add_errors(job, endings, options.stall_ns, result);
   result.conclusion = conclusion_of(job, endings, final_state);
   if (!result.conclusion.seen_and_whole_ns) {
-    add_slowness(job, seen.stages, seen.timelines.finish(), result);
+    delay::add_slowness(job, seen.stages, seen.timelines.finish(), result);
   }
   for (Finding& finding : result.findings) {
     locate(job.layout, finding);

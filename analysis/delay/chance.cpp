@@ -9,7 +9,7 @@
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // A bettor stakes a part of its capital on each step, and counts an excess up to a part of the
@@ -130,4 +130,4 @@ bool ChanceTest::needs_more_steps(int rank) const {
   return most < bar_;
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -5,7 +5,7 @@
 
 #include "analysis/delay/model.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // The one test that names a rank: is its excess more than shuffling the ranks of each step gives?
 class ChanceTest {
@@ -33,4 +33,4 @@ class ChanceTest {
 [[nodiscard]] double usual_loss_of(std::span<const RankStep> steps,
                                    const ChanceTest::Excess& excess_of);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -8,7 +8,7 @@
 #include <map>
 #include <utility>
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // A node, and when it was reached.
@@ -349,4 +349,4 @@ std::vector<float> Graph::replay(const Changes& changes, bool transfers_wait) co
   return later;
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

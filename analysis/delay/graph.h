@@ -6,7 +6,7 @@
 
 #include "analysis/delay/timelines.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // The points that the host or a stream reaches for one launch.
 enum class Point : std::uint8_t {
@@ -73,4 +73,4 @@ class Graph {
   std::vector<int> order_;
 };
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

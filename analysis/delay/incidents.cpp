@@ -9,7 +9,7 @@
 #include "analysis/delay/thresholds.h"
 #include "analysis/run/mentions.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 struct MendedPause {
@@ -98,4 +98,4 @@ void add_incidents(const Model& model, const Suspects& suspects, Changes& mended
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

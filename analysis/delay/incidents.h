@@ -4,10 +4,10 @@
 #include "analysis/delay/suspects.h"
 #include "analysis/result.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Adds the pauses that held the job up, and mends them in `mended`. The result's stragglers must
 // be there already.
 void add_incidents(const Model& model, const Suspects& suspects, Changes& mended, Result& result);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

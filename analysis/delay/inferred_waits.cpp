@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // A prefetch is issued a layer or two ahead, and a layer has a few launches.
@@ -61,11 +61,11 @@ struct JoinEvidence {
   Vote alike_unjoined;
   Change first_ranks_work;
 
-  void compare(Change work, bool is_first_rank) {
-    first_ranks_work = is_first_rank ? work : first_ranks_work;
-    const double unjoined = std::abs(work.unjoined - first_ranks_work.unjoined);
-    const double joined = std::abs(work.joined - first_ranks_work.joined);
-    if (std::abs(unjoined - joined) > kClearDifference * work.unjoined) {
+  void compare(Change own, bool is_first_rank) {
+    first_ranks_work = is_first_rank ? own : first_ranks_work;
+    const double unjoined = std::abs(own.unjoined - first_ranks_work.unjoined);
+    const double joined = std::abs(own.joined - first_ranks_work.joined);
+    if (std::abs(unjoined - joined) > kClearDifference * own.unjoined) {
       alike_unjoined.add(unjoined, joined);
     }
   }
@@ -292,4 +292,4 @@ void infer_waits(std::span<Timeline> timelines, int places) {
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -13,7 +13,7 @@
 #include "analysis/run/mentions.h"
 #include "system/parallel.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // In each step, each gap becomes the mean of its own and its peers'.
@@ -212,4 +212,4 @@ void add_losses(const Model& model, const Usage& usage, const Changes& mended, R
   result.losses = std::move(losses);
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -4,9 +4,9 @@
 #include "analysis/delay/usage.h"
 #include "analysis/result.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Adds what is still lost once the culprits are mended.
 void add_losses(const Model& model, const Usage& usage, const Changes& mended, Result& result);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -7,7 +7,7 @@
 
 #include "analysis/delay/thresholds.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // More peers would take longer, and hardly move a quantile.
@@ -146,4 +146,4 @@ void scale_transfers(const Model& model, int group, double factor, Period period
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -8,7 +8,7 @@
 #include "analysis/delay/model.h"
 #include "analysis/delay/suspects.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // The changes that make one rank work like its peers.
 struct Mending {
@@ -32,4 +32,4 @@ using StepChoice = std::function<bool(const RankStep&)>;
 // Makes the group's transfers in that period take `factor` times as long.
 void scale_transfers(const Model& model, int group, double factor, Period period, Changes& changes);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -13,7 +13,7 @@
 #include "analysis/delay/unseen_meetings.h"
 #include "analysis/numbers/arithmetic.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 int give_places(const Stages& stages, std::span<Timeline> timelines) {
@@ -209,4 +209,4 @@ double Model::win_once(const Changes& changes) const {
   return won;
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -9,7 +9,7 @@
 #include "analysis/delay/timelines.h"
 #include "analysis/evidence.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // One step, on the ranks of a stage that made the same calls in it.
 struct Cohort {
@@ -63,4 +63,4 @@ class Model {
   return {whole.ns - part.ns, whole.share - part.share};
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -9,7 +9,7 @@
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // Trimmed means, so that a lone pause does not decide.
@@ -72,4 +72,4 @@ ChanceTest::Excess excess_at(const Model& model, int stage, int key) {
   };
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

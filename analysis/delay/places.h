@@ -6,7 +6,7 @@
 #include "analysis/delay/model.h"
 
 // Compares ranks at one gap of the step.
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 struct WorstPlace {
   int key = 0;
@@ -19,4 +19,4 @@ struct WorstPlace {
 // Each step's gap there, beyond the median of its peers'.
 [[nodiscard]] ChanceTest::Excess excess_at(const Model& model, int stage, int key);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -14,7 +14,7 @@
 #include "analysis/run/mentions.h"
 #include "model/bandwidth.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // Fewer have no median to speak of.
@@ -217,4 +217,4 @@ void add_slow_groups(const Model& model, Changes& mended, Result& result) {
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -3,11 +3,11 @@
 #include "analysis/delay/model.h"
 #include "analysis/result.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Communicators whose transfers take longer than those of their siblings: other ranks'
 // communicators of the same size that make the same calls. The second pass must have filled the
 // operation table, and the result's settings and stragglers must be there already.
 void add_slow_groups(const Model& model, Changes& mended, Result& result);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

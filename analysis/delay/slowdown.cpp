@@ -13,7 +13,7 @@
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 using Into = SlowdownEvidence::Into;
@@ -233,4 +233,4 @@ void add_slowdown(const Model& model, const Suspects& suspects, Result& result) 
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

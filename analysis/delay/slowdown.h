@@ -4,9 +4,9 @@
 #include "analysis/delay/suspects.h"
 #include "analysis/result.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Adds a finding if the step became slower and stayed so. The result's stragglers must be there.
 void add_slowdown(const Model& model, const Suspects& suspects, Result& result);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

@@ -15,7 +15,7 @@
 #include "analysis/delay/usage.h"
 #include "analysis/run/mentions.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 void add_budget(const Model& model, const Usage& usage, Result& result) {
@@ -117,4 +117,4 @@ void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Resu
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

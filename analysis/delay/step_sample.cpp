@@ -8,7 +8,7 @@
 
 #include "analysis/delay/thresholds.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // This many launches take some 25 MB, which even a login node allows.
@@ -182,4 +182,4 @@ void StepSample::distrust(std::size_t step) {
   steps[std::min(step + 1, steps.size() - 1)].replay_weight = 0;
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

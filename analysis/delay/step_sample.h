@@ -8,7 +8,7 @@
 #include "analysis/match/step_cutter.h"
 #include "analysis/numbers/raised_stretch.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // A time in the run.
 struct Period {
@@ -58,4 +58,4 @@ struct StepSample {
   void choose(double launches_per_step, double least_picks);
 };
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

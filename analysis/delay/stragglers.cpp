@@ -10,7 +10,7 @@
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // Each takes a replay. This many fill two hosts, or the findings twice.
@@ -137,4 +137,4 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

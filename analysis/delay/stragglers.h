@@ -4,10 +4,10 @@
 #include "analysis/delay/suspects.h"
 #include "analysis/result.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Adds the suspects whose mending wins enough, as stragglers, and mends them in `mended`.
 // The result's ranks must be filled, and in the layout's order.
 void add_stragglers(const Model& model, const Suspects& suspects, Changes& mended, Result& result);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

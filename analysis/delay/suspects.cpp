@@ -12,7 +12,7 @@
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/numbers/raised_stretch.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // A scheduler alone can hold a thread for tens of milliseconds.
@@ -210,4 +210,4 @@ Suspects find_suspects(const Model& model) {
   return suspects;
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

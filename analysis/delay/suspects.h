@@ -5,7 +5,7 @@
 
 #include "analysis/delay/model.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // A rank whose own time exceeds its peers', in a way that chance does not explain.
 struct Suspect {
@@ -42,4 +42,4 @@ struct Suspects {
 
 [[nodiscard]] Suspects find_suspects(const Model& model);
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

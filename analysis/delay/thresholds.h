@@ -3,7 +3,7 @@
 #include <cstddef>
 
 // The numbers that more than one part of the model uses.
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // A smaller part of the step is not worth telling: healthy GPUs of one model differ by 1 or 2%.
 inline constexpr double kLeastShare = 0.025;
@@ -16,4 +16,4 @@ inline constexpr double kMostOfIt = 0.5;
 // More findings of one kind would not be read. A note lists the ranks of the rest.
 inline constexpr std::size_t kMostFindings = 8;
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

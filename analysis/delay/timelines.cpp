@@ -5,7 +5,7 @@
 #include <iterator>
 #include <utility>
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 LaunchWaits waits_of(const Dependencies& recorded, std::int64_t called_ns, double called,
@@ -208,4 +208,4 @@ KeptRun Timelines::finish() {
   return std::move(run_);
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

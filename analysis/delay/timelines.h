@@ -10,7 +10,7 @@
 #include "analysis/match/entry.h"
 #include "analysis/match/step_cutter.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Times are as in an Entry. This one is before all others.
 inline constexpr double kUnseen = -std::numeric_limits<double>::infinity();
@@ -152,4 +152,4 @@ class Timelines {
   std::vector<std::vector<bool>> blind_;
 };
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

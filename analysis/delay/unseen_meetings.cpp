@@ -6,7 +6,7 @@
 
 #include "analysis/delay/thresholds.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 namespace {
 
 // Of a step. Ranks that did not meet hardly ever come this close, all at once.
@@ -56,4 +56,4 @@ void add_unseen_meetings(KeptRun& run) {
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

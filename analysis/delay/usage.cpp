@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 Usage::Usage(const Model& model, Period period, bool usual_steps_only)
     : by_group(model.job.layout.groups.size()) {
@@ -47,4 +47,4 @@ Usage::Usage(const Model& model, Period period, bool usual_steps_only)
   }
 }
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay

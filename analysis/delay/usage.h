@@ -4,7 +4,7 @@
 
 #include "analysis/delay/model.h"
 
-namespace nccltap::analysis {
+namespace nccltap::analysis::delay {
 
 // Where the mean step of a period goes. Compute that stands still for a launch waits until the last
 // member arrives, and the rest is transfer.
@@ -28,4 +28,4 @@ struct Usage {
   std::vector<double> work;
 };
 
-}  // namespace nccltap::analysis
+}  // namespace nccltap::analysis::delay
