@@ -130,7 +130,7 @@ TEST_CASE("a slowdown blames ranks only for their own work") {
                                          {Into::transfers, "transfers on communicator"},
                                          {Into::unknown, "Nothing shows where"}}));
   const Finding finding{.kind = FindingKind::slowdown,
-                        .ranks = {2},
+                        .ranks = into == Into::transfers ? std::vector{0, 2} : std::vector{2},
                         .cost = analysis::Cost{400e6, 0.5},
                         .evidence = analysis::SlowdownEvidence{
                             .into = into,
