@@ -96,30 +96,28 @@ Series own_times(const Model& model, int rank) {
   return series;
 }
 
-// Of the groups whose transfers grew, with those scaled back. One fault of the network may slow
-// several.
+// Of the groups whose transfers grew the most, since one fault of the network may slow several.
 Growth growth_of_transfers(const Model& model, double since, const Usage& before,
                            const Usage& after) {
   const Layout& layout = model.job.layout;
-  Growth growth{.into = Into::transfers, .cause = Cause::slow_transfer};
-  Changes changes = model.no_changes();
-  double most = 0;
-  for (int group = 0; group < std::ssize(layout.groups); ++group) {
-    const Usage::Exposed& then = before.by_group[group];
-    const Usage::Exposed& now = after.by_group[group];
-    if (then.hidden_too <= 0 || now.hidden_too < kLeastGrowth * then.hidden_too ||
-        now.hidden_too - then.hidden_too < kMostOfIt * kLeastShare * after.step) {
-      continue;
-    }
-    scale_transfers(model, group, then.hidden_too / now.hidden_too, {.from = since}, changes);
-    std::ranges::copy(layout.globals_of(layout.groups[group]), std::back_inserter(growth.ranks));
-    if (growth.group == kNobody || now.transfer - then.transfer > most) {
-      most = now.transfer - then.transfer;
-      growth.group = group;
-    }
-  }
-  if (growth.group == kNobody || after.unsplit >= kLeastShare * after.step) {
+  const auto gain_of = [&](std::size_t group) {
+    const double then = before.by_group[group].hidden_too;
+    const double now = after.by_group[group].hidden_too;
+    return then > 0 && now >= kLeastGrowth * then ? now - then : 0;
+  };
+  const std::size_t worst = index_of_greatest(layout.groups.size(), gain_of);
+  if (gain_of(worst) == 0 || after.unsplit >= kLeastShare * after.step) {
     return {};
+  }
+  Growth growth{
+      .into = Into::transfers, .cause = Cause::slow_transfer, .group = static_cast<int>(worst)};
+  Changes changes = model.no_changes();
+  for (std::size_t group = 0; group < layout.groups.size(); ++group) {
+    if (gain_of(group) >= kMostOfIt * gain_of(worst)) {
+      const double factor = before.by_group[group].hidden_too / after.by_group[group].hidden_too;
+      scale_transfers(model, static_cast<int>(group), factor, {.from = since}, changes);
+      std::ranges::copy(layout.globals_of(layout.groups[group]), std::back_inserter(growth.ranks));
+    }
   }
   sort_unique(growth.ranks);
   growth.cost = model.win(changes, {.from = since});

@@ -24,9 +24,12 @@ constexpr std::size_t kStrata = longest_step + 1;
 
 // In so many steps, being the slowest of its peers each time is beyond chance for any rank.
 double picks_to_name_a_rank(const Stages& stages, std::size_t ranks) {
+  // The test spreads its false alarms over so many bets.
+  constexpr double kSpare = 8;
   const double peers = std::max(static_cast<double>(ranks) / stages.count(), 2.0);
-  return std::max(std::ceil(std::log(static_cast<double>(ranks) / kFalseAlarms) / std::log(peers)),
-                  kLeastPicks);
+  return std::max(
+      std::ceil(std::log(kSpare * static_cast<double>(ranks) / kFalseAlarms) / std::log(peers)),
+      kLeastPicks);
 }
 
 }  // namespace
