@@ -212,10 +212,16 @@ class Search {
     }
     const Keys inner_step = step.subspan(inside, period);
     const std::set<std::uint32_t> regular(inner_step.begin(), inner_step.end());
+    std::vector<std::uint32_t> large;
     for (std::size_t index = 0; index < step.size(); ++index) {
-      if (!regular.contains(step[index]) && launches[index].bytes > kTiny) {
-        return outer;
+      if (launches[index].bytes > kTiny) {
+        large.push_back(step[index]);
       }
+    }
+    // A forward pass may make only some of the calls of the backward pass's layers.
+    const PeriodicRun run = periodic_run_at_start(large);
+    if (!large.empty() && (run.length < large.size() || run.length % run.period != 0)) {
+      return outer;
     }
     Repetition inner = repetition_at(keys_, outer.starts.front() + inside, period);
     const bool fills = inner.starts.size() >= kLeastRepeats * outer.starts.size() &&

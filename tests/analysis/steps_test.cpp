@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -177,6 +178,19 @@ TEST_CASE("layers are not taken for steps where sizes change from step to step")
     job.make(step_of(100 + step), kStep);
   }
   job.check(10, step_of(1));
+}
+
+TEST_CASE("layers are not taken for steps where the forward pass has only some of their calls") {
+  const Calls gather{{Op::all_gather, kLayer}};
+  const Calls backward = gather + Calls{{Op::reduce_scatter, kLayer}} + sum_of(kLayer);
+  // A record that the size cap has cut begins anywhere in the step.
+  const Calls step = (6 * gather) + (6 * backward);
+  const int first = GENERATE(range(0, 24));
+  Calls turned = step;
+  std::ranges::rotate(turned, turned.begin() + first);
+  TwinRanks job;
+  job.make(turned, kStep, 10);
+  job.check(10, step);
 }
 
 TEST_CASE("a metric or a checkpoint now and then does not change the step") {
