@@ -103,12 +103,15 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
   }
   // Without streams, each communicator is taken to have its own.
   const std::uint64_t stream = row.stream.value_or(context.owner.endpoint);
+  // The graph needs to know when it was ready, and has an edge for its communicator's turn.
+  const GpuSpan span = gpu_span_of(row);
+  const double ready = entry.start + static_cast<double>(span.arrival - span.start);
   Launch launch{
       .id = row.launch.value_or(row.id),
       .seq = row.seq.value_or(0),
-      .arrival = entry.arrival,
+      .arrival = ready,
       .end = entry.end,
-      .met = entry.arrival,
+      .met = ready,
       .doubt = entry.traits.polled ? entry.uncertainty : 0,
       .stream = static_cast<std::uint32_t>(stream ^ (stream >> 32)),
       .group = job_.layout.endpoints[context.owner.endpoint].group,
@@ -153,7 +156,8 @@ Meetings::Member Timelines::member_of(const Entry& entry) const {
   }
   const KeptRange& range = *std::prev(next);
   const int launch = range.first + static_cast<int>(entry.launch - range.from);
-  return {rank, launch, run_.timelines[rank].launches[launch].arrival - entry.arrival};
+  return {rank, launch,
+          std::max(run_.timelines[rank].launches[launch].arrival - entry.arrival, 0.0)};
 }
 
 // An all-to-all is one meeting, so those of its sends and receives are not needed.

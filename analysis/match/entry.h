@@ -48,7 +48,8 @@ struct Entry {
 
   // When it was called, or 0.
   double called = 0;
-  // These three are set if `timed`, and mean what they do in GpuSpan.
+  // These three are set if `timed`, and mean what they do in GpuSpan. But a launch arrives no
+  // sooner than its communicator's previous one ends.
   double start = 0;
   double arrival = 0;
   double end = 0;

@@ -74,6 +74,9 @@ void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& st
   launch.launch = state.launches++;
   state.synced.clear();
   time_launch(launch, row, state);
+  if (launch.traits.timed && !row.replay) {
+    queue_on_communicator(launch, state);
+  }
   place_in_step(launch, Signature::of(endpoint, row), context, state);
 }
 
@@ -93,6 +96,21 @@ void EntryMaker::time_launch(Entry& launch, const Row& row, RankState& state) co
   launch.arrival = launch.start + static_cast<double>(span.arrival - span.start);
   launch.end = launch.start + static_cast<double>(span.end - span.start);
   launch.uncertainty = static_cast<float>(span.uncertainty);
+}
+
+// NCCL runs a communicator's launches in turn, whatever their streams, and after the start event.
+void EntryMaker::queue_on_communicator(Entry& launch, RankState& state) {
+  double until = launch.end;
+  const double now = launch.called > 0 ? launch.called : launch.start;
+  std::erase_if(state.busy, [&](const std::pair<int, double>& busy) {
+    const auto [endpoint, end] = busy;
+    if (endpoint == launch.endpoint) {
+      launch.arrival = end < launch.end ? std::max(launch.arrival, end) : launch.arrival;
+      until = std::max(until, end);
+    }
+    return endpoint == launch.endpoint || end < now;
+  });
+  state.busy.emplace_back(launch.endpoint, until);
 }
 
 // The context comes with the step that the row names.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "analysis/match/entry.h"
@@ -50,6 +51,8 @@ class EntryMaker {
     std::int64_t early_launches = 0;
     // The endpoints on which the latest launch has a sync point.
     std::vector<int> synced;
+    // For each endpoint whose launches may still be running, when they end.
+    std::vector<std::pair<int, double>> busy;
 
     // Calls may be well ahead of their starts.
     ClockPiece at_calls;
@@ -62,6 +65,7 @@ class EntryMaker {
 
   void begin_launch(const Row& row, RowContext& context, RankState& state) const;
   void time_launch(Entry& launch, const Row& row, RankState& state) const;
+  static void queue_on_communicator(Entry& launch, RankState& state);
   static void place_in_step(Entry& launch, Signature signature, RowContext& context,
                             RankState& state);
   void add_entry(const Row& row, RowOwner owner, RankState& state, std::vector<Entry>& entries);

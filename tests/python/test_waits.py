@@ -15,7 +15,7 @@ def outcome(job, tmp_path):
     report = job.report()
     nccltap.to_parquet(job.folder, tmp_path / "calls")
     check_against(report, on_duckdb(tmp_path / "calls"), within_ns=1)
-    rows = nccltap.load(job.folder).query("kind == 'p2p'")
+    rows = nccltap.load(job.folder).query("kind in ('p2p', 'coll')")
     columns = ["rank", "id", "wait_ns", "transfer_ns"]
     query = f"SELECT {', '.join(columns)} FROM waits ORDER BY rank, id"
     split = rows.dropna(subset="wait_ns").sort_values(["rank", "id"])
@@ -80,3 +80,18 @@ def test_a_launch_of_sends_and_receives_waits_for_its_last_peer(tmp_path):
     _, rows = outcome(job, tmp_path)
     assert rows.groupby("rank").wait_ns.agg(set).tolist() == [{0}, {8 * MS}, {0}]
     assert set(rows.transfer_ns) == {TRANSFER}
+
+
+def test_a_launch_behind_another_of_its_communicator_has_not_yet_arrived(tmp_path):
+    """As under FSDP, a scatter is ready on its own stream while a gather still runs."""
+    job = SketchedJob(tmp_path / "run", 2)
+    for _ in range(STEPS):
+        now = job.now[0]
+        for rank in range(2):
+            job.call(job.world, rank, now, now + 8 * MS, op="AllGather", stream="0x1")
+            job.call(job.world, rank, now + MS, now + 11 * MS, op="ReduceScatter", stream="0x2")
+        job.now = [now + 20 * MS] * 2
+    operations = outcome(job, tmp_path)[0]
+    assert operations["AllGather"]["transfer_mean_ns"] == 8 * MS
+    assert operations["ReduceScatter"]["transfer_mean_ns"] == 3 * MS
+    assert operations["ReduceScatter"]["wait_mean_ns"] == 0

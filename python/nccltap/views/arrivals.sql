@@ -23,7 +23,12 @@ in_launches AS (
     count(*) OVER alike AS rows_alike,
     min(seq) OVER alike = max(seq) OVER alike AS has_one_seq,
     sum(CASE WHEN op = 'Send' AND peer <> comm_rank THEN 1 ELSE 0 END) OVER alike AS destinations,
-    sum(CASE WHEN op = 'Recv' AND peer <> comm_rank THEN 1 ELSE 0 END) OVER alike AS origins
+    sum(CASE WHEN op = 'Recv' AND peer <> comm_rank THEN 1 ELSE 0 END) OVER alike AS origins,
+    -- NCCL runs a communicator's launches in turn, whatever their streams.
+    max(CASE WHEN replay IS NULL THEN coalesce(gpu_start_ns + gpu_dur_ns, reached_ns) END) OVER (
+      PARTITION BY host, pid, rank, comm, replay_number ORDER BY launch_id
+      RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    ) AS free_ns
   FROM launched
   WINDOW
     in_order AS (PARTITION BY host, pid, rank, launch_id, replay_number ORDER BY id),
@@ -69,7 +74,10 @@ SELECT
     ELSE 1
   END AS share,
   gpu_start_ns AS start_ns,
-  least(reached_ns, gpu_start_ns + gpu_dur_ns) AS arrival_ns,
+  CASE
+    WHEN free_ns > reached_ns AND free_ns < gpu_start_ns + gpu_dur_ns THEN free_ns
+    ELSE least(reached_ns, gpu_start_ns + gpu_dur_ns)
+  END AS arrival_ns,
   coalesce(gpu_start_ns + gpu_dur_ns, reached_ns) AS end_ns,
   coalesce(uncertainty_ns, 0) AS uncertainty_ns,
   CASE WHEN timing = 'poll' THEN coalesce(uncertainty_ns, 0) ELSE 0 END AS poll_gap_ns,
