@@ -206,7 +206,7 @@ class RankGraph {
   // The latest point of the compute stream by then.
   [[nodiscard]] Reached compute_at(double time) const {
     for (std::size_t index = state_.compute.size(); index > 0; --index) {
-      if (state_.compute[index - 1].time <= time + kOutOfOrder) {
+      if (is_reached_by(index - 1, time)) {
         return state_.compute[index - 1];
       }
     }
@@ -215,14 +215,22 @@ class RankGraph {
 
   // The same for the host's times, which never go back.
   Reached passed_by(double time) {
-    while (state_.compute.size() > 1 && state_.compute[1].time <= time + kOutOfOrder) {
+    while (state_.compute.size() > 1 && is_reached_by(1, time)) {
       state_.compute.pop_front();
     }
     return state_.compute.front();
   }
 
-  // Times from different events, or from the host's clock and the GPU's, can disagree this much.
+  [[nodiscard]] bool is_reached_by(std::size_t index, double time) const {
+    const double reached = state_.compute[index].time;
+    const double before = index > 0 ? state_.compute[index - 1].time : kUnseen;
+    return reached <= time + kOutOfOrder + (before == kUnseen ? 0 : kDrift * (reached - before));
+  }
+
+  // Times from different events, or from the host's clock and the GPU's, can disagree this much,
+  // and by as much more in a long wait as two quartz clocks drift apart.
   static constexpr double kOutOfOrder = 50e3;
+  static constexpr double kDrift = 200e-6;
 
   // A join's time is kept to a microsecond, which must not put it after the next call.
   static constexpr double kRounding = 2e3;

@@ -65,8 +65,11 @@ void add_incidents(const Model& model, const Suspects& suspects, Changes& mended
     std::vector<MendedPause>& pauses = by_rank.emplace_back();
     for (const RankStep* const pause :
          std::span(suspect.pauses).first(std::min(suspect.pauses.size(), kMostFindings))) {
-      const auto is_chosen = [pause](const RankStep& step) { return &step == pause; };
-      Mending mending = mend(model, suspects, suspect.rank, {}, is_chosen);
+      // The host may pause before it joins a launch of the step before.
+      const auto is_chosen = [pause](const RankStep& step) {
+        return step.ordinal == pause->ordinal || step.ordinal + 1 == pause->ordinal;
+      };
+      Mending mending = mend(model, suspects, suspect.rank, is_chosen);
       if (mending.delayed != nullptr) {
         mending.apply(mended);
         pauses.push_back({pause, std::move(mending)});
@@ -87,7 +90,15 @@ void add_incidents(const Model& model, const Suspects& suspects, Changes& mended
     std::ranges::for_each(pauses,
                           [&](const MendedPause& pause) { pause.mending.undo(all_but_it); });
     // A pipeline's bubble, or work queued on the GPU, may absorb a pause.
-    const double won = model.win_once(mended) - model.win_once(all_but_it);
+    double won = model.win_once(mended) - model.win_once(all_but_it);
+    // A wait that was not inferred stays in the replay as work. The steps' lengths still show it.
+    if (model.is_inferred) {
+      double longer = 0;
+      for (const auto& [step, mending] : pauses) {
+        longer += std::min(step->length() - model.sample.usual_length, step->excess);
+      }
+      won = std::max(won, longer);
+    }
     if (won >= kMostOfIt * pauses.front().step->excess) {
       result.findings.push_back(describe_incident(model, pauses, won));
     }

@@ -89,6 +89,7 @@ struct JoinEvidence {
 
 struct PlaceEvidence {
   int seen = 0;
+  int queued = 0;
   // Those at which neither this launch nor the previous one was queued.
   int clear = 0;
   const Timeline* first = nullptr;
@@ -133,29 +134,32 @@ bool was_queued(std::span<const Launch> launches, int index) {
          is_prompt(launches[index], launches[index - back]);
 }
 
+bool ends_after(const Launch& earlier, const Launch& launch) {
+  return launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end;
+}
+
 // Whether the launch shows that compute did not wait for the earlier one. Its own stream orders it
 // anyway, so there only work after the previous launch shows a wait.
 bool passes(const Launch& launch, const Launch& earlier, bool follows_after_work) {
-  return earlier.is_on_default_stream ||
-         launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end ||
+  return earlier.is_on_default_stream || ends_after(earlier, launch) ||
          (earlier.stream == launch.stream && !follows_after_work);
 }
 
-void observe(const Timeline& timeline, int index, std::int64_t step, PlaceEvidence& place) {
+void observe(const Timeline& timeline, int index, int before, std::int64_t step,
+             PlaceEvidence& place) {
   const std::span<const Launch> launches = timeline.launches;
   const Launch& launch = launches[index];
   const bool is_queued = was_queued(launches, index);
-  const bool is_clear = !is_queued && !was_queued(launches, index - 1);
+  const bool is_clear = !is_queued && !was_queued(launches, before);
   // A pipeline keeps the pace of its slowest stage, so there steadiness says nothing.
-  const bool can_vote = is_clear && place.latest == &timeline && !launch.is_transfer &&
-                        !launches[index - 1].is_transfer;
-  const Launch& previous = launches[index - 1];
+  const bool can_vote =
+      is_clear && place.latest == &timeline && !launch.is_transfer && !launches[before].is_transfer;
+  const Launch& previous = launches[before];
   const double since_previous =
       launch.arrival - (previous.is_on_default_stream ? previous.end : previous.arrival);
   const double change = since_previous - place.joins[0].latest_work;
   place.first = place.first == nullptr ? &timeline : place.first;
   const int on_stream = previous_on_stream(launches, index);
-  ++place.seen;
   for (int back = 0; back <= std::min(index, kFurthestJoin); ++back) {
     const Launch& earlier = launches[index - back];
     JoinEvidence& join = place.joins[back];
@@ -234,13 +238,25 @@ class HiddenCompute {
   }
 
  private:
+  // A join that seldom binds shows when it does: the launch comes far later than usual, and
+  // about the usual work after that one's end.
+  [[nodiscard]] bool was_held_up(int index, int back, const PlaceEvidence& place) const {
+    const Launch& launch = timeline_.launches[index];
+    const Launch& earlier = timeline_.launches[index - back];
+    const double usual = place.joins[0].work / std::max(place.clear, 1);
+    const double after = launch.arrival - earlier.end;
+    return place.clear > 0 && reached_ != kUnseen && earlier.end - reached_ > 2 * usual &&
+           after < 2 * usual && !was_queued(timeline_.launches, index);
+  }
+
   void join(int index, const PlaceEvidence& place) {
     std::vector<Launch>& launches = timeline_.launches;
     std::vector<int> awaited;
     for (int back = 1; back <= std::min(index, kFurthestJoin); ++back) {
       std::deque<int>& stream = unjoined_[launches[index - back].stream];
-      for (; place.is_joined(back) && !stream.empty() && stream.front() <= index - back;
-           stream.pop_front()) {
+      const bool is_joined = (place.is_joined(back) || was_held_up(index, back, place)) &&
+                             !ends_after(launches[index - back], launches[index]);
+      for (; is_joined && !stream.empty() && stream.front() <= index - back; stream.pop_front()) {
         awaited.push_back(stream.front());
       }
     }
@@ -270,15 +286,30 @@ class HiddenCompute {
 
 void infer_waits(std::span<Timeline> timelines, int places) {
   std::vector<PlaceEvidence> evidence(places);
-  for (const Timeline& timeline : timelines) {
-    for (const RankStep& step : timeline.steps) {
-      for (int offset = 0; step.place != kNobody && offset < step.count; ++offset) {
-        if (!timeline.launches[step.first + offset].is_after_break) {
-          observe(timeline, step.first + offset, step.number, evidence[step.place + offset]);
+  const auto for_each_launch = [&](const auto& visit) {
+    for (const Timeline& timeline : timelines) {
+      for (const RankStep& step : timeline.steps) {
+        for (int offset = 0; step.place != kNobody && offset < step.count; ++offset) {
+          if (!timeline.launches[step.first + offset].is_after_break) {
+            visit(timeline, step, step.first + offset, evidence[step.place + offset]);
+          }
         }
       }
     }
-  }
+  };
+  for_each_launch([](const Timeline& timeline, const RankStep&, int index, PlaceEvidence& place) {
+    ++place.seen;
+    place.queued += was_queued(timeline.launches, index) ? 1 : 0;
+  });
+  // Work cannot be seen to end at a place that is always queued, so it counts for the next.
+  int passed_over = kNobody;
+  int before = 0;
+  for_each_launch(
+      [&](const Timeline& timeline, const RankStep& step, int index, PlaceEvidence& place) {
+        before = passed_over == index - 1 ? before : index - 1;
+        observe(timeline, index, before, step.number, place);
+        passed_over = place.queued == place.seen ? index : kNobody;
+      });
   const PlaceEvidence none;
   for (Timeline& timeline : timelines) {
     HiddenCompute compute(timeline);

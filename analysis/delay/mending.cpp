@@ -24,33 +24,47 @@ struct Gap {
   auto operator<=>(const Gap&) const = default;
 };
 
-// Of peers that are not slow themselves, spread over the stage; with none, of its other steps.
-std::vector<Gap> healthy_gaps(const Model& model, const Suspects& suspects, int rank, Period period,
-                              const StepChoice& is_chosen) {
-  std::set<int> left_out{rank};
+void add_gaps(const Model& model, int rank, const StepChoice& is_chosen, std::vector<Gap>& gaps) {
+  model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+    if (is_chosen(step)) {
+      gaps.push_back({node.key(), node.gap, index});
+    }
+  });
+  std::ranges::sort(gaps);
+}
+
+// In the same steps, of peers that are not slow themselves, spread over the stage.
+std::vector<Gap> gaps_of_peers(const Model& model, const Suspects& suspects, int rank,
+                               const StepChoice& is_chosen) {
+  std::set<int> slow;
+  std::set<const RankStep*> pauses;
   for (const Suspect& suspect : suspects.named) {
-    left_out.insert(suspect.is_chronic ? suspect.rank : rank);
+    slow.insert(suspect.pattern ? suspect.rank : rank);
+    pauses.insert(suspect.pauses.begin(), suspect.pauses.end());
   }
   std::vector<int> peers = model.stages.ranks_in(model.stages.stage_of(rank));
-  std::erase_if(peers, [&](int peer) { return left_out.contains(peer); });
+  std::erase(peers, rank);
+  // All may be slow, each at a place of its own.
+  if (const auto is_slow = [&](int peer) { return slow.contains(peer); };
+      !std::ranges::all_of(peers, is_slow)) {
+    std::erase_if(peers, is_slow);
+  }
+  std::set<int> cohorts;
+  for (const RankStep& step : model.timelines()[rank].steps) {
+    if (step.cohort != kNobody && is_chosen(step)) {
+      cohorts.insert(step.cohort);
+    }
+  }
   std::vector<Gap> gaps;
   const std::size_t examples = std::min(peers.size(), kMostExamples);
   for (std::size_t example = 0; example < examples; ++example) {
-    model.for_own_work(peers[((2 * example) + 1) * peers.size() / (2 * examples)],
-                       [&](int index, const Node& node, const RankStep& step) {
-                         if (period.holds(step.middle())) {
-                           gaps.push_back({node.key(), node.gap, index});
-                         }
-                       });
+    add_gaps(
+        model, peers[((2 * example) + 1) * peers.size() / (2 * examples)],
+        [&](const RankStep& step) {
+          return cohorts.contains(step.cohort) && !pauses.contains(&step);
+        },
+        gaps);
   }
-  if (peers.empty()) {
-    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
-      if (!is_chosen(step)) {
-        gaps.push_back({node.key(), node.gap, index});
-      }
-    });
-  }
-  std::ranges::sort(gaps);
   return gaps;
 }
 
@@ -97,22 +111,20 @@ void Mending::undo(Changes& all) const {
   }
 }
 
-Mending mend(const Model& model, const Suspects& suspects, int rank, Period period,
-             const StepChoice& is_chosen) {
-  const std::vector<Gap> healthy = healthy_gaps(model, suspects, rank, period, is_chosen);
+Mending mend(const Model& model, const Suspects& suspects, int rank, const StepChoice& is_chosen) {
+  const std::vector<Gap> healthy = gaps_of_peers(model, suspects, rank, is_chosen);
   std::vector<Gap> own;
-  model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
-    if (is_chosen(step)) {
-      own.push_back({node.key(), node.gap, index});
-    }
-  });
-  std::ranges::sort(own);
+  std::vector<Gap> other_steps;
+  add_gaps(model, rank, is_chosen, own);
+  add_gaps(model, rank, std::not_fn(is_chosen), other_steps);
   Mending mending;
   for (auto first = own.begin(); first != own.end();) {
     const std::span<const Gap> mine(first,
                                     std::ranges::upper_bound(own, first->key, {}, &Gap::key));
-    const std::span<const Gap> theirs =
-        std::ranges::equal_range(healthy, first->key, {}, &Gap::key);
+    std::span<const Gap> theirs = std::ranges::equal_range(healthy, first->key, {}, &Gap::key);
+    if (theirs.empty()) {
+      theirs = std::ranges::equal_range(other_steps, first->key, {}, &Gap::key);
+    }
     for (std::size_t index = 0; index < mine.size() && !theirs.empty(); ++index) {
       const float like = theirs[((2 * index) + 1) * theirs.size() / (2 * mine.size())].length;
       // A peer's own pause is nothing to take over. Nor is work that began before a late host's

@@ -25,8 +25,8 @@ struct Mending {
 using StepChoice = std::function<bool(const RankStep&)>;
 
 // In the chosen steps, the rank's k-th shortest gap at each place becomes its peers' k-th shortest
-// of that period. So it keeps the noise that any rank has, and loses only what sets it apart.
-[[nodiscard]] Mending mend(const Model& model, const Suspects& suspects, int rank, Period period,
+// in those steps. So it keeps the noise that any rank has, and loses only what sets it apart.
+[[nodiscard]] Mending mend(const Model& model, const Suspects& suspects, int rank,
                            const StepChoice& is_chosen);
 
 // Makes the group's transfers in that period take `factor` times as long.

@@ -90,22 +90,21 @@ std::vector<RankStep*> measure_steps(const Model& model, int stage, std::span<Ti
 
 // Sets the excess over the others of each step that has no cohort yet.
 void compare(std::span<RankStep* const> steps) {
-  std::vector<double> owns;
-  std::vector<double> doubts;
-  for (const RankStep* const step : steps) {
-    owns.push_back(step->own);
-    doubts.push_back(step->doubt);
-  }
+  const double least_own = std::ranges::min(steps, {}, &RankStep::own)->own;
+  const double least_doubt = std::ranges::min(steps, {}, &RankStep::doubt)->doubt;
   const double least_wait = std::ranges::min(steps, {}, &RankStep::unsure_wait)->unsure_wait;
-  const MedianOfOthers usual_own(owns);
-  const MedianOfOthers usual_doubt(doubts);
+  // Times that are less sure than others get the benefit of the difference.
+  const auto sure_own = [&](const RankStep* step) {
+    return std::max(step->own - (step->doubt - least_doubt), least_own);
+  };
+  std::vector<double> owns(steps.size());
+  std::ranges::transform(steps, owns.begin(), sure_own);
+  const MedianOfOthers usual(owns);
   for (RankStep* const step : steps) {
     if (step->cohort != kNobody) {
       continue;
     }
-    // Times that are less sure than the others get the benefit of the difference.
-    step->excess = step->own - usual_own.without(step->own) -
-                   std::max(step->doubt - usual_doubt.without(step->doubt), 0.0);
+    step->excess = sure_own(step) - usual.without(sure_own(step));
     if (step->has_side_streams && step->unsure_wait - least_wait > kLeastShare * step->length()) {
       step->excess = std::min(step->excess, 0.0);
     }
@@ -122,6 +121,12 @@ void compare_with_its_past(Timeline& timeline) {
   for (const auto& [place, steps] : by_place) {
     if (steps.size() > 1) {
       compare(steps);
+      std::vector<double> excesses(steps.size());
+      std::ranges::transform(steps, excesses.begin(), &RankStep::excess);
+      const double healthy = quantile_of(std::move(excesses), kHealthyQuantile);
+      for (RankStep* const step : steps) {
+        step->excess -= step->cohort == kNobody ? healthy : 0;
+      }
     }
   }
 }

@@ -1,10 +1,9 @@
 #include "analysis/delay/places.h"
 
 #include <algorithm>
-#include <map>
-#include <unordered_map>
+#include <cstddef>
+#include <limits>
 #include <utility>
-#include <vector>
 
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
@@ -12,64 +11,66 @@
 namespace nccltap::analysis::delay {
 namespace {
 
-// Trimmed means, so that a lone pause does not decide.
-std::map<int, double> usual_gaps_of(const Model& model, int rank) {
-  std::map<int, std::vector<double>> gaps;
-  model.for_own_work(rank, [&](int /*index*/, const Node& node, const RankStep& step) {
-    if (step.cohort != kNobody) {
-      gaps[node.key()].push_back(node.gap);
+// A gap exceeds the median of its peers', or with no peer, the shorter of the rank's own.
+void subtract_usual(std::vector<Series>& peers) {
+  std::map<int, std::vector<Excess*>> by_cohort;
+  for (Series& series : peers) {
+    for (Excess& excess : series) {
+      const int cohort = excess.step->cohort;
+      by_cohort[cohort == kNobody ? -1 - excess.step->rank : cohort].push_back(&excess);
     }
-  });
-  std::map<int, double> means;
-  for (auto& [key, values] : gaps) {
-    means[key] = trimmed_mean_of(std::move(values));
   }
-  return means;
+  for (const auto& [cohort, together] : by_cohort) {
+    std::vector<double> gaps(together.size());
+    std::ranges::transform(together, gaps.begin(), &Excess::ns);
+    if (cohort < 0 || gaps.size() < 2) {
+      gaps.assign(2, quantile_of(gaps, kHealthyQuantile));
+    }
+    const MedianOfOthers usual(gaps);
+    for (Excess* const excess : together) {
+      // Where times are in doubt a gap may hold waiting, which the whole step's excess allows for.
+      const RankStep& step = *excess->step;
+      const double beyond = excess->ns - usual.without(excess->ns);
+      excess->ns = std::max(std::min(beyond, step.excess),
+                            step.has_side_streams ? kUnseen : beyond - step.doubt);
+    }
+  }
 }
 
 }  // namespace
 
-std::optional<WorstPlace> worst_place_of(const Model& model, int rank) {
-  const std::vector<int>& peers = model.stages.ranks_in(model.stages.stage_of(rank));
-  std::map<int, double> theirs =
-      usual_gaps_of(model, peers.front() == rank ? peers.back() : peers.front());
-  const double least = kMostOfIt * kLeastShare * model.sample.usual_length;
-  WorstPlace worst;
-  double most = least;
-  for (const auto& [key, gap] : usual_gaps_of(model, rank)) {
-    worst.choices += gap >= least ? 1 : 0;
-    if (gap - theirs[key] > most) {
-      most = gap - theirs[key];
-      worst.key = key;
-    }
-  }
-  return most > least ? std::optional(worst) : std::nullopt;
-}
-
-ChanceTest::Excess excess_at(const Model& model, int stage, int key) {
-  std::unordered_map<const RankStep*, double> excesses;
-  for (const int rank : model.stages.ranks_in(stage)) {
+std::map<int, std::vector<Series>> excesses_by_place(const Model& model, int stage, double least) {
+  struct Place {
+    float shortest = std::numeric_limits<float>::infinity();
+    float longest = 0;
+    std::vector<Series>* peers = nullptr;
+  };
+  const std::vector<int>& ranks = model.stages.ranks_in(stage);
+  std::vector<Place> places;
+  std::map<int, std::vector<Series>> by_key;
+  for (const int rank : ranks) {
     model.for_own_work(rank, [&](int /*index*/, const Node& node, const RankStep& step) {
-      if (node.key() == key && step.cohort != kNobody) {
-        excesses[&step] = node.gap;
+      places.resize(std::max<std::size_t>(places.size(), node.key() + 1));
+      if (Place& place = places[node.key()]; step.weight > 0 && place.peers == nullptr) {
+        place = {std::min(place.shortest, node.gap), std::max(place.longest, node.gap)};
+        if (place.longest - place.shortest >= least) {
+          place.peers = &by_key.try_emplace(node.key(), ranks.size()).first->second;
+        }
       }
     });
   }
-  for (const Cohort& cohort : model.cohorts) {
-    std::vector<double> gaps;
-    gaps.reserve(cohort.steps.size());
-    for (const RankStep* const step : cohort.steps) {
-      gaps.push_back(excesses[step]);
-    }
-    const MedianOfOthers usual(gaps);
-    for (const RankStep* const step : cohort.steps) {
-      excesses[step] -= usual.without(excesses[step]);
-    }
+  for (std::size_t peer = 0; peer < ranks.size() && !by_key.empty(); ++peer) {
+    model.for_own_work(ranks[peer], [&](int /*index*/, const Node& node, const RankStep& step) {
+      if (std::vector<Series>* const peers = places[node.key()].peers;
+          peers != nullptr && step.weight > 0) {
+        (*peers)[peer].push_back({&step, node.gap});
+      }
+    });
   }
-  return [excesses = std::move(excesses)](const RankStep& step) {
-    const auto found = excesses.find(&step);
-    return found == excesses.end() ? 0 : found->second;
-  };
+  for (auto& [key, peers] : by_key) {
+    subtract_usual(peers);
+  }
+  return by_key;
 }
 
 }  // namespace nccltap::analysis::delay

@@ -1,22 +1,16 @@
 #pragma once
 
-#include <optional>
+#include <map>
+#include <vector>
 
 #include "analysis/delay/chance.h"
 #include "analysis/delay/model.h"
 
-// Compares ranks at one gap of the step.
 namespace nccltap::analysis::delay {
 
-struct WorstPlace {
-  int key = 0;
-  // The gaps that could have been chosen.
-  double choices = 0;
-};
-
-// Where the rank most steadily takes longer than a peer, by enough to matter.
-[[nodiscard]] std::optional<WorstPlace> worst_place_of(const Model& model, int rank);
-// Each step's gap there, beyond the median of its peers'.
-[[nodiscard]] ChanceTest::Excess excess_at(const Model& model, int stage, int key);
+// A delay at one place of the step can be plain there, and lost in the noise of the whole step.
+// Gives the series of each rank of the stage, by the key of each gap that varies by `least`.
+[[nodiscard]] std::map<int, std::vector<Series>> excesses_by_place(const Model& model, int stage,
+                                                                   double least);
 
 }  // namespace nccltap::analysis::delay

@@ -1,6 +1,7 @@
 #include "analysis/delay/slowdown.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <iterator>
 #include <map>
@@ -23,7 +24,7 @@ constexpr double kLeastCommonShare = 0.1;
 
 // One link's mean pace varies by less than this.
 constexpr double kLeastGrowth = 1.1;
-// What the steps' lengths do not show must last this long, since any rank has its slow spells.
+// What only the steps' lengths show, or only a part, must last this long: any job has slow spells.
 constexpr std::size_t kLeastUnseenSteps = 10;
 
 // A part of the job that grew, and what giving it its past pace would win.
@@ -35,17 +36,10 @@ struct Growth {
   int group = kNobody;
 };
 
-// A value for each step that is kept.
-struct Series {
-  struct Rise {
-    double since = 0;
-    double by = 0;
-  };
-
+// A value for each usual step that is kept.
+struct StepValues {
   std::vector<double> begins;
   std::vector<double> values;
-  // Whose work it is, if it is one rank's.
-  int rank = kNobody;
 
   void add(const Model& model, const RankStep& step, double value) {
     if (step.weight > 0 && model.sample.step_at(step.middle())->is_usual) {
@@ -53,23 +47,20 @@ struct Series {
       values.push_back(value);
     }
   }
-  // Of its median.
-  [[nodiscard]] double gain_since(double since) const {
-    const auto first = values.begin() + (std::ranges::lower_bound(begins, since) - begins.begin());
-    return median_of({first, values.end()}) - median_of({values.begin(), first});
-  }
-  // By nothing, unless it stayed up.
-  [[nodiscard]] Rise rise() const {
-    const Stretch raised = raised_stretch_of(values).value_or(Stretch{});
-    const bool stayed =
-        raised.end == values.size() && raised.end - raised.first >= kLeastUnseenSteps;
-    return stayed ? Rise{begins[raised.first], raised.rise} : Rise{};
-  }
 };
 
-std::vector<Series> transfer_times(const Model& model) {
+// Of the median of its own time.
+double gain_of_rank(const Model& model, int rank, double since) {
+  std::array<StepValues, 2> sides;
+  for (const RankStep& step : model.timelines()[rank].steps) {
+    sides[step.begin < since ? 0 : 1].add(model, step, step.own);
+  }
+  return median_of(sides[1].values) - median_of(sides[0].values);
+}
+
+std::vector<StepValues> transfer_times(const Model& model) {
   const Layout& layout = model.job.layout;
-  std::vector<Series> by_group(layout.groups.size());
+  std::vector<StepValues> by_group(layout.groups.size());
   for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
     const Timeline& timeline = model.timelines()[rank];
     for (const RankStep& step : timeline.steps) {
@@ -86,14 +77,6 @@ std::vector<Series> transfer_times(const Model& model) {
     }
   }
   return by_group;
-}
-
-Series own_times(const Model& model, int rank) {
-  Series series{.rank = rank};
-  for (const RankStep& step : model.timelines()[rank].steps) {
-    series.add(model, step, step.own);
-  }
-  return series;
 }
 
 // Of the groups whose transfers grew the most, since one fault of the network may slow several.
@@ -124,29 +107,32 @@ Growth growth_of_transfers(const Model& model, double since, const Usage& before
   return growth;
 }
 
-// A rank with peers must have passed the test of chance. One without is held against its own past.
-Growth growth_of_a_rank(const Model& model, double since, int rank, const Result& result) {
-  const int global = result.ranks[rank].rank;
+// It must have passed the test of chance: against its peers, or with none, against its own past.
+Growth growth_of_a_rank(const Model& model, double since, const Suspects& suspects,
+                        const Result& result) {
   for (const Finding& finding : result.findings) {
-    if (finding.kind == FindingKind::straggler && finding.time_ns &&
-        std::ranges::count(finding.ranks, global) > 0) {
+    if (finding.kind == FindingKind::straggler && finding.time_ns) {
       return {Into::ranks_work, finding.cost.value_or(Cost{}), finding.cause, finding.ranks};
     }
   }
-  if (model.stages.ranks_in(model.stages.stage_of(rank)).size() > 1) {
+  if (!suspects.grown) {
     return {};
   }
-  const Mending mending =
-      mend(model, {}, rank, {}, [since](const RankStep& step) { return step.middle() > since; });
+  const Suspect& suspect = *suspects.grown;
+  const Mending mending = mend(model, suspects, suspect.rank, [&](const RankStep& step) {
+    return suspect.period.holds(step.middle());
+  });
   Changes changes = model.no_changes();
   mending.apply(changes);
-  return {Into::ranks_work, model.win(changes, {.from = since}), mending.cause, {global}};
+  return {Into::ranks_work,
+          model.win(changes, {.from = since}),
+          mending.cause,
+          {result.ranks[suspect.rank].rank}};
 }
 
-// `part` shows it, or if that is null, the steps' own lengths do.
-std::optional<Finding> slowdown_at(const Model& model, double since, const Series* part,
-                                   const Result& result) {
-  const bool is_in_steps = part == nullptr;
+// The steps' own lengths may show it, or only some part of them.
+std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_steps,
+                                   const Suspects& suspects, const Result& result) {
   const Usage before(model, {.until = since}, /*usual_steps_only=*/true);
   const Usage after(model, {.from = since}, /*usual_steps_only=*/true);
   if (before.step == 0 || after.step == 0) {
@@ -155,15 +141,13 @@ std::optional<Finding> slowdown_at(const Model& model, double since, const Serie
   std::vector<double> gains;
   gains.reserve(model.timelines().size());
   for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
-    gains.push_back(own_times(model, rank).gain_since(since));
+    gains.push_back(gain_of_rank(model, rank, since));
   }
   const auto worst = static_cast<int>(std::ranges::max_element(gains) - gains.begin());
   const Cost lost{after.step - before.step, 1 - (before.step / after.step)};
-  Growth growth = std::ranges::max(
-      {growth_of_a_rank(model, since, is_in_steps || part->rank == kNobody ? worst : part->rank,
-                        result),
-       growth_of_transfers(model, since, before, after)},
-      {}, [](const Growth& one) { return one.cost.ns; });
+  Growth growth = std::ranges::max({growth_of_a_rank(model, since, suspects, result),
+                                    growth_of_transfers(model, since, before, after)},
+                                   {}, [](const Growth& one) { return one.cost.ns; });
   if (is_in_steps && growth.cost.ns < kMostOfIt * lost.ns) {
     const bool is_everyones = median_of(gains) >= kMostOfIt * gains[worst] &&
                               median_of(gains) / before.work[worst] > kLeastShare;
@@ -174,6 +158,10 @@ std::optional<Finding> slowdown_at(const Model& model, double since, const Serie
     return std::nullopt;
   }
   const auto first = std::ranges::upper_bound(model.sample.steps, since, {}, &JobStep::middle);
+  if (growth.into == Into::unknown &&
+      model.sample.steps.end() - first < std::ptrdiff_t{kLeastUnseenSteps}) {
+    return std::nullopt;
+  }
   SlowdownEvidence evidence{.into = growth.into,
                             .step = first->number,
                             .since_start_ns = since,
@@ -202,29 +190,26 @@ void add_slowdown(const Model& model, const Suspects& suspects, Result& result) 
   std::optional<Finding> finding;
   if (const std::optional<Period>& slow = model.sample.slow_period;
       slow && model.sample.stays_slow) {
-    finding = slowdown_at(model, slow->from, nullptr, result);
-  }
-  std::vector<Series> parts = transfer_times(model);
-  for (const int rank : suspects.incomparable) {
-    parts.push_back(own_times(model, rank));
-    std::map<int, Series> by_place;
-    model.for_own_work(rank, [&](int /*index*/, const Node& node, const RankStep& step) {
-      by_place.try_emplace(node.key(), Series{.rank = rank})
-          .first->second.add(model, step, node.gap);
-    });
-    std::ranges::move(std::views::values(by_place), std::back_inserter(parts));
+    finding = slowdown_at(model, slow->from, /*is_in_steps=*/true, suspects, result);
   }
   // Each try reads the whole job, so only the part that rose the most gets one.
-  const Series* risen = nullptr;
-  Series::Rise most{.by = kMostOfIt * kLeastShare * model.sample.usual_length};
-  for (const Series& part : parts) {
-    if (const Series::Rise rise = part.rise(); rise.by > most.by) {
-      risen = &part;
-      most = rise;
+  double since = suspects.grown ? suspects.grown->period.from : kUnseen;
+  double most =
+      suspects.grown ? suspects.grown->excess : kMostOfIt * kLeastShare * model.sample.usual_length;
+  for (const auto& [begins, values] : transfer_times(model)) {
+    const Stretch raised = raised_stretch_of(values).value_or(Stretch{});
+    if (raised.end == values.size() && raised.end - raised.first >= kLeastUnseenSteps &&
+        raised.rise > most) {
+      since = begins[raised.first];
+      most = raised.rise;
     }
   }
-  if (!finding && risen != nullptr) {
-    finding = slowdown_at(model, most.since, risen, result);
+  // A rank that is named for it makes a better finding than one that names none.
+  if (since != kUnseen &&
+      (!finding || std::get<SlowdownEvidence>(finding->evidence).into == Into::unknown)) {
+    const std::optional<Finding> of_part =
+        slowdown_at(model, since, /*is_in_steps=*/false, suspects, result);
+    finding = of_part ? of_part : finding;
   }
   if (finding) {
     result.findings.push_back(std::move(*finding));

@@ -54,7 +54,7 @@ Finding describe_stragglers(const Model& model, std::span<const Straggler> strag
                              .delay_ns = cost.ns,
                              .period_ns = cost.ns / cost.share,
                              .period_is_step = result.steps.has_value(),
-                             .every = worst.suspect->every};
+                             .every = worst.suspect->pattern.value_or(Pattern{}).every};
   if (const Period period = worst.suspect->period;
       period.from != kUnseen || period.until != -kUnseen) {
     evidence.from_and_until_ns = {std::max(period.from, 0.0),
@@ -75,15 +75,16 @@ std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects
   std::vector<Straggler> all;
   for (const Suspect& suspect : suspects.named) {
     const bool has_peers = model.stages.ranks_in(model.stages.stage_of(suspect.rank)).size() > 1;
-    const auto is_chosen = [&](const RankStep& step) {
-      // Without peers only its pauses can be told from its usual work.
-      const bool is_pause = step.weight > 0 && step.excess >= suspect.least_pause;
-      return suspect.period.holds(step.middle()) && (is_pause ? suspect.has_habit : has_peers);
-    };
-    if (suspect.is_chronic) {
-      all.push_back({&suspect, mend(model, suspects, suspect.rank, suspect.period, is_chosen)});
+    if (const std::optional<Pattern>& pattern = suspect.pattern) {
+      const auto is_chosen = [&](const RankStep& step) {
+        // Without peers only its slow steps can be told from its usual work.
+        return pattern->holds(step) && (has_peers || step.excess >= kMostOfIt * pattern->level) &&
+               (suspect.has_habit || std::ranges::count(suspect.pauses, &step) == 0);
+      };
+      all.push_back({&suspect, mend(model, suspects, suspect.rank, is_chosen)});
       std::erase_if(all.back().mending.changes, [&](const auto& change) {
-        return suspect.key != kNobody && model.graph.nodes()[change.first].key() != suspect.key;
+        return !suspect.keys.empty() &&
+               !std::ranges::binary_search(suspect.keys, model.graph.nodes()[change.first].key());
       });
       all.back().mending.apply(mended);
     }

@@ -2,205 +2,198 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <map>
-#include <numeric>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
 
-#include "analysis/delay/chance.h"
+#include "analysis/delay/pauses.h"
 #include "analysis/delay/places.h"
 #include "analysis/delay/thresholds.h"
 #include "analysis/numbers/arithmetic.h"
-#include "analysis/numbers/raised_stretch.h"
 
 namespace nccltap::analysis::delay {
 namespace {
 
-// A scheduler alone can hold a thread for tens of milliseconds.
-constexpr double kLeastPause = 50e6;
-// One event cannot pass a test of chance. But the greatest of many random delays is hardly ever
-// three times the next, even where their tail is heavy; or twice, if it is a whole step long.
-constexpr double kPauseOverRivals = 3;
-constexpr double kLongPauseOverRivals = 2;
-// A record this short has shown so little of its noise that a pause must be a whole step long.
-constexpr double kStepsThatShowNoise = 10;
-// More pauses than this are a habit: of one rank, or where different ranks have them, of the job.
-constexpr std::size_t kFewPauses = 3;
-
 // The whole step and its places share the false alarms.
 constexpr double kTests = 2;
 
-// A rank's steps that are judged.
-struct Excesses {
-  std::vector<const RankStep*> steps;
-  std::vector<double> values;
-  double usual = 0;
-};
+// What the tests of chance showed of one rank.
+struct Case {
+  Suspect suspect;
+  // Its excess over the run: in the pattern of its whole steps, and in those of single places.
+  double lost_in_all = 0;
+  double lost_at_places = 0;
+  bool needs_more_steps = false;
 
-Excesses excesses_of(const Timeline& timeline) {
-  Excesses excesses;
-  for (const RankStep& step : timeline.steps) {
-    if (step.weight > 0) {
-      excesses.steps.push_back(&step);
-      excesses.values.push_back(step.excess);
+  // `key` is kNobody for the whole step.
+  void add(const ChanceTest& test, std::size_t peer, int key) {
+    const std::optional<Pattern> pattern = test.pattern_of(peer);
+    if (!pattern) {
+      return;
+    }
+    double lost = 0;
+    std::vector<double> in_all;
+    for (const auto& [step, ns] : test.peers()[peer]) {
+      lost += pattern->holds(*step) ? step->weight * ns : 0;
+      if (pattern->holds(*step) && ns >= pattern->level) {
+        in_all.push_back(step->excess);
+      }
+    }
+    // A peer's delay may hide its work at some place. Then this rank is quicker as a whole.
+    if (median_of(std::move(in_all)) <= 0) {
+      return;
+    }
+    (key == kNobody ? lost_in_all : lost_at_places) += lost;
+    suspect.keys.push_back(key);
+    if (!suspect.pattern || pattern->least_loss() > suspect.pattern->least_loss()) {
+      suspect.pattern = pattern;
     }
   }
-  excesses.usual = std::max(median_of(excesses.values), 0.0);
-  return excesses;
-}
+};
 
-// A delay that only a few ranks reach, and that is clear of all lesser delays and of `floor`.
-double bar_of(const Model& model, const std::vector<Excesses>& by_rank, double floor) {
-  std::vector<std::pair<double, const RankStep*>> delays;
-  for (const Excesses& excesses : by_rank) {
-    for (const RankStep* const step : excesses.steps) {
-      if (step->excess - excesses.usual >= floor / kPauseOverRivals) {
-        delays.emplace_back(step->excess - excesses.usual, step);
+// Tests each rank's whole step and each place, and notes the steps that lost the most on the host.
+void test_stage(const Model& model, int stage, std::span<const Series> by_rank, double rival,
+                std::span<Case> cases, std::unordered_set<const RankStep*>& on_host) {
+  const std::vector<int>& ranks = model.stages.ranks_in(stage);
+  const double least = kMostOfIt * kLeastShare * model.sample.usual_length;
+  const double tries = kTests * static_cast<double>(cases.size());
+  std::vector<Series> peers(ranks.size());
+  std::ranges::transform(ranks, peers.begin(), [&](int rank) { return by_rank[rank]; });
+  const ChanceTest of_steps(std::move(peers), {least, tries, rival});
+  for (std::size_t peer = 0; peer < ranks.size(); ++peer) {
+    cases[ranks[peer]].add(of_steps, peer, kNobody);
+    cases[ranks[peer]].needs_more_steps = of_steps.needs_more_steps(peer);
+  }
+  std::map<int, std::vector<Series>> places = excesses_by_place(model, stage, least);
+  std::unordered_map<const RankStep*, std::pair<double, Point>> worst;
+  for (auto& [key, gaps] : places) {
+    const ChanceTest test(std::move(gaps), {least, tries * static_cast<double>(places.size())});
+    for (std::size_t peer = 0; peer < ranks.size(); ++peer) {
+      cases[ranks[peer]].add(test, peer, key);
+      for (const auto& [step, ns] : test.peers()[peer]) {
+        if (ns >= least && ns > worst[step].first) {
+          worst[step] = {ns, static_cast<Point>(key % kPoints)};
+        }
       }
     }
   }
-  std::ranges::stable_sort(delays, std::greater{}, [](const auto& delay) { return delay.first; });
-  double least = -kUnseen;
-  std::set<int> ranks;
-  // All ranks of a host may pause at once.
-  std::set<const JobStep*> moments;
-  for (std::size_t index = 0; index < delays.size(); ++index) {
-    const auto [delay, step] = delays[index];
-    if (ranks.insert(step->rank).second) {
-      moments.insert(model.sample.step_at(step->middle()));
+  for (const auto& [step, place] : worst) {
+    if (place.second <= Point::returned) {
+      on_host.insert(step);
     }
-    if (moments.size() > kFewPauses || 2 * ranks.size() > by_rank.size()) {
-      break;
+  }
+}
+
+std::vector<Case> test_all(const Model& model, std::span<const Series> by_rank) {
+  std::vector<Case> cases;
+  std::vector<double> greatest(model.stages.count());
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+    cases.push_back({.suspect = {.rank = rank}});
+    double& most = greatest[model.stages.stage_of(rank)];
+    std::ranges::for_each(by_rank[rank], [&](Excess excess) { most = std::max(most, excess.ns); });
+  }
+  std::unordered_set<const RankStep*> on_host;
+  for (int stage = 0; stage < model.stages.count(); ++stage) {
+    const double own = std::exchange(greatest[stage], 0);
+    test_stage(model, stage, by_rank, std::ranges::max(greatest), cases, on_host);
+    greatest[stage] = own;
+  }
+  for (const RankStep* const pause : find_pauses(model, by_rank, on_host)) {
+    cases[pause->rank].suspect.pauses.push_back(pause);
+  }
+  return cases;
+}
+
+struct MeanStep {
+  double time = 0;
+  double steps = 0;
+
+  [[nodiscard]] double length() const { return steps > 0 ? time / steps : 0; }
+};
+
+// Finds when the rank was slow and by how much, and forgets a pattern that is not worth telling.
+void measure(const Model& model, const Series& excesses, Case& each) {
+  Suspect& suspect = each.suspect;
+  const Pattern pattern = suspect.pattern.value_or(Pattern{});
+  MeanStep inside;
+  MeanStep outside;
+  std::vector<double> slow;
+  for (const auto& [step, ns] : excesses) {
+    suspect.period.from = step->ordinal == pattern.first ? step->begin : suspect.period.from;
+    suspect.period.until = step->ordinal == pattern.last ? step->end : suspect.period.until;
+    suspect.steps += pattern.spans(*step) ? 1 : 0;
+    MeanStep& mean = pattern.spans(*step) ? inside : outside;
+    mean = {mean.time + (step->weight * step->length()), mean.steps + step->weight};
+    if (pattern.holds(*step) && ns >= pattern.level) {
+      slow.push_back(ns);
     }
-    const double rival = index + 1 < delays.size() ? delays[index + 1].first : 0;
-    const double bar = std::max(std::clamp(model.sample.usual_length, kLongPauseOverRivals * rival,
-                                           kPauseOverRivals * rival),
-                                floor);
-    least = delay >= bar ? bar : least;
   }
-  return least;
-}
-
-// The longest first.
-std::vector<const RankStep*> steps_above(const Excesses& excesses, double bar) {
-  std::vector<const RankStep*> steps = excesses.steps;
-  std::erase_if(steps, [&](const RankStep* step) { return step->excess - excesses.usual < bar; });
-  std::ranges::stable_sort(steps, std::greater{}, &RankStep::excess);
-  return steps;
-}
-
-// The steps between those, if there are three or more all through the run; otherwise 1.
-std::int64_t period_of(const Model& model, std::span<const RankStep* const> steps) {
-  if (steps.size() < kFewPauses) {
-    return 1;
-  }
-  std::int64_t period = 0;
-  double count = 0;
-  for (const RankStep* const step : steps) {
-    period = std::gcd(period, step->ordinal - steps.front()->ordinal);
-    count += step->weight;
-  }
-  // A period or so may be lost at the run's ends, and a fifth to noise.
-  constexpr double kLeastSeen = 0.8;
-  const auto all =
-      static_cast<double>(model.sample.steps.back().ordinal - model.sample.steps.front().ordinal);
-  return (count + 1) * static_cast<double>(period) >= kLeastSeen * all ? period : 1;
-}
-
-// Finds when the rank was slow, and by how much.
-void measure(const Model& model, const Excesses& excesses, Suspect& suspect) {
-  std::span<const RankStep* const> steps = excesses.steps;
-  const std::optional<Stretch> slow = raised_stretch_of(excesses.values);
-  // A rank may have several spells, and is then judged over the whole run.
-  constexpr double kLeastInSpell = 0.75;
-  const auto sum_of = [&](std::size_t first, std::size_t end) {
-    return mean_of(std::span(excesses.values).subspan(first, end - first)) *
-           static_cast<double>(end - first);
-  };
-  if (slow && slow->rise > kMostOfIt * slow->level &&
-      sum_of(slow->first, slow->end) > kLeastInSpell * sum_of(0, steps.size())) {
-    suspect.period.from = slow->first > 0 ? steps[slow->first]->begin : kUnseen;
-    suspect.period.until = slow->end < steps.size() ? steps[slow->end - 1]->end : -kUnseen;
-    steps = steps.subspan(slow->first, slow->end - slow->first);
-  }
-  double weights = 0;
-  for (const RankStep* const step : steps) {
-    const double weight = step->weight;
-    weights += weight;
-    suspect.excess += weight * step->excess;
-    suspect.step_length += weight * step->length();
-  }
-  suspect.steps = static_cast<int>(steps.size());
-  suspect.excess /= weights;
-  suspect.step_length /= weights;
+  // Mending what was not shown to be slow would only add its noise to the cost.
+  const bool is_in_all = each.lost_in_all >= kMostOfIt * each.lost_at_places;
+  suspect.keys.resize(is_in_all ? 0 : suspect.keys.size());
+  suspect.excess = (is_in_all ? each.lost_in_all : each.lost_at_places) / inside.steps;
+  suspect.step_length = inside.length();
   // Pauses that lengthen the mean step do not make a rank any less slow.
   suspect.least_cost = kLeastShare * std::min(suspect.step_length, model.sample.usual_length);
-  const double usual_loss = usual_loss_of(model.timelines()[suspect.rank].steps, &RankStep::excess);
-  std::vector<const RankStep*> slow_steps;
-  std::ranges::copy_if(steps, std::back_inserter(slow_steps),
-                       [&](const RankStep* step) { return step->excess > kMostOfIt * usual_loss; });
-  suspect.every = period_of(model, slow_steps);
+  // A spell that is over matters only if the job was slower in it, and a few pauses are an
+  // incident.
+  const bool is_past =
+      pattern.ends() && (inside.length() - outside.length() < kMostOfIt * suspect.excess ||
+                         (pattern.every > 1 && slow.size() <= suspect.pauses.size()));
+  // Mending a rank cannot win much more than it loses.
+  if (is_past || suspect.excess < kMostOfIt * suspect.least_cost) {
+    suspect.pattern.reset();
+  }
+  suspect.has_habit = suspect.pattern && !suspect.pauses.empty() &&
+                      (suspect.pauses.size() > kFewPauses ||
+                       suspect.pauses.front()->excess < kPauseOverRivals * median_of(slow));
 }
 
-// A delay at one place can be plain there, and lost in the noise of the whole step.
-void test_worst_place(const Model& model, std::map<int, ChanceTest>& tests, Suspect& suspect) {
-  const int rank = suspect.rank;
-  const std::optional<WorstPlace> worst = worst_place_of(model, rank);
-  if (!worst || (!tests.contains(worst->key) && tests.size() >= kMostFindings)) {
+// Without peers, a rank that became slow may be like all the others. That is a slowdown's to say.
+void add_incomparable(Suspect& suspect, Suspects& suspects) {
+  suspects.incomparable.push_back(suspect.rank);
+  const Pattern pattern = suspect.pattern.value_or(Pattern{});
+  if (pattern.every > 1 || !(pattern.begins() || pattern.ends())) {
     return;
   }
-  if (!tests.contains(worst->key)) {
-    tests.try_emplace(worst->key, model, excess_at(model, model.stages.stage_of(rank), worst->key),
-                      kTests * worst->choices);
+  if (!pattern.ends() && (!suspects.grown || suspect.excess > suspects.grown->excess)) {
+    suspects.grown = suspect;
   }
-  suspect.is_chronic = tests.at(worst->key).is_beyond_chance(rank);
-  suspect.key = suspect.is_chronic ? worst->key : kNobody;
+  suspect.pattern.reset();
 }
 
 }  // namespace
 
 Suspects find_suspects(const Model& model) {
-  std::vector<Excesses> by_rank;
-  std::ranges::transform(model.timelines(), std::back_inserter(by_rank), excesses_of);
-  // What a rank does again and again need not be long to stand out.
-  const double habit_bar = bar_of(model, by_rank, kLeastShare * model.sample.usual_length);
-  const double pause_share =
-      std::max(kPauseShare, kStepsThatShowNoise / static_cast<double>(model.sample.steps.size()));
-  const double pause_bar =
-      bar_of(model, by_rank, std::max(kLeastPause, pause_share * model.sample.usual_length));
-  const ChanceTest test(model, &RankStep::excess, kTests);
-  std::map<int, ChanceTest> place_tests;
-  Suspects suspects;
-  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
-    const Excesses& excesses = by_rank[rank];
-    const bool has_peers = std::ranges::any_of(
-        excesses.steps, [](const RankStep* step) { return step->cohort != kNobody; });
-    if (!has_peers) {
-      suspects.incomparable.push_back(rank);
-    }
-    if (excesses.steps.empty()) {
-      continue;
-    }
-    const std::vector<const RankStep*> repeated = steps_above(excesses, habit_bar);
-    const bool is_periodic = period_of(model, repeated) > 1;
-    const bool has_habit = is_periodic || repeated.size() > kFewPauses;
-    Suspect suspect{.rank = rank,
-                    .pauses = steps_above(excesses, pause_bar),
-                    .least_pause = excesses.usual + (has_habit ? habit_bar : pause_bar),
-                    .has_habit = has_habit};
-    measure(model, excesses, suspect);
-    // Mending a rank cannot win much more than it loses.
-    if (suspect.excess >= kMostOfIt * suspect.least_cost) {
-      suspect.is_chronic = is_periodic || test.is_beyond_chance(rank);
-      if (!suspect.is_chronic) {
-        test_worst_place(model, place_tests, suspect);
+  std::vector<Series> by_rank;
+  for (const Timeline& timeline : model.timelines()) {
+    Series& series = by_rank.emplace_back();
+    for (const RankStep& step : timeline.steps) {
+      if (step.weight > 0) {
+        series.push_back({&step, step.excess});
       }
     }
-    const bool is_always_slow = std::ranges::min(excesses.values) >= suspect.least_cost;
-    if (has_peers && !suspect.is_chronic && (is_always_slow || test.needs_more_steps(rank))) {
-      suspects.unproven.push_back(rank);
+  }
+  Suspects suspects;
+  for (Case& each : test_all(model, by_rank)) {
+    Suspect& suspect = each.suspect;
+    const Series& excesses = by_rank[suspect.rank];
+    if (!excesses.empty()) {
+      measure(model, excesses, each);
+    }
+    if (std::ranges::all_of(excesses, [](Excess one) { return one.step->cohort == kNobody; })) {
+      add_incomparable(suspect, suspects);
+    } else if (!suspect.pattern) {
+      const bool is_always_slow =
+          std::ranges::min(excesses, {}, &Excess::ns).ns >= suspect.least_cost;
+      if (is_always_slow || each.needs_more_steps) {
+        suspects.unproven.push_back(suspect.rank);
+      }
       suspects.may_hide_a_straggler = suspects.may_hide_a_straggler || is_always_slow;
     }
-    if (suspect.is_chronic || !suspect.pauses.empty()) {
+    if (suspect.pattern || !suspect.pauses.empty()) {
       suspects.named.push_back(std::move(suspect));
     }
   }

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "analysis/delay/chance.h"
 #include "analysis/delay/model.h"
 
 namespace nccltap::analysis::delay {
@@ -17,15 +18,13 @@ struct Suspect {
   int steps = 0;
   // For which it is named.
   double least_cost = 0;
-  // Its excess persists. If so, it may come only once in so many steps.
-  bool is_chronic = false;
-  std::int64_t every = 1;
-  // The key of the one gap that was shown to be long; kNobody if its whole step was.
-  int key = kNobody;
+  // The steps in which it is slow again and again, if it is.
+  std::optional<Pattern> pattern;
+  // Of the gaps that were shown to be long, in order. None if its whole step was.
+  std::vector<int> keys;
   // Steps in which it lost far more than it usually does, and than others ever did. Longest first.
   std::vector<const RankStep*> pauses;
-  double least_pause = 0;
-  // They are so many, or so regular, that they are what is chronic.
+  // They are so many, or so like its other slow steps, that they are part of the pattern.
   bool has_habit = false;
 };
 
@@ -38,6 +37,8 @@ struct Suspects {
   bool may_hide_a_straggler = false;
   // Ranks that had no peer in any step.
   std::vector<int> incomparable;
+  // The one of them that slowed down the most, and stayed so.
+  std::optional<Suspect> grown;
 };
 
 [[nodiscard]] Suspects find_suspects(const Model& model);

@@ -10,9 +10,11 @@ inline constexpr double kLeastShare = 0.025;
 // A delay of this part of a step stands out in a plot of step times, and so is a pause.
 inline constexpr double kPauseShare = 0.25;
 // Of jobs whose slowness falls on ranks at random, at most this part have a rank named.
-inline constexpr double kFalseAlarms = 0.002;
+inline constexpr double kFalseAlarms = 0.001;
 // What explains at least this part of a delay is its cause.
 inline constexpr double kMostOfIt = 0.5;
+// A rank without peers is held against its quickest steps, since it may be slow in most.
+inline constexpr double kHealthyQuantile = 0.1;
 // More findings of one kind would not be read. A note lists the ranks of the rest.
 inline constexpr std::size_t kMostFindings = 8;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <variant>
 #include <vector>
 
 #include "catch_compat.h"
@@ -80,6 +81,48 @@ TEST_CASE("a rank with two slow spells is blamed for both") {
   const analysis::Finding straggler = only_finding(result, analysis::FindingKind::straggler);
   CHECK(straggler.cost.value_or(analysis::Cost{}).ns == Approx(45 * 20e6 / 160).epsilon(0.02));
   CHECK(result.losses.empty());
+}
+
+TEST_CASE("ranks that each have their turn every few steps are nobody's fault") {
+  Dice dice(GENERATE(range(0U, 5U)));
+  const auto work_of = [&](int step, int rank) {
+    return step % 20 == 5 * rank ? 300 + dice.below(100) : 100;
+  };
+  CHECK(analyse_work(4, GENERATE(80, 90, 400), work_of).findings.empty());
+}
+
+TEST_CASE("steps in which all ranks scatter more are no rank's period") {
+  Dice dice(GENERATE(range(0U, 10U)));
+  const auto work_of = [&](int step, int /*rank*/) {
+    return 100 + (step % 10 == 0 ? dice.below(200) : 0);
+  };
+  CHECK(analyse_work(GENERATE(4, 16), 200, work_of).findings.empty());
+}
+
+TEST_CASE("a delay every few steps is found among others' longer pauses") {
+  Dice dice(GENERATE(range(0U, 5U)));
+  const auto work_of = [&](int step, int rank) {
+    const int garbage = dice.chance(0.02) ? 60 + dice.below(60) : 0;
+    return 100 + garbage + (rank == 2 && step % 10 == 3 ? 50 : 0);
+  };
+  const analysis::Finding straggler =
+      only_finding(analyse_work(4, 121, work_of), analysis::FindingKind::straggler);
+  CHECK(straggler.ranks == std::vector{2});
+  CHECK(std::get<analysis::StragglerEvidence>(straggler.evidence).every == 10);
+  CHECK(straggler.cost.value_or(analysis::Cost{}).ns == Approx(5e6).epsilon(0.25));
+}
+
+TEST_CASE("one of two ranks that becomes slow is named, and not the other for its few pauses") {
+  const auto work_of = [](int step, int rank) {
+    return rank == 0 ? (step >= 20 ? 108 : 100) : (step % 3 == 0 && step < 10 ? 104 : 100);
+  };
+  const analysis::Result result = analyse_work(2, 36, work_of);
+  REQUIRE_FALSE(result.findings.empty());
+  for (const analysis::Finding& finding : result.findings) {
+    CHECK(finding.ranks == std::vector{0});
+  }
+  CHECK(result.findings.front().kind == analysis::FindingKind::straggler);
+  CHECK(result.findings.front().cost.value_or(analysis::Cost{}).ns == Approx(8e6).epsilon(0.01));
 }
 
 TEST_CASE("a pause of all ranks is nobody's") {
