@@ -348,7 +348,14 @@ std::vector<float> Graph::replay(const Changes& changes, bool transfers_wait) co
   if (transfers_wait && std::ranges::all_of(changes, [](float change) { return change == 0; })) {
     return later;
   }
-  for (const int index : order_) {
+  // The order jumps from rank to rank, which the processor cannot foresee.
+  constexpr std::size_t kAhead = 48;
+  for (std::size_t place = 0; place < order_.size(); ++place) {
+    const int ahead = order_[std::min(place + kAhead, order_.size() - 1)];
+    __builtin_prefetch(&nodes_[ahead]);
+    __builtin_prefetch(&changes[ahead]);
+    __builtin_prefetch(&later[ahead]);
+    const int index = order_[place];
     const Node& node = nodes_[index];
     const float by_other = later[node.other] - node.slack;
     const bool waits = transfers_wait || node.point != Point::transfer_end;

@@ -24,7 +24,7 @@ constexpr std::size_t kStrata = longest_step + 1;
 
 // In so many steps, being the slowest of its peers each time is beyond chance for any rank.
 double picks_to_name_a_rank(const Stages& stages, std::size_t ranks) {
-  // The test spreads its false alarms over so many bets.
+  // Room for a step that noise spoils, and for the false alarms that places take.
   constexpr double kSpare = 8;
   const double peers = std::max(static_cast<double>(ranks) / stages.count(), 2.0);
   return std::max(

@@ -17,7 +17,13 @@ void Matcher::add(std::span<const Entry* const> entries, int round, const Consum
   std::pmr::monotonic_buffer_resource arena;
   std::pmr::unordered_map<Key, Gathering, KeyHash> gatherings(entries.size() / 2, &arena);
   std::vector<Entry> members;
-  for (const Entry* const entry : entries) {
+  // They lie with their sources, which the processor cannot foresee.
+  constexpr std::size_t kAhead = 12;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    const Entry* const ahead = entries[std::min(index + kAhead, entries.size() - 1)];
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(&ahead->replay);
+    const Entry* const entry = entries[index];
     const Key key = key_of(*entry);
     const std::size_t size = size_of(key);
     auto found = gatherings.find(key);
