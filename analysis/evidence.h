@@ -238,8 +238,9 @@ struct StragglerEvidence {
   double period_ns = 0;
   // Otherwise the job has no steps, and these are means from one launch to the next.
   bool period_is_step = false;
-  // Above 1 if the delay comes only once in so many steps, and is then that many times as long.
+  // Above 1 if the delay comes only once in so many steps, and what it then costs each time.
   std::int64_t every = 1;
+  double each_ns = 0;
   // Since the run's start, if it did not last throughout.
   std::optional<std::pair<double, double>> from_and_until_ns;
 };

@@ -7,6 +7,7 @@
 #include <map>
 #include <numbers>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "analysis/delay/thresholds.h"
@@ -213,29 +214,45 @@ double ChanceTest::evidence_of(const Tally& inside, const Tally& all, double lev
 // about the length of a spell. It is taken from the other ranks, each at its own rate.
 double ChanceTest::spell_beside(std::size_t peer, const Pattern& pattern) const {
   const Series& own = peers_[peer];
-  // Ranks of one host may be slow together, so a part of the run is left out for all.
+  // A part of the run is left out, so that a rank without peers can be its own example.
   std::array<bool, kWindows> is_left_out{};
+  std::set<int> own_cohorts;
   for (std::size_t index = 0; index < own.size(); ++index) {
     is_left_out[index * kWindows / own.size()] |= pattern.spans(*own[index].step);
+    if (own[index].ns >= kMostOfIt * pattern.level) {
+      own_cohorts.insert(own[index].step->cohort);
+    }
   }
   const auto others = static_cast<double>(std::ranges::count(is_left_out, false));
   const bool is_part = (pattern.begins() || pattern.ends()) && others > 1;
   const double windows = is_part ? others : kWindows;
   std::map<int, std::array<double, kWindows>> counts;
+  std::map<int, double> shared;
   for (const Cell& cell : cells_from(kMostOfIt * pattern.level)) {
-    const std::size_t window = cell.index * kWindows / peers_[cell.peer].size();
-    const bool is_beside = std::cmp_not_equal(cell.peer, peer) || (is_part && peers_.size() == 1);
-    if (is_beside && !(is_part && is_left_out[window])) {
-      ++counts[cell.peer][window];
-    }
+    const Series& series = peers_[cell.peer];
+    const std::size_t window = cell.index * kWindows / series.size();
+    shared[cell.peer] += own_cohorts.contains(series[cell.index].step->cohort) ? 1 : 0;
+    counts[cell.peer][window] += is_part && is_left_out[window] ? 0 : 1;
   }
+  // Ranks that are slow when this one is, as on one host, show its own spells again.
+  std::erase_if(counts, [&](const auto& count) {
+    return !(is_part && peers_.size() == 1) &&
+           shared[count.first] > kMostOfIt * static_cast<double>(own_cohorts.size());
+  });
   double seen = 1;
   double expected = 1;
   for (const auto& [other, slow] : counts) {
-    const double mean = std::reduce(slow.begin(), slow.end()) / windows;
-    const double rate = mean * kWindows / static_cast<double>(peers_[other].size());
-    seen += std::inner_product(slow.begin(), slow.end(), slow.begin(), -windows * mean * mean);
-    expected += (windows - 1) * mean * std::max(1 - rate, 0.0);
+    std::array<double, kWindows> steps{};
+    for (std::size_t index = 0; index < peers_[other].size(); ++index) {
+      const std::size_t window = index * kWindows / peers_[other].size();
+      steps[window] += is_part && is_left_out[window] ? 0 : 1;
+    }
+    const double all = std::reduce(slow.begin(), slow.end());
+    const double rate = all / std::max(std::reduce(steps.begin(), steps.end()), 1.0);
+    for (std::size_t window = 0; window < kWindows; ++window) {
+      seen += std::pow(slow[window] - (rate * steps[window]), 2);
+    }
+    expected += all * (1 - rate) * (windows - 1) / windows;
   }
   return std::max(seen / expected, 1.0);
 }

@@ -302,13 +302,13 @@ void infer_waits(std::span<Timeline> timelines, int places) {
     place.queued += was_queued(timeline.launches, index) ? 1 : 0;
   });
   // Work cannot be seen to end at a place that is always queued, so it counts for the next.
-  int passed_over = kNobody;
+  const Launch* passed_over = nullptr;
   int before = 0;
   for_each_launch(
       [&](const Timeline& timeline, const RankStep& step, int index, PlaceEvidence& place) {
-        before = passed_over == index - 1 ? before : index - 1;
+        before = passed_over == &timeline.launches[index - 1] ? before : index - 1;
         observe(timeline, index, before, step.number, place);
-        passed_over = place.queued == place.seen ? index : kNobody;
+        passed_over = place.queued == place.seen ? &timeline.launches[index] : nullptr;
       });
   const PlaceEvidence none;
   for (Timeline& timeline : timelines) {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <iterator>
 #include <map>
-#include <ranges>
+#include <utility>
 #include <vector>
 
 #include "analysis/delay/mending.h"
@@ -48,6 +48,17 @@ struct StepValues {
     }
   }
 };
+
+// A trimmed mean, since checkpoints may fall more often on one side.
+double usual_step_in(const Model& model, Period period) {
+  std::vector<double> lengths;
+  for (const JobStep& step : model.sample.steps) {
+    if (step.is_usual && period.holds(step.middle())) {
+      lengths.push_back(step.length());
+    }
+  }
+  return trimmed_mean_of(std::move(lengths));
+}
 
 // Of the median of its own time.
 double gain_of_rank(const Model& model, int rank, double since) {
@@ -108,10 +119,11 @@ Growth growth_of_transfers(const Model& model, double since, const Usage& before
 }
 
 // It must have passed the test of chance: against its peers, or with none, against its own past.
-Growth growth_of_a_rank(const Model& model, double since, const Suspects& suspects,
+Growth growth_of_a_rank(const Model& model, double since, int worst, const Suspects& suspects,
                         const Result& result) {
   for (const Finding& finding : result.findings) {
-    if (finding.kind == FindingKind::straggler && finding.time_ns) {
+    if (finding.kind == FindingKind::straggler && finding.time_ns &&
+        std::ranges::count(finding.ranks, result.ranks[worst].rank) > 0) {
       return {Into::ranks_work, finding.cost.value_or(Cost{}), finding.cause, finding.ranks};
     }
   }
@@ -144,8 +156,10 @@ std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_
     gains.push_back(gain_of_rank(model, rank, since));
   }
   const auto worst = static_cast<int>(std::ranges::max_element(gains) - gains.begin());
-  const Cost lost{after.step - before.step, 1 - (before.step / after.step)};
-  Growth growth = std::ranges::max({growth_of_a_rank(model, since, suspects, result),
+  const double then = usual_step_in(model, {.until = since});
+  const double now = usual_step_in(model, {.from = since});
+  const Cost lost{now - then, 1 - (then / now)};
+  Growth growth = std::ranges::max({growth_of_a_rank(model, since, worst, suspects, result),
                                     growth_of_transfers(model, since, before, after)},
                                    {}, [](const Growth& one) { return one.cost.ns; });
   if (is_in_steps && growth.cost.ns < kMostOfIt * lost.ns) {
@@ -165,8 +179,8 @@ std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_
   SlowdownEvidence evidence{.into = growth.into,
                             .step = first->number,
                             .since_start_ns = since,
-                            .before_ns = is_in_steps ? before.step : after.step - growth.cost.ns,
-                            .after_ns = after.step};
+                            .before_ns = is_in_steps ? then : now - growth.cost.ns,
+                            .after_ns = now};
   Finding finding{.kind = FindingKind::slowdown,
                   .cause = growth.cause,
                   .ranks = growth.ranks,
@@ -174,7 +188,7 @@ std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_
                   .cost = growth.cost,
                   .measures = {{"step", static_cast<double>(evidence.step)},
                                {"before_ns", evidence.before_ns},
-                               {"after_ns", after.step}}};
+                               {"after_ns", now}}};
   if (growth.group != kNobody) {
     evidence.comm = mention_of(model.job.layout, model.job.layout.groups[growth.group]);
     finding.comm = evidence.comm->id;

@@ -1,7 +1,9 @@
 #include "analysis/delay/stragglers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -32,7 +34,24 @@ Cost cost_of(const Model& model, std::span<const Straggler> stragglers, Changes&
   return all - others;
 }
 
-// They are of one host and cause, the worst first.
+// Slow ranks of one host are one fault, if they are slow in the same way at the same times.
+bool is_one_fault(const Model& model, const Straggler& one, const Straggler& other) {
+  // Noise moves a spell's ends by a few steps.
+  constexpr double kStepsApart = 5;
+  const auto is_near = [&](double time, double other_time) {
+    return time == other_time ||
+           std::abs(time - other_time) <= kStepsApart * one.suspect->step_length;
+  };
+  const auto kind_of = [&](const Straggler& straggler) {
+    return std::tuple(model.job.layout.ranks[straggler.suspect->rank].host, straggler.mending.cause,
+                      straggler.suspect->pattern.value_or(Pattern{}).every);
+  };
+  return kind_of(one) == kind_of(other) &&
+         is_near(one.suspect->period.from, other.suspect->period.from) &&
+         is_near(one.suspect->period.until, other.suspect->period.until);
+}
+
+// They are one fault, the worst first.
 Finding describe_stragglers(const Model& model, std::span<const Straggler> stragglers, Cost cost,
                             const Result& result) {
   const Layout& layout = model.job.layout;
@@ -54,7 +73,8 @@ Finding describe_stragglers(const Model& model, std::span<const Straggler> strag
                              .delay_ns = cost.ns,
                              .period_ns = cost.ns / cost.share,
                              .period_is_step = result.steps.has_value(),
-                             .every = worst.suspect->pattern.value_or(Pattern{}).every};
+                             .every = worst.suspect->pattern.value_or(Pattern{}).every,
+                             .each_ns = cost.ns / worst.suspect->share_held};
   if (const Period period = worst.suspect->period;
       period.from != kUnseen || period.until != -kUnseen) {
     evidence.from_and_until_ns = {std::max(period.from, 0.0),
@@ -96,10 +116,6 @@ std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects
 
 void add_stragglers(const Model& model, const Suspects& suspects, Changes& mended, Result& result) {
   std::vector<Straggler> all = mend_chronic(model, suspects, mended);
-  // Several slow ranks on one host are one fault.
-  const auto fault_of = [&](const Straggler& straggler) {
-    return std::pair(model.job.layout.ranks[straggler.suspect->rank].host, straggler.mending.cause);
-  };
   std::vector<std::vector<Straggler>> faults;
   std::vector<int> left_out;
   Cost least;
@@ -117,8 +133,9 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
     if (straggler.cost.ns < suspect.least_cost || straggler.mending.delayed == nullptr) {
       continue;
     }
-    const auto same = std::ranges::find(faults, fault_of(straggler),
-                                        [&](const auto& fault) { return fault_of(fault.front()); });
+    const auto same = std::ranges::find_if(faults, [&](const std::vector<Straggler>& fault) {
+      return is_one_fault(model, fault.front(), straggler);
+    });
     if (same != faults.end()) {
       same->push_back(straggler);
     } else if (faults.size() < kMostFindings) {

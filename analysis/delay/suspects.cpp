@@ -119,6 +119,7 @@ void measure(const Model& model, const Series& excesses, Case& each) {
   const Pattern pattern = suspect.pattern.value_or(Pattern{});
   MeanStep inside;
   MeanStep outside;
+  double held = 0;
   std::vector<double> slow;
   for (const auto& [step, ns] : excesses) {
     suspect.period.from = step->ordinal == pattern.first ? step->begin : suspect.period.from;
@@ -126,7 +127,9 @@ void measure(const Model& model, const Series& excesses, Case& each) {
     suspect.steps += pattern.spans(*step) ? 1 : 0;
     MeanStep& mean = pattern.spans(*step) ? inside : outside;
     mean = {mean.time + (step->weight * step->length()), mean.steps + step->weight};
-    if (pattern.holds(*step) && ns >= pattern.level) {
+    held += pattern.holds(*step) ? step->weight : 0;
+    // The level may be that of one place.
+    if (pattern.holds(*step) && ns >= kMostOfIt * pattern.level) {
       slow.push_back(ns);
     }
   }
@@ -135,6 +138,7 @@ void measure(const Model& model, const Series& excesses, Case& each) {
   suspect.keys.resize(is_in_all ? 0 : suspect.keys.size());
   suspect.excess = (is_in_all ? each.lost_in_all : each.lost_at_places) / inside.steps;
   suspect.step_length = inside.length();
+  suspect.share_held = held / inside.steps;
   // Pauses that lengthen the mean step do not make a rank any less slow.
   suspect.least_cost = kLeastShare * std::min(suspect.step_length, model.sample.usual_length);
   // A spell that is over matters only if the job was slower in it, and a few pauses are an

@@ -16,6 +16,8 @@ struct Suspect {
   double excess = 0;
   double step_length = 0;
   int steps = 0;
+  // The part of them that its pattern holds.
+  double share_held = 1;
   // For which it is named.
   double least_cost = 0;
   // The steps in which it is slow again and again, if it is.

@@ -179,8 +179,8 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
   std::string text = capitalised(who_text(finding, finding.ranks)) +
                      agree(finding.ranks, " slows the job", " slow the job");
   if (straggler.every > 1) {
-    text += " by " + duration_text(straggler.delay_ns * static_cast<double>(straggler.every)) +
-            " every " + count_text(straggler.every, "step");
+    text +=
+        " by " + duration_text(straggler.each_ns) + " every " + count_text(straggler.every, "step");
   }
   if (const auto& span = straggler.from_and_until_ns) {
     text += ", from " + duration_text(span->first) + " to " + duration_text(span->second) +

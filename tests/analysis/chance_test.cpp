@@ -125,6 +125,57 @@ TEST_CASE("one of two ranks that becomes slow is named, and not the other for it
   CHECK(result.findings.front().cost.value_or(analysis::Cost{}).ns == Approx(8e6).epsilon(0.01));
 }
 
+TEST_CASE("a rank's past spell is not blamed for a later slowdown of all") {
+  const analysis::Result result = analyse_work(4, 200, [](int step, int rank) {
+    return step >= 120 ? 130 : (rank == 1 && step >= 20 && step < 40 ? 125 : 100);
+  });
+  const auto slowdown =
+      std::ranges::find(result.findings, analysis::FindingKind::slowdown, &analysis::Finding::kind);
+  REQUIRE(slowdown != result.findings.end());
+  CHECK(slowdown->ranks.empty());
+}
+
+TEST_CASE("ranks that are slow together in several spells are named together") {
+  const analysis::Result result = analyse_work(
+      8, 401, [](int step, int rank) { return rank >= 5 && step / 100 % 2 == 0 ? 130 : 100; });
+  const analysis::Finding straggler = only_finding(result, analysis::FindingKind::straggler);
+  CHECK(straggler.ranks == std::vector{5, 6, 7});
+  // From the first spell's beginning to the second's end.
+  CHECK(straggler.cost.value_or(analysis::Cost{}).ns == Approx(200 * 30e6 / 300).epsilon(0.02));
+}
+
+TEST_CASE("two ranks of a host that pause at different periods are two findings") {
+  const analysis::Result result = analyse_work(8, 330, [](int step, int rank) {
+    return 100 + (rank == 0 && step % 100 == 99 ? 800 : 0) +
+           (rank == 3 && step % 25 == 7 ? 150 : 0);
+  });
+  REQUIRE(result.findings.size() == 2);
+  const auto& rare = std::get<analysis::StragglerEvidence>(result.findings[0].evidence);
+  const auto& frequent = std::get<analysis::StragglerEvidence>(result.findings[1].evidence);
+  CHECK(rare.every == 100);
+  CHECK(rare.each_ns == Approx(800e6).epsilon(0.01));
+  CHECK(frequent.every == 25);
+  CHECK(frequent.each_ns == Approx(150e6).epsilon(0.01));
+}
+
+TEST_CASE("checkpoints do not add to a slowdown, nor hide its rank") {
+  const analysis::Result result = analyse_work(8, 200, [](int step, int rank) {
+    return (step == 150 || step == 190 ? 1200 : 0) + (rank == 4 && step >= 100 ? 110 : 100);
+  });
+  const auto slowdown =
+      std::ranges::find(result.findings, analysis::FindingKind::slowdown, &analysis::Finding::kind);
+  REQUIRE(slowdown != result.findings.end());
+  CHECK(slowdown->ranks == std::vector{4});
+  CHECK(slowdown->cost.value_or(analysis::Cost{}).ns == Approx(10e6).epsilon(0.02));
+}
+
+TEST_CASE("two slow ranks of four are both named in a short record") {
+  const analysis::Result result = analyse_work(4, GENERATE(range(17, 24)), [](int, int rank) {
+    return rank == 1 ? 130 : (rank == 2 ? 125 : 100);
+  });
+  CHECK(only_finding(result, analysis::FindingKind::straggler).ranks == std::vector{1, 2});
+}
+
 TEST_CASE("a pause of all ranks is nobody's") {
   CHECK(analyse_work(4, 60, [](int step, int rank) {
           return step == 20 ? 2000 + rank : 100;

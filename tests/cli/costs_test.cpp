@@ -54,8 +54,11 @@ Finding slow_rank(double cost_ns, std::int64_t every = 1) {
   return {.kind = FindingKind::straggler,
           .ranks = {2},
           .cost = analysis::Cost{cost_ns, cost_ns / 400e6},
-          .evidence = analysis::StragglerEvidence{
-              .delay_ns = cost_ns, .period_ns = 400e6, .period_is_step = true, .every = every}};
+          .evidence = analysis::StragglerEvidence{.delay_ns = cost_ns,
+                                                  .period_ns = 400e6,
+                                                  .period_is_step = true,
+                                                  .every = every,
+                                                  .each_ns = cost_ns * static_cast<double>(every)}};
 }
 
 TEST_CASE("the budget is exact where waits were recorded, and else bounds") {
