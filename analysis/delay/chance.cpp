@@ -268,6 +268,26 @@ bool ChanceTest::is_one_turn(std::size_t peer, const Pattern& pattern) const {
   return own - median_of(std::move(slow)) < kMostOfIt * pattern.slow_steps;
 }
 
+// The logarithm of the odds against chance, less what naming a rank takes. Counts the slow steps.
+double ChanceTest::margin_of(std::size_t peer, const Series& series, std::span<const Tally> tallies,
+                             Pattern& pattern) const {
+  Tally all;
+  Tally inside;
+  for (std::size_t index = 0; index < series.size(); ++index) {
+    all += tallies[index];
+    inside += pattern.holds(*series[index].step) ? tallies[index] : Tally{};
+  }
+  pattern.slow_steps = inside.slow;
+  const double evidence = evidence_of(inside, all, pattern.level);
+  const double bar = std::log(terms_.tries * choices_of(pattern, series.size()) / kFalseAlarms);
+  const bool is_one_spell = pattern.begins() || pattern.ends();
+  const double odds = evidence - (is_one_spell ? inside.for_repeats : inside.lost_to_repeats());
+  if (odds <= bar || (pattern.every > 1 && is_one_turn(peer, pattern))) {
+    return 0;
+  }
+  return std::min(odds, evidence / spell_beside(peer, pattern)) - bar;
+}
+
 std::optional<Pattern> ChanceTest::best_of(std::size_t peer, const Series& series) const {
   std::vector<double> levels;
   for (const Excess& excess : series) {
@@ -278,38 +298,24 @@ std::optional<Pattern> ChanceTest::best_of(std::size_t peer, const Series& serie
   std::ranges::sort(levels, std::greater{});
   std::optional<Pattern> best;
   double most = 0;
-  const auto consider = [&](Pattern pattern, std::span<const Tally> tallies, const Tally& all) {
-    Tally inside;
-    for (std::size_t index = 0; index < series.size(); ++index) {
-      inside += pattern.holds(*series[index].step) ? tallies[index] : Tally{};
-    }
-    const double evidence = evidence_of(inside, all, pattern.level);
-    const double bar = std::log(terms_.tries * choices_of(pattern, series.size()) / kFalseAlarms);
-    const bool is_one_spell = pattern.begins() || pattern.ends();
-    double margin = evidence - (is_one_spell ? inside.for_repeats : inside.lost_to_repeats()) - bar;
-    if (margin > most) {
-      margin = std::min(margin, (evidence / spell_beside(peer, pattern)) - bar);
-    }
-    pattern.slow_steps = inside.slow;
-    if (margin > most && (pattern.every == 1 || !is_one_turn(peer, pattern))) {
-      most = margin;
-      best = pattern;
-    }
-  };
   // At each level the rank has a sixth fewer slow steps. Finer ones would change no verdict.
   for (std::size_t slow = levels.size(); slow >= kLeastSlowSteps; slow -= 1 + (slow / 6)) {
     const double level = levels[slow - 1];
     const double rate = static_cast<double>(cells_from(level).size()) / steps_;
-    std::vector<Tally> tallies;
-    Tally all;
+    std::vector<Tally> tallies(series.size());
     for (std::size_t index = 0; index < series.size(); ++index) {
-      all += tallies.emplace_back(tally_of(series, index, level, rate));
+      tallies[index] = tally_of(series, index, level, rate);
     }
     for (const Pattern& whole : periods_in(series, level)) {
       const Pattern part = densest_part_of(series, whole, rate);
-      for (const std::int64_t first : {whole.first, part.first}) {
-        for (const std::int64_t last : {whole.last, part.last}) {
-          consider({first, last, whole.every, whole.phase, level}, tallies, all);
+      Pattern up_to = part;
+      Pattern since = part;
+      up_to.first = whole.first;
+      since.last = whole.last;
+      for (Pattern pattern : {whole, up_to, since, part}) {
+        if (const double margin = margin_of(peer, series, tallies, pattern); margin > most) {
+          most = margin;
+          best = pattern;
         }
       }
     }

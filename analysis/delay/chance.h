@@ -78,6 +78,8 @@ class ChanceTest {
   struct Tally;
 
   [[nodiscard]] std::optional<Pattern> best_of(std::size_t peer, const Series& series) const;
+  [[nodiscard]] double margin_of(std::size_t peer, const Series& series,
+                                 std::span<const Tally> tallies, Pattern& pattern) const;
   [[nodiscard]] Tally tally_of(const Series& series, std::size_t index, double level,
                                double rate) const;
   [[nodiscard]] double evidence_of(const Tally& inside, const Tally& all, double level) const;

@@ -282,34 +282,45 @@ class HiddenCompute {
   std::map<std::uint32_t, std::deque<int>> unjoined_;
 };
 
-}  // namespace
-
-void infer_waits(std::span<Timeline> timelines, int places) {
-  std::vector<PlaceEvidence> evidence(places);
-  const auto for_each_launch = [&](const auto& visit) {
-    for (const Timeline& timeline : timelines) {
-      for (const RankStep& step : timeline.steps) {
-        for (int offset = 0; step.place != kNobody && offset < step.count; ++offset) {
-          if (!timeline.launches[step.first + offset].is_after_break) {
-            visit(timeline, step, step.first + offset, evidence[step.place + offset]);
-          }
+// Calls `visit(timeline, step, index, place)` for each launch that has a place and a predecessor.
+template <typename Visit>
+void for_each_launch(std::span<const Timeline> timelines, std::span<PlaceEvidence> evidence,
+                     const Visit& visit) {
+  for (const Timeline& timeline : timelines) {
+    for (const RankStep& step : timeline.steps) {
+      for (int offset = 0; step.place != kNobody && offset < step.count; ++offset) {
+        if (!timeline.launches[step.first + offset].is_after_break) {
+          visit(timeline, step, step.first + offset, evidence[step.place + offset]);
         }
       }
     }
-  };
-  for_each_launch([](const Timeline& timeline, const RankStep&, int index, PlaceEvidence& place) {
-    ++place.seen;
-    place.queued += was_queued(timeline.launches, index) ? 1 : 0;
-  });
+  }
+}
+
+std::vector<PlaceEvidence> gather_evidence(std::span<const Timeline> timelines, int places) {
+  std::vector<PlaceEvidence> evidence(places);
+  for_each_launch(timelines, evidence,
+                  [](const Timeline& timeline, const RankStep&, int index, PlaceEvidence& place) {
+                    ++place.seen;
+                    place.queued += was_queued(timeline.launches, index) ? 1 : 0;
+                  });
   // Work cannot be seen to end at a place that is always queued, so it counts for the next.
   const Launch* passed_over = nullptr;
   int before = 0;
   for_each_launch(
+      timelines, evidence,
       [&](const Timeline& timeline, const RankStep& step, int index, PlaceEvidence& place) {
         before = passed_over == &timeline.launches[index - 1] ? before : index - 1;
         observe(timeline, index, before, step.number, place);
         passed_over = place.queued == place.seen ? &timeline.launches[index] : nullptr;
       });
+  return evidence;
+}
+
+}  // namespace
+
+void infer_waits(std::span<Timeline> timelines, int places) {
+  const std::vector<PlaceEvidence> evidence = gather_evidence(timelines, places);
   const PlaceEvidence none;
   for (Timeline& timeline : timelines) {
     HiddenCompute compute(timeline);

@@ -67,21 +67,20 @@ void test_stage(const Model& model, int stage, std::span<const Series> by_rank, 
     cases[ranks[peer]].needs_more_steps = of_steps.needs_more_steps(peer);
   }
   std::map<int, std::vector<Series>> places = excesses_by_place(model, stage, least);
-  std::unordered_map<const RankStep*, std::pair<double, Point>> worst;
+  std::unordered_map<const RankStep*, double> worst;
   for (auto& [key, gaps] : places) {
     const ChanceTest test(std::move(gaps), {least, tries * static_cast<double>(places.size())});
     for (std::size_t peer = 0; peer < ranks.size(); ++peer) {
       cases[ranks[peer]].add(test, peer, key);
       for (const auto& [step, ns] : test.peers()[peer]) {
-        if (ns >= least && ns > worst[step].first) {
-          worst[step] = {ns, static_cast<Point>(key % kPoints)};
+        if (ns >= least && ns > worst[step]) {
+          worst[step] = ns;
+          on_host.erase(step);
+          if (static_cast<Point>(key % kPoints) <= Point::returned) {
+            on_host.insert(step);
+          }
         }
       }
-    }
-  }
-  for (const auto& [step, place] : worst) {
-    if (place.second <= Point::returned) {
-      on_host.insert(step);
     }
   }
 }

@@ -114,7 +114,8 @@ TEST_CASE("a delay every few steps is found among others' longer pauses") {
 
 TEST_CASE("one of two ranks that becomes slow is named, and not the other for its few pauses") {
   const auto work_of = [](int step, int rank) {
-    return rank == 0 ? (step >= 20 ? 108 : 100) : (step % 3 == 0 && step < 10 ? 104 : 100);
+    const int pause = rank == 1 && step % 3 == 0 && step < 10 ? 4 : 0;
+    return 100 + pause + (rank == 0 && step >= 20 ? 8 : 0);
   };
   const analysis::Result result = analyse_work(2, 36, work_of);
   REQUIRE_FALSE(result.findings.empty());
@@ -127,7 +128,7 @@ TEST_CASE("one of two ranks that becomes slow is named, and not the other for it
 
 TEST_CASE("a rank's past spell is not blamed for a later slowdown of all") {
   const analysis::Result result = analyse_work(4, 200, [](int step, int rank) {
-    return step >= 120 ? 130 : (rank == 1 && step >= 20 && step < 40 ? 125 : 100);
+    return (step >= 120 ? 130 : 100) + (rank == 1 && step >= 20 && step < 40 ? 25 : 0);
   });
   const auto slowdown =
       std::ranges::find(result.findings, analysis::FindingKind::slowdown, &analysis::Finding::kind);
@@ -171,7 +172,7 @@ TEST_CASE("checkpoints do not add to a slowdown, nor hide its rank") {
 
 TEST_CASE("two slow ranks of four are both named in a short record") {
   const analysis::Result result = analyse_work(4, GENERATE(range(17, 24)), [](int, int rank) {
-    return rank == 1 ? 130 : (rank == 2 ? 125 : 100);
+    return 100 + (rank == 1 ? 30 : 0) + (rank == 2 ? 25 : 0);
   });
   CHECK(only_finding(result, analysis::FindingKind::straggler).ranks == std::vector{1, 2});
 }
