@@ -13,7 +13,7 @@ namespace {
 // More peers would take longer, and hardly move a quantile.
 constexpr std::size_t kMostExamples = 8;
 
-// A thread needs up to this long to wake from a wait.
+// At its quickest, a thread needs less than this to wake from a wait, even on a busy machine.
 constexpr float kWakingUp = 300e3;
 
 struct Gap {
@@ -69,7 +69,8 @@ std::vector<Gap> gaps_of_peers(const Model& model, const Suspects& suspects, int
 }
 
 // A host that waits for its slow GPU is late too, so the GPU's gaps are asked first.
-void explain(const Model& model, int rank, double excess, Mending& mending) {
+void explain(const Model& model, int rank, double excess, const std::set<int>& keys_without_work,
+             Mending& mending) {
   const Timeline& timeline = model.timelines()[rank];
   std::map<Cause, double> lost;
   float most = 0;
@@ -78,8 +79,8 @@ void explain(const Model& model, int rank, double excess, Mending& mending) {
     const RankStep& step = timeline.steps[node.step];
     const Cause on_host = node.point == Point::returned ? Cause::inside_call : Cause::cpu_late;
     // Where its peers wait for no work at all, a long wait is a thread that woke late.
-    const bool is_on_gpu =
-        node.point == Point::sync ? node.gap + change > kWakingUp : node.point > Point::returned;
+    const bool is_on_gpu = node.point == Point::sync ? !keys_without_work.contains(node.key())
+                                                     : node.point > Point::returned;
     lost[is_on_gpu ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
     if (mending.delayed == nullptr || change < most) {
       most = change;
@@ -118,12 +119,16 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
   add_gaps(model, rank, is_chosen, own);
   add_gaps(model, rank, std::not_fn(is_chosen), other_steps);
   Mending mending;
+  std::set<int> keys_without_work;
   for (auto first = own.begin(); first != own.end();) {
     const std::span<const Gap> mine(first,
                                     std::ranges::upper_bound(own, first->key, {}, &Gap::key));
     std::span<const Gap> theirs = std::ranges::equal_range(healthy, first->key, {}, &Gap::key);
     if (theirs.empty()) {
       theirs = std::ranges::equal_range(other_steps, first->key, {}, &Gap::key);
+    }
+    if (!theirs.empty() && theirs[theirs.size() / 10].length <= kWakingUp) {
+      keys_without_work.insert(first->key);
     }
     for (std::size_t index = 0; index < mine.size() && !theirs.empty(); ++index) {
       const float like = theirs[((2 * index) + 1) * theirs.size() / (2 * mine.size())].length;
@@ -142,7 +147,7 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
   for (const RankStep& step : model.timelines()[rank].steps) {
     excess += is_chosen(step) ? step.excess : 0;
   }
-  explain(model, rank, excess, mending);
+  explain(model, rank, excess, keys_without_work, mending);
   return mending;
 }
 

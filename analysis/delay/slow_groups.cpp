@@ -29,6 +29,8 @@ constexpr double kLeastExcess = 20e3;
 constexpr double kLeastSpreads = 4;
 // Below a straggler's bar: a clearly slow link is a fault of the machine, however little it costs.
 constexpr double kLeastShareOfRun = 0.005;
+// In all. A few transfers lose this much to one time slice of a scheduler.
+constexpr double kLeastCost = 10e6;
 // More would take longer, and hardly move their median.
 constexpr std::size_t kMostSiblingsAsked = 32;
 
@@ -190,7 +192,7 @@ void add_slow_groups(const Model& model, Changes& mended, Result& result) {
       slowness_by_group(job, has_straggler ? kLeastRatioBesideStraggler : kLeastRatio);
   std::vector<const Slowness*> slow;
   for (const auto& [group, slowness] : by_group) {
-    if (slowness.cost >= kLeastShareOfRun * job.clocks.duration_ns()) {
+    if (slowness.cost >= std::max(kLeastShareOfRun * job.clocks.duration_ns(), kLeastCost)) {
       slow.push_back(&slowness);
     }
   }

@@ -67,3 +67,14 @@ def test_low_bandwidth_throughout_is_exposed_transfer():
     assert report["findings"] == []
     assert report["losses"][0]["kind"] == "exposed_transfer"
     assert report["losses"][0]["cost_ns"] == pytest.approx((813 - 342) * MS, rel=0.15)
+
+
+def test_a_late_host_is_not_taken_for_a_busy_gpu_where_its_peers_wake_slowly():
+    """Rank 3's host loses 40 ms inside a wait, on a machine so busy that waking takes 0.3 ms."""
+    (straggler,) = report_json(RECORDED / "host-wakes-late")["findings"]
+    assert (straggler["ranks"], straggler["cause"]) == ([3], "cpu_late")
+
+
+def test_a_few_transfers_that_lose_a_millisecond_make_no_slow_group():
+    kinds = [each["kind"] for each in report_json(RECORDED / "few-slow-transfers")["findings"]]
+    assert kinds == ["hang"]
