@@ -1,4 +1,4 @@
-"""Files of slow jobs on the simulated GPU, most under real PyTorch. None has a record of waits."""
+"""Files of slow jobs on the simulated GPU, most under real PyTorch and without recorded waits."""
 
 from pathlib import Path
 
