@@ -224,7 +224,7 @@ double ChanceTest::spell_beside(std::size_t peer, const Pattern& pattern) const 
     }
   }
   const auto others = static_cast<double>(std::ranges::count(is_left_out, false));
-  const bool is_part = (pattern.begins() || pattern.ends()) && others > 1;
+  const bool is_part = pattern.is_part() && others > 1;
   const double windows = is_part ? others : kWindows;
   std::map<int, std::array<double, kWindows>> counts;
   std::map<int, double> shared;
@@ -280,8 +280,8 @@ double ChanceTest::margin_of(std::size_t peer, const Series& series, std::span<c
   pattern.slow_steps = inside.slow;
   const double evidence = evidence_of(inside, all, pattern.level);
   const double bar = std::log(terms_.tries * choices_of(pattern, series.size()) / kFalseAlarms);
-  const bool is_one_spell = pattern.begins() || pattern.ends();
-  const double odds = evidence - (is_one_spell ? inside.for_repeats : inside.lost_to_repeats());
+  const double odds =
+      evidence - (pattern.is_part() ? inside.for_repeats : inside.lost_to_repeats());
   if (odds <= bar || (pattern.every > 1 && is_one_turn(peer, pattern))) {
     return 0;
   }
@@ -298,7 +298,7 @@ std::optional<Pattern> ChanceTest::best_of(std::size_t peer, const Series& serie
   std::ranges::sort(levels, std::greater{});
   std::optional<Pattern> best;
   double most = 0;
-  // At each level the rank has a sixth fewer slow steps. Finer ones would change no verdict.
+  // At each level the rank has a sixth fewer slow steps. So their number grows only slowly.
   for (std::size_t slow = levels.size(); slow >= kLeastSlowSteps; slow -= 1 + (slow / 6)) {
     const double level = levels[slow - 1];
     const double rate = static_cast<double>(cells_from(level).size()) / steps_;

@@ -35,6 +35,7 @@ struct Pattern {
 
   [[nodiscard]] bool begins() const { return first > -kOpen; }
   [[nodiscard]] bool ends() const { return last < kOpen; }
+  [[nodiscard]] bool is_part() const { return begins() || ends(); }
   [[nodiscard]] double least_loss() const { return level * slow_steps; }
   [[nodiscard]] bool spans(const RankStep& step) const {
     return step.ordinal >= first && step.ordinal <= last;

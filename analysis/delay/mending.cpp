@@ -30,7 +30,6 @@ void add_gaps(const Model& model, int rank, const StepChoice& is_chosen, std::ve
       gaps.push_back({node.key(), node.gap, index});
     }
   });
-  std::ranges::sort(gaps);
 }
 
 // In the same steps, of peers that are not slow themselves, spread over the stage.
@@ -39,7 +38,9 @@ std::vector<Gap> gaps_of_peers(const Model& model, const Suspects& suspects, int
   std::set<int> slow;
   std::set<const RankStep*> pauses;
   for (const Suspect& suspect : suspects.named) {
-    slow.insert(suspect.pattern ? suspect.rank : rank);
+    if (suspect.pattern) {
+      slow.insert(suspect.rank);
+    }
     pauses.insert(suspect.pauses.begin(), suspect.pauses.end());
   }
   std::vector<int> peers = model.stages.ranks_in(model.stages.stage_of(rank));
@@ -65,6 +66,7 @@ std::vector<Gap> gaps_of_peers(const Model& model, const Suspects& suspects, int
         },
         gaps);
   }
+  std::ranges::sort(gaps);
   return gaps;
 }
 
@@ -118,6 +120,8 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
   std::vector<Gap> other_steps;
   add_gaps(model, rank, is_chosen, own);
   add_gaps(model, rank, std::not_fn(is_chosen), other_steps);
+  std::ranges::sort(own);
+  std::ranges::sort(other_steps);
   Mending mending;
   std::set<int> keys_without_work;
   for (auto first = own.begin(); first != own.end();) {

@@ -158,7 +158,7 @@ void measure(const Model& model, const Series& excesses, Case& each) {
 void add_incomparable(Suspect& suspect, Suspects& suspects) {
   suspects.incomparable.push_back(suspect.rank);
   const Pattern pattern = suspect.pattern.value_or(Pattern{});
-  if (pattern.every > 1 || !(pattern.begins() || pattern.ends())) {
+  if (pattern.every > 1 || !pattern.is_part()) {
     return;
   }
   if (!pattern.ends() && (!suspects.grown || suspect.excess > suspects.grown->excess)) {
