@@ -37,7 +37,11 @@
 namespace nccltap::analysis {
 namespace {
 
-constexpr int kBatchRows = 192;
+// The longer a round, the fewer operations are cut by its end. But all its entries are in memory.
+int batch_rows_for(const Layout& layout) {
+  constexpr int kRoundRows = 400'000;
+  return std::clamp(kRoundRows / static_cast<int>(layout.sources.size() + 1), 128, 512);
+}
 
 // Everything that follows the second pass.
 struct Observers final : PassObserver {
@@ -149,7 +153,7 @@ Result analyse(const Run& run, const Options& options) {
   const CommPools pools(run);
   ScannedJob job(pools.run(), options);
   Observers seen(job);
-  run_second_pass(job, options, kBatchRows, seen);
+  run_second_pass(job, options, batch_rows_for(job.layout), seen);
 
   Result result;
   add_tables(job, seen, result);

@@ -55,7 +55,7 @@ bool is_straggler(const Result& result, int global) {
 
 }  // namespace
 
-void add_incidents(const Model& model, const Suspects& suspects, Changes& mended, Result& result) {
+void add_incidents(const Model& model, const Suspects& suspects, Repairs& mended, Result& result) {
   std::vector<std::vector<MendedPause>> by_rank;
   for (const Suspect& suspect : suspects.named) {
     if (suspect.pauses.empty() ||
@@ -71,7 +71,7 @@ void add_incidents(const Model& model, const Suspects& suspects, Changes& mended
       };
       Mending mending = mend(model, suspects, suspect.rank, is_chosen);
       if (mending.delayed != nullptr) {
-        mending.apply(mended);
+        mended.add(mending.repair);
         pauses.push_back({pause, std::move(mending)});
       }
     }
@@ -86,11 +86,12 @@ void add_incidents(const Model& model, const Suspects& suspects, Changes& mended
       left_out.push_back(pauses.front().step->rank);
       continue;
     }
-    Changes all_but_it = mended;
-    std::ranges::for_each(pauses,
-                          [&](const MendedPause& pause) { pause.mending.undo(all_but_it); });
+    std::vector<const Repair*> repairs;
+    for (const auto& [step, mending] : pauses) {
+      repairs.push_back(&mending.repair);
+    }
     // A pipeline's bubble, or work queued on the GPU, may absorb a pause.
-    double won = model.win_once(mended) - model.win_once(all_but_it);
+    double won = mended.wins_of(repairs).total();
     // A wait that was not inferred stays in the replay as work. The steps' lengths still show it.
     if (model.is_inferred) {
       double longer = 0;

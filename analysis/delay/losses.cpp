@@ -145,65 +145,64 @@ Cost at_most(Cost cost, double share) {
   return cost.share > share ? Cost{cost.ns * share / cost.share, share} : cost;
 }
 
-// What each replay wins, on top of mending the culprits.
-struct Wins {
-  Cost mended;
-  Cost no_transfers;
-  Cost even;
+// Each includes mending the culprits.
+struct Replays {
+  Wins no_transfers;
+  Wins even;
   // These two are of a pipeline whose work is even too.
-  Cost level;
-  Cost no_bubble;
+  Wins level;
+  Wins no_bubble;
 };
 
-Wins replay_all(const Model& model, const Changes& mended, std::span<const double> loads) {
-  Wins wins;
-  const bool is_pipeline = loads.size() > 1;
-  Changes even;
-  const auto replay = [&](std::initializer_list<std::function<void()>> tasks) {
+Replays replay_all(const Model& model, const Changes& mended, std::span<const double> loads) {
+  Replays wins;
+  const auto side_by_side = [&](std::initializer_list<std::function<void()>> tasks) {
     for_each_index(tasks.size(), model.job.workers,
                    [&](std::size_t task, int /*worker*/) { tasks.begin()[task](); });
   };
-  replay({[&] {
-            even = is_pipeline ? evened_between_stages(model, evened(model, mended))
-                               : evened(model, mended);
-          },
-          [&] { wins.no_transfers = model.win(without_transfers(model, mended)); },
-          [&] { wins.mended = model.win(mended); }});
-  if (!is_pipeline) {
-    wins.even = model.win(even);
-    return wins;
+  const bool is_pipeline = loads.size() > 1;
+  Changes changes;
+  side_by_side({[&] { wins.no_transfers = model.replay(without_transfers(model, mended)); },
+                [&] {
+                  changes = evened(model, mended);
+                  if (is_pipeline) {
+                    changes = evened_between_stages(model, std::move(changes));
+                  }
+                  wins.even = model.replay(changes);
+                }});
+  if (is_pipeline) {
+    changes = levelled(model, loads, std::move(changes));
+    side_by_side({[&] { wins.level = model.replay(changes); },
+                  [&] { wins.no_bubble = model.replay(changes, /*transfers_wait=*/false); }});
   }
-  const Changes level = levelled(model, loads, even);
-  replay({[&] { wins.even = model.win(even); }, [&] { wins.level = model.win(level); },
-          [&] { wins.no_bubble = model.win(level, {}, /*transfers_wait=*/false); }});
   return wins;
 }
 
 }  // namespace
 
-void add_losses(const Model& model, const Usage& usage, const Changes& mended, Result& result) {
+void add_losses(const Model& model, const Usage& usage, const Repairs& mended, Result& result) {
   const Layout& layout = model.job.layout;
   const std::vector<double> loads = stage_loads(model);
-  const Wins wins = replay_all(model, mended, loads);
+  const Replays wins = replay_all(model, mended.changes(), loads);
   const std::size_t slowest = index_of_greatest(usage.by_group.size(), [&](std::size_t group) {
     return usage.by_group[group].transfer *
            static_cast<double>(layout.groups[group].endpoints.size());
   });
   const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
-  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = wins.even - wins.mended},
+  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = (wins.even - mended.wins()).mean()},
                            {.kind = LossKind::exposed_transfer,
-                            .cost = at_most(wins.no_transfers - wins.mended, idle_share),
+                            .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
                             .comm = mention_of(layout, layout.groups[slowest])}};
   if (const int stages = model.stages.count(); stages > 1) {
     const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());
     losses.push_back({.kind = LossKind::heavy_stage,
-                      .cost = wins.level - wins.even,
+                      .cost = (wins.level - wins.even).mean(),
                       .ranks = globals_of(layout, model.stages.ranks_in(heaviest)),
                       .stage = heaviest,
                       .work_ratio = loads[heaviest],
                       .stages = stages});
     losses.push_back({.kind = LossKind::pipeline_bubble,
-                      .cost = at_most(wins.no_bubble - wins.level, idle_share),
+                      .cost = at_most((wins.no_bubble - wins.level).mean(), idle_share),
                       .stages = stages});
   }
   std::erase_if(losses, [](const Loss& loss) { return loss.cost.share < kLeastShare; });

@@ -76,7 +76,7 @@ void explain(const Model& model, int rank, double excess, const std::set<int>& k
   const Timeline& timeline = model.timelines()[rank];
   std::map<Cause, double> lost;
   float most = 0;
-  for (const auto& [index, change] : mending.changes) {
+  for (const auto& [index, change] : mending.repair) {
     const Node& node = model.graph.nodes()[index];
     const RankStep& step = timeline.steps[node.step];
     const Cause on_host = node.point == Point::returned ? Cause::inside_call : Cause::cpu_late;
@@ -101,18 +101,6 @@ void explain(const Model& model, int rank, double excess, const std::set<int>& k
 }
 
 }  // namespace
-
-void Mending::apply(Changes& all) const {
-  for (const auto& [node, change] : changes) {
-    all[node] = change;
-  }
-}
-
-void Mending::undo(Changes& all) const {
-  for (const auto& [node, change] : changes) {
-    all[node] = 0;
-  }
-}
 
 Mending mend(const Model& model, const Suspects& suspects, int rank, const StepChoice& is_chosen) {
   const std::vector<Gap> healthy = gaps_of_peers(model, suspects, rank, is_chosen);
@@ -143,7 +131,7 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
       const bool follows_host =
           node.point > Point::returned && nodes[node.latest].point <= Point::returned;
       const float most = std::max(node.gap, follows_host ? 0 : theirs[theirs.size() / 2].length);
-      mending.changes.emplace_back(mine[index].node, std::min(like, most) - mine[index].length);
+      mending.repair.emplace_back(mine[index].node, std::min(like, most) - mine[index].length);
     }
     first += std::ssize(mine);
   }
@@ -155,16 +143,17 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
   return mending;
 }
 
-void scale_transfers(const Model& model, int group, double factor, Period period,
-                     Changes& changes) {
+Repair scaled_transfers(const Model& model, int group, double factor, Period period) {
+  Repair repair;
   const Layout& layout = model.job.layout;
   for (const int endpoint : layout.groups[group].endpoints) {
     for (const Launch& launch : model.timelines()[layout.endpoints[endpoint].rank].launches) {
       if (launch.group == group && launch.is_matched && period.holds(launch.end)) {
-        changes[launch.node + 1] = static_cast<float>((factor - 1) * (launch.end - launch.met));
+        repair.emplace_back(launch.node + 1, (factor - 1) * (launch.end - launch.met));
       }
     }
   }
+  return repair;
 }
 
 }  // namespace nccltap::analysis::delay

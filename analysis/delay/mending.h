@@ -1,25 +1,19 @@
 #pragma once
 
 #include <functional>
-#include <span>
-#include <utility>
-#include <vector>
 
 #include "analysis/delay/model.h"
+#include "analysis/delay/repairs.h"
 #include "analysis/delay/suspects.h"
 
 namespace nccltap::analysis::delay {
 
 // The changes that make one rank work like its peers.
 struct Mending {
-  // Nodes, and what to add to their gaps.
-  std::vector<std::pair<int, float>> changes;
+  Repair repair;
   Cause cause = Cause::unknown;
   // The launch that the rank delayed the most.
   const Launch* delayed = nullptr;
-
-  void apply(Changes& all) const;
-  void undo(Changes& all) const;
 };
 
 using StepChoice = std::function<bool(const RankStep&)>;
@@ -30,6 +24,6 @@ using StepChoice = std::function<bool(const RankStep&)>;
                            const StepChoice& is_chosen);
 
 // Makes the group's transfers in that period take `factor` times as long.
-void scale_transfers(const Model& model, int group, double factor, Period period, Changes& changes);
+[[nodiscard]] Repair scaled_transfers(const Model& model, int group, double factor, Period period);
 
 }  // namespace nccltap::analysis::delay

@@ -165,19 +165,6 @@ std::vector<Cohort> find_cohorts(const Model& model, std::span<Timeline> timelin
   return cohorts;
 }
 
-// Calls `visit(step, win)` for each of the job's steps that the leader has kept.
-template <typename Visit>
-void for_each_win(const Model& model, const std::vector<float>& later, const Visit& visit) {
-  const Timeline& leader = model.timelines()[model.sample.leader];
-  for (const RankStep& kept : leader.steps) {
-    const JobStep* const step = kept.is_whole ? model.sample.step_at(kept.middle()) : nullptr;
-    if (step != nullptr && !leader.launches[kept.first].is_after_break) {
-      visit(*step, later[leader.launches[kept.first - 1].node + 1] -
-                       later[leader.launches[kept.first + kept.count - 1].node + 1]);
-    }
-  }
-}
-
 }  // namespace
 
 Model::Model(const ScannedJob& scanned, const Stages& its_stages, KeptRun run)
@@ -194,24 +181,48 @@ bool Model::is_usable() const {
                              [](const JobStep& step) { return step.replay_weight > 0; });
 }
 
-Cost Model::win(const Changes& changes, Period period, bool transfers_wait) const {
+Wins Model::replay(const Changes& changes, bool transfers_wait) const {
+  const std::vector<float> later = graph.replay(changes, transfers_wait);
+  const Timeline& leader = timelines()[sample.leader];
+  const auto later_at = [&](int launch) { return later[leader.launches[launch].node + 1]; };
+  Wins wins;
+  for (const RankStep& kept : leader.steps) {
+    const JobStep* const step = kept.is_whole ? sample.step_at(kept.middle()) : nullptr;
+    if (step != nullptr && !leader.launches[kept.first].is_after_break) {
+      wins.by_step.emplace_back(step,
+                                later_at(kept.first - 1) - later_at(kept.first + kept.count - 1));
+    }
+  }
+  return wins;
+}
+
+Cost Wins::mean(Period period) const {
   double steps = 0;
   double time = 0;
   double won = 0;
-  for_each_win(*this, graph.replay(changes, transfers_wait), [&](const JobStep& step, double win) {
-    const double weight = period.holds(step.middle()) ? step.replay_weight : 0;
+  for (const auto& [step, win] : by_step) {
+    const double weight = period.holds(step->middle()) ? step->replay_weight : 0;
     steps += weight;
-    time += weight * step.length();
+    time += weight * step->length();
     won += weight * win;
-  });
+  }
   return steps > 0 ? Cost{won / steps, won / time} : Cost{};
 }
 
-double Model::win_once(const Changes& changes) const {
+double Wins::total() const {
   double won = 0;
-  for_each_win(*this, graph.replay(changes),
-               [&](const JobStep& /*step*/, double win) { won += win; });
+  for (const auto& [step, win] : by_step) {
+    won += win;
+  }
   return won;
+}
+
+Wins Wins::operator-(const Wins& part) const {
+  Wins rest = *this;
+  for (std::size_t index = 0; index < by_step.size(); ++index) {
+    rest.by_step[index].second -= part.by_step[index].second;
+  }
+  return rest;
 }
 
 }  // namespace nccltap::analysis::delay

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "analysis/delay/graph.h"
@@ -17,6 +17,18 @@ struct Cohort {
   std::vector<const RankStep*> steps;
 };
 
+// By how much a replay shortens each of the job's kept steps.
+struct Wins {
+  std::vector<std::pair<const JobStep*, double>> by_step;
+
+  // Of the mean step of that period.
+  [[nodiscard]] Cost mean(Period period = {}) const;
+  // For a change in kept steps that stand for no others.
+  [[nodiscard]] double total() const;
+  // What it adds to another, which it includes.
+  [[nodiscard]] Wins operator-(const Wins& part) const;
+};
+
 // The kept steps as a graph, and the questions that can be put to it.
 class Model {
  public:
@@ -27,12 +39,7 @@ class Model {
   // Whether any step's replay counts.
   [[nodiscard]] bool is_usable() const;
 
-  [[nodiscard]] Changes no_changes() const { return Changes(graph.nodes().size()); }
-  // What the mean step of that period wins by the changes.
-  [[nodiscard]] Cost win(const Changes& changes, Period period = {},
-                         bool transfers_wait = true) const;
-  // What the whole run wins by a change in kept steps that stand for no others.
-  [[nodiscard]] double win_once(const Changes& changes) const;
+  [[nodiscard]] Wins replay(const Changes& changes, bool transfers_wait = true) const;
   // Calls `visit(index, node, step)` for each gap that is the rank's own work.
   template <typename Visit>
   void for_own_work(int rank, const Visit& visit) const {
@@ -57,10 +64,5 @@ class Model {
   // By stage, then time. Each has two ranks or more.
   const std::vector<Cohort> cohorts;
 };
-
-// What a win adds to another, which it includes.
-[[nodiscard]] inline Cost operator-(Cost whole, Cost part) {
-  return {whole.ns - part.ns, whole.share - part.share};
-}
 
 }  // namespace nccltap::analysis::delay

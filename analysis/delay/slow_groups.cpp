@@ -1,6 +1,7 @@
 #include "analysis/delay/slow_groups.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <iterator>
 #include <map>
@@ -177,14 +178,9 @@ std::map<int, Slowness> slowness_by_group(const ScannedJob& job, double least_ra
   return by_group;
 }
 
-// Gives all of the group's transfers the pace of its siblings' in the worst operation.
-void mend_transfers(const Model& model, const Slowness& slowness, Changes& changes) {
-  scale_transfers(model, slowness.worst.group, slowness.usual / slowness.worst.median, {}, changes);
-}
-
 }  // namespace
 
-void add_slow_groups(const Model& model, Changes& mended, Result& result) {
+void add_slow_groups(const Model& model, Repairs& mended, Result& result) {
   const ScannedJob& job = model.job;
   const bool has_straggler =
       std::ranges::count(result.findings, FindingKind::straggler, &Finding::kind) > 0;
@@ -197,23 +193,19 @@ void add_slow_groups(const Model& model, Changes& mended, Result& result) {
     }
   }
   std::ranges::stable_sort(slow, std::greater{}, &Slowness::cost);
-  const Changes others = mended;
+  // All of a group's transfers get the pace of its siblings' in the worst operation.
+  std::vector<Repair> repairs;
   for (const Slowness* const slowness : slow) {
-    mend_transfers(model, *slowness, mended);
+    const TransferSample& worst = slowness->worst;
+    mended.add(repairs.emplace_back(
+        scaled_transfers(model, worst.group, slowness->usual / worst.median, {})));
   }
-  for (const Slowness* const slowness :
-       std::span(slow).first(std::min(slow.size(), kMostFindings))) {
-    Finding& finding = result.findings.emplace_back(describe(job, *slowness, result.settings));
+  for (std::size_t index = 0; index < std::min(slow.size(), kMostFindings); ++index) {
+    Finding& finding = result.findings.emplace_back(describe(job, *slow[index], result.settings));
     if (model.is_usable()) {
-      Changes all_but_it = others;
-      for (const Slowness* const other : slow) {
-        if (other != slowness) {
-          mend_transfers(model, *other, all_but_it);
-        }
-      }
-      finding.cost = model.win(mended) - model.win(all_but_it);
+      finding.cost = mended.wins_of(std::array{&repairs[index]}).mean();
     }
-    if (slow.size() > 1 && slowness == slow.front()) {
+    if (slow.size() > 1 && index == 0) {
       finding.measures.push_back({"slow_groups", static_cast<double>(slow.size())});
     }
   }

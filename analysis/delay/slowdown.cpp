@@ -105,16 +105,16 @@ Growth growth_of_transfers(const Model& model, double since, const Usage& before
   }
   Growth growth{
       .into = Into::transfers, .cause = Cause::slow_transfer, .group = static_cast<int>(worst)};
-  Changes changes = model.no_changes();
+  Repairs repairs(model);
   for (std::size_t group = 0; group < layout.groups.size(); ++group) {
     if (gain_of(group) >= kMostOfIt * gain_of(worst)) {
       const double factor = before.by_group[group].hidden_too / after.by_group[group].hidden_too;
-      scale_transfers(model, static_cast<int>(group), factor, {.from = since}, changes);
+      repairs.add(scaled_transfers(model, static_cast<int>(group), factor, {.from = since}));
       std::ranges::copy(layout.globals_of(layout.groups[group]), std::back_inserter(growth.ranks));
     }
   }
   sort_unique(growth.ranks);
-  growth.cost = model.win(changes, {.from = since});
+  growth.cost = repairs.wins().mean({.from = since});
   return growth;
 }
 
@@ -134,10 +134,10 @@ Growth growth_of_a_rank(const Model& model, double since, int worst, const Suspe
   const Mending mending = mend(model, suspects, suspect.rank, [&](const RankStep& step) {
     return suspect.period.holds(step.middle());
   });
-  Changes changes = model.no_changes();
-  mending.apply(changes);
+  Repairs repairs(model);
+  repairs.add(mending.repair);
   return {Into::ranks_work,
-          model.win(changes, {.from = since}),
+          repairs.wins().mean({.from = since}),
           mending.cause,
           {result.ranks[suspect.rank].rank}};
 }

@@ -88,7 +88,7 @@ void add_doubts(const Model& model, const Suspects& suspects, Result& result) {
 
 void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Result& result) {
   const Model model(job, stages, std::move(run));
-  Changes mended = model.no_changes();
+  Repairs mended(model);
   result.conclusion.least_cost_share = kLeastShare;
   if (!model.is_usable()) {
     add_slow_groups(model, mended, result);

@@ -24,14 +24,12 @@ struct Straggler {
   Cost cost;
 };
 
-// Two slow ranks hide each other, so a cost is what is lost with all mended but these.
-Cost cost_of(const Model& model, std::span<const Straggler> stragglers, Changes& mended) {
-  const Period period = stragglers.front().suspect->period;
-  const Cost all = model.win(mended, period);
-  std::ranges::for_each(stragglers, [&](const Straggler& one) { one.mending.undo(mended); });
-  const Cost others = model.win(mended, period);
-  std::ranges::for_each(stragglers, [&](const Straggler& one) { one.mending.apply(mended); });
-  return all - others;
+Cost cost_of(std::span<const Straggler> stragglers, const Repairs& mended) {
+  std::vector<const Repair*> repairs;
+  for (const Straggler& straggler : stragglers) {
+    repairs.push_back(&straggler.mending.repair);
+  }
+  return mended.wins_of(repairs).mean(stragglers.front().suspect->period);
 }
 
 // Slow ranks of one host are one fault, if they are slow in the same way at the same times.
@@ -91,7 +89,7 @@ Finding describe_stragglers(const Model& model, std::span<const Straggler> strag
   return finding;
 }
 
-std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects, Changes& mended) {
+std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects, Repairs& mended) {
   std::vector<Straggler> all;
   for (const Suspect& suspect : suspects.named) {
     const bool has_peers = model.stages.ranks_in(model.stages.stage_of(suspect.rank)).size() > 1;
@@ -102,11 +100,11 @@ std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects
                (suspect.has_habit || std::ranges::count(suspect.pauses, &step) == 0);
       };
       all.push_back({&suspect, mend(model, suspects, suspect.rank, is_chosen)});
-      std::erase_if(all.back().mending.changes, [&](const auto& change) {
+      std::erase_if(all.back().mending.repair, [&](const auto& change) {
         return !suspect.keys.empty() &&
                !std::ranges::binary_search(suspect.keys, model.graph.nodes()[change.first].key());
       });
-      all.back().mending.apply(mended);
+      mended.add(all.back().mending.repair);
     }
   }
   return all;
@@ -114,7 +112,7 @@ std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects
 
 }  // namespace
 
-void add_stragglers(const Model& model, const Suspects& suspects, Changes& mended, Result& result) {
+void add_stragglers(const Model& model, const Suspects& suspects, Repairs& mended, Result& result) {
   std::vector<Straggler> all = mend_chronic(model, suspects, mended);
   std::vector<std::vector<Straggler>> faults;
   std::vector<int> left_out;
@@ -125,7 +123,7 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
     const double excess_share = suspect.excess / suspect.step_length;
     // The rest cost as much for their excess as the last that was replayed.
     if (index < kMostReplayed) {
-      straggler.cost = cost_of(model, {&straggler, 1}, mended);
+      straggler.cost = cost_of({&straggler, 1}, mended);
       least = {straggler.cost.ns / suspect.excess, straggler.cost.share / excess_share};
     } else {
       straggler.cost = {least.ns * suspect.excess, least.share * excess_share};
@@ -145,7 +143,7 @@ void add_stragglers(const Model& model, const Suspects& suspects, Changes& mende
     }
   }
   for (const std::vector<Straggler>& fault : faults) {
-    const Cost cost = fault.size() == 1 ? fault.front().cost : cost_of(model, fault, mended);
+    const Cost cost = fault.size() == 1 ? fault.front().cost : cost_of(fault, mended);
     result.findings.push_back(
         describe_stragglers(model, fault, cost.share > 0 ? cost : fault.front().cost, result));
   }
