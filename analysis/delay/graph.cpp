@@ -29,6 +29,10 @@ Reached add_node(std::vector<Node>& nodes, Node node, double time, Reached one, 
   return {static_cast<int>(nodes.size()) - 1, time};
 }
 
+Reached end_of(const Launch& launch) {
+  return {launch.node + 1, launch.end};
+}
+
 Reached later_of(std::vector<Node>& nodes, Reached one, Reached other) {
   if (one.node == 0 || other.node == 0 || one.node == other.node) {
     return one.node == 0 ? other : one;
@@ -153,6 +157,9 @@ class RankGraph {
     if (communicator.node != stream.node && communicator.time < launch.end) {
       arrival = later_of(nodes_, arrival, communicator);
     }
+    if (launch.follows_unseen_meeting) {
+      arrival = add_node(nodes_, {}, arrival.time + launch.unseen_wait, arrival, arrival);
+    }
     launch.node = arrival.node;
     launch.met = launch.arrival = arrival.time;
     stream =
@@ -162,8 +169,6 @@ class RankGraph {
       advance_compute(stream);
     }
   }
-
-  static Reached end_of(const Launch& launch) { return {launch.node + 1, launch.end}; }
 
   void join(const Launch& launch) {
     advance_compute(later_of(nodes_, state_.compute.back(), end_of(launch)));
@@ -275,6 +280,9 @@ Graph::Graph(KeptRun& run) {
     RankGraph(timeline, nodes_).add_all();
   }
   first_nodes_.push_back(static_cast<int>(nodes_.size()));
+  for (const UnseenMeeting& meeting : run.unseen_meetings) {
+    add_unseen_meeting(meeting, run.timelines);
+  }
   for_each_meeting(
       [&](std::span<Meetings::Member> members) { add_meeting(members, run.timelines); });
   run.meetings = {};
@@ -312,6 +320,20 @@ void Graph::add_meeting(std::span<Meetings::Member> members, std::span<Timeline>
     end.latest = met.node;
     end.slack = static_cast<float>(std::max(met.time - launch.arrival, 0.0));
     end.gap = static_cast<float>(launch.end - met.time);
+  }
+}
+
+void Graph::add_unseen_meeting(const UnseenMeeting& meeting, std::span<const Timeline> timelines) {
+  Reached last;
+  for (const auto& [rank, index, waited] : meeting.released) {
+    const Launch& launch = timelines[rank].launches[index];
+    last = later_of(nodes_, last, {launch.node - 1, launch.arrival - launch.unseen_wait});
+  }
+  for (const auto& [rank, index, waited] : meeting.passed) {
+    last = later_of(nodes_, last, end_of(timelines[rank].launches[index]));
+  }
+  for (const auto& [rank, index, waited] : meeting.released) {
+    nodes_[timelines[rank].launches[index].node] = {.latest = last.node, .other = last.node};
   }
 }
 

@@ -65,6 +65,7 @@ class Graph {
 
  private:
   void add_meeting(std::span<Meetings::Member> members, std::span<Timeline> timelines);
+  void add_unseen_meeting(const UnseenMeeting& meeting, std::span<const Timeline> timelines);
   void put_in_order(const Timeline& leader);
 
   // The first stands for what was not seen, and never moves.

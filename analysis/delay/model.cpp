@@ -42,7 +42,7 @@ bool complete_waits(const Stages& stages, KeptRun& run) {
   });
   if (is_inferred) {
     if (stages.count() > 1) {
-      add_unseen_meetings(run);
+      add_unseen_meetings(stages, run);
     }
     infer_waits(timelines, places);
   }
@@ -60,7 +60,8 @@ void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& 
         std::min(launch.end, step.end) - std::max(launch.end - launch.exposed, step.begin);
     step.own -= std::max(overlap, 0.0);
     if (index >= step.first && index < step.first + step.count) {
-      step.doubt += launch.doubt + (is_inferred ? launch.end - launch.arrival - launch.exposed : 0);
+      const double hidden = launch.end - launch.arrival + launch.unseen_wait - launch.exposed;
+      step.doubt += launch.doubt + (is_inferred ? hidden : 0);
       step.unsure_wait += is_inferred && !launch.is_transfer ? launch.met - launch.arrival : 0;
       if (is_inferred && !launch.is_on_default_stream && !launch.is_transfer) {
         step.has_side_streams =

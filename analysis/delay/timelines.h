@@ -39,6 +39,9 @@ struct Launch {
   double met = 0;
   // Compute stood still for it this long, up to its end.
   float exposed = 0;
+  // Just before it, the rank waited this long in an operation that has no rows. Until the graph is
+  // built, its times are those at which that waiting began.
+  float unseen_wait = 0;
   // How far its times may be off: by polling, and against its peers' in all.
   float doubt = 0;
   float error = 0;
@@ -59,6 +62,7 @@ struct Launch {
   // Its time holds a graph's kernels, or waiting for a rank without a file.
   bool is_opaque : 1 = false;
   bool is_matched : 1 = false;
+  bool follows_unseen_meeting : 1 = false;
 };
 
 // The kept launches of one step of one rank.
@@ -104,12 +108,26 @@ struct Meetings {
   std::vector<std::size_t> ends;
 };
 
+// Ranks waited for each other in an operation that has no rows.
+struct UnseenMeeting {
+  struct Member {
+    int rank = 0;
+    int launch = 0;
+    double waited = 0;
+  };
+
+  // The launches that began when it ended, and of the other ranks, the last that ended before.
+  std::vector<Member> released;
+  std::vector<Member> passed;
+};
+
 // What the second pass keeps for the model.
 struct KeptRun {
   const StepSample& sample;
   // By rank.
   std::vector<Timeline> timelines;
   std::vector<Meetings> meetings;
+  std::vector<UnseenMeeting> unseen_meetings;
 };
 
 // Keeps the launches in the sample's windows. Different ranks and communicators may come at once.

@@ -1,7 +1,11 @@
 #include "analysis/delay/unseen_meetings.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <map>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "analysis/delay/thresholds.h"
@@ -9,50 +13,124 @@
 namespace nccltap::analysis::delay {
 namespace {
 
-// Of a step. Ranks that did not meet hardly ever come this close, all at once.
+// Of a step. Ranks that did not meet hardly ever come this close, step after step.
 constexpr double kOneMoment = 0.005;
 
-// The collective that it began then, well after another collective; or kNobody.
-int collective_at(const std::vector<Launch>& launches, double time, double within) {
-  const auto found = std::ranges::lower_bound(launches, time - within, {}, &Launch::arrival);
-  const bool fits = found != launches.end() && found->arrival <= time + within &&
-                    !found->is_after_break && !found->is_transfer &&
-                    !std::prev(found)->is_transfer && std::prev(found)->end < time - within;
-  return fits ? static_cast<int>(found - launches.begin()) : kNobody;
+// A collective that its step has once. Of a frequent one, some launch is near any moment.
+struct Landmark {
+  Op op = Op::other;
+  double arrival = 0;
+  // Since the end of the launch before.
+  double gap = 0;
+  int launch = 0;
+  int place = 0;
+
+  auto operator<=>(const Landmark&) const = default;
+};
+
+std::vector<Landmark> landmarks_of(const Timeline& timeline) {
+  std::vector<Landmark> landmarks;
+  for (const RankStep& step : timeline.steps) {
+    std::map<std::pair<Op, int>, std::vector<int>> alike;
+    for (int index = step.first; step.is_whole && index < step.first + step.count; ++index) {
+      alike[{timeline.launches[index].op, timeline.launches[index].group}].push_back(index);
+    }
+    for (const auto& [call, indices] : alike) {
+      const int index = indices.front();
+      if (const Launch& launch = timeline.launches[index];
+          indices.size() == 1 && !launch.is_transfer && !launch.is_after_break) {
+        landmarks.push_back({launch.op, launch.arrival,
+                             launch.arrival - timeline.launches[index - 1].end, index,
+                             step.place + index - step.first});
+      }
+    }
+  }
+  std::ranges::sort(landmarks);
+  return landmarks;
+}
+
+// Of the same operation, or null.
+const Landmark* nearest_to(const Landmark& other, std::span<const Landmark> all) {
+  const std::span<const Landmark> own = std::ranges::equal_range(all, other.op, {}, &Landmark::op);
+  auto next = std::ranges::lower_bound(own, other.arrival, {}, &Landmark::arrival);
+  if (next != own.begin() && (next == own.end() || other.arrival - std::prev(next)->arrival <
+                                                       next->arrival - other.arrival)) {
+    --next;
+  }
+  return next == own.end() ? nullptr : &*next;
+}
+
+// Empty unless most of the ranks go on at one moment, and none sooner.
+UnseenMeeting meeting_before(const Landmark& landmark, std::span<const int> ranks,
+                             std::span<const std::vector<Landmark>> landmarks, const KeptRun& run) {
+  std::vector<const Landmark*> each;
+  for (const int rank : ranks) {
+    if (each.emplace_back(nearest_to(landmark, landmarks[rank])) == nullptr) {
+      return {};
+    }
+  }
+  const double moment = std::ranges::min(each, {}, &Landmark::arrival)->arrival;
+  const double work = std::ranges::min(each, {}, &Landmark::gap)->gap;
+  UnseenMeeting meeting;
+  for (std::size_t index = 0; index < ranks.size(); ++index) {
+    const std::vector<Launch>& launches = run.timelines[ranks[index]].launches;
+    int launch = each[index]->launch;
+    if (each[index]->arrival <= moment + (kOneMoment * run.sample.usual_length) &&
+        !launches[launch].follows_unseen_meeting) {
+      meeting.released.push_back({ranks[index], launch, each[index]->gap - work});
+      continue;
+    }
+    while (launch > 0 && launches[launch].end > moment) {
+      --launch;
+    }
+    meeting.passed.push_back({ranks[index], launch});
+  }
+  return work >= 0 && meeting.released.size() > meeting.passed.size() ? meeting : UnseenMeeting{};
+}
+
+void add_meetings_of(std::span<const int> ranks, std::span<const std::vector<Landmark>> landmarks,
+                     KeptRun& run) {
+  std::map<int, std::vector<UnseenMeeting>> by_place;
+  for (const Landmark& landmark : landmarks[ranks.front()]) {
+    by_place[landmark.place].push_back(meeting_before(landmark, ranks, landmarks, run));
+  }
+  const auto has_long_wait = [&](const UnseenMeeting& meeting) {
+    return std::ranges::any_of(meeting.released, [&](const UnseenMeeting::Member& member) {
+      return member.waited >= kLeastShare * run.sample.usual_length;
+    });
+  };
+  for (auto& [place, meetings] : by_place) {
+    if (2 * std::ranges::count_if(meetings, has_long_wait) <= std::ssize(meetings)) {
+      continue;
+    }
+    for (UnseenMeeting& meeting : meetings) {
+      for (const auto& [rank, index, waited] : meeting.released) {
+        Launch& launch = run.timelines[rank].launches[index];
+        if (!launch.follows_unseen_meeting) {
+          launch.follows_unseen_meeting = true;
+          launch.unseen_wait = static_cast<float>(waited);
+          launch.arrival -= waited;
+          launch.called -= waited;
+          launch.returned -= waited;
+        }
+      }
+      run.unseen_meetings.push_back(std::move(meeting));
+    }
+  }
 }
 
 }  // namespace
 
-void add_unseen_meetings(KeptRun& run) {
-  const double step = run.sample.usual_length;
-  Meetings& meetings = run.meetings.front();
-  std::vector<Meetings::Member> members;
-  std::vector<double> gaps;
-  for (const Launch& launch : run.timelines[run.sample.leader].launches) {
-    members.clear();
-    gaps.clear();
-    for (int rank = 0; rank < std::ssize(run.timelines) && rank == std::ssize(members); ++rank) {
-      const std::vector<Launch>& launches = run.timelines[rank].launches;
-      if (const int index = collective_at(launches, launch.arrival, kOneMoment * step);
-          index != kNobody && launches[index].op == launch.op) {
-        members.push_back({rank, index});
-        gaps.push_back(launches[index].arrival - launches[index - 1].end);
-      }
+void add_unseen_meetings(const Stages& stages, KeptRun& run) {
+  std::vector<std::vector<Landmark>> landmarks(run.timelines.size());
+  std::ranges::transform(run.timelines, landmarks.begin(), landmarks_of);
+  std::vector<int> everyone(run.timelines.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  add_meetings_of(everyone, landmarks, run);
+  for (int stage = 0; stage < stages.count(); ++stage) {
+    if (stages.ranks_in(stage).size() > 1) {
+      add_meetings_of(stages.ranks_in(stage), landmarks, run);
     }
-    if (members.size() < run.timelines.size() ||
-        std::ranges::max(gaps) - std::ranges::min(gaps) < kLeastShare * step) {
-      continue;
-    }
-    const double least = std::ranges::min(gaps);
-    for (const Meetings::Member& member : members) {
-      Launch& waiting = run.timelines[member.rank].launches[member.launch];
-      const double waited = gaps[member.rank] - least;
-      waiting.arrival -= waited;
-      waiting.called -= waited;
-      waiting.returned -= waited;
-      meetings.members.push_back(member);
-    }
-    meetings.ends.push_back(meetings.members.size());
   }
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "analysis/delay/timelines.h"
+#include "analysis/run/stages.h"
 
 namespace nccltap::analysis::delay {
 
-// Where all stages go on at one moment after very different gaps, they have met in an operation
-// that has no rows. Makes that waiting a part of the launches that follow it.
-void add_unseen_meetings(KeptRun& run);
+// Where most ranks of a stage, or of the job, go on at one moment after very different gaps, step
+// after step, they have met in an operation that has no rows. Takes that waiting out of the gaps.
+void add_unseen_meetings(const Stages& stages, KeptRun& run);
 
 }  // namespace nccltap::analysis::delay

@@ -11,6 +11,11 @@
 
 namespace nccltap::analysis {
 
+// The order of a group's sends and receives means nothing, and in a ring neighbours reverse it.
+[[nodiscard]] inline Op op_of_launch(const Row& first) {
+  return first.op == Op::recv && first.launch_ops > 1 ? Op::send : first.op;
+}
+
 // What a launch looks like, judged by its first row.
 struct Signature {
   // Its communicator, operation and peer.
@@ -23,7 +28,7 @@ struct Signature {
     constexpr std::uint64_t kScatterAgain = 0xbf58476d1ce4e5b9;
     const auto peer = static_cast<std::uint32_t>(row.peer.value_or(-1));
     const std::uint64_t call = (static_cast<std::uint64_t>(endpoint) << 40) ^
-                               (std::uint64_t{peer} << 8) ^ static_cast<std::uint64_t>(row.op);
+                               (std::uint64_t{peer} << 8) ^ static_cast<std::uint64_t>(op_of_launch(row));
     const bool sized = row.kind == Kind::coll && row.op != Op::all_to_all;
     const std::uint64_t size = sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0;
     return {
@@ -81,7 +86,7 @@ class PatternFinder {
       return {.signature = Signature::of(endpoint, row),
               .bytes = row.bytes.value_or(-1),
               .endpoint = endpoint,
-              .op = row.op,
+              .op = op_of_launch(row),
               .p2p = row.kind == Kind::p2p,
               .is_to_higher_rank = row.comm != nullptr && row.peer > row.comm->rank};
     }
