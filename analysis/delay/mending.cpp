@@ -89,7 +89,8 @@ void explain(const Model& model, int rank, double excess, const std::set<int>& k
       mending.delayed = &timeline.launches[step.first + node.place - step.place];
     }
   }
-  if (mending.delayed == nullptr || mending.delayed->called == kUnseen) {
+  // A call that takes no time was not seen: a converted trace may give it the GPU's start.
+  if (mending.delayed == nullptr || mending.delayed->called == mending.delayed->returned) {
     return;
   }
   const Cause on_host =

@@ -86,9 +86,7 @@ void EntryMaker::time_launch(Entry& launch, const Row& row, RankState& state) co
   const GpuSpan span = gpu_span_of(row);
   const Clocks& clocks = job_.clocks;
   launch.called = called == kUnknown ? 0 : clocks.since_start(state.host, called, state.at_calls);
-  // A trace that was converted without the host's times repeats the GPU's in their columns.
-  launch.traits.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns &&
-                                 (called != returned || called != span.start);
+  launch.traits.has_host_times = called != kUnknown && returned != kUnknown && row.host_start_ns;
   launch.traits.timed = span.known;
   launch.traits.has_duration = span.known && span.has_duration;
   if (!span.known) {
