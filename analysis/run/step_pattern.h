@@ -13,7 +13,7 @@ namespace nccltap::analysis {
 
 // The order of a group's sends and receives means nothing, and in a ring neighbours reverse it.
 [[nodiscard]] inline Op op_of_launch(const Row& first) {
-  return first.op == Op::recv && first.launch_ops > 1 ? Op::send : first.op;
+  return first.kind == Kind::p2p && first.launch_ops > 1 ? Op::other : first.op;
 }
 
 // What a launch looks like, judged by its first row.
@@ -102,7 +102,7 @@ class PatternFinder {
     [[nodiscard]] bool trains() const {
       constexpr std::int64_t kFewNumbers = 16;
       return reduces() ? bytes < 0 || bytes > kFewNumbers
-                       : op == Op::all_to_all || kind_of(op) != Kind::coll;
+                       : p2p || op == Op::all_to_all || kind_of(op) != Kind::coll;
     }
     [[nodiscard]] bool reduces() const {
       return op == Op::all_reduce || op == Op::reduce_scatter || op == Op::reduce;
