@@ -236,6 +236,8 @@ struct StragglerEvidence {
   // The cost of all of the finding's ranks together, and the mean step that it is a part of.
   double delay_ns = 0;
   double period_ns = 0;
+  // Which side of the true cost that is on, where the input does not say what waited for what.
+  enum class Bound : std::uint8_t { none, lower, upper } bound = Bound::none;
   // Otherwise the job has no steps, and these are means from one launch to the next.
   bool period_is_step = false;
   // Above 1 if the delay comes only once in so many steps, and what it then costs each time.

@@ -49,6 +49,21 @@ bool is_one_fault(const Model& model, const Straggler& one, const Straggler& oth
          is_near(one.suspect->period.until, other.suspect->period.until);
 }
 
+// A launch that is queued hides the work before it. Between several streams, all joins that may
+// have happened are taken to have, which hides the work of those that wait.
+StragglerEvidence::Bound bound_of(const Model& model, const Straggler& straggler) {
+  using enum StragglerEvidence::Bound;
+  if (!model.is_inferred || straggler.mending.cause == Cause::cpu_late) {
+    return none;
+  }
+  const std::vector<RankStep>& steps = model.timelines()[straggler.suspect->rank].steps;
+  const auto overlaps = [](const RankStep& step) { return step.doubt > kLeastShare * step.length(); };
+  if (std::ranges::any_of(steps, &RankStep::has_side_streams)) {
+    return upper;
+  }
+  return 2 * std::ranges::count_if(steps, overlaps) > std::ssize(steps) ? lower : none;
+}
+
 // They are one fault, the worst first.
 Finding describe_stragglers(const Model& model, std::span<const Straggler> stragglers, Cost cost,
                             const Result& result) {
@@ -70,6 +85,7 @@ Finding describe_stragglers(const Model& model, std::span<const Straggler> strag
   StragglerEvidence evidence{.lateness = {mention_of(layout, group), cost.share},
                              .delay_ns = cost.ns,
                              .period_ns = cost.ns / cost.share,
+                             .bound = bound_of(model, worst),
                              .period_is_step = result.steps.has_value(),
                              .every = worst.suspect->pattern.value_or(Pattern{}).every,
                              .each_ns = cost.ns / worst.suspect->share_held};

@@ -77,7 +77,7 @@ void EntryMaker::begin_launch(const Row& row, RowContext& context, RankState& st
   if (launch.traits.timed && !row.replay) {
     queue_on_communicator(launch, state);
   }
-  place_in_step(launch, Signature::of(endpoint, row), context, state);
+  place_in_step(row, context, state);
 }
 
 void EntryMaker::time_launch(Entry& launch, const Row& row, RankState& state) const {
@@ -114,13 +114,14 @@ void EntryMaker::queue_on_communicator(Entry& launch, RankState& state) {
 }
 
 // The context comes with the step that the row names.
-void EntryMaker::place_in_step(Entry& launch, Signature signature, RowContext& context,
-                               RankState& state) {
+void EntryMaker::place_in_step(const Row& row, RowContext& context, RankState& state) {
+  Entry& launch = state.launch;
   const RankScan& rank = *state.scanned;
   const bool is_marked = rank.marked_steps > 0;
   context.launch = &launch;
   if (!is_marked && rank.pattern) {
-    state.steps.advance(*rank.pattern, signature);
+    const Signature signature = Signature::of(launch.endpoint, row);
+    state.steps.advance(*rank.pattern, signature, row.id, context.gaps);
     context.completes_step = state.steps.completes_step(*rank.pattern, signature);
     context.step = state.steps.step();
   }

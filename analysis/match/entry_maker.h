@@ -66,8 +66,7 @@ class EntryMaker {
   void begin_launch(const Row& row, RowContext& context, RankState& state) const;
   void time_launch(Entry& launch, const Row& row, RankState& state) const;
   static void queue_on_communicator(Entry& launch, RankState& state);
-  static void place_in_step(Entry& launch, Signature signature, RowContext& context,
-                            RankState& state);
+  static void place_in_step(const Row& row, RowContext& context, RankState& state);
   void add_entry(const Row& row, RowOwner owner, RankState& state, std::vector<Entry>& entries);
   [[nodiscard]] OperationTally* tally_of(const Row& row, int group, RankState& state) const;
   [[nodiscard]] RankState& state_of(int rank);

@@ -42,12 +42,12 @@ bool StepCutter::begins_by_marks(const Row& row) {
   return is_full && row.step == last_mark_;
 }
 
-bool StepCutter::begins_by_pattern(Signature signature) {
+bool StepCutter::begins_by_pattern(Signature signature, std::int64_t id, int gaps) {
   if (pattern_ == nullptr) {
     return true;
   }
   const std::optional<std::int64_t> before = counter_.step();
-  counter_.advance(*pattern_, signature);
+  counter_.advance(*pattern_, signature, id, gaps);
   since_start_ = counter_.step() == before ? since_start_ + 1 : 0;
   return counter_.step() && since_start_ == shift_;
 }
@@ -55,7 +55,7 @@ bool StepCutter::begins_by_pattern(Signature signature) {
 std::optional<CutStep> StepCutter::add(const Row& row, const RowContext& context) {
   const Entry& launch = *context.launch;
   const auto shape = PatternFinder::LaunchShape::of(context.owner.endpoint, row);
-  is_due_ = (follows_marks_ ? begins_by_marks(row) : begins_by_pattern(shape.signature)) || is_due_;
+  is_due_ = (follows_marks_ ? begins_by_marks(row) : begins_by_pattern(shape.signature, row.id, context.gaps)) || is_due_;
   if (!context.has_peers) {
     return std::nullopt;
   }

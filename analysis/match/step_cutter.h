@@ -50,7 +50,7 @@ class StepCutter {
 
  private:
   [[nodiscard]] bool begins_by_marks(const Row& row);
-  [[nodiscard]] bool begins_by_pattern(Signature signature);
+  [[nodiscard]] bool begins_by_pattern(Signature signature, std::int64_t id, int gaps);
 
   const StepPattern* pattern_ = nullptr;
   bool follows_marks_;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "analysis/numbers/arithmetic.h"
@@ -157,15 +158,24 @@ class PatternFinder {
 // Says which step each of a rank's launches is in.
 class StepCounter {
  public:
-  // Called for each launch in turn.
-  void advance(const StepPattern& pattern, Signature signature) {
-    const bool due = step_began_ >= pattern.first ? launches_ - step_began_ >= pattern.launches
-                                                  : launches_ >= pattern.first;
+  // Called for the first row of each launch in turn, with the number of gaps before it.
+  void advance(const StepPattern& pattern, Signature signature, std::int64_t id, int gaps) {
+    id = std::clamp(id, -kImplausible, kImplausible);
+    // Calls in a gap take ids too, so after one those tell when the next step is due.
+    if (std::exchange(gaps_, gaps) != gaps && step_began_ >= pattern.first) {
+      const std::int64_t into_step = (id - first_id_) % pattern.calls;
+      due_id_ = id + ((pattern.calls - into_step) % pattern.calls);
+    }
+    const std::int64_t due_launch =
+        step_began_ >= pattern.first ? step_began_ + pattern.launches : pattern.first;
+    const bool due = due_id_ ? id >= *due_id_ : launches_ >= due_launch;
     if (due ? pattern.key_of(signature) == pattern.marker
             : launches_ < pattern.first &&
                   std::ranges::count(pattern.early_starts, launches_) > 0) {
       step_ = step_ ? *step_ + 1 : 0;
       step_began_ = launches_;
+      first_id_ = id;
+      due_id_.reset();
     }
     ++launches_;
   }
@@ -181,6 +191,9 @@ class StepCounter {
   std::optional<std::int64_t> step_;
   std::int64_t launches_ = 0;
   std::int64_t step_began_ = -1;
+  std::int64_t first_id_ = 0;
+  std::optional<std::int64_t> due_id_;
+  int gaps_ = 0;
 };
 
 }  // namespace nccltap::analysis

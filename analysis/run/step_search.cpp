@@ -22,6 +22,15 @@ struct Repetition {
   std::size_t period = 0;
   // Where it begins each time.
   std::vector<std::size_t> starts;
+
+  // Where a step lacks a call, a piece of two steps repeats once, though it comes all over the run.
+  [[nodiscard]] bool is_real() const {
+    std::size_t in_a_row = 0;
+    for (std::size_t index = 1; index < starts.size(); ++index) {
+      in_a_row += starts[index] == starts[index - 1] + period ? 1 : 0;
+    }
+    return starts.size() >= kLeastRepeats && kLeastRepeats * in_a_row + 1 >= starts.size();
+  }
 };
 
 struct PeriodicRun {
@@ -148,7 +157,7 @@ class Search {
         break;
       }
     }
-    std::erase_if(found, [](const Repetition& one) { return one.starts.size() < kLeastRepeats; });
+    std::erase_if(found, [](const Repetition& one) { return !one.is_real(); });
     std::ranges::stable_sort(found, std::greater{}, &Repetition::period);
     return found;
   }

@@ -284,7 +284,9 @@ TEST_CASE("buckets that nearly fill their stream do not multiply a loss") {
     CHECK(job.analyse().findings.empty());
   } else {
     // Without recorded waits the peers' later buckets hide when they were ready, so it is a bound.
-    CHECK(measure_of(job.straggler(), "delay_ns") <= slowness * 180e6);
+    const Finding finding = job.straggler();
+    CHECK(measure_of(finding, "delay_ns") <= slowness * 180e6);
+    CHECK(std::get<StragglerEvidence>(finding.evidence).bound == StragglerEvidence::Bound::lower);
   }
 }
 

@@ -67,6 +67,23 @@ def test_a_rank_that_waited_elsewhere_during_its_pause(tmp_path):
     assert job.report()["findings"] == []
 
 
+@pytest.mark.parametrize("lost", range(1, 8))
+@pytest.mark.parametrize("sizes", ["ABB", "AABAB"])
+def test_a_rank_that_loses_part_of_a_step_keeps_its_peers(tmp_path, sizes, lost):
+    job = SketchedJob(tmp_path, 4)
+    ends = []
+    for size in sizes * 30:
+        for rank in WORLD:
+            job.work(rank, (12 if rank == 1 else 10) * MS)
+        job.meet(WORLD, cells_of=lambda _, size=size: {"count": ord(size), "bytes": 4 * ord(size)})
+        ends.append(job.now[1] + MS)
+    before = 3 * len(sizes) - 2
+    job.pause([1], ends[before], ends[before + lost])
+    (finding,) = job.report()["findings"]
+    assert (finding["kind"], finding["ranks"]) == ("straggler", [1])
+    assert finding["cost_ns"] == pytest.approx(len(sizes) * 2 * MS, rel=0.02)
+
+
 def test_a_straggler_shows_between_many_long_pauses(tmp_path):
     job = SketchedJob(tmp_path, 4)
     for _ in range(40):

@@ -53,7 +53,7 @@ class Verdict:
 
 def judge(store, pair, *, without_waits=False):
     runs = {"faulty": pair.faulty, "healthy": pair.healthy}
-    read = _report_without_waits if without_waits else _report
+    read = report_without_waits if without_waits else _report
     reports = {which: read(store.journals(run)) for which, run in runs.items()}
     step_ns = fmean(store.step_lengths(pair.faulty, pair.fault.from_step))
     true_ns = step_ns - fmean(store.step_lengths(pair.healthy, pair.fault.from_step))
@@ -152,7 +152,7 @@ def _report(folder):
     return json.loads(_cli("report", folder, "--json"))
 
 
-def _report_without_waits(journals):
+def report_without_waits(journals):
     with tempfile.TemporaryDirectory() as folder:
         _cli("export", journals, "--format", "ranks", "-o", folder)
         for path in list(Path(folder).rglob("*.csv")):

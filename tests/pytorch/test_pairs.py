@@ -3,7 +3,7 @@
 import pytest
 
 from tests.pytorch.pair_runs import PAIRS, Store
-from tests.pytorch.pairs import MUST_FIND, judge
+from tests.pytorch.pairs import MUST_FIND, judge, report_without_waits
 from tests.support.once import once
 
 pytestmark = [pytest.mark.torch, pytest.mark.slow, pytest.mark.timeout(1200)]
@@ -32,3 +32,12 @@ def test_the_cost_is_what_the_fault_added_to_the_step(store, name):
     verdict = judge(store, PAIRS[name])
     assert verdict.true_ns > MUST_FIND * verdict.step_ns, str(verdict)
     assert not verdict.errors, str(verdict)
+
+
+def test_without_waits_the_cost_under_fsdp_is_given_as_a_bound(store):
+    pair = PAIRS["fsdp.slow_gpu"]
+    findings = report_without_waits(store.journals(pair.faulty))["findings"]
+    (finding,) = [finding for finding in findings if finding["kind"] == "straggler"]
+    assert finding["ranks"] == [1]
+    assert "would win at most" in finding["summary"]
+    assert finding["cost_ns"] >= 0.85 * judge(store, pair).true_ns
