@@ -179,14 +179,7 @@ class RankGraph {
     Node node = label_;
     node.point = point;
     node.place = one.node == 0 ? kNobody : node.place;
-    const Reached added = add_node(nodes_, node, time, one, other);
-    // The GPU begins while the host still enqueues, so a host that was ahead has that much to
-    // spare.
-    if (Node& made = nodes_.back();
-        point > Point::returned && other.node != 0 && made.latest != other.node) {
-      made.slack += std::clamp(made.gap, 0.0F, state_.enqueuing);
-    }
-    return added;
+    return add_node(nodes_, node, time, one, other);
   }
 
   // The host also waits unseen, for room in the GPU's queue or in a copy. So it follows the latest
@@ -197,7 +190,6 @@ class RankGraph {
       const Reached passed = passed_by(time);
       state_.host =
           add(point, time, state_.host, passed.time > state_.host.time ? passed : Reached{});
-      state_.enqueuing = std::max(nodes_.back().gap, 0.0F);
     }
   }
 
@@ -244,8 +236,6 @@ class RankGraph {
   struct State {
     std::vector<Request> pending;
     Reached host;
-    // The host's gap before its latest request.
-    float enqueuing = 0;
     std::deque<Reached> compute{Reached{}};
     Reached fork;
     std::map<std::uint32_t, Reached> streams;

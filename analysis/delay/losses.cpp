@@ -189,10 +189,11 @@ void add_losses(const Model& model, const Usage& usage, const Repairs& mended, R
            static_cast<double>(layout.groups[group].endpoints.size());
   });
   const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
-  std::vector<Loss> losses{{.kind = LossKind::uneven_work, .cost = (wins.even - mended.wins()).mean()},
-                           {.kind = LossKind::exposed_transfer,
-                            .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
-                            .comm = mention_of(layout, layout.groups[slowest])}};
+  std::vector<Loss> losses{
+      {.kind = LossKind::uneven_work, .cost = (wins.even - mended.wins()).mean()},
+      {.kind = LossKind::exposed_transfer,
+       .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
+       .comm = mention_of(layout, layout.groups[slowest])}};
   if (const int stages = model.stages.count(); stages > 1) {
     const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());
     losses.push_back({.kind = LossKind::heavy_stage,

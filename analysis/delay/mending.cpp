@@ -125,13 +125,8 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
     }
     for (std::size_t index = 0; index < mine.size() && !theirs.empty(); ++index) {
       const float like = theirs[((2 * index) + 1) * theirs.size() / (2 * mine.size())].length;
-      // A peer's own pause is nothing to take over. Nor is work that began before a late host's
-      // call.
-      const std::span<const Node> nodes = model.graph.nodes();
-      const Node& node = nodes[mine[index].node];
-      const bool follows_host =
-          node.point > Point::returned && nodes[node.latest].point <= Point::returned;
-      const float most = std::max(node.gap, follows_host ? 0 : theirs[theirs.size() / 2].length);
+      // A peer's own pause is nothing to take over.
+      const float most = std::max(mine[index].length, theirs[theirs.size() / 2].length);
       mending.repair.emplace_back(mine[index].node, std::min(like, most) - mine[index].length);
     }
     first += std::ssize(mine);

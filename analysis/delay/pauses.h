@@ -11,8 +11,8 @@
 namespace nccltap::analysis::delay {
 
 // One event cannot pass a test of chance. But the greatest of many random delays is hardly ever
-// three times the next, even where their tail is heavy.
-inline constexpr double kPauseOverRivals = 3;
+// four times the next, even where their tail is heavy.
+inline constexpr double kPauseOverRivals = 4;
 // More pauses than this are a habit: of one rank, or where different ranks have them, of the job.
 inline constexpr std::size_t kFewPauses = 3;
 

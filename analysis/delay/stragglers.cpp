@@ -57,7 +57,9 @@ StragglerEvidence::Bound bound_of(const Model& model, const Straggler& straggler
     return none;
   }
   const std::vector<RankStep>& steps = model.timelines()[straggler.suspect->rank].steps;
-  const auto overlaps = [](const RankStep& step) { return step.doubt > kLeastShare * step.length(); };
+  const auto overlaps = [](const RankStep& step) {
+    return step.doubt > kLeastShare * step.length();
+  };
   if (std::ranges::any_of(steps, &RankStep::has_side_streams)) {
     return upper;
   }
@@ -116,10 +118,6 @@ std::vector<Straggler> mend_chronic(const Model& model, const Suspects& suspects
                (suspect.has_habit || std::ranges::count(suspect.pauses, &step) == 0);
       };
       all.push_back({&suspect, mend(model, suspects, suspect.rank, is_chosen)});
-      std::erase_if(all.back().mending.repair, [&](const auto& change) {
-        return !suspect.keys.empty() &&
-               !std::ranges::binary_search(suspect.keys, model.graph.nodes()[change.first].key());
-      });
       mended.add(all.back().mending.repair);
     }
   }

@@ -27,8 +27,7 @@ struct Case {
   double lost_at_places = 0;
   bool needs_more_steps = false;
 
-  // `key` is kNobody for the whole step.
-  void add(const ChanceTest& test, std::size_t peer, int key) {
+  void add(const ChanceTest& test, std::size_t peer, double& lost_so_far) {
     const std::optional<Pattern> pattern = test.pattern_of(peer);
     if (!pattern) {
       return;
@@ -45,8 +44,7 @@ struct Case {
     if (median_of(std::move(in_all)) <= 0) {
       return;
     }
-    (key == kNobody ? lost_in_all : lost_at_places) += lost;
-    suspect.keys.push_back(key);
+    lost_so_far += lost;
     if (!suspect.pattern || pattern->least_loss() > suspect.pattern->least_loss()) {
       suspect.pattern = pattern;
     }
@@ -63,15 +61,17 @@ void test_stage(const Model& model, int stage, std::span<const Series> by_rank, 
   std::ranges::transform(ranks, peers.begin(), [&](int rank) { return by_rank[rank]; });
   const ChanceTest of_steps(std::move(peers), {least, tries, rival});
   for (std::size_t peer = 0; peer < ranks.size(); ++peer) {
-    cases[ranks[peer]].add(of_steps, peer, kNobody);
-    cases[ranks[peer]].needs_more_steps = of_steps.needs_more_steps(peer);
+    Case& each = cases[ranks[peer]];
+    each.add(of_steps, peer, each.lost_in_all);
+    each.needs_more_steps = of_steps.needs_more_steps(peer);
   }
   std::map<int, std::vector<Series>> places = excesses_by_place(model, stage, least);
   std::unordered_map<const RankStep*, double> worst;
   for (auto& [key, gaps] : places) {
     const ChanceTest test(std::move(gaps), {least, tries * static_cast<double>(places.size())});
     for (std::size_t peer = 0; peer < ranks.size(); ++peer) {
-      cases[ranks[peer]].add(test, peer, key);
+      Case& each = cases[ranks[peer]];
+      each.add(test, peer, each.lost_at_places);
       for (const auto& [step, ns] : test.peers()[peer]) {
         if (ns >= least && ns > worst[step]) {
           worst[step] = ns;
@@ -132,10 +132,7 @@ void measure(const Model& model, const Series& excesses, Case& each) {
       slow.push_back(ns);
     }
   }
-  // Mending what was not shown to be slow would only add its noise to the cost.
-  const bool is_in_all = each.lost_in_all >= kMostOfIt * each.lost_at_places;
-  suspect.keys.resize(is_in_all ? 0 : suspect.keys.size());
-  suspect.excess = (is_in_all ? each.lost_in_all : each.lost_at_places) / inside.steps;
+  suspect.excess = std::max(each.lost_in_all, each.lost_at_places) / inside.steps;
   suspect.step_length = inside.length();
   suspect.share_held = held / inside.steps;
   // Pauses that lengthen the mean step do not make a rank any less slow.

@@ -22,8 +22,6 @@ struct Suspect {
   double least_cost = 0;
   // The steps in which it is slow again and again, if it is.
   std::optional<Pattern> pattern;
-  // Of the gaps that were shown to be long, in order. None if its whole step was.
-  std::vector<int> keys;
   // Steps in which it lost far more than it usually does, and than others ever did. Longest first.
   std::vector<const RankStep*> pauses;
   // They are so many, or so like its other slow steps, that they are part of the pattern.

@@ -55,7 +55,9 @@ bool StepCutter::begins_by_pattern(Signature signature, std::int64_t id, int gap
 std::optional<CutStep> StepCutter::add(const Row& row, const RowContext& context) {
   const Entry& launch = *context.launch;
   const auto shape = PatternFinder::LaunchShape::of(context.owner.endpoint, row);
-  is_due_ = (follows_marks_ ? begins_by_marks(row) : begins_by_pattern(shape.signature, row.id, context.gaps)) || is_due_;
+  is_due_ = (follows_marks_ ? begins_by_marks(row)
+                            : begins_by_pattern(shape.signature, row.id, context.gaps)) ||
+            is_due_;
   if (!context.has_peers) {
     return std::nullopt;
   }

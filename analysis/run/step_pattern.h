@@ -29,7 +29,8 @@ struct Signature {
     constexpr std::uint64_t kScatterAgain = 0xbf58476d1ce4e5b9;
     const auto peer = static_cast<std::uint32_t>(row.peer.value_or(-1));
     const std::uint64_t call = (static_cast<std::uint64_t>(endpoint) << 40) ^
-                               (std::uint64_t{peer} << 8) ^ static_cast<std::uint64_t>(op_of_launch(row));
+                               (std::uint64_t{peer} << 8) ^
+                               static_cast<std::uint64_t>(op_of_launch(row));
     const bool sized = row.kind == Kind::coll && row.op != Op::all_to_all;
     const std::uint64_t size = sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0;
     return {

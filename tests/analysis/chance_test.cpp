@@ -83,6 +83,15 @@ TEST_CASE("a rank with two slow spells is blamed for both") {
   CHECK(result.losses.empty());
 }
 
+TEST_CASE("a rank that is slow in every step and slower in every tenth is blamed for both") {
+  const analysis::Result result = analyse_work(4, 201, [](int step, int rank) {
+    const int slow = step % 10 == 0 ? 170 : 110;
+    return rank == 1 ? slow : 100 + (step * rank % 3);
+  });
+  const analysis::Finding straggler = only_finding(result, analysis::FindingKind::straggler);
+  CHECK(straggler.cost.value_or(analysis::Cost{}).ns == Approx(15e6).epsilon(0.05));
+}
+
 TEST_CASE("ranks that each have their turn every few steps are nobody's fault") {
   Dice dice(GENERATE(range(0U, 5U)));
   const auto work_of = [&](int step, int rank) {

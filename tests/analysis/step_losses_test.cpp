@@ -18,6 +18,7 @@ namespace {
 
 using analysis::Finding;
 using analysis::FindingKind;
+using analysis::StragglerEvidence;
 
 constexpr int kSlowRank = 3;
 
