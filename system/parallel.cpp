@@ -39,16 +39,24 @@ void for_each_index(std::size_t count, int workers,
   std::mutex mutex;
   std::exception_ptr failure;
   std::size_t failed_index = count;
+  const auto run = [&](std::size_t index, int worker) {
+    try {
+      task(index, worker);
+    } catch (...) {
+      const std::lock_guard lock(mutex);
+      if (index < failed_index) {
+        failed_index = index;
+        failure = std::current_exception();
+      }
+    }
+  };
+  // Neighbours' data share cache lines, so each worker takes several in a row.
+  constexpr std::size_t kTurns = 16;
+  const std::size_t in_a_row = 1 + (count / (kTurns * std::max(workers, 1)));
   const auto work = [&](int worker) {
-    for (std::size_t index = next++; index < count; index = next++) {
-      try {
-        task(index, worker);
-      } catch (...) {
-        const std::lock_guard lock(mutex);
-        if (index < failed_index) {
-          failed_index = index;
-          failure = std::current_exception();
-        }
+    for (std::size_t first = 0; (first = next.fetch_add(in_a_row)) < count;) {
+      for (std::size_t index = first; index < std::min(first + in_a_row, count); ++index) {
+        run(index, worker);
       }
     }
   };
