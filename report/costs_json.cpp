@@ -32,6 +32,15 @@ Json cost_share_json(const std::optional<analysis::Cost>& cost) {
   return cost ? Json(cost->share) : Json();
 }
 
+Json cost_bound_json(const analysis::Finding& finding) {
+  using enum analysis::StragglerEvidence::Bound;
+  const auto* const straggler = std::get_if<analysis::StragglerEvidence>(&finding.evidence);
+  if (straggler == nullptr || straggler->bound == none) {
+    return {};
+  }
+  return straggler->bound == lower ? "lower" : "upper";
+}
+
 Json losses_json(const analysis::Result& result) {
   Json losses = Json::array();
   for (const analysis::Loss& loss : result.losses) {

@@ -13,6 +13,7 @@ namespace nccltap::report {
 [[nodiscard]] Json budget_json(const std::optional<analysis::CommunicatorBudget>& budget);
 [[nodiscard]] Json cost_ns_json(const std::optional<analysis::Cost>& cost);
 [[nodiscard]] Json cost_share_json(const std::optional<analysis::Cost>& cost);
+[[nodiscard]] Json cost_bound_json(const analysis::Finding& finding);
 
 [[nodiscard]] Json losses_json(const analysis::Result& result);
 [[nodiscard]] Json kept_finding_json(const analysis::KeptFinding& kept);

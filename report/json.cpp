@@ -104,6 +104,7 @@ Json finding_json(const analysis::Finding& finding, const Report& report) {
           {"advice", or_null(advice_of(finding))},
           {"cost_ns", cost_ns_json(finding.cost)},
           {"cost_share", cost_share_json(finding.cost)},
+          {"cost_bound", cost_bound_json(finding)},
           {"cause", name_of(finding.cause)},
           {"hosts", finding.hosts},
           {"op", or_null(finding.op)},

@@ -9,11 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/delay/thresholds.h"
+
 namespace nccltap::analysis::delay {
 namespace {
 
-// A prefetch is issued a layer or two ahead, and a layer has a few launches.
-constexpr int kFurthestJoin = 8;
 // A launch that begins this soon after the previous one on its stream was queued behind it.
 constexpr double kQueuedWithin = 20e3;
 // "Never" allows for a few wrong times.

@@ -50,7 +50,8 @@ bool complete_waits(const Stages& stages, KeptRun& run) {
 }
 
 // Its launches may hold compute up into the next step, so those on either side are asked too.
-void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& step) {
+void measure_step(const Model& model, std::span<const Launch> launches, RankStep& step) {
+  const bool is_inferred = model.is_inferred;
   step.own = step.length();
   std::optional<std::uint32_t> side_stream;
   const int end = std::min(step.first + (2 * step.count), static_cast<int>(launches.size()));
@@ -62,10 +63,12 @@ void measure_step(std::span<const Launch> launches, bool is_inferred, RankStep& 
     if (index >= step.first && index < step.first + step.count) {
       const double hidden = launch.end - launch.arrival + launch.unseen_wait - launch.exposed;
       step.doubt += launch.doubt + (is_inferred ? hidden : 0);
-      step.unsure_wait += is_inferred && !launch.is_transfer ? launch.met - launch.arrival : 0;
-      if (is_inferred && !launch.is_on_default_stream && !launch.is_transfer) {
-        step.has_side_streams =
-            step.has_side_streams || side_stream.value_or(launch.stream) != launch.stream;
+      // A pipeline's transfers are sure to be waited for, and a ring's are not.
+      const bool is_unsure = is_inferred && !(launch.is_transfer && model.stages.count() > 1);
+      step.unsure_wait += is_unsure ? launch.met - launch.arrival : 0;
+      if (is_unsure && !launch.is_on_default_stream) {
+        step.has_unsure_joins = step.has_unsure_joins || launch.is_transfer ||
+                                side_stream.value_or(launch.stream) != launch.stream;
         side_stream = launch.stream;
       }
     }
@@ -80,7 +83,7 @@ std::vector<RankStep*> measure_steps(const Model& model, int stage, std::span<Ti
       const JobStep* const of_job = step.is_whole ? model.sample.step_at(step.middle()) : nullptr;
       if (of_job != nullptr && of_job->weight > 0) {
         step.weight = of_job->weight;
-        measure_step(timelines[rank].launches, model.is_inferred, step);
+        measure_step(model, timelines[rank].launches, step);
         judged.push_back(&step);
       }
     }
@@ -106,7 +109,7 @@ void compare(std::span<RankStep* const> steps) {
       continue;
     }
     step->excess = sure_own(step) - usual.without(sure_own(step));
-    if (step->has_side_streams && step->unsure_wait - least_wait > kLeastShare * step->length()) {
+    if (step->has_unsure_joins && step->unsure_wait - least_wait > kLeastShare * step->length()) {
       step->excess = std::min(step->excess, 0.0);
     }
   }

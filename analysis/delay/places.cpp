@@ -32,7 +32,7 @@ void subtract_usual(std::vector<Series>& peers) {
       const RankStep& step = *excess->step;
       const double beyond = excess->ns - usual.without(excess->ns);
       excess->ns = std::max(std::min(beyond, step.excess),
-                            step.has_side_streams ? kUnseen : beyond - step.doubt);
+                            step.has_unsure_joins ? kUnseen : beyond - step.doubt);
     }
   }
 }

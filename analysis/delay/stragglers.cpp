@@ -49,21 +49,23 @@ bool is_one_fault(const Model& model, const Straggler& one, const Straggler& oth
          is_near(one.suspect->period.until, other.suspect->period.until);
 }
 
-// A launch that is queued hides the work before it. Between several streams, all joins that may
+// A launch that is queued hides the work before it. Where joins are unsure, all that may
 // have happened are taken to have, which hides the work of those that wait.
 StragglerEvidence::Bound bound_of(const Model& model, const Straggler& straggler) {
   using enum StragglerEvidence::Bound;
-  if (!model.is_inferred || straggler.mending.cause == Cause::cpu_late) {
+  if (!model.is_inferred) {
     return none;
   }
   const std::vector<RankStep>& steps = model.timelines()[straggler.suspect->rank].steps;
   const auto overlaps = [](const RankStep& step) {
     return step.doubt > kLeastShare * step.length();
   };
-  if (std::ranges::any_of(steps, &RankStep::has_side_streams)) {
+  if (std::ranges::any_of(steps, &RankStep::has_unsure_joins)) {
     return upper;
   }
-  return 2 * std::ranges::count_if(steps, overlaps) > std::ssize(steps) ? lower : none;
+  const bool is_hidden = straggler.mending.cause != Cause::cpu_late &&
+                         2 * std::ranges::count_if(steps, overlaps) > std::ssize(steps);
+  return is_hidden ? lower : none;
 }
 
 // They are one fault, the worst first.

@@ -15,6 +15,9 @@ inline constexpr double kFalseAlarms = 0.001;
 inline constexpr double kMostOfIt = 0.5;
 // A rank without peers is held against its quickest steps, since it may be slow in most.
 inline constexpr double kHealthyQuantile = 0.1;
+// How far back a launch that is waited for may be. A prefetch is issued a layer or two ahead, and a
+// layer has a few launches.
+inline constexpr int kFurthestJoin = 8;
 // More findings of one kind would not be read. A note lists the ranks of the rest.
 inline constexpr std::size_t kMostFindings = 8;
 

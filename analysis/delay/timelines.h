@@ -79,8 +79,8 @@ struct RankStep : CutStep {
   double doubt = 0;
   // Where they are inferred, its waiting in collectives, which may have been taken for work.
   double unsure_wait = 0;
-  // Between several, the joins are so unsure that a rank which waits for others has no excess.
-  bool has_side_streams = false;
+  // As between several streams, or in a ring. A rank that waits for others then has no excess.
+  bool has_unsure_joins = false;
   // How many of the run's steps it stands for; 0 if it is not judged.
   double weight = 0;
   // An index into Model::cohorts, if it has peers.

@@ -20,7 +20,7 @@ constexpr double kOneMoment = 0.005;
 struct Landmark {
   Op op = Op::other;
   double arrival = 0;
-  // Since the end of the launch before.
+  // Since the last end of an earlier launch.
   double gap = 0;
   int launch = 0;
   int place = 0;
@@ -28,7 +28,17 @@ struct Landmark {
   auto operator<=>(const Landmark&) const = default;
 };
 
-std::vector<Landmark> landmarks_of(const Timeline& timeline) {
+double gap_before(std::span<const Launch> launches, int index, double within) {
+  const double arrival = launches[index].arrival;
+  double last = kUnseen;
+  for (int back = 1; back <= std::min(index, kFurthestJoin); ++back) {
+    const double end = launches[index - back].end;
+    last = end <= arrival + within ? std::max(last, end) : last;
+  }
+  return std::max(arrival - std::max(last, launches[index - 1].arrival), 0.0);
+}
+
+std::vector<Landmark> landmarks_of(const Timeline& timeline, double within) {
   std::vector<Landmark> landmarks;
   for (const RankStep& step : timeline.steps) {
     std::map<std::pair<Op, int>, std::vector<int>> alike;
@@ -40,7 +50,7 @@ std::vector<Landmark> landmarks_of(const Timeline& timeline) {
       if (const Launch& launch = timeline.launches[index];
           indices.size() == 1 && !launch.is_transfer && !launch.is_after_break) {
         landmarks.push_back({launch.op, launch.arrival,
-                             launch.arrival - timeline.launches[index - 1].end, index,
+                             gap_before(timeline.launches, index, within), index,
                              step.place + index - step.first});
       }
     }
@@ -85,7 +95,7 @@ UnseenMeeting meeting_before(const Landmark& landmark, std::span<const int> rank
     }
     meeting.passed.push_back({ranks[index], launch});
   }
-  return work >= 0 && meeting.released.size() > meeting.passed.size() ? meeting : UnseenMeeting{};
+  return meeting.released.size() > meeting.passed.size() ? meeting : UnseenMeeting{};
 }
 
 void add_meetings_of(std::span<const int> ranks, std::span<const std::vector<Landmark>> landmarks,
@@ -110,8 +120,10 @@ void add_meetings_of(std::span<const int> ranks, std::span<const std::vector<Lan
           launch.follows_unseen_meeting = true;
           launch.unseen_wait = static_cast<float>(waited);
           launch.arrival -= waited;
-          launch.called -= waited;
-          launch.returned -= waited;
+          // A host that had run ahead did not wait.
+          const double on_host = launch.called > launch.arrival ? waited : 0;
+          launch.called -= on_host;
+          launch.returned -= on_host;
         }
       }
       run.unseen_meetings.push_back(std::move(meeting));
@@ -123,7 +135,9 @@ void add_meetings_of(std::span<const int> ranks, std::span<const std::vector<Lan
 
 void add_unseen_meetings(const Stages& stages, KeptRun& run) {
   std::vector<std::vector<Landmark>> landmarks(run.timelines.size());
-  std::ranges::transform(run.timelines, landmarks.begin(), landmarks_of);
+  std::ranges::transform(run.timelines, landmarks.begin(), [&](const Timeline& timeline) {
+    return landmarks_of(timeline, kOneMoment * run.sample.usual_length);
+  });
   std::vector<int> everyone(run.timelines.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   add_meetings_of(everyone, landmarks, run);

@@ -90,3 +90,49 @@ def test_the_order_of_a_groups_send_and_receive_does_not_set_ranks_apart(tmp_pat
     (finding,) = job.report()["findings"]
     assert (finding["kind"], finding["ranks"]) == ("straggler", [2])
     assert finding["cost_ns"] == pytest.approx(4 * MS, rel=0.05)
+
+
+def test_ranks_that_an_overlapped_call_releases_together_have_not_met_unseen(tmp_path):
+    job = SketchedJob(tmp_path, 8, list(range(8)), *PIPELINES, *STAGES)
+    for _ in range(STEPS):
+        for first, last in PIPELINES:
+            for source, target in [(first, last), (last, first)] * 2:
+                job.work(source, 10 * MS)
+                job.transfer(source, target)
+        # Gradients go on their own stream, beside a small call after which pipelines drift apart.
+        end = max(job.now) + 60 * MS
+        for comm in STAGES:
+            for rank in comm:
+                job.call(comm, rank, job.now[rank], end, op="ReduceScatter", stream="0x8")
+        for number, comm in enumerate(PIPELINES):
+            job.work(comm[0], 8 * number * MS)
+            job.meet(comm)
+        job.now = [end] * 8
+        job.meet(job.world, cells_of=lambda _: {"op": "AllGather"})
+    assert job.report()["budget"]["transfer_ns"] >= 30 * MS
+
+
+@pytest.mark.parametrize("late_by", [0, 12 * MS])
+def test_in_a_ring_that_overlaps_its_transfers_only_the_slow_rank_is_named(tmp_path, late_by):
+    def ring(extra, late):
+        job = SketchedJob(tmp_path, 4)
+        for step in range(STEPS):
+            job.work(2, late)
+            for hop in range(3):
+                starts = list(job.now)
+                for rank in job.world:
+                    end = max(starts[(rank + by) % 4] for by in (-1, 0, 1)) + TRANSFER
+                    group = {"launch": 1 + 7 * step + 2 * hop, "launch_ops": 2}
+                    for op, by in (("Send", 1), ("Recv", -1)):
+                        peer = (rank + by) % 4
+                        job.call(job.world, rank, starts[rank], end, op=op, peer=peer, **group)
+                    job.work(rank, 10 * MS + (extra if rank == 2 else 0))
+                    job.now[rank] = max(job.now[rank], end)
+            job.meet(job.world, cells_of=lambda _: {"stream": "0x0"})
+        return job
+
+    job = ring(0 if late_by else 4 * MS, late_by)
+    true_cost = (job.now[0] - ring(0, 0).now[0]) / STEPS
+    (finding,) = job.report()["findings"]
+    assert (finding["ranks"], finding["cost_bound"]) == ([2], "upper")
+    assert finding["cost_ns"] >= 0.98 * true_cost

@@ -39,5 +39,6 @@ def test_without_waits_the_cost_under_fsdp_is_given_as_a_bound(store):
     findings = report_without_waits(store.journals(pair.faulty))["findings"]
     (finding,) = [finding for finding in findings if finding["kind"] == "straggler"]
     assert finding["ranks"] == [1]
+    assert finding["cost_bound"] == "upper"
     assert "would win at most" in finding["summary"]
     assert finding["cost_ns"] >= 0.85 * judge(store, pair).true_ns
