@@ -338,7 +338,6 @@ void Graph::put_in_order(const Timeline& leader) {
     for (stack.push_back(launch.node + 1); !stack.empty();) {
       const int index = stack.back();
       const Node& node = nodes_[index];
-      __builtin_prefetch(&nodes_[std::max(index - 12, 0)]);
       if (visits[index] == Visit::not_yet) {
         visits[index] = Visit::begun;
       }
