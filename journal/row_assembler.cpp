@@ -80,7 +80,7 @@ CallPointer RowAssembler::open(const Call& record) {
     call = std::move(spare_.back());
     spare_.pop_back();
     std::destroy_at(call.get());
-    std::construct_at(call.get());
+    ::new (call.get()) OpenCall;
   }
   call->id = plausible(record.id);
   set_arguments(call->arguments, record, survey_);

@@ -29,10 +29,10 @@ Changes evened(const Model& model, Changes changes) {
   }
   const auto for_each_gap = [&](const auto& visit) {
     for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
-      model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+      model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
         if (step.cohort != kNobody) {
-          visit(changes[index], node.gap,
-                by_cohort[step.cohort][node.key() - (step.place * kPoints)]);
+          visit(changes[gap.node], gap.length,
+                by_cohort[step.cohort][gap.key - (step.place * kPoints)]);
         }
       });
     }
@@ -54,8 +54,8 @@ Changes evened_between_stages(const Model& model, Changes changes) {
     void add(double value) { *this = {sum + value, count + 1}; }
     [[nodiscard]] double value() const { return std::max(sum / count, 1e-9); }
   };
-  const auto is_on_gpu = [](const Node& node, const RankStep& step) {
-    return node.point > Point::returned && step.weight > 0;
+  const auto is_on_gpu = [](const Gap& gap, const RankStep& step) {
+    return gap.point() > Point::returned && step.weight > 0;
   };
   // Each rank's work in each step, over its mean in such steps.
   std::vector<std::vector<double>> multiples;
@@ -63,8 +63,8 @@ Changes evened_between_stages(const Model& model, Changes changes) {
   for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
     const std::vector<RankStep>& steps = model.timelines()[rank].steps;
     std::vector<double>& work = multiples.emplace_back(steps.size());
-    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
-      work[node.step] += is_on_gpu(node, step) ? node.gap + changes[index] : 0;
+    model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
+      work[gap.step] += is_on_gpu(gap, step) ? gap.length + changes[gap.node] : 0;
     });
     std::map<int, Mean> usual;
     for (std::size_t index = 0; index < steps.size(); ++index) {
@@ -86,10 +86,10 @@ Changes evened_between_stages(const Model& model, Changes changes) {
           model.sample.step_at(model.timelines()[rank].steps[index].middle());
       factors[index] = factors[index] > 0 ? common[of_job].value() / factors[index] : 1;
     }
-    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
-      if (is_on_gpu(node, step)) {
-        changes[index] =
-            static_cast<float>(((node.gap + changes[index]) * factors[node.step]) - node.gap);
+    model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
+      if (is_on_gpu(gap, step)) {
+        changes[gap.node] =
+            static_cast<float>(((gap.length + changes[gap.node]) * factors[gap.step]) - gap.length);
       }
     });
   }
@@ -124,8 +124,8 @@ std::vector<double> stage_loads(const Model& model) {
 Changes levelled(const Model& model, std::span<const double> loads, Changes changes) {
   for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
     const auto load = static_cast<float>(loads[model.stages.stage_of(rank)]);
-    model.for_own_work(rank, [&](int index, const Node& node, const RankStep& /*step*/) {
-      changes[index] = ((node.gap + changes[index]) / load) - node.gap;
+    model.for_own_work(rank, [&](const Gap& gap, const RankStep& /*step*/) {
+      changes[gap.node] = ((gap.length + changes[gap.node]) / load) - gap.length;
     });
   }
   return changes;
@@ -134,7 +134,8 @@ Changes levelled(const Model& model, std::span<const double> loads, Changes chan
 Changes without_transfers(const Model& model, Changes changes) {
   for (const Timeline& timeline : model.timelines()) {
     for (const Launch& launch : timeline.launches) {
-      changes[launch.node + 1] = launch.is_matched ? -model.graph.nodes()[launch.node + 1].gap : 0;
+      changes[launch.node + 1] =
+          launch.is_matched ? static_cast<float>(launch.met - launch.end) : 0;
     }
   }
   return changes;

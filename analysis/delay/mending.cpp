@@ -16,18 +16,10 @@ constexpr std::size_t kMostExamples = 8;
 // At its quickest, a thread needs less than this to wake from a wait, even on a busy machine.
 constexpr float kWakingUp = 300e3;
 
-struct Gap {
-  int key = 0;
-  float length = 0;
-  int node = 0;
-
-  auto operator<=>(const Gap&) const = default;
-};
-
 void add_gaps(const Model& model, int rank, const StepChoice& is_chosen, std::vector<Gap>& gaps) {
-  model.for_own_work(rank, [&](int index, const Node& node, const RankStep& step) {
+  model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
     if (is_chosen(step)) {
-      gaps.push_back({node.key(), node.gap, index});
+      gaps.push_back(gap);
     }
   });
 }
@@ -71,22 +63,23 @@ std::vector<Gap> gaps_of_peers(const Model& model, const Suspects& suspects, int
 }
 
 // A host that waits for its slow GPU is late too, so the GPU's gaps are asked first.
-void explain(const Model& model, int rank, double excess, const std::set<int>& keys_without_work,
-             Mending& mending) {
-  const Timeline& timeline = model.timelines()[rank];
+// `changed` has the gap of each change in the repair.
+void explain(const Timeline& timeline, std::span<const Gap> changed, double excess,
+             const std::set<int>& keys_without_work, Mending& mending) {
   std::map<Cause, double> lost;
   float most = 0;
-  for (const auto& [index, change] : mending.repair) {
-    const Node& node = model.graph.nodes()[index];
-    const RankStep& step = timeline.steps[node.step];
-    const Cause on_host = node.point == Point::returned ? Cause::inside_call : Cause::cpu_late;
+  for (std::size_t index = 0; index < changed.size(); ++index) {
+    const Gap& gap = changed[index];
+    const float change = mending.repair[index].second;
+    const RankStep& step = timeline.steps[gap.step];
+    const Cause on_host = gap.point() == Point::returned ? Cause::inside_call : Cause::cpu_late;
     // Where its peers wait for no work at all, a long wait is a thread that woke late.
-    const bool is_on_gpu = node.point == Point::sync ? !keys_without_work.contains(node.key())
-                                                     : node.point > Point::returned;
+    const bool is_on_gpu = gap.point() == Point::sync ? !keys_without_work.contains(gap.key)
+                                                      : gap.point() > Point::returned;
     lost[is_on_gpu ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
     if (mending.delayed == nullptr || change < most) {
       most = change;
-      mending.delayed = &timeline.launches[step.first + node.place - step.place];
+      mending.delayed = &timeline.launches[step.first + gap.place() - step.place];
     }
   }
   // A call that takes no time was not seen: a converted trace may give it the GPU's start.
@@ -112,6 +105,7 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
   std::ranges::sort(own);
   std::ranges::sort(other_steps);
   Mending mending;
+  std::vector<Gap> changed;
   std::set<int> keys_without_work;
   for (auto first = own.begin(); first != own.end();) {
     const std::span<const Gap> mine(first,
@@ -127,6 +121,7 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
       const float like = theirs[((2 * index) + 1) * theirs.size() / (2 * mine.size())].length;
       // A peer's own pause is nothing to take over.
       const float most = std::max(mine[index].length, theirs[theirs.size() / 2].length);
+      changed.push_back(mine[index]);
       mending.repair.emplace_back(mine[index].node, std::min(like, most) - mine[index].length);
     }
     first += std::ssize(mine);
@@ -135,7 +130,7 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
   for (const RankStep& step : model.timelines()[rank].steps) {
     excess += is_chosen(step) ? step.excess : 0;
   }
-  explain(model, rank, excess, keys_without_work, mending);
+  explain(model.timelines()[rank], changed, excess, keys_without_work, mending);
   return mending;
 }
 

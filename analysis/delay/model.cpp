@@ -177,7 +177,7 @@ Model::Model(const ScannedJob& scanned, const Stages& its_stages, KeptRun run)
       stages(its_stages),
       sample(run_.sample),
       is_inferred(complete_waits(stages, run_)),
-      graph(run_),
+      graph(run_, job.workers),
       cohorts(find_cohorts(*this, run_.timelines)) {}
 
 bool Model::is_usable() const {
@@ -185,8 +185,8 @@ bool Model::is_usable() const {
                              [](const JobStep& step) { return step.replay_weight > 0; });
 }
 
-Wins Model::replay(const Changes& changes, bool transfers_wait) const {
-  const std::vector<float> later = graph.replay(changes, transfers_wait);
+Wins Model::replay(Changes changes, bool transfers_wait) const {
+  const std::vector<float> later = graph.replay(std::move(changes), transfers_wait);
   const Timeline& leader = timelines()[sample.leader];
   const auto later_at = [&](int launch) { return later[leader.launches[launch].node + 1]; };
   Wins wins;

@@ -39,14 +39,13 @@ class Model {
   // Whether any step's replay counts.
   [[nodiscard]] bool is_usable() const;
 
-  [[nodiscard]] Wins replay(const Changes& changes, bool transfers_wait = true) const;
-  // Calls `visit(index, node, step)` for each gap that is the rank's own work.
+  [[nodiscard]] Wins replay(Changes changes, bool transfers_wait = true) const;
+  // Calls `visit(gap, step)` for each of the rank's gaps.
   template <typename Visit>
   void for_own_work(int rank, const Visit& visit) const {
-    for (int index = graph.first_node_of(rank); index < graph.first_node_of(rank + 1); ++index) {
-      if (const Node& node = graph.nodes()[index]; node.is_own_work()) {
-        visit(index, node, timelines()[rank].steps[node.step]);
-      }
+    const Timeline& timeline = timelines()[rank];
+    for (const Gap& gap : timeline.gaps) {
+      visit(gap, timeline.steps[gap.step]);
     }
   }
   [[nodiscard]] std::span<const Timeline> timelines() const { return run_.timelines; }

@@ -49,21 +49,21 @@ std::map<int, std::vector<Series>> excesses_by_place(const Model& model, int sta
   std::vector<Place> places;
   std::map<int, std::vector<Series>> by_key;
   for (const int rank : ranks) {
-    model.for_own_work(rank, [&](int /*index*/, const Node& node, const RankStep& step) {
-      places.resize(std::max<std::size_t>(places.size(), node.key() + 1));
-      if (Place& place = places[node.key()]; step.weight > 0 && place.peers == nullptr) {
-        place = {std::min(place.shortest, node.gap), std::max(place.longest, node.gap)};
+    model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
+      places.resize(std::max<std::size_t>(places.size(), gap.key + 1));
+      if (Place& place = places[gap.key]; step.weight > 0 && place.peers == nullptr) {
+        place = {std::min(place.shortest, gap.length), std::max(place.longest, gap.length)};
         if (place.longest - place.shortest >= least) {
-          place.peers = &by_key.try_emplace(node.key(), ranks.size()).first->second;
+          place.peers = &by_key.try_emplace(gap.key, ranks.size()).first->second;
         }
       }
     });
   }
   for (std::size_t peer = 0; peer < ranks.size() && !by_key.empty(); ++peer) {
-    model.for_own_work(ranks[peer], [&](int /*index*/, const Node& node, const RankStep& step) {
-      if (std::vector<Series>* const peers = places[node.key()].peers;
+    model.for_own_work(ranks[peer], [&](const Gap& gap, const RankStep& step) {
+      if (std::vector<Series>* const peers = places[gap.key].peers;
           peers != nullptr && step.weight > 0) {
-        (*peers)[peer].push_back({&step, node.gap});
+        (*peers)[peer].push_back({&step, gap.length});
       }
     });
   }

@@ -1,5 +1,7 @@
 #include "analysis/delay/repairs.h"
 
+#include <utility>
+
 namespace nccltap::analysis::delay {
 
 void Repairs::add(const Repair& repair) {
@@ -16,7 +18,7 @@ Wins Repairs::wins_of(std::span<const Repair* const> repairs) const {
       others[node] = 0;
     }
   }
-  return wins() - model_.replay(others);
+  return wins() - model_.replay(std::move(others));
 }
 
 const Wins& Repairs::wins() const {

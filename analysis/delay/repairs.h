@@ -15,7 +15,7 @@ using Repair = std::vector<std::pair<int, float>>;
 // All the faults that have been mended so far.
 class Repairs {
  public:
-  explicit Repairs(const Model& model) : model_(model), changes_(model.graph.nodes().size()) {}
+  explicit Repairs(const Model& model) : model_(model), changes_(model.graph.size()) {}
 
   void add(const Repair& repair);
   // Two faults hide each other, so what some cost is what is lost with all mended but them.

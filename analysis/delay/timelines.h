@@ -89,10 +89,42 @@ struct RankStep : CutStep {
   double excess = 0;
 };
 
+// The points that a rank reaches by its own work, for one launch.
+enum class Point : std::uint8_t {
+  // On the host.
+  sync_call,
+  fork_call,
+  call,
+  join_call,
+  returned,
+  // On the GPU.
+  sync,
+  fork,
+  arrival,
+  join,
+};
+inline constexpr int kPoints = static_cast<int>(Point::join) + 1;
+
+// The time from a node's latest predecessor to the node: the rank's own work.
+struct Gap {
+  // The launch's place and the point: the same in every such step of every peer.
+  int key = 0;
+  float length = 0;
+  int node = 0;
+  // An index into Timeline::steps.
+  int step = 0;
+
+  [[nodiscard]] int place() const { return key / kPoints; }
+  [[nodiscard]] Point point() const { return static_cast<Point>(key % kPoints); }
+  auto operator<=>(const Gap&) const = default;
+};
+
 struct Timeline {
   std::vector<Launch> launches;
   std::vector<LaunchWaits> waits;
   std::vector<RankStep> steps;
+  // Found with the graph.
+  std::vector<Gap> gaps;
 };
 
 // The launches of many operations, each ended by its last member.

@@ -1,0 +1,237 @@
+#include "analysis/delay/rank_graph.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <utility>
+
+namespace nccltap::analysis::delay {
+namespace {
+
+// Something that the host asked of the GPU.
+struct Request {
+  double time = 0;
+  // For a join: when the compute stream got there.
+  double reached = 0;
+  Point point = Point::call;
+  int launch = 0;
+  int step = 0;
+};
+
+// Adds one rank's nodes, in the order of its host's requests.
+class RankGraph {
+ public:
+  RankGraph(Timeline& timeline, std::vector<Node>& nodes) : timeline_(timeline), nodes_(nodes) {}
+
+  void add_all() {
+    for (int step = 0; step < std::ssize(timeline_.steps); ++step) {
+      const RankStep& kept = timeline_.steps[step];
+      for (int index = kept.first; index < kept.first + kept.count; ++index) {
+        add_launch(index, step);
+      }
+    }
+  }
+
+ private:
+  void add_launch(int index, int step) {
+    const Launch& launch = timeline_.launches[index];
+    if (launch.is_after_break) {
+      state_ = {};
+    }
+    const LaunchWaits waits =
+        launch.waits == kNobody ? LaunchWaits{} : timeline_.waits[launch.waits];
+    if (launch.joins != kNobody) {
+      join(timeline_.launches[launch.joins]);
+    }
+    const auto request = [&](double time, Point point) {
+      std::vector<Request>& pending = state_.pending;
+      auto place = std::ranges::upper_bound(pending, time, {}, &Request::time);
+      // Of joins that the host made at one moment, the GPU shows the order.
+      const auto is_tied = [&](const Request& other) {
+        return point == Point::join_call && std::abs(other.time - time) < kRounding;
+      };
+      while (place != pending.begin() && is_tied(*std::prev(place))) {
+        --place;
+      }
+      while (place != pending.end() && is_tied(*place) && place->reached <= waits.join) {
+        ++place;
+      }
+      pending.insert(place, {time, waits.join, point, index, step});
+    };
+    // By its end, since it covers the joins that the host made in it.
+    if (waits.sync_end != kUnseen) {
+      request(std::min(waits.sync_end, launch.called), Point::sync_call);
+    }
+    if (waits.fork != kUnseen) {
+      request(std::min(waits.fork_call, launch.called), Point::fork_call);
+    }
+    request(launch.called, Point::call);
+    for (bool is_called = false; !is_called;) {
+      const Request next = state_.pending.front();
+      state_.pending.erase(state_.pending.begin());
+      is_called = next.point == Point::call;
+      carry_out(next);
+    }
+    if (waits.join_call != kUnseen && launch.joined_by != JoinedBy::order) {
+      request(waits.join_call - kRounding, Point::join_call);
+    }
+  }
+
+  void carry_out(const Request& request) {
+    Launch& launch = timeline_.launches[request.launch];
+    const LaunchWaits waits =
+        launch.waits == kNobody ? LaunchWaits{} : timeline_.waits[launch.waits];
+    const RankStep& step = timeline_.steps[request.step];
+    state_.step = request.step;
+    state_.place = step.place == kNobody ? kNobody : step.place + request.launch - step.first;
+    advance_host(request.point == Point::sync_call ? waits.sync_start : request.time,
+                 request.point);
+    if (request.point == Point::sync_call) {
+      // A host that waits for an older point of the stream has not seen its tail.
+      const Reached awaited = passed_by(waits.sync_end);
+      state_.host = add(Point::sync, waits.sync_end, awaited, state_.host);
+      advance_compute(state_.host);
+    } else if (request.point == Point::fork_call) {
+      state_.fork =
+          advance_compute(add(Point::fork, waits.fork, compute_at(waits.fork), state_.host));
+    } else if (request.point == Point::call) {
+      run(launch, waits);
+    } else {
+      if (waits.join != kUnseen) {
+        advance_compute(add(Point::join, waits.join, compute_at(waits.join), state_.host));
+      }
+      join(launch);
+    }
+  }
+
+  void run(Launch& launch, const LaunchWaits& waits) {
+    const Reached called = state_.host;
+    if (launch.returned != kUnseen) {
+      state_.host = add(Point::returned, launch.returned, called, called);
+    }
+    Reached& stream = state_.streams[launch.stream];
+    Reached ready = std::exchange(state_.fork, {});
+    ready = ready.node == 0 ? compute_at(launch.arrival) : ready;
+    if (launch.joined_by != JoinedBy::order && stream.time < launch.end) {
+      ready = later_of(nodes_, ready, stream);
+    }
+    if (waits.after != kNobody) {
+      ready = later_of(nodes_, ready, end_of(timeline_.launches[waits.after]));
+    }
+    Reached arrival = add(Point::arrival, launch.arrival, ready,
+                          launch.returned <= launch.arrival ? state_.host : called);
+    // NCCL runs a communicator's launches in turn, whatever their streams.
+    Reached& communicator = state_.communicators[launch.group];
+    if (communicator.node != stream.node && communicator.time < launch.end) {
+      arrival = later_of(nodes_, arrival, communicator);
+    }
+    if (launch.follows_unseen_meeting) {
+      arrival = add_node(nodes_, arrival.time + launch.unseen_wait, arrival, arrival);
+    }
+    launch.node = arrival.node;
+    launch.met = launch.arrival = arrival.time;
+    stream = add_node(nodes_, launch.end, arrival, arrival);
+    nodes_.back().is_transfer_end = launch.is_transfer;
+    communicator = stream;
+    if (launch.joined_by == JoinedBy::order) {
+      advance_compute(stream);
+    }
+  }
+
+  void join(const Launch& launch) {
+    advance_compute(later_of(nodes_, state_.compute.back(), end_of(launch)));
+  }
+
+  // A node whose first predecessor was not seen has no gap that could be compared.
+  Reached add(Point point, double time, Reached one, Reached other) {
+    const Reached reached = add_node(nodes_, time, one, other);
+    if (one.node != 0 && state_.place != kNobody) {
+      timeline_.gaps.push_back({.key = (state_.place * kPoints) + static_cast<int>(point),
+                                .length = static_cast<float>(time - std::max(one.time, other.time)),
+                                .node = reached.node,
+                                .step = state_.step});
+    }
+    return reached;
+  }
+
+  // The host also waits unseen, for room in the GPU's queue or in a copy. So it follows the latest
+  // point of the compute stream that was reached before it went on.
+  void advance_host(double time, Point point) {
+    if (time != kUnseen) {
+      time = std::max(time, state_.host.time);
+      const Reached passed = passed_by(time);
+      state_.host =
+          add(point, time, state_.host, passed.time > state_.host.time ? passed : Reached{});
+    }
+  }
+
+  Reached advance_compute(Reached reached) {
+    if (reached.time >= state_.compute.back().time) {
+      state_.compute.push_back(reached);
+    }
+    return reached;
+  }
+
+  // The latest point of the compute stream by then.
+  [[nodiscard]] Reached compute_at(double time) const {
+    for (std::size_t index = state_.compute.size(); index > 0; --index) {
+      if (is_reached_by(index - 1, time)) {
+        return state_.compute[index - 1];
+      }
+    }
+    return {};
+  }
+
+  // The same for the host's times, which never go back.
+  Reached passed_by(double time) {
+    while (state_.compute.size() > 1 && is_reached_by(1, time)) {
+      state_.compute.pop_front();
+    }
+    return state_.compute.front();
+  }
+
+  [[nodiscard]] bool is_reached_by(std::size_t index, double time) const {
+    const double reached = state_.compute[index].time;
+    const double before = index > 0 ? state_.compute[index - 1].time : kUnseen;
+    return reached <= time + kOutOfOrder + (before == kUnseen ? 0 : kDrift * (reached - before));
+  }
+
+  // Times from different events, or from the host's clock and the GPU's, can disagree this much,
+  // and by as much more in a long wait as two quartz clocks drift apart.
+  static constexpr double kOutOfOrder = 50e3;
+  static constexpr double kDrift = 200e-6;
+
+  // A join's time is kept to a microsecond, which must not put it after the next call.
+  static constexpr double kRounding = 2e3;
+
+  // All that a break in the record ends.
+  struct State {
+    std::vector<Request> pending;
+    // Of the request that is being carried out.
+    int step = 0;
+    int place = kNobody;
+    Reached host;
+    std::deque<Reached> compute{Reached{}};
+    Reached fork;
+    std::map<std::uint32_t, Reached> streams;
+    std::map<int, Reached> communicators;
+  };
+
+  Timeline& timeline_;
+  std::vector<Node>& nodes_;
+  State state_;
+};
+
+}  // namespace
+
+std::vector<Node> graph_of(Timeline& timeline) {
+  std::vector<Node> nodes{Node{}};
+  nodes.reserve(most_nodes_of(timeline));
+  timeline.gaps.reserve((timeline.launches.size() * 3) + (timeline.waits.size() * 2));
+  RankGraph(timeline, nodes).add_all();
+  return nodes;
+}
+
+}  // namespace nccltap::analysis::delay
