@@ -87,6 +87,7 @@ void add_incidents(const Model& model, const Suspects& suspects, Repairs& mended
       continue;
     }
     std::vector<const Repair*> repairs;
+    repairs.reserve(pauses.size());
     for (const auto& [step, mending] : pauses) {
       repairs.push_back(&mending.repair);
     }
