@@ -125,7 +125,7 @@ int previous_on_stream(std::span<const Launch> launches, int index) {
 // It was called before the earlier one ended, and began at that moment.
 bool is_prompt(const Launch& launch, const Launch& earlier) {
   return launch.called < earlier.end - kQueuedWithin &&
-         std::abs(launch.arrival - earlier.end) < kQueuedWithin + earlier.doubt + launch.doubt;
+         std::abs(launch.arrival - earlier.end) < kQueuedWithin + earlier.doubt() + launch.doubt();
 }
 
 bool was_queued(std::span<const Launch> launches, int index) {
@@ -135,7 +135,7 @@ bool was_queued(std::span<const Launch> launches, int index) {
 }
 
 bool ends_after(const Launch& earlier, const Launch& launch) {
-  return launch.arrival + launch.doubt + earlier.doubt + kQueuedWithin < earlier.end;
+  return launch.arrival + launch.doubt() + earlier.doubt() + kQueuedWithin < earlier.end;
 }
 
 // Whether the launch shows that compute did not wait for the earlier one. Its own stream orders it

@@ -62,7 +62,7 @@ void measure_step(const Model& model, std::span<const Launch> launches, RankStep
     step.own -= std::max(overlap, 0.0);
     if (index >= step.first && index < step.first + step.count) {
       const double hidden = launch.end - launch.arrival + launch.unseen_wait - launch.exposed;
-      step.doubt += launch.doubt + (is_inferred ? hidden : 0);
+      step.doubt += launch.doubt() + (is_inferred ? hidden : 0);
       // A pipeline's transfers are sure to be waited for, and a ring's are not.
       const bool is_unsure = is_inferred && !(launch.is_transfer && model.stages.count() > 1);
       step.unsure_wait += is_unsure ? launch.met - launch.arrival : 0;

@@ -20,6 +20,15 @@ struct Request {
   int step = 0;
 };
 
+// A point of the compute stream.
+struct ComputePoint {
+  Reached reached;
+  // When the host asked for it.
+  double requested = kUnseen;
+  // When it may have been reached, since its time is uncertain.
+  double earliest = kUnseen;
+};
+
 // Adds one rank's nodes, in the order of its host's requests.
 class RankGraph {
  public:
@@ -84,6 +93,8 @@ class RankGraph {
     const LaunchWaits waits =
         launch.waits == kNobody ? LaunchWaits{} : timeline_.waits[launch.waits];
     const RankStep& step = timeline_.steps[request.step];
+    state_.requested = request.time;
+    state_.uncertainty = launch.uncertainty;
     state_.step = request.step;
     state_.place = step.place == kNobody ? kNobody : step.place + request.launch - step.first;
     advance_host(request.point == Point::sync_call ? waits.sync_start : request.time,
@@ -94,13 +105,12 @@ class RankGraph {
       state_.host = add(Point::sync, waits.sync_end, awaited, state_.host);
       advance_compute(state_.host);
     } else if (request.point == Point::fork_call) {
-      state_.fork =
-          advance_compute(add(Point::fork, waits.fork, compute_at(waits.fork), state_.host));
+      state_.fork = advance_compute(add(Point::fork, waits.fork, tail_by(waits.fork), state_.host));
     } else if (request.point == Point::call) {
       run(launch, waits);
     } else {
       if (waits.join != kUnseen) {
-        advance_compute(add(Point::join, waits.join, compute_at(waits.join), state_.host));
+        advance_compute(add(Point::join, waits.join, tail_by(waits.join), state_.host));
       }
       join(launch);
     }
@@ -113,7 +123,10 @@ class RankGraph {
     }
     Reached& stream = state_.streams[launch.stream];
     Reached ready = std::exchange(state_.fork, {});
-    ready = ready.node == 0 ? compute_at(launch.arrival) : ready;
+    if (ready.node == 0) {
+      ready = launch.joined_by == JoinedBy::order ? tail_by(launch.arrival)
+                                                  : compute_at(launch.arrival);
+    }
     if (launch.joined_by != JoinedBy::order && stream.time < launch.end) {
       ready = later_of(nodes_, ready, stream);
     }
@@ -141,7 +154,7 @@ class RankGraph {
   }
 
   void join(const Launch& launch) {
-    advance_compute(later_of(nodes_, state_.compute.back(), end_of(launch)));
+    advance_compute(later_of(nodes_, state_.compute.back().reached, end_of(launch)));
   }
 
   // A node whose first predecessor was not seen has no gap that could be compared.
@@ -168,40 +181,52 @@ class RankGraph {
   }
 
   Reached advance_compute(Reached reached) {
-    if (reached.time >= state_.compute.back().time) {
-      state_.compute.push_back(reached);
+    if (reached.time >= state_.compute.back().reached.time) {
+      const double before = state_.compute.back().reached.time;
+      const double drift = before == kUnseen ? 0 : kDrift * (reached.time - before);
+      state_.compute.push_back(
+          {.reached = reached,
+           .requested = state_.requested,
+           .earliest = reached.time - kOutOfOrder - state_.uncertainty - drift});
     }
     return reached;
   }
 
+  // What the present request follows on the compute stream, which reached it at that time. The
+  // host's order says so, unless the times show that the job has a second such stream.
+  [[nodiscard]] Reached tail_by(double time) const {
+    return latest_point([&](const ComputePoint& point) {
+      return point.earliest <=
+             time + (point.requested <= state_.requested ? kPolling + state_.uncertainty : 0);
+    });
+  }
+
   // The latest point of the compute stream by then.
   [[nodiscard]] Reached compute_at(double time) const {
-    for (std::size_t index = state_.compute.size(); index > 0; --index) {
-      if (is_reached_by(index - 1, time)) {
-        return state_.compute[index - 1];
-      }
-    }
-    return {};
+    return latest_point([&](const ComputePoint& point) { return point.earliest <= time; });
+  }
+
+  template <typename Condition>
+  [[nodiscard]] Reached latest_point(const Condition& holds) const {
+    const auto found = std::find_if(state_.compute.rbegin(), state_.compute.rend(), holds);
+    return found == state_.compute.rend() ? Reached{} : found->reached;
   }
 
   // The same for the host's times, which never go back.
   Reached passed_by(double time) {
-    while (state_.compute.size() > 1 && is_reached_by(1, time)) {
+    while (state_.compute.size() > 1 && state_.compute[1].earliest <= time) {
       state_.compute.pop_front();
     }
-    return state_.compute.front();
-  }
-
-  [[nodiscard]] bool is_reached_by(std::size_t index, double time) const {
-    const double reached = state_.compute[index].time;
-    const double before = index > 0 ? state_.compute[index - 1].time : kUnseen;
-    return reached <= time + kOutOfOrder + (before == kUnseen ? 0 : kDrift * (reached - before));
+    return state_.compute.front().reached;
   }
 
   // Times from different events, or from the host's clock and the GPU's, can disagree this much,
   // and by as much more in a long wait as two quartz clocks drift apart.
   static constexpr double kOutOfOrder = 50e3;
   static constexpr double kDrift = 200e-6;
+
+  // The library keeps a polled fork or join that it knows no better than this.
+  static constexpr double kPolling = 3e6;
 
   // A join's time is kept to a microsecond, which must not put it after the next call.
   static constexpr double kRounding = 2e3;
@@ -210,10 +235,12 @@ class RankGraph {
   struct State {
     std::vector<Request> pending;
     // Of the request that is being carried out.
+    double requested = kUnseen;
+    float uncertainty = 0;
     int step = 0;
     int place = kNobody;
     Reached host;
-    std::deque<Reached> compute{Reached{}};
+    std::deque<ComputePoint> compute{ComputePoint{}};
     Reached fork;
     std::map<std::uint32_t, Reached> streams;
     std::map<int, Reached> communicators;

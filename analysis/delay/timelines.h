@@ -42,8 +42,8 @@ struct Launch {
   // Just before it, the rank waited this long in an operation that has no rows. Until the graph is
   // built, its times are those at which that waiting began.
   float unseen_wait = 0;
-  // How far its times may be off: by polling, and against its peers' in all.
-  float doubt = 0;
+  // How far its times may be off: against its host's, and against its peers'.
+  float uncertainty = 0;
   float error = 0;
   std::uint32_t stream = 0;
   int group = 0;
@@ -57,12 +57,16 @@ struct Launch {
   JoinedBy joined_by = JoinedBy::none;
   // Launches before it are missing.
   bool is_after_break : 1 = false;
+  bool is_polled : 1 = false;
   bool is_transfer : 1 = false;
   bool is_on_default_stream : 1 = false;
   // Its time holds a graph's kernels, or waiting for a rank without a file.
   bool is_opaque : 1 = false;
   bool is_matched : 1 = false;
   bool follows_unseen_meeting : 1 = false;
+
+  // Events are all off by the same, which changes no gap between them.
+  [[nodiscard]] float doubt() const { return is_polled ? uncertainty : 0; }
 };
 
 // The kept launches of one step of one rank.
