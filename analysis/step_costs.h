@@ -35,11 +35,15 @@ enum class LossKind : std::uint8_t { uneven_work, heavy_stage, pipeline_bubble, 
 struct Loss {
   LossKind kind = LossKind::uneven_work;
   Cost cost;
+  // The input does not say what waited for what.
+  bool is_upper_bound = false;
   // Of the heavy stage. Empty for the other kinds.
   std::vector<int> ranks;
   // For a heavy stage: its number from 0, and its work over the mean of all stages'.
   int stage = 0;
   double work_ratio = 1;
+  // Most of its excess is time in which its GPUs wait for their hosts.
+  bool is_on_host = false;
   // For a heavy stage or a bubble.
   int stages = 1;
   // For exposed transfer: the communicator with the most of it.

@@ -99,6 +99,8 @@ void Exposure::add(const Join& record, const OpenCall* launch) {
   stall->by = record.by == static_cast<Field>(JoinedBy::host) ? JoinedBy::host : JoinedBy::stream;
   stall->call_ns = Lead::before(time_ns, record.call);
   stall->time_ns = stall->call_ns ? std::optional(time_ns) : std::nullopt;
+  stall->error_ns =
+      std::clamp<Field>(record.error_us, 0, kLargestField / kMicrosecond) * kMicrosecond;
   for (const auto& [stream, id] : awaited_) {
     stall->launches.push_back(id);
     std::deque<Wait>& waits = waits_[stream];

@@ -148,6 +148,8 @@ struct Stall {
   std::optional<std::int64_t> call_ns;
   // When the compute stream got there.
   std::optional<std::int64_t> time_ns;
+  // How far that may be off, if by more than is usual.
+  std::int64_t error_ns = 0;
   // On each stream the last launch that it waited for.
   std::vector<Field> launches;
 };

@@ -228,14 +228,16 @@ struct Kernel {
 struct Join {
   // The same as a Pulse's, which is in another kind of block.
   static constexpr unsigned kType = 6;
-  Field time_us = 0;  // When the compute stream got there; without `call`, when the job asked.
-  Field call = 0;     // A Lead on that: when the job asked.
-  Field id = 0;       // As in Progress.
-  Field more = 0;     // How many follow for the same wait, one for each other stream.
-  Field by = 0;       // A JoinedBy.
+  Field time_us = 0;   // When the compute stream got there; without `call`, when the job asked.
+  Field call = 0;      // A Lead on that: when the job asked.
+  Field id = 0;        // As in Progress.
+  Field more = 0;      // How many follow for the same wait, one for each other stream.
+  Field by = 0;        // A JoinedBy.
+  Field error_us = 0;  // How far `time_us` may be off, where polling was late.
 
   static constexpr auto fields() {
-    return std::array{&Join::time_us, &Join::call, &Join::id, &Join::more, &Join::by};
+    return std::array{&Join::time_us, &Join::call, &Join::id,
+                      &Join::more,    &Join::by,   &Join::error_us};
   }
   void predict() { id = wrapping_add(id, 1); }
 };

@@ -48,8 +48,9 @@ Json losses_json(const analysis::Result& result) {
         {{"kind", name_of(loss.kind)},
          {"cost_ns", cost_ns_json(loss.cost)},
          {"cost_share", loss.cost.share},
+         {"cost_bound", loss.is_upper_bound ? Json("upper") : Json()},
          {"ranks", loss.ranks},
-         {"summary", summary_of(loss, result)},
+         {"summary", summary_of(loss)},
          {"advice", advice_of(loss)},
          {"stage", loss.kind == analysis::LossKind::heavy_stage ? Json(loss.stage) : Json()},
          {"comm", loss.comm ? Json(name_of_comm(loss.comm->id)) : Json()}});

@@ -191,8 +191,8 @@ std::vector<Labelled> costs_of(const analysis::Result& result) {
     lines.push_back({"Step", budget_text(*result.budget)});
   }
   for (const analysis::Loss& loss : result.losses) {
-    lines.push_back({"Loss", capitalised(label_of(loss)) + ". " + summary_of(loss, result) + ' ' +
-                                 advice_of(loss)});
+    lines.push_back(
+        {"Loss", capitalised(label_of(loss)) + ". " + summary_of(loss) + ' ' + advice_of(loss)});
   }
   return lines;
 }

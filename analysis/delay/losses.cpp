@@ -96,36 +96,54 @@ Changes evened_between_stages(const Model& model, Changes changes) {
   return changes;
 }
 
-// Each stage's usual work, over the mean of all.
-std::vector<double> stage_loads(const Model& model) {
-  std::vector<double> loads;
-  for (int stage = 0; stage < model.stages.count(); ++stage) {
-    std::vector<double> works;
-    for (const int rank : model.stages.ranks_in(stage)) {
-      std::vector<double> shares;
-      for (const RankStep& step : model.timelines()[rank].steps) {
-        if (step.weight > 0) {
-          shares.push_back(step.own / step.length());
-        }
+// A stage's usual part of the step: all its own time, and that in which its GPU waits for its host.
+struct Load {
+  double own = 0;
+  double idle = 0;
+
+  [[nodiscard]] double on_gpu() const { return std::max(own - idle, kLeastShare); }
+};
+
+// Medians, so that neither checkpoints nor a straggler make a stage heavy.
+double usual_share(const Model& model, int stage, double RankStep::*part) {
+  std::vector<double> by_rank;
+  for (const int rank : model.stages.ranks_in(stage)) {
+    std::vector<double> shares;
+    for (const RankStep& step : model.timelines()[rank].steps) {
+      if (step.weight > 0) {
+        shares.push_back(step.*part / step.length());
       }
-      // The median, so that a stage which also writes checkpoints is not heavy for that.
-      works.push_back(std::max(median_of(shares), kLeastShare));
     }
-    // Of an even number the lower, so that a straggler does not make its stage heavy.
-    std::ranges::sort(works);
-    loads.push_back(works.empty() ? 0 : works[(works.size() - 1) / 2]);
+    by_rank.push_back(std::max(median_of(shares), kLeastShare));
   }
-  const double mean = mean_of(loads);
-  std::ranges::transform(loads, loads.begin(), [mean](double load) { return load / mean; });
-  return loads;
+  std::ranges::sort(by_rank);
+  return by_rank.empty() ? kLeastShare : by_rank[(by_rank.size() - 1) / 2];
 }
 
-// Work is moved between stages until all have the same.
-Changes levelled(const Model& model, std::span<const double> loads, Changes changes) {
+struct Loads {
+  explicit Loads(const Model& model) {
+    const int stages = model.stages.count();
+    for (int stage = 0; stage < stages; ++stage) {
+      const Load& load = by_stage.emplace_back(Load{usual_share(model, stage, &RankStep::own),
+                                                    usual_share(model, stage, &RankStep::idle)});
+      mean = {mean.own + (load.own / stages), mean.idle + (load.idle / stages)};
+    }
+  }
+
+  std::vector<Load> by_stage;
+  Load mean;
+};
+
+// Work is moved between stages until all have the same. The hosts' is levelled apart from the
+// GPUs', since a stage that waits for its loader gains nothing from having fewer layers.
+Changes levelled(const Model& model, const Loads& loads, Changes changes) {
   for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
-    const auto load = static_cast<float>(loads[model.stages.stage_of(rank)]);
+    const Load& load = loads.by_stage[model.stages.stage_of(rank)];
+    const double on_host = std::min(loads.mean.idle / load.idle, loads.mean.own / load.own);
+    const double on_gpu = loads.mean.on_gpu() / load.on_gpu();
     model.for_own_work(rank, [&](const Gap& gap, const RankStep& /*step*/) {
-      changes[gap.node] = ((gap.length + changes[gap.node]) / load) - gap.length;
+      const auto factor = static_cast<float>(gap.point() > Point::returned ? on_gpu : on_host);
+      changes[gap.node] = ((gap.length + changes[gap.node]) * factor) - gap.length;
     });
   }
   return changes;
@@ -146,6 +164,13 @@ Cost at_most(Cost cost, double share) {
   return cost.share > share ? Cost{cost.ns * share / cost.share, share} : cost;
 }
 
+// Then waiting may have been taken for work, which differs from rank to rank.
+bool has_unsure_joins(const Model& model) {
+  return std::ranges::any_of(model.timelines(), [](const Timeline& timeline) {
+    return std::ranges::any_of(timeline.steps, &RankStep::has_unsure_joins);
+  });
+}
+
 // Each includes mending the culprits.
 struct Replays {
   Wins no_transfers;
@@ -155,13 +180,13 @@ struct Replays {
   Wins no_bubble;
 };
 
-Replays replay_all(const Model& model, const Changes& mended, std::span<const double> loads) {
+Replays replay_all(const Model& model, const Changes& mended, const Loads& loads) {
   Replays wins;
   const auto side_by_side = [&](std::initializer_list<std::function<void()>> tasks) {
     for_each_index(tasks.size(), model.job.workers,
                    [&](std::size_t task, int /*worker*/) { tasks.begin()[task](); });
   };
-  const bool is_pipeline = loads.size() > 1;
+  const bool is_pipeline = model.stages.count() > 1;
   Changes changes;
   side_by_side({[&] { wins.no_transfers = model.replay(without_transfers(model, mended)); },
                 [&] {
@@ -183,28 +208,35 @@ Replays replay_all(const Model& model, const Changes& mended, std::span<const do
 
 void add_losses(const Model& model, const Usage& usage, const Repairs& mended, Result& result) {
   const Layout& layout = model.job.layout;
-  const std::vector<double> loads = stage_loads(model);
+  const Loads loads(model);
   const Replays wins = replay_all(model, mended.changes(), loads);
   const std::size_t slowest = index_of_greatest(usage.by_group.size(), [&](std::size_t group) {
     return usage.by_group[group].transfer *
            static_cast<double>(layout.groups[group].endpoints.size());
   });
   const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
-  std::vector<Loss> losses{
-      {.kind = LossKind::uneven_work, .cost = (wins.even - mended.wins()).mean()},
-      {.kind = LossKind::exposed_transfer,
-       .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
-       .comm = mention_of(layout, layout.groups[slowest])}};
+  std::vector<Loss> losses{{.kind = LossKind::uneven_work,
+                            .cost = (wins.even - mended.wins()).mean(),
+                            .is_upper_bound = has_unsure_joins(model)},
+                           {.kind = LossKind::exposed_transfer,
+                            .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
+                            .is_upper_bound = model.is_inferred,
+                            .comm = mention_of(layout, layout.groups[slowest])}};
   if (const int stages = model.stages.count(); stages > 1) {
-    const auto heaviest = static_cast<int>(std::ranges::max_element(loads) - loads.begin());
-    losses.push_back({.kind = LossKind::heavy_stage,
-                      .cost = (wins.level - wins.even).mean(),
-                      .ranks = globals_of(layout, model.stages.ranks_in(heaviest)),
-                      .stage = heaviest,
-                      .work_ratio = loads[heaviest],
-                      .stages = stages});
+    const auto heaviest = static_cast<int>(
+        index_of_greatest(stages, [&](std::size_t stage) { return loads.by_stage[stage].own; }));
+    const Load& load = loads.by_stage[heaviest];
+    losses.push_back(
+        {.kind = LossKind::heavy_stage,
+         .cost = (wins.level - wins.even).mean(),
+         .ranks = globals_of(layout, model.stages.ranks_in(heaviest)),
+         .stage = heaviest,
+         .work_ratio = load.own / loads.mean.own,
+         .is_on_host = load.idle - loads.mean.idle > kMostOfIt * (load.own - loads.mean.own),
+         .stages = stages});
     losses.push_back({.kind = LossKind::pipeline_bubble,
                       .cost = at_most((wins.no_bubble - wins.level).mean(), idle_share),
+                      .is_upper_bound = model.is_inferred,
                       .stages = stages});
   }
   std::erase_if(losses, [](const Loss& loss) { return loss.cost.share < kLeastShare; });

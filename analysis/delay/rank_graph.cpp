@@ -7,6 +7,8 @@
 #include <map>
 #include <utility>
 
+#include "analysis/delay/thresholds.h"
+
 namespace nccltap::analysis::delay {
 namespace {
 
@@ -89,7 +91,7 @@ class RankGraph {
   }
 
   void carry_out(const Request& request) {
-    Launch& launch = timeline_.launches[request.launch];
+    const Launch& launch = timeline_.launches[request.launch];
     const LaunchWaits waits =
         launch.waits == kNobody ? LaunchWaits{} : timeline_.waits[launch.waits];
     const RankStep& step = timeline_.steps[request.step];
@@ -107,7 +109,7 @@ class RankGraph {
     } else if (request.point == Point::fork_call) {
       state_.fork = advance_compute(add(Point::fork, waits.fork, tail_by(waits.fork), state_.host));
     } else if (request.point == Point::call) {
-      run(launch, waits);
+      run(request.launch, waits);
     } else {
       if (waits.join != kUnseen) {
         advance_compute(add(Point::join, waits.join, tail_by(waits.join), state_.host));
@@ -116,7 +118,8 @@ class RankGraph {
     }
   }
 
-  void run(Launch& launch, const LaunchWaits& waits) {
+  void run(int index, const LaunchWaits& waits) {
+    Launch& launch = timeline_.launches[index];
     const Reached called = state_.host;
     if (launch.returned != kUnseen) {
       state_.host = add(Point::returned, launch.returned, called, called);
@@ -126,6 +129,12 @@ class RankGraph {
     if (ready.node == 0) {
       ready = launch.joined_by == JoinedBy::order ? tail_by(launch.arrival)
                                                   : compute_at(launch.arrival);
+    }
+    const bool holds_queue =
+        timeline_.has_one_queue && launch.waits != kNobody && launch.joined_by != JoinedBy::order;
+    const Reached fork = ready;
+    if (holds_queue) {
+      ready = later_of(nodes_, ready, compute_at(launch.arrival));
     }
     if (launch.joined_by != JoinedBy::order && stream.time < launch.end) {
       ready = later_of(nodes_, ready, stream);
@@ -150,7 +159,27 @@ class RankGraph {
     communicator = stream;
     if (launch.joined_by == JoinedBy::order) {
       advance_compute(stream);
+    } else if (holds_queue &&
+               (waits.fork == kUnseen || waits.fork_call >= state_.compute.back().requested)) {
+      // Behind an older fork, as of a prefetch, there is compute that is not held.
+      hold_compute(index, fork.time, arrival);
     }
+  }
+
+  // In one queue, compute cannot pass a launch that has yet to start. So from the fork on, it stood
+  // still for the earlier launches that kept this one back.
+  void hold_compute(int index, double fork, Reached arrival) {
+    const Launch& launch = timeline_.launches[index];
+    double since = std::max(fork, launch.called);
+    for (int before = std::max(index - kFurthestJoin, 0); before < index; ++before) {
+      Launch& earlier = timeline_.launches[before];
+      if (earlier.end > since && earlier.end <= arrival.time + launch.uncertainty) {
+        const double still = earlier.end - std::max(since, earlier.arrival);
+        earlier.exposed = std::max(earlier.exposed, static_cast<float>(still));
+        since = earlier.end;
+      }
+    }
+    advance_compute(later_of(nodes_, state_.compute.back().reached, arrival));
   }
 
   void join(const Launch& launch) {
@@ -160,6 +189,11 @@ class RankGraph {
   // A node whose first predecessor was not seen has no gap that could be compared.
   Reached add(Point point, double time, Reached one, Reached other) {
     const Reached reached = add_node(nodes_, time, one, other);
+    if (point > Point::sync && one.node != 0 &&
+        other.time > std::max(one.time, state_.idle_until)) {
+      timeline_.steps[state_.step].idle += other.time - std::max(one.time, state_.idle_until);
+      state_.idle_until = other.time;
+    }
     if (one.node != 0 && state_.place != kNobody) {
       timeline_.gaps.push_back({.key = (state_.place * kPoints) + static_cast<int>(point),
                                 .length = static_cast<float>(time - std::max(one.time, other.time)),
@@ -240,6 +274,7 @@ class RankGraph {
     int step = 0;
     int place = kNobody;
     Reached host;
+    double idle_until = kUnseen;
     std::deque<ComputePoint> compute{ComputePoint{}};
     Reached fork;
     std::map<std::uint32_t, Reached> streams;

@@ -119,12 +119,14 @@ Growth growth_of_transfers(const Model& model, double since, const Usage& before
 }
 
 // It must have passed the test of chance: against its peers, or with none, against its own past.
-Growth growth_of_a_rank(const Model& model, double since, int worst, const Suspects& suspects,
-                        const Result& result) {
+Growth growth_of_a_rank(const Model& model, double since, int worst, Cost gained,
+                        const Suspects& suspects, const Result& result) {
   for (const Finding& finding : result.findings) {
-    if (finding.kind == FindingKind::straggler && finding.time_ns &&
+    if (finding.kind == FindingKind::straggler &&
         std::ranges::count(finding.ranks, result.ranks[worst].rank) > 0) {
-      return {Into::ranks_work, finding.cost.value_or(Cost{}), finding.cause, finding.ranks};
+      // Of a rank that was slow all along, only what it lost against the others is new.
+      const Cost cost = finding.time_ns ? finding.cost.value_or(Cost{}) : gained;
+      return {Into::ranks_work, cost, finding.cause, finding.ranks};
     }
   }
   if (!suspects.grown) {
@@ -159,9 +161,11 @@ std::optional<Finding> slowdown_at(const Model& model, double since, bool is_in_
   const double then = usual_step_in(model, {.until = since});
   const double now = usual_step_in(model, {.from = since});
   const Cost lost{now - then, 1 - (then / now)};
-  Growth growth = std::ranges::max({growth_of_a_rank(model, since, worst, suspects, result),
-                                    growth_of_transfers(model, since, before, after)},
-                                   {}, [](const Growth& one) { return one.cost.ns; });
+  const double alone = std::min(gains[worst] - quantile_of(gains, kHealthyQuantile), lost.ns);
+  Growth growth = std::ranges::max(
+      {growth_of_a_rank(model, since, worst, {alone, alone / now}, suspects, result),
+       growth_of_transfers(model, since, before, after)},
+      {}, [](const Growth& one) { return one.cost.ns; });
   if (is_in_steps && growth.cost.ns < kMostOfIt * lost.ns) {
     const bool is_everyones = median_of(gains) >= kMostOfIt * gains[worst] &&
                               median_of(gains) / before.work[worst] > kLeastShare;

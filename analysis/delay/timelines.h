@@ -79,6 +79,8 @@ struct RankStep : CutStep {
   int place = kNobody;
   // Its length, less the time that compute stood still for NCCL.
   double own = 0;
+  // The part of that in which the GPU had done all that its host had asked for.
+  double idle = 0;
   // How far that may be off: by polling, and by launches whose joins are inferred.
   double doubt = 0;
   // Where they are inferred, its waiting in collectives, which may have been taken for work.
@@ -127,6 +129,8 @@ struct Timeline {
   std::vector<Launch> launches;
   std::vector<LaunchWaits> waits;
   std::vector<RankStep> steps;
+  // The GPU starts the kernels of all its streams in the order of their calls.
+  bool has_one_queue = false;
   // Found with the graph.
   std::vector<Gap> gaps;
 };

@@ -151,13 +151,14 @@ class Search {
       const Keys word = rest.first(period);
       if (period > 0 &&
           known.emplace(period, std::reduce(word.begin(), word.end(), std::uint64_t{0})).second) {
-        found.push_back(repetition_at(keys_, counted_[place], period));
+        if (Repetition one = repetition_at(keys_, counted_[place], period); one.is_real()) {
+          found.push_back(std::move(one));
+        }
       }
-      if (counted_[place] + length > counted_.back()) {
+      if (counted_[place] + length > counted_.back() && length >= kLeastRepeats * period) {
         break;
       }
     }
-    std::erase_if(found, [](const Repetition& one) { return !one.is_real(); });
     std::ranges::stable_sort(found, std::greater{}, &Repetition::period);
     return found;
   }
@@ -208,35 +209,53 @@ class Search {
     return sum + latest;
   }
 
-  // A job that logs a metric every few steps repeats exactly only that often. Its true step is one
-  // of several different large calls, which fills the repetition but for a few tiny ones.
+  // A job that logs a metric or evaluates every few steps repeats exactly only that often. Its true
+  // step is one of several different calls, which has all the gradients of the longer repetition.
   [[nodiscard]] Repetition without_bookkeeping(Repetition outer) const {
-    constexpr std::int64_t kTiny = 4096;
-    const Keys step = Keys(keys_).subspan(outer.starts.front(), outer.period);
-    const Launches launches = launches_.subspan(outer.starts.front(), outer.period);
+    const std::size_t first = outer.starts.front();
+    const Keys step = Keys(keys_).subspan(first, outer.period);
     const std::size_t inside = step.size() / 8;
     const std::size_t period = periodic_run_at_start(step.subspan(inside)).period;
-    if (period == 0 || std::ranges::any_of(launches, &PatternFinder::LaunchShape::p2p)) {
+    if (period == 0 || std::ranges::any_of(launches_.subspan(first, outer.period),
+                                           &PatternFinder::LaunchShape::p2p)) {
       return outer;
     }
     const Keys inner_step = step.subspan(inside, period);
     const std::set<std::uint32_t> regular(inner_step.begin(), inner_step.end());
-    std::vector<std::uint32_t> large;
-    for (std::size_t index = 0; index < step.size(); ++index) {
-      if (launches[index].bytes > kTiny) {
-        large.push_back(step[index]);
+    Repetition inner = repetition_at(keys_, first + inside, period);
+    const bool fills = inner.starts.size() >= kLeastRepeats * outer.starts.size() &&
+                       inner.starts.size() * period * 4 >= outer.starts.size() * outer.period;
+    // One or two calls that repeat are the layers of a step, not a step.
+    return fills && period > 2 && !is_layer(inner, outer, regular) ? inner : outer;
+  }
+
+  // Beside its layers' backward pass, a step has other gradients or a forward pass with some of
+  // their calls. That takes at least a third as long, and evaluations seldom do.
+  [[nodiscard]] bool is_layer(const Repetition& inner, const Repetition& outer,
+                              const std::set<std::uint32_t>& regular) const {
+    constexpr std::int64_t kMetricBytes = 4096;
+    constexpr double kLeastForwardShare = 0.25;
+    // The first has set-up in it.
+    const std::size_t from = outer.starts[1];
+    auto next = std::ranges::lower_bound(inner.starts, from + 1 - std::min(from + 1, inner.period));
+    double forward = 0;
+    std::vector<double> lengths;
+    for (std::size_t index = from; index < from + outer.period; ++index) {
+      if (next != inner.starts.end() && *next + inner.period <= index) {
+        lengths.push_back(time_between(*next, index));
+        ++next;
+      }
+      const PatternFinder::LaunchShape& launch = launches_[index];
+      if ((next != inner.starts.end() && *next <= index) || launch.bytes <= kMetricBytes) {
+        continue;
+      }
+      if (regular.contains(keys_[index])) {
+        forward += time_between(index - 1, index);
+      } else if (launch.reduces()) {
+        return true;
       }
     }
-    // A forward pass may make only some of the calls of the backward pass's layers.
-    const PeriodicRun run = periodic_run_at_start(large);
-    if (!large.empty() && (run.length < large.size() || run.length % run.period != 0)) {
-      return outer;
-    }
-    Repetition inner = repetition_at(keys_, outer.starts.front() + inside, period);
-    const bool fills = inner.starts.size() >= kLeastRepeats * outer.starts.size() &&
-                       inner.starts.size() * period * 2 >= outer.starts.size() * outer.period;
-    // One or two calls that repeat are the layers of a step, not a step.
-    return fills && regular.size() > 2 ? inner : outer;
+    return forward > kLeastForwardShare * median_of(lengths) * static_cast<double>(lengths.size());
   }
 
   Launches launches_;

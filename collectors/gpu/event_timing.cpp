@@ -42,9 +42,9 @@ class EventTiming final : public GpuTiming {
 
   EventKind point_kind() const override { return EventKind::timed; }
 
-  std::optional<std::int64_t> time_of(gpu::Event point, std::int64_t marked,
-                                      Estimate bounds) const override {
-    return reconcile(clock_.place(point), marked, bounds.latest()).time;
+  Estimate time_of(gpu::Event point, std::int64_t marked, Estimate bounds) const override {
+    // Any error of the clock's is in the launch's times too.
+    return {.time = reconcile(clock_.place(point), marked, bounds.latest()).time};
   }
 
   std::optional<Times> times_of(const LaunchEntry& launch, const Bounds& bounds) const override {

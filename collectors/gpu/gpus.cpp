@@ -11,14 +11,9 @@
 namespace nccltap {
 namespace {
 
-// Timed events would then stop compute from overlapping communication.
-bool has_one_queue() {
-  return variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1";
-}
-
 // The plugin times only calls, so forks, joins and replays are left to what `auto` would choose.
-GpuTimingMaker maker_of(Timing timing) {
-  const bool polls = timing == Timing::poll || (timing == Timing::kernel && has_one_queue());
+GpuTimingMaker maker_of(Timing timing, bool has_one_queue) {
+  const bool polls = timing == Timing::poll || (timing == Timing::kernel && has_one_queue);
   return polls ? make_poll_timing : make_event_timing;
 }
 
@@ -97,6 +92,7 @@ void Gpus::start() {
     return;
   }
   parts_.before_start();
+  has_one_queue_ = variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1";
   const Timing timing = choose_timing();
   parts_.fact_queue.note(fact::kTiming, timing == Timing::none ? "host" : name_of(timing));
   if (timing == Timing::none) {
@@ -115,9 +111,10 @@ void Gpus::start() {
   if (samples && parts_.config.sample_shift > 0) {
     parts_.fact_queue.note(fact::kSample, std::to_string(1U << parts_.config.sample_shift));
   }
-  contexts_ = std::make_unique<GpuContexts>(driver_, [this, make = maker_of(timing)] {
-    return make(driver_, parts_.clock, parts_.config);
-  });
+  contexts_ =
+      std::make_unique<GpuContexts>(driver_, [this, make = maker_of(timing, has_one_queue_)] {
+        return make(driver_, parts_.clock, parts_.config);
+      });
   Timer::Parts timer_parts{
       .driver = driver_,
       .host = parts_.clock,
@@ -160,7 +157,7 @@ Timing Gpus::choose_timing() {
     return Timing::kernel;
   }
 
-  const Timing timing = has_one_queue() ? Timing::poll : Timing::events;
+  const Timing timing = has_one_queue_ ? Timing::poll : Timing::events;
   if (parts_.config.timing == TimingMode::kernel) {
     const std::string cause =
         parts_.plugin != nullptr
@@ -168,7 +165,7 @@ Timing Gpus::choose_timing() {
             : "NCCL has been given another profiler plugin, or none";
     log::warn("NCCL_TAP_TIMING=kernel falls back to " + std::string(name_of(timing)) + ": " +
               cause);
-  } else if (has_one_queue()) {
+  } else if (has_one_queue_) {
     log::warn(
         "CUDA_DEVICE_MAX_CONNECTIONS=1: timed events would stop compute from overlapping "
         "communication, so timing is by poll, to about 1 ms. NCCL_TAP_TIMING=kernel is finer.");

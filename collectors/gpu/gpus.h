@@ -60,6 +60,8 @@ class Gpus {
   }
   // False where the plugin does that, and events only show that they end.
   [[nodiscard]] bool times_calls() const { return times_calls_; }
+  // Timed events would then stop compute from overlapping communication.
+  [[nodiscard]] bool has_one_queue() const { return has_one_queue_; }
   [[nodiscard]] StreamOrder& order() { return order_; }
 
  private:
@@ -74,6 +76,7 @@ class Gpus {
 
   std::atomic<unsigned> sample_shift_;
   bool times_calls_ = true;
+  bool has_one_queue_ = false;
   gpu::Driver driver_;
   Parts parts_;
   std::unique_ptr<GpuContexts> contexts_;

@@ -22,11 +22,8 @@ class PollTiming final : public GpuTiming {
 
   EventKind point_kind() const override { return EventKind::untimed; }
 
-  // A point has no uncertainty of its own on record, so it needs looks that were about on time.
-  std::optional<std::int64_t> time_of(gpu::Event /*point*/, std::int64_t /*marked*/,
-                                      Estimate bounds) const override {
-    constexpr std::int64_t kLargestError = 3 * kMillisecond;
-    return bounds.error <= kLargestError ? std::optional(bounds.time) : std::nullopt;
+  Estimate time_of(gpu::Event /*point*/, std::int64_t /*marked*/, Estimate bounds) const override {
+    return bounds;
   }
 
   std::optional<Times> times_of(const LaunchEntry& /*launch*/,

@@ -58,8 +58,8 @@ class GpuTiming {
   [[nodiscard]] virtual std::optional<Times> times_of(const LaunchEntry& launch,
                                                       const Bounds& bounds) const = 0;
   // Of a fork or join that was marked then, and has been passed within those bounds.
-  [[nodiscard]] virtual std::optional<std::int64_t> time_of(gpu::Event point, std::int64_t marked,
-                                                            Estimate bounds) const = 0;
+  [[nodiscard]] virtual Estimate time_of(gpu::Event point, std::int64_t marked,
+                                         Estimate bounds) const = 0;
   // Whether its precision is that of the polls.
   [[nodiscard]] virtual bool needs_frequent_polls() const { return false; }
   // For one that reads a clock of the GPU's: after each round of polls, and in a context without

@@ -8,6 +8,9 @@
 namespace nccltap {
 namespace {
 
+// A fork or join is known this well if the looks were about on time.
+constexpr std::int64_t kUsualError = 3 * kMillisecond;
+
 std::uint32_t lead_of(std::int64_t time, std::int64_t later) {
   return static_cast<std::uint32_t>(std::min<journal::Field>(
       journal::Lead::of(time, later), std::numeric_limits<std::uint32_t>::max()));
@@ -45,7 +48,7 @@ gpu::Result WatchedWaits::poll(Lane& lane, SpentEvents& spent) {
   const GpuTiming& timing = context_.timing();
   for (; !lane.marks.empty() && context_.is_usable(); lane.marks.pop_front()) {
     const WaitEntry& entry = lane.marks.front().entry;
-    std::optional<std::int64_t> time;
+    std::optional<Estimate> time;
     if (entry.point.event != nullptr) {
       const std::int64_t asked = host_.now();
       if (const gpu::Result result = timing.poll(entry.point.event); result != gpu::kSuccess) {
@@ -64,19 +67,22 @@ gpu::Result WatchedWaits::poll(Lane& lane, SpentEvents& spent) {
       post_join(lane.marks.front(), time);
     } else if (const auto launch = launches_.find(entry.id); launch != launches_.end()) {
       launch->second.is_fork_reached = true;
-      launch->second.fork_time = time;
+      if (time && time->error <= kUsualError) {
+        launch->second.fork_time = time->time;
+      }
     }
   }
   return gpu::kSuccess;
 }
 
-void WatchedWaits::post_join(const Mark& mark, std::optional<std::int64_t> time) {
+void WatchedWaits::post_join(const Mark& mark, std::optional<Estimate> time) {
   const std::int64_t called = scale_.time_of(mark.entry.point.called);
   const std::size_t others = mark.others.size();
   for (std::size_t index = 0; index <= others; ++index) {
     mailbox_.post({.id = index < others ? mark.others[index] : mark.entry.id,
-                   .time = time.value_or(called),
-                   .duration = time ? journal::Lead::of(called, *time) : 0,
+                   .time = time ? time->time : called,
+                   .duration = time ? journal::Lead::of(called, time->time) : 0,
+                   .uncertainty = time && time->error > kUsualError ? time->error : 0,
                    .type = LaunchUpdate::Type::join,
                    .joined_by = mark.entry.joined_by,
                    .more = static_cast<std::uint8_t>(others - index)});

@@ -52,7 +52,7 @@ class WatchedWaits {
   };
 
   [[nodiscard]] gpu::Result poll(Lane& lane, SpentEvents& spent);
-  void post_join(const Mark& mark, std::optional<std::int64_t> time);
+  void post_join(const Mark& mark, std::optional<Estimate> time);
 
   GpuContext& context_;
   const HostClock& host_;

@@ -36,6 +36,7 @@ using StreamBits = std::uint64_t;
 // lowest bits say which record it is since the stream last waited for a launch, from 1.
 using Position = std::uint64_t;
 inline constexpr Position kTurnMask = 15;
+inline constexpr Position kEveryTurn = kTurnMask + 1;
 
 // What precedes a stream's tail, or an event.
 struct Precedents {

@@ -182,8 +182,9 @@ ComputeStream* StreamOrder::record(const void* event, gpu::Stream stream) {
   if (gpu != nullptr ? gpu->is_proven : source->latest.get().exists) {
     has_seen_waits_.ensure(true);
   }
-  const bool is_foreseen = gpu != nullptr && gpu->forks_to_foresee > 0 &&
-                           gpu->records_since_join == gpu->turn_to_foresee;
+  const bool is_foreseen =
+      gpu != nullptr && gpu->forks_to_foresee > 0 &&
+      (gpu->turn_to_foresee == kEveryTurn || gpu->records_since_join == gpu->turn_to_foresee);
   return is_foreseen ? gpu : nullptr;
 }
 

@@ -51,11 +51,18 @@ void WaitMarks::find_fork(ComputeStream& gpu, Position position, WaitEntry& entr
       entry.was_foreseen = entry.point.event != nullptr;
     }
   }
-  if (!entry.was_foreseen && position == gpu.position && gpu.is_at_record) {
+  const bool is_marked_late = !entry.was_foreseen && position == gpu.position && gpu.is_at_record;
+  if (is_marked_late) {
     entry.point = mark(gpu, false);
-    if (entry.point.event != nullptr) {
-      return;
-    }
+  }
+  // In one queue a mark that comes after the launch cannot fire before that starts.
+  if (gpus_.has_one_queue()) {
+    gpu.turn_to_foresee = kEveryTurn;
+    gpu.forks_to_foresee = kTurnMask;
+    return;
+  }
+  if (is_marked_late && entry.point.event != nullptr) {
+    return;
   }
   if (!entry.was_foreseen && position != 0) {
     gpu.turn_to_foresee = position & kTurnMask;

@@ -333,7 +333,8 @@ void Recorder::write_notice(const LaunchUpdate& notice) {
                                .call = notice.duration,
                                .id = notice.id,
                                .more = notice.more,
-                               .by = field(notice.joined_by)});
+                               .by = field(notice.joined_by),
+                               .error_us = notice.uncertainty / kMicrosecond});
       break;
     case LaunchUpdate::Type::launch:
       if (notice.watch == Watch::rejected) {

@@ -49,8 +49,8 @@ std::string label_of(const Loss& loss) {
   return label;
 }
 
-std::string summary_of(const Loss& loss, const analysis::Result& result) {
-  const std::string gain = part_of_step_text(loss.cost);
+std::string summary_of(const Loss& loss) {
+  const std::string gain = (loss.is_upper_bound ? "at most " : "") + part_of_step_text(loss.cost);
   switch (loss.kind) {
     case LossKind::uneven_work:
       return "Ranks have unequal work in a step, and wait for the slowest. Even work would win " +
@@ -66,10 +66,9 @@ std::string summary_of(const Loss& loss, const analysis::Result& result) {
     case LossKind::exposed_transfer:
       break;
   }
-  const bool is_bound = result.budget && result.budget->is_inferred;
   return "Compute stands still while data moves" +
          (loss.comm ? ", most of all on " + comm_text(*loss.comm) : "") +
-         ". Hiding all transfers would win " + (is_bound ? "at most " : "") + gain + '.';
+         ". Hiding all transfers would win " + gain + '.';
 }
 
 std::string advice_of(const Loss& loss) {
@@ -79,6 +78,10 @@ std::string advice_of(const Loss& loss) {
              "sort sequences by length, balance the experts, and collect garbage on all ranks in "
              "the same step.";
     case LossKind::heavy_stage:
+      if (loss.is_on_host) {
+        return "Its GPUs stand idle until their hosts give them work. Look at what only that "
+               "stage does on the CPU, such as loading the data.";
+      }
       return std::string("Move layers from that stage to the others.") +
              (loss.stage + 1 == loss.stages
                   ? " The last stage also computes the output layer and the loss."

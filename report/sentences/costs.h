@@ -14,7 +14,7 @@ namespace nccltap::report {
 
 // "heavy stage".
 [[nodiscard]] std::string label_of(const analysis::Loss& loss);
-[[nodiscard]] std::string summary_of(const analysis::Loss& loss, const analysis::Result& result);
+[[nodiscard]] std::string summary_of(const analysis::Loss& loss);
 [[nodiscard]] std::string advice_of(const analysis::Loss& loss);
 
 [[nodiscard]] std::string summary_of(const analysis::Finding& finding,

@@ -125,10 +125,8 @@ std::string all_clear_text(const Result& result) {
          " of the time or more, and no group to be slower than its like.";
 }
 
-std::string loss_text(const analysis::Loss& loss, const Result& result) {
-  const bool is_bound = loss.kind == analysis::LossKind::exposed_transfer && result.budget &&
-                        result.budget->is_inferred;
-  return capitalised((is_bound ? "up to " : "") + percent_text(loss.cost.share)) +
+std::string loss_text(const analysis::Loss& loss) {
+  return capitalised((loss.is_upper_bound ? "up to " : "") + percent_text(loss.cost.share)) +
          " of each step is lost with no rank at fault: " + label_of(loss) +
          (loss.ranks.empty() ? "" : " (" + ranks_text(loss.ranks) + ')') + '.';
 }
@@ -152,13 +150,13 @@ std::string verdict_of(const Result& result) {
   }
   const analysis::Loss* const loss = grave_loss_of(result);
   if (loss != nullptr && result.findings.empty()) {
-    sentences.push_back(loss_text(*loss, result));
+    sentences.push_back(loss_text(*loss));
   }
   if (!result.findings.empty()) {
     sentences.push_back(count_text(std::ssize(result.findings), "finding") + " in " +
                         scope_text(result.coverage) + '.');
     if (loss != nullptr) {
-      sentences.push_back(loss_text(*loss, result));
+      sentences.push_back(loss_text(*loss));
     }
   } else if (conclusion.seen_and_whole_ns || conclusion.end == End::perhaps_running ||
              (!ending.empty() && conclusion.end != End::still_running)) {

@@ -96,8 +96,9 @@ bool Timeline::advance(Time horizon) {
       start = std::max(start, mark ? mark->at : 0);
     if (start > horizon)
       break;
-    if (entry.started && entry.started->at == kNever) {
-      entry.started->at = start;
+    const Time started = entry.command.work ? entry.command.work->start_from(start) : start;
+    if (entry.started && entry.started->at == kNever && started <= horizon) {
+      entry.started->at = started;
       progressed = true;
     }
     const Time end = entry.command.work ? entry.command.work->run(start, horizon) : start;

@@ -24,6 +24,8 @@ class Work {
  public:
   virtual ~Work() = default;
 
+  // When it starts, having reached the head of its stream then. kNever while it cannot tell.
+  virtual Time start_from(Time head) const { return head; }
   // Called, with the same `start`, until it returns an end that is no later than `horizon`.
   // It returns kNever while it cannot tell.
   virtual Time run(Time start, Time horizon) = 0;

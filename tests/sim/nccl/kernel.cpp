@@ -144,10 +144,14 @@ class Kernel : public Work {
       launch_->end = now();
   }
 
-  Time run(Time head, Time horizon) override {
-    Time start = head;
+  Time start_from(Time head) const override {
     for (const MarkPtr& mark : waits_)
-      start = std::max(start, mark ? mark->at : 0);
+      head = std::max(head, mark ? mark->at : 0);
+    return head;
+  }
+
+  Time run(Time head, Time horizon) override {
+    const Time start = start_from(head);
     Time end = kNever;
     if (start <= horizon)
       end = comm_.interrupted() ? give_up(start) : run_steps(start, horizon);
