@@ -26,6 +26,9 @@ Cell change_cell(std::optional<double> before, std::optional<double> after) {
   if (std::abs(change) < 0.0005) {
     return text_cell("same");
   }
+  if (*after >= 10 * *before && change > 0) {
+    return text_cell(number_text(*after / *before) + " times");
+  }
   return text_cell((change > 0 ? "+" : "") + percent_text(change));
 }
 

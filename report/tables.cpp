@@ -179,7 +179,10 @@ Table TableMaker::bandwidths() const {
                           {"algbw"},
                           {"busbw"},
                           {"Transfer busbw"}}};
-  if (result_.coverage.timed == 0) {
+  const auto has_figures = [](const analysis::OperationStats& operation) {
+    return operation.bytes || operation.wait_mean_ns;
+  };
+  if (result_.coverage.timed == 0 || std::ranges::none_of(result_.operations, has_figures)) {
     return table;
   }
   for (const analysis::OperationStats& operation : leading(result_.operations, most_rows_, table)) {

@@ -106,6 +106,8 @@ struct Load {
 
 // Medians, so that neither checkpoints nor a straggler make a stage heavy.
 double usual_share(const Model& model, int stage, double RankStep::*part) {
+  // Shares are divided by each other.
+  constexpr double kNextToNothing = 0.001;
   std::vector<double> by_rank;
   for (const int rank : model.stages.ranks_in(stage)) {
     std::vector<double> shares;
@@ -114,10 +116,10 @@ double usual_share(const Model& model, int stage, double RankStep::*part) {
         shares.push_back(step.*part / step.length());
       }
     }
-    by_rank.push_back(std::max(median_of(shares), kLeastShare));
+    by_rank.push_back(std::max(median_of(shares), kNextToNothing));
   }
   std::ranges::sort(by_rank);
-  return by_rank.empty() ? kLeastShare : by_rank[(by_rank.size() - 1) / 2];
+  return by_rank.empty() ? kNextToNothing : by_rank[(by_rank.size() - 1) / 2];
 }
 
 struct Loads {
@@ -137,9 +139,13 @@ struct Loads {
 // Work is moved between stages until all have the same. The hosts' is levelled apart from the
 // GPUs', since a stage that waits for its loader gains nothing from having fewer layers.
 Changes levelled(const Model& model, const Loads& loads, Changes changes) {
+  // Hosts take on work only with their layers, so what they cannot take is mended and not moved.
+  const Load least = std::ranges::min(loads.by_stage, {}, &Load::idle);
+  const double idle =
+      std::min(loads.mean.idle, least.idle * std::max(loads.mean.own / least.own, 1.0));
   for (int rank = 0; rank < std::ssize(model.timelines()); ++rank) {
     const Load& load = loads.by_stage[model.stages.stage_of(rank)];
-    const double on_host = std::min(loads.mean.idle / load.idle, loads.mean.own / load.own);
+    const double on_host = idle / load.idle;
     const double on_gpu = loads.mean.on_gpu() / load.on_gpu();
     model.for_own_work(rank, [&](const Gap& gap, const RankStep& /*step*/) {
       const auto factor = static_cast<float>(gap.point() > Point::returned ? on_gpu : on_host);

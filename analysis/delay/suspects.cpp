@@ -25,6 +25,8 @@ struct Case {
   // Its excess over the run: in the pattern of its whole steps, and in those of single places.
   double lost_in_all = 0;
   double lost_at_places = 0;
+  // Of the pattern that is chosen.
+  double loss_in_pattern = 0;
   bool needs_more_steps = false;
 
   void add(const ChanceTest& test, std::size_t peer, double& lost_so_far) {
@@ -41,12 +43,16 @@ struct Case {
       }
     }
     // A peer's delay may hide its work at some place. Then this rank is quicker as a whole.
-    if (median_of(std::move(in_all)) <= 0) {
+    const double in_whole_step = median_of(std::move(in_all));
+    if (in_whole_step <= 0) {
       return;
     }
     lost_so_far += lost;
-    if (!suspect.pattern || pattern->least_loss() > suspect.pattern->least_loss()) {
+    // A host's delay may move from place to place, and the GPU's work may hide most of it.
+    const double sure_loss = std::min(pattern->level, in_whole_step) * pattern->slow_steps;
+    if (sure_loss > loss_in_pattern) {
       suspect.pattern = pattern;
+      loss_in_pattern = sure_loss;
     }
   }
 };

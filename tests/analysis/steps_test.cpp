@@ -193,6 +193,25 @@ TEST_CASE("layers are not taken for steps where the forward pass has only some o
   job.check(10, step);
 }
 
+TEST_CASE("an evaluation every few steps does not change the step") {
+  const Calls gather{{Op::all_gather, kLayer}};
+  const Calls forward = Calls{{Op::all_gather, 5 * kLayer}} + (4 * gather);
+  const auto [step, evaluation] = GENERATE_COPY(
+      table<Calls, Calls>({{sum_of(kLayer) + (2 * sum_of(2 * kLayer)), (4 * gather) + sum_of(4)},
+                           {forward + (4 * (gather + Calls{{Op::reduce_scatter, kLayer}})),
+                            (3 * forward) + sum_of(4)}}));
+  const int evaluations = GENERATE(2, 5);
+  TwinRanks job;
+  for (int round = 0; round < evaluations; ++round) {
+    job.make(step, kStep, 20);
+    job.make(evaluation, kStep);
+  }
+  job.make(step, kStep, 15);
+  const analysis::Steps found = job.steps().value_or(analysis::Steps{});
+  CHECK(found.calls_per_step == std::ssize(step));
+  CHECK(found.p50_ns == kStep);
+}
+
 TEST_CASE("a metric or a checkpoint now and then does not change the step") {
   const Calls step = sum_of(kLayer) + sum_of(2 * kLayer) + sum_of(3 * kLayer);
   const std::vector<int> spells =

@@ -183,7 +183,8 @@ class _Recording:
 def write_csv(path: Path, rows: list[Row]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, HEADER.split(","))
+        columns = [*HEADER.split(","), *(name for row in rows for name in row)]
+        writer = csv.DictWriter(file, list(dict.fromkeys(columns)))
         writer.writeheader()
         writer.writerows(rows)
     return path

@@ -83,10 +83,22 @@ def test_queued_buckets(tmp_path, timing):
 def test_under_poll_no_event_is_timed(tmp_path):
     job = play(tmp_path, queued_buckets() * 5, settings={"timing": "poll"})
     assert job.log.timed_records("nccltap.so") == 0
+    assert {row.joined_by for row in job.calls} == {"stream"}
     known = [row for row in job.calls[2::3] if row.exposed_ns is not None]
     assert known
     for row in known:
         assert row.exposed_ns == pytest.approx(10 * MS, abs=3 * MS + 2 * row.uncertainty_ns)
+
+
+def test_in_one_queue_a_fork_is_not_held_back_by_its_own_launch(tmp_path):
+    step = held("".join(f"kernel us=2000\n{bucket(name)}" for name in "ab") + "wait event=b")
+    one_queue = {"CUDA_DEVICE_MAX_CONNECTIONS": 1}
+    job = play(tmp_path, step * 10, env=one_queue, settings={"timing": "poll"}, latency_us=40_000)
+    queued = [row for row in job.calls[1::2] if row.fork_ns is not None]
+    assert queued
+    for row in queued:
+        ahead = row.gpu_start_ns - row.fork_ns
+        assert ahead == pytest.approx(38 * MS, abs=3 * MS + row.uncertainty_ns)
 
 
 def test_a_launch_on_the_compute_stream_is_exposed_in_full(tmp_path):

@@ -58,6 +58,21 @@ TEST_CASE("one wait is shared out among all that it covers, in the order of thei
   CHECK(script.exposed() == Exposed{0, 5, 13, -1});
 }
 
+TEST_CASE("a join that was polled late makes the launch that it names uncertain") {
+  WaitScript script;
+  script.launch(0, 7, Placing::forked, 0, 10);
+  script.launch(1, 7, Placing::forked, 10, 30);
+  script.add(journal::Join{.time_us = (WaitScript::kOrigin + 20) * 1000,
+                           .call = 1,
+                           .id = 1,
+                           .by = field(JoinedBy::stream),
+                           .error_us = 8000});
+  CHECK(script.exposed() == Exposed{0, 10});
+  const auto journal = read_journal(script.bytes());
+  CHECK(journal.rows.at(0).row.uncertainty_ns == 0);
+  CHECK(journal.rows.at(1).row.uncertainty_ns == 8 * kMillisecond);
+}
+
 TEST_CASE("time before a launch's start counts only where nothing else can have filled it") {
   WaitScript script;
   script.launch(0, 7, Placing::forked, 10, 20);

@@ -149,6 +149,19 @@ TEST_CASE_METHOD(Gpu, "A kernel waits for all streams of its group, and for the 
   CHECK_FALSE(stays_pending(end));
 }
 
+TEST_CASE_METHOD(Gpu, "A kernel that waits for the previous one holds a shared hardware queue") {
+  const Rank rank;
+  const Setting one_queue("HW_QUEUES", "1", "0");
+  const Setting latency("LATENCY_US", "20000", "10");
+  CUstream first = new_stream();
+  CUstream second = new_stream();
+  CUstream compute = new_stream();
+  CHECK(gpu_ms(compute, [&] {
+          rank.all_reduce(first);
+          rank.all_reduce(second);
+        }) == Approx(20).margin(1));
+}
+
 TEST_CASE_METHOD(Gpu, "On one rank a collective is a copy at once, even in a group") {
   const World world(1);
   int* values = on_device(Ints{7, 0});
