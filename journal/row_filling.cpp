@@ -228,7 +228,9 @@ void apply_dependencies(Row& row, Dependencies& dependencies, const OpenCall& ca
     row.joined_by = call.stall->by;
     dependencies.join_call_ns = call.stall->call_ns;
     dependencies.join_ns = call.stall->time_ns;
-    if (row.uncertainty_ns && std::ranges::count(call.stall->launches, call.portion.launch) > 0) {
+    // Its exposed time is no surer than the join, unless it had ended long before.
+    const std::int64_t earliest = call.stall->time_ns.value_or(0) - call.stall->error_ns;
+    if (row.uncertainty_ns && call.bracket.end_ns >= earliest - (2 * *row.uncertainty_ns)) {
       row.uncertainty_ns = std::max(*row.uncertainty_ns, call.stall->error_ns);
     }
   }

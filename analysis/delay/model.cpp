@@ -53,6 +53,8 @@ bool complete_waits(const Stages& stages, KeptRun& run) {
 void measure_step(const Model& model, std::span<const Launch> launches, RankStep& step) {
   const bool is_inferred = model.is_inferred;
   step.own = step.length();
+  // Errors of polling cancel out, but for launches that were too short for it.
+  float latest_look = 0;
   std::optional<std::uint32_t> side_stream;
   const int end = std::min(step.first + (2 * step.count), static_cast<int>(launches.size()));
   for (int index = std::max(step.first - step.count, 0); index < end; ++index) {
@@ -62,7 +64,8 @@ void measure_step(const Model& model, std::span<const Launch> launches, RankStep
     step.own -= std::max(overlap, 0.0);
     if (index >= step.first && index < step.first + step.count) {
       const double hidden = launch.end - launch.arrival + launch.unseen_wait - launch.exposed;
-      step.doubt += launch.doubt() + (is_inferred ? hidden : 0);
+      step.doubt += (launch.end > launch.arrival ? 0 : launch.doubt()) + (is_inferred ? hidden : 0);
+      latest_look = std::max(latest_look, launch.doubt());
       // A pipeline's transfers are sure to be waited for, and a ring's are not.
       const bool is_unsure = is_inferred && !(launch.is_transfer && model.stages.count() > 1);
       step.unsure_wait += is_unsure ? launch.met - launch.arrival : 0;
@@ -73,6 +76,7 @@ void measure_step(const Model& model, std::span<const Launch> launches, RankStep
       }
     }
   }
+  step.doubt += latest_look;
 }
 
 // Returns the stage's steps that can be judged, by their ends.

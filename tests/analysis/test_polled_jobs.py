@@ -8,10 +8,9 @@ from tests.cli.made_up import MS, US
 STEPS = 30
 BUCKETS = 3
 WORK = 50 * MS
-TRANSFER = 80 * MS
 
 
-def buckets(folder, loader, *, one_queue, off_by):
+def buckets(folder, loader, *, transfer, one_queue, off_by):
     """Returns the job and its step. Rank 2 has the loader, and GPU times are late by `off_by`."""
     job = SketchedJob(folder, 4)
     began = synced = job.now[0]
@@ -25,7 +24,7 @@ def buckets(folder, loader, *, one_queue, off_by):
                 job.work(rank, WORK)
             forks = list(job.now)
             starts = [max(fork, free) for fork in forks]
-            free = max(starts) + TRANSFER
+            free = max(starts) + transfer
             launches.append((forks, starts, free))
             job.now = list(starts if one_queue else forks)
         for rank in job.world:
@@ -56,9 +55,11 @@ def buckets(folder, loader, *, one_queue, off_by):
 
 @pytest.mark.parametrize("one_queue", [False, True])
 @pytest.mark.parametrize("off_by", [0, 2 * MS])
-def test_a_slow_loader_costs_what_it_adds_to_the_step(tmp_path, one_queue, off_by):
-    job, step = buckets(tmp_path, 60 * MS, one_queue=one_queue, off_by=off_by)
-    _, healthy = buckets(tmp_path, 0, one_queue=one_queue, off_by=off_by)
+@pytest.mark.parametrize("transfer", [10 * MS, 80 * MS])
+def test_a_slow_loader_costs_what_it_adds_to_the_step(tmp_path, transfer, one_queue, off_by):
+    plan = {"transfer": transfer, "one_queue": one_queue, "off_by": off_by}
+    job, step = buckets(tmp_path, 30 * MS, **plan)
+    _, healthy = buckets(tmp_path, 0, **plan)
     report = job.report()
     (finding,) = report["findings"]
     assert (finding["kind"], finding["ranks"], finding["cause"]) == ("straggler", [2], "cpu_late")
@@ -67,5 +68,5 @@ def test_a_slow_loader_costs_what_it_adds_to_the_step(tmp_path, one_queue, off_b
 
 
 def test_standing_behind_a_queued_launch_is_not_work(tmp_path):
-    job, _ = buckets(tmp_path, 0, one_queue=True, off_by=0)
+    job, _ = buckets(tmp_path, 0, transfer=80 * MS, one_queue=True, off_by=0)
     assert job.report()["budget"]["work_ns"] == pytest.approx(BUCKETS * WORK, abs=2 * MS)

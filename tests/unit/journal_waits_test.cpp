@@ -58,7 +58,7 @@ TEST_CASE("one wait is shared out among all that it covers, in the order of thei
   CHECK(script.exposed() == Exposed{0, 5, 13, -1});
 }
 
-TEST_CASE("a join that was polled late makes the launch that it names uncertain") {
+TEST_CASE("a join that was polled late makes uncertain the launches that it may have waited for") {
   WaitScript script;
   script.launch(0, 7, Placing::forked, 0, 10);
   script.launch(1, 7, Placing::forked, 10, 30);
