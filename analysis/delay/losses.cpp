@@ -126,8 +126,10 @@ struct Loads {
   explicit Loads(const Model& model) {
     const int stages = model.stages.count();
     for (int stage = 0; stage < stages; ++stage) {
-      const Load& load = by_stage.emplace_back(Load{usual_share(model, stage, &RankStep::own),
-                                                    usual_share(model, stage, &RankStep::idle)});
+      const double own = usual_share(model, stage, &RankStep::own);
+      // A host's waits that were not recorded look like its work, so then no stage stands out.
+      const Load& load = by_stage.emplace_back(Load{
+          own, model.is_inferred ? kLeastShare * own : usual_share(model, stage, &RankStep::idle)});
       mean = {mean.own + (load.own / stages), mean.idle + (load.idle / stages)};
     }
   }

@@ -40,7 +40,8 @@ def test_waiting_in_a_call_without_rows_does_not_hide_what_a_straggler_costs(tmp
     (finding,) = report["findings"]
     assert (finding["kind"], finding["ranks"]) == ("straggler", [0])
     assert finding["cost_ns"] == pytest.approx(step - healthy, abs=0.02 * step)
-    assert [loss["kind"] for loss in report["losses"]] == ["pipeline_bubble"]
+    (bubble,) = report["losses"]
+    assert (bubble["kind"], bubble["cost_bound"]) == ("pipeline_bubble", "upper")
 
 
 def test_nor_what_uneven_work_costs(tmp_path):

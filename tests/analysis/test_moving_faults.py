@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analysis.sketched_job import EPOCH, SketchedJob
+from tests.analysis.sketched_job import EPOCH, TRANSFER, SketchedJob
 from tests.cli.made_up import MS
 
 STEPS = 40
@@ -21,6 +21,10 @@ def test_a_gpu_that_slows_little_by_little_is_the_slowdowns_cause(tmp_path):
     ]
 
 
+def held(length):
+    return {"joined_by": "order", "exposed_ns": length}
+
+
 def two_stages(folder, loader):
     """The host makes each step's calls at once, after its loader."""
     job = SketchedJob(folder, 2)
@@ -36,9 +40,11 @@ def two_stages(folder, loader):
                 job.now[rank] = max(job.now[rank], called[rank] + 10_000)
                 times = {"host_start_ns": called[rank], "launch_return_ns": called[rank] + 10_000}
                 cells = {name: EPOCH + time for name, time in times.items()}
+                cells |= held(end - job.now[rank])
                 job.call(job.world, rank, job.now[rank], end, op=op, peer=peer, **cells)
             job.now = [end, end]
-        job.meet(job.world)
+        end = max(job.now) + TRANSFER
+        job.meet(job.world, cells_of=lambda rank, end=end: held(end - job.now[rank]))
     return job, (job.now[0] - began) / STEPS
 
 
@@ -50,4 +56,4 @@ def test_a_first_stages_slow_loader_is_no_bubble(tmp_path):
     assert losses["heavy_stage"]["cost_ns"] == pytest.approx(step - healthy, abs=0.02 * step)
     assert "loading the data" in losses["heavy_stage"]["advice"]
     assert losses["pipeline_bubble"]["cost_ns"] == pytest.approx(40 * MS, abs=0.02 * step)
-    assert losses["pipeline_bubble"]["cost_bound"] == "upper"
+    assert losses["pipeline_bubble"]["cost_bound"] is None

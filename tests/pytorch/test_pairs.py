@@ -34,6 +34,11 @@ def test_the_cost_is_what_the_fault_added_to_the_step(store, name):
     assert not verdict.errors, str(verdict)
 
 
+def test_without_waits_a_host_that_waits_makes_no_stage_heavy(store):
+    report = report_without_waits(store.journals(PAIRS["1f1b.heavy_stage"].healthy))
+    assert "heavy_stage" not in [loss["kind"] for loss in report["losses"]]
+
+
 def test_without_waits_the_cost_under_fsdp_is_given_as_a_bound(store):
     pair = PAIRS["fsdp.slow_gpu"]
     findings = report_without_waits(store.journals(pair.faulty))["findings"]
