@@ -224,6 +224,9 @@ struct Cost {
   double share = 0;
 };
 
+// What a cost is, where the record cannot give it exactly.
+enum class Bound : std::uint8_t { none, lower, upper };
+
 // A rank's own cost, and the communicator of the launch that it delayed the most.
 struct Lateness {
   CommMention comm;
@@ -237,7 +240,7 @@ struct StragglerEvidence {
   double delay_ns = 0;
   double period_ns = 0;
   // Which side of the true cost that is on, where the input does not say what waited for what.
-  enum class Bound : std::uint8_t { none, lower, upper } bound = Bound::none;
+  Bound bound = Bound::none;
   // Otherwise the job has no steps, and these are means from one launch to the next.
   bool period_is_step = false;
   // Above 1 if the delay comes only once in so many steps, and what it then costs each time.

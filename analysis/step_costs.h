@@ -18,6 +18,8 @@ struct Budget {
   // How long compute stood still before an operation's last member arrived, and after.
   std::int64_t wait_ns = 0;
   std::int64_t transfer_ns = 0;
+  // If it matters: the most of the work and waiting that was transfer too short for polling.
+  std::int64_t unresolved_ns = 0;
   std::int64_t steps_replayed = 0;
   // The input does not say what waited for what, so wait and transfer are upper bounds.
   bool is_inferred = false;
@@ -35,8 +37,7 @@ enum class LossKind : std::uint8_t { uneven_work, heavy_stage, pipeline_bubble, 
 struct Loss {
   LossKind kind = LossKind::uneven_work;
   Cost cost;
-  // The input does not say what waited for what.
-  bool is_upper_bound = false;
+  Bound bound = Bound::none;
   // Of the heavy stage. Empty for the other kinds.
   std::vector<int> ranks;
   // For a heavy stage: its number from 0, and its work over the mean of all stages'.

@@ -197,6 +197,7 @@ void Exposure::settle_alone(OpenCall& call) {
     return;
   }
   const std::optional<Measured> times = measured(call, survey_);
+  call.held_compute = times.has_value();
   if (!times || !times->is_resolved) {
     return;
   }

@@ -186,6 +186,8 @@ struct OpenCall {
   bool saw_gap = false;
   bool settled = false;
   bool is_exposure_settled = false;
+  // It ran on the compute stream, though perhaps too briefly for polling to say how long.
+  bool held_compute = false;
 
   [[nodiscard]] bool is_timed_by_plugin() const { return kernel_awaited == Stage::ended_timed; }
   [[nodiscard]] int calls() const { return graph.empty() ? 1 : static_cast<int>(graph.size()); }

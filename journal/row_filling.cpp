@@ -210,6 +210,8 @@ void apply_outcome(Row& row, std::string& info, const OpenCall& call, const Surv
 void apply_dependencies(Row& row, Dependencies& dependencies, const OpenCall& call) {
   if (call.exposed_ns >= 0) {
     row.exposed_ns = call.exposed_ns;
+  }
+  if (call.exposed_ns >= 0 || call.held_compute) {
     row.joined_by = JoinedBy::order;
   }
   if (!call.bracket.dependencies && !call.stall) [[likely]] {

@@ -4,6 +4,16 @@
 #include "report/sentences/costs.h"
 
 namespace nccltap::report {
+namespace {
+
+Json bound_json(analysis::Bound bound) {
+  if (bound == analysis::Bound::none) {
+    return {};
+  }
+  return bound == analysis::Bound::lower ? "lower" : "upper";
+}
+
+}  // namespace
 
 Json budget_json(const std::optional<analysis::Budget>& budget) {
   if (!budget) {
@@ -13,6 +23,7 @@ Json budget_json(const std::optional<analysis::Budget>& budget) {
           {"work_ns", budget->work_ns},
           {"wait_ns", budget->wait_ns},
           {"transfer_ns", budget->transfer_ns},
+          {"unresolved_ns", budget->unresolved_ns},
           {"steps_replayed", budget->steps_replayed},
           {"inferred", budget->is_inferred}};
 }
@@ -33,12 +44,8 @@ Json cost_share_json(const std::optional<analysis::Cost>& cost) {
 }
 
 Json cost_bound_json(const analysis::Finding& finding) {
-  using enum analysis::StragglerEvidence::Bound;
   const auto* const straggler = std::get_if<analysis::StragglerEvidence>(&finding.evidence);
-  if (straggler == nullptr || straggler->bound == none) {
-    return {};
-  }
-  return straggler->bound == lower ? "lower" : "upper";
+  return straggler == nullptr ? Json() : bound_json(straggler->bound);
 }
 
 Json losses_json(const analysis::Result& result) {
@@ -48,7 +55,7 @@ Json losses_json(const analysis::Result& result) {
         {{"kind", name_of(loss.kind)},
          {"cost_ns", cost_ns_json(loss.cost)},
          {"cost_share", loss.cost.share},
-         {"cost_bound", loss.is_upper_bound ? Json("upper") : Json()},
+         {"cost_bound", bound_json(loss.bound)},
          {"ranks", loss.ranks},
          {"summary", summary_of(loss)},
          {"advice", advice_of(loss)},

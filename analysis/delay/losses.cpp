@@ -223,13 +223,16 @@ void add_losses(const Model& model, const Usage& usage, const Repairs& mended, R
            static_cast<double>(layout.groups[group].endpoints.size());
   });
   const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
-  std::vector<Loss> losses{{.kind = LossKind::uneven_work,
-                            .cost = (wins.even - mended.wins()).mean(),
-                            .is_upper_bound = has_unsure_joins(model)},
-                           {.kind = LossKind::exposed_transfer,
-                            .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
-                            .is_upper_bound = model.is_inferred,
-                            .comm = mention_of(layout, layout.groups[slowest])}};
+  const bool is_coarse = usage.unresolved >= kLeastShare * usage.step;
+  const Bound of_waiting = model.is_inferred ? Bound::upper : Bound::none;
+  std::vector<Loss> losses{
+      {.kind = LossKind::uneven_work,
+       .cost = (wins.even - mended.wins()).mean(),
+       .bound = is_coarse || has_unsure_joins(model) ? Bound::upper : Bound::none},
+      {.kind = LossKind::exposed_transfer,
+       .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
+       .bound = is_coarse ? Bound::lower : of_waiting,
+       .comm = mention_of(layout, layout.groups[slowest])}};
   if (const int stages = model.stages.count(); stages > 1) {
     const auto heaviest = static_cast<int>(
         index_of_greatest(stages, [&](std::size_t stage) { return loads.by_stage[stage].own; }));
@@ -244,10 +247,14 @@ void add_losses(const Model& model, const Usage& usage, const Repairs& mended, R
          .stages = stages});
     losses.push_back({.kind = LossKind::pipeline_bubble,
                       .cost = at_most((wins.no_bubble - wins.level).mean(), idle_share),
-                      .is_upper_bound = model.is_inferred,
+                      .bound = of_waiting,
                       .stages = stages});
   }
-  std::erase_if(losses, [](const Loss& loss) { return loss.cost.share < kLeastShare; });
+  // A polled start is off by up to a quarter of what its launch may have taken, which looks uneven.
+  std::erase_if(losses, [&](const Loss& loss) {
+    return loss.cost.share < kLeastShare ||
+           (loss.kind == LossKind::uneven_work && loss.cost.ns < usage.unresolved / 4);
+  });
   std::ranges::stable_sort(losses, std::greater{},
                            [](const Loss& loss) { return loss.cost.share; });
   result.losses = std::move(losses);

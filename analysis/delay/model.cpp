@@ -64,7 +64,8 @@ void measure_step(const Model& model, std::span<const Launch> launches, RankStep
     step.own -= std::max(overlap, 0.0);
     if (index >= step.first && index < step.first + step.count) {
       const double hidden = launch.end - launch.arrival + launch.unseen_wait - launch.exposed;
-      step.doubt += (launch.end > launch.arrival ? 0 : launch.doubt()) + (is_inferred ? hidden : 0);
+      step.doubt += (launch.is_too_short && !launch.ends_with_peers ? launch.doubt() : 0) +
+                    (is_inferred ? hidden : 0);
       latest_look = std::max(latest_look, launch.doubt());
       // A pipeline's transfers are sure to be waited for, and a ring's are not.
       const bool is_unsure = is_inferred && !(launch.is_transfer && model.stages.count() > 1);

@@ -31,6 +31,9 @@ void add_budget(const Model& model, const Usage& usage, Result& result) {
                 .is_inferred = model.is_inferred};
   budget.transfer_ns = std::min(scaled(usage.overall.transfer), budget.step_ns - budget.wait_ns);
   budget.work_ns = budget.step_ns - budget.wait_ns - budget.transfer_ns;
+  if (usage.unresolved >= kLeastShare * usage.step) {
+    budget.unresolved_ns = std::min(scaled(usage.unresolved), budget.step_ns - budget.transfer_ns);
+  }
   result.budget = budget;
   for (std::size_t group = 0; group < usage.by_group.size(); ++group) {
     result.communicators[group].budget = {scaled(usage.by_group[group].wait),

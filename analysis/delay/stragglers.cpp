@@ -51,8 +51,8 @@ bool is_one_fault(const Model& model, const Straggler& one, const Straggler& oth
 
 // A launch that is queued hides the work before it. Where joins are unsure, all that may
 // have happened are taken to have, which hides the work of those that wait.
-StragglerEvidence::Bound bound_of(const Model& model, const Straggler& straggler) {
-  using enum StragglerEvidence::Bound;
+Bound bound_of(const Model& model, const Straggler& straggler) {
+  using enum Bound;
   if (!model.is_inferred) {
     return none;
   }

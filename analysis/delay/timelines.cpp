@@ -121,6 +121,7 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
       .joined_by = entry.traits.in_replay ? JoinedBy::order : row.joined_by,
       .is_after_break = is_after_break,
       .is_polled = entry.traits.polled,
+      .is_too_short = !entry.traits.has_duration,
       .is_transfer = row.kind == Kind::p2p,
       .is_on_default_stream = row.stream == 0U,
       .is_opaque = entry.traits.in_replay || job_.layout.group_of(entry.endpoint).missing() > 0};
@@ -176,6 +177,29 @@ void Timelines::add_entries(std::span<const Entry> entries) {
   }
 }
 
+// Otherwise a short wait would count as work, and a slow rank look like its peers. Each such wait
+// is mostly noise, but their sum is not, if the ranks have one clock.
+void Timelines::end_together(const Match& match) {
+  const double end = std::ranges::max(match.members, {}, &Entry::end).end;
+  for (const Entry& entry : match.members) {
+    const Meetings::Member member = member_of(entry);
+    if (member.launch == kNobody || entry.traits.has_duration) {
+      continue;
+    }
+    Launch& launch = run_.timelines[member.rank].launches[member.launch];
+    launch.end = end;
+    launch.is_too_short = !match.of_any.has_duration;
+    launch.ends_with_peers = true;
+    if (launch.joined_by == JoinedBy::order) {
+      launch.exposed = static_cast<float>(end - launch.arrival);
+    } else if (launch.waits != kNobody) {
+      const double join = run_.timelines[member.rank].waits[launch.waits].join;
+      launch.exposed = static_cast<float>(
+          join == kUnseen ? 0 : std::max(end - std::max(join, launch.arrival), 0.0));
+    }
+  }
+}
+
 void Timelines::add_match(int worker, const Match& match) {
   if (!match.whole || !match.of_all.timed) {
     for (const Entry& member : match.members) {
@@ -191,6 +215,10 @@ void Timelines::add_match(int worker, const Match& match) {
       (first.kind == EntryKind::transfer &&
        !run_.timelines[kept.rank].launches[kept.launch].is_transfer)) {
     return;
+  }
+  if (!match.of_all.has_duration && !match.of_any.fused && first.needs_everyone() &&
+      job_.clocks.error_in(match.group) == 0) {
+    end_together(match);
   }
   Meetings& meetings = run_.meetings[worker];
   for (const Entry& entry : match.members) {

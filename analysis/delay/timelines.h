@@ -58,6 +58,9 @@ struct Launch {
   // Launches before it are missing.
   bool is_after_break : 1 = false;
   bool is_polled : 1 = false;
+  // Polling gave it no length. Its peers on the same host may show when it ended at the earliest.
+  bool is_too_short : 1 = false;
+  bool ends_with_peers : 1 = false;
   bool is_transfer : 1 = false;
   bool is_on_default_stream : 1 = false;
   // Its time holds a graph's kernels, or waiting for a rank without a file.
@@ -198,6 +201,7 @@ class Timelines {
     std::vector<KeptRange> ranges;
   };
 
+  void end_together(const Match& match);
   void end_step(int rank, const CutStep& step);
   void keep(const Row& row, const RowContext& context, bool is_after_break);
   [[nodiscard]] Meetings::Member member_of(const Entry& entry) const;

@@ -42,6 +42,8 @@ Usage::Usage(const Model& model, Period period, bool usual_steps_only)
       by_group[launch.group].transfer += transfer / members;
       by_group[launch.group].hidden_too +=
           (launch.end - launch.met) * within->weight / steps / members;
+      unresolved +=
+          launch.is_too_short ? 2 * launch.uncertainty * within->weight / steps / ranks : 0;
       unsplit += launch.is_opaque || !launch.is_matched ? exposed / ranks : 0;
     }
   }

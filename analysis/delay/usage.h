@@ -24,6 +24,8 @@ struct Usage {
   std::vector<Exposed> by_group;
   // In launches whose waiting cannot be told from their transfer.
   double unsplit = 0;
+  // The most that launches took which were too short for polling, and so count as work.
+  double unresolved = 0;
   // Each rank's own time.
   std::vector<double> work;
 };

@@ -229,16 +229,21 @@ class Search {
     return fills && period > 2 && !is_layer(inner, outer, regular) ? inner : outer;
   }
 
-  // Beside its layers' backward pass, a step has other gradients or a forward pass with some of
-  // their calls. That takes at least a third as long, and evaluations seldom do.
+  // Beside its layers' backward pass, a step has other gradients, hands out the new weights, or has
+  // a forward pass with some of the layers' calls. That takes at least a third as long, and
+  // evaluations seldom do.
   [[nodiscard]] bool is_layer(const Repetition& inner, const Repetition& outer,
                               const std::set<std::uint32_t>& regular) const {
     constexpr std::int64_t kMetricBytes = 4096;
     constexpr double kLeastForwardShare = 0.25;
+    // Weights may have a narrower type than their gradients.
+    constexpr double kLeastWeightsShare = 0.25;
     // The first has set-up in it.
     const std::size_t from = outer.starts[1];
     auto next = std::ranges::lower_bound(inner.starts, from + 1 - std::min(from + 1, inner.period));
     double forward = 0;
+    double reduced = 0;
+    double handed_out = 0;
     std::vector<double> lengths;
     for (std::size_t index = from; index < from + outer.period; ++index) {
       if (next != inner.starts.end() && *next + inner.period <= index) {
@@ -246,6 +251,7 @@ class Search {
         ++next;
       }
       const PatternFinder::LaunchShape& launch = launches_[index];
+      reduced += launch.reduced_bytes();
       if ((next != inner.starts.end() && *next <= index) || launch.bytes <= kMetricBytes) {
         continue;
       }
@@ -253,9 +259,12 @@ class Search {
         forward += time_between(index - 1, index);
       } else if (launch.reduces()) {
         return true;
+      } else {
+        handed_out += static_cast<double>(launch.bytes);
       }
     }
-    return forward > kLeastForwardShare * median_of(lengths) * static_cast<double>(lengths.size());
+    return (reduced > 0 && handed_out >= kLeastWeightsShare * reduced) ||
+           forward > kLeastForwardShare * median_of(lengths) * static_cast<double>(lengths.size());
   }
 
   Launches launches_;

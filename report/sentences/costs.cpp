@@ -29,18 +29,31 @@ std::string budget_text(const analysis::Budget& budget) {
     const auto time = static_cast<double>(nanoseconds);
     return duration_text(time) + " (" + percent_text(step > 0 ? time / step : 0) + ')';
   };
-  const std::string at_least = budget.is_inferred ? "at least " : "";
-  const std::string at_most = budget.is_inferred ? "at most " : "";
-  return duration_text(step) + ", the mean of " + count_text(budget.steps_replayed, "step") + ": " +
-         at_least + part(budget.work_ns) + " of work, " + at_most + part(budget.wait_ns) +
-         " of waiting for other ranks, and " + at_most + part(budget.transfer_ns) +
-         " of exposed transfer." +
-         (budget.is_inferred ? " These are bounds, as the input does not say what waited for what."
-                             : "");
+  const bool is_bound = budget.is_inferred && budget.unresolved_ns == 0;
+  const std::string at_least = is_bound ? "at least " : "";
+  const std::string at_most = is_bound ? "at most " : "";
+  const std::string text = duration_text(step) + ", the mean of " +
+                           count_text(budget.steps_replayed, "step") + ": " + at_least +
+                           part(budget.work_ns) + " of work, " + at_most + part(budget.wait_ns) +
+                           " of waiting for other ranks, and " + at_most +
+                           part(budget.transfer_ns) + " of exposed transfer.";
+  if (budget.unresolved_ns > 0) {
+    return text + " Polling could not time the shortest calls, so up to " +
+           part(budget.unresolved_ns) + " more may be transfer. NCCL_TAP_TIMING=kernel times them.";
+  }
+  return text +
+         (is_bound ? " These are bounds, as the input does not say what waited for what." : "");
 }
 
 std::string mending_text(const Cost& cost) {
   return "Mending it would win " + part_of_step_text(cost) + '.';
+}
+
+std::string bound_text(analysis::Bound bound) {
+  if (bound == analysis::Bound::none) {
+    return "";
+  }
+  return bound == analysis::Bound::lower ? "at least " : "at most ";
 }
 
 std::string label_of(const Loss& loss) {
@@ -50,7 +63,7 @@ std::string label_of(const Loss& loss) {
 }
 
 std::string summary_of(const Loss& loss) {
-  const std::string gain = (loss.is_upper_bound ? "at most " : "") + part_of_step_text(loss.cost);
+  const std::string gain = bound_text(loss.bound) + part_of_step_text(loss.cost);
   switch (loss.kind) {
     case LossKind::uneven_work:
       return "Ranks have unequal work in a step, and wait for the slowest. Even work would win " +

@@ -14,6 +14,8 @@ namespace nccltap::report {
 
 // "heavy stage".
 [[nodiscard]] std::string label_of(const analysis::Loss& loss);
+// "at least ", "at most " or nothing.
+[[nodiscard]] std::string bound_text(analysis::Bound bound);
 [[nodiscard]] std::string summary_of(const analysis::Loss& loss);
 [[nodiscard]] std::string advice_of(const analysis::Loss& loss);
 

@@ -176,7 +176,6 @@ Wording wording_of(const Finding& finding, const analysis::ExitEvidence& failure
 }
 
 Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& straggler) {
-  using enum analysis::StragglerEvidence::Bound;
   std::string text = capitalised(who_text(finding, finding.ranks)) +
                      agree(finding.ranks, " slows the job", " slow the job");
   if (straggler.every > 1) {
@@ -191,8 +190,7 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
   const std::string period = duration_text(straggler.period_ns);
   text += '.' + cause_sentence(finding.cause, true) +
           agree(finding.ranks, " Mending it", " Mending them") + " would win " +
-          (straggler.bound == lower ? "at least " : "") +
-          (straggler.bound == upper ? "at most " : "") + duration_text(straggler.delay_ns) +
+          bound_text(straggler.bound) + duration_text(straggler.delay_ns) +
           (straggler.period_is_step ? " of each " + period + " step" : " in every " + period) +
           " (" + percent_text(share) + (straggler.every > 1 ? ") on average." : ").");
   return {text, straggler_advice(finding.cause)};

@@ -126,7 +126,8 @@ std::string all_clear_text(const Result& result) {
 }
 
 std::string loss_text(const analysis::Loss& loss) {
-  return capitalised((loss.is_upper_bound ? "up to " : "") + percent_text(loss.cost.share)) +
+  return capitalised((loss.bound == analysis::Bound::upper ? "up to " : bound_text(loss.bound)) +
+                     percent_text(loss.cost.share)) +
          " of each step is lost with no rank at fault: " + label_of(loss) +
          (loss.ranks.empty() ? "" : " (" + ranks_text(loss.ranks) + ')') + '.';
 }

@@ -287,7 +287,7 @@ TEST_CASE("buckets that nearly fill their stream do not multiply a loss") {
     // Without recorded waits the peers' later buckets hide when they were ready, so it is a bound.
     const Finding finding = job.straggler();
     CHECK(measure_of(finding, "delay_ns") <= slowness * 180e6);
-    CHECK(std::get<StragglerEvidence>(finding.evidence).bound == StragglerEvidence::Bound::lower);
+    CHECK(std::get<StragglerEvidence>(finding.evidence).bound == analysis::Bound::lower);
   }
 }
 

@@ -193,6 +193,14 @@ TEST_CASE("layers are not taken for steps where the forward pass has only some o
   job.check(10, step);
 }
 
+TEST_CASE("layers are not taken for steps where the weights are handed out after them") {
+  const Calls layer = sum_of(kLayer) + sum_of(2 * kLayer) + sum_of(3 * kLayer);
+  const Calls step = (8 * layer) + Calls{{Op::all_gather, 24 * kLayer}};
+  TwinRanks job;
+  job.make(step, kStep, 10);
+  job.check(10, step);
+}
+
 TEST_CASE("an evaluation every few steps does not change the step") {
   const Calls gather{{Op::all_gather, kLayer}};
   const Calls forward = Calls{{Op::all_gather, 5 * kLayer}} + (4 * gather);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analysis.sketched_job import EPOCH, SketchedJob
+from tests.analysis.sketched_job import EPOCH, TRANSFER, SketchedJob
 from tests.cli.made_up import MS, US
 
 STEPS = 30
@@ -70,3 +70,35 @@ def test_a_slow_loader_costs_what_it_adds_to_the_step(tmp_path, transfer, one_qu
 def test_standing_behind_a_queued_launch_is_not_work(tmp_path):
     job, _ = buckets(tmp_path, 0, transfer=80 * MS, one_queue=True, off_by=0)
     assert job.report()["budget"]["work_ns"] == pytest.approx(BUCKETS * WORK, abs=2 * MS)
+
+
+def test_calls_too_short_for_polling_hide_no_straggler_and_are_owned_up_to(tmp_path):
+    job = SketchedJob(tmp_path, 2)
+
+    def as_polled(rank):
+        start = EPOCH + job.now[rank] + job.random.randrange(-500 * US, 500 * US)
+        call = start - 5 * MS
+        return {
+            "host_start_ns": call,
+            "launch_return_ns": call + 10 * US,
+            "gpu_start_ns": start,
+            "gpu_dur_ns": None,
+            "gpu_share_ns": None,
+            "uncertainty_ns": MS,
+            "timing": "poll",
+            "joined_by": "order",
+            "step": step,
+        }
+
+    for step in range(STEPS):  # noqa: B007
+        for _ in range(100):
+            job.work(0, 2000 * US)
+            job.work(1, 2300 * US)
+            job.meet(job.world, cells_of=as_polled)
+    report = job.report(timing="poll")
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["ranks"]) == ("straggler", [1])
+    assert finding["cost_ns"] == pytest.approx(30 * MS, rel=0.4)
+    assert report["losses"] == []
+    assert not report["budget"]["inferred"]
+    assert report["budget"]["unresolved_ns"] >= 100 * TRANSFER

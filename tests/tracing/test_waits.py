@@ -90,6 +90,13 @@ def test_under_poll_no_event_is_timed(tmp_path):
         assert row.exposed_ns == pytest.approx(10 * MS, abs=3 * MS + 2 * row.uncertainty_ns)
 
 
+def test_a_blocking_call_too_short_for_polling_still_holds_compute(tmp_path):
+    script = "AllReduce\nrecord event=done\n" * 5
+    job = play(tmp_path, script, settings={"timing": "poll"}, latency_us=1)
+    assert [row.joined_by for row in job.calls] == ["order"] * 5
+    assert None in [row.exposed_ns for row in job.calls]
+
+
 def test_in_one_queue_a_fork_is_not_held_back_by_its_own_launch(tmp_path):
     step = held("".join(f"kernel us=2000\n{bucket(name)}" for name in "ab") + "wait event=b")
     one_queue = {"CUDA_DEVICE_MAX_CONNECTIONS": 1}
