@@ -26,7 +26,7 @@ Graph::Graph(KeptRun& run, int workers) {
   for (const UnseenMeeting& meeting : run.unseen_meetings) {
     add_unseen_meeting(meeting, run.timelines);
   }
-  for (Meetings& meetings : run.meetings) {
+  for (const Meetings& meetings : run.meetings) {
     std::size_t first = 0;
     for (const std::size_t end : meetings.ends) {
       add_meeting(std::span(meetings.members).subspan(first, end - first), run.timelines);
@@ -53,7 +53,7 @@ void Graph::add_rank(Timeline& timeline, std::span<const Node> own) {
 }
 
 // An end follows all members that had arrived by then: a root or a sender may finish early.
-void Graph::add_meeting(std::span<Meetings::Member> members, std::span<Timeline> timelines) {
+void Graph::add_meeting(std::span<const Meetings::Member> members, std::span<Timeline> timelines) {
   const auto launch_of = [&](const Meetings::Member& member) -> Launch& {
     return timelines[member.rank].launches[member.launch];
   };

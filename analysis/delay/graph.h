@@ -25,7 +25,7 @@ class Graph {
 
  private:
   void add_rank(Timeline& timeline, std::span<const Node> own);
-  void add_meeting(std::span<Meetings::Member> members, std::span<Timeline> timelines);
+  void add_meeting(std::span<const Meetings::Member> members, std::span<Timeline> timelines);
   void add_unseen_meeting(const UnseenMeeting& meeting, std::span<const Timeline> timelines);
   void put_in_order(const Timeline& leader);
 

@@ -54,8 +54,8 @@ Changes evened_between_stages(const Model& model, Changes changes) {
     void add(double value) { *this = {sum + value, count + 1}; }
     [[nodiscard]] double value() const { return std::max(sum / count, 1e-9); }
   };
-  const auto is_on_gpu = [](const Gap& gap, const RankStep& step) {
-    return gap.point() > Point::returned && step.weight > 0;
+  const auto counts = [](const Gap& gap, const RankStep& step) {
+    return gap.is_on_gpu() && step.weight > 0;
   };
   // Each rank's work in each step, over its mean in such steps.
   std::vector<std::vector<double>> multiples;
@@ -64,7 +64,7 @@ Changes evened_between_stages(const Model& model, Changes changes) {
     const std::vector<RankStep>& steps = model.timelines()[rank].steps;
     std::vector<double>& work = multiples.emplace_back(steps.size());
     model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
-      work[gap.step] += is_on_gpu(gap, step) ? gap.length + changes[gap.node] : 0;
+      work[gap.step] += counts(gap, step) ? gap.length + changes[gap.node] : 0;
     });
     std::map<int, Mean> usual;
     for (std::size_t index = 0; index < steps.size(); ++index) {
@@ -87,7 +87,7 @@ Changes evened_between_stages(const Model& model, Changes changes) {
       factors[index] = factors[index] > 0 ? common[of_job].value() / factors[index] : 1;
     }
     model.for_own_work(rank, [&](const Gap& gap, const RankStep& step) {
-      if (is_on_gpu(gap, step)) {
+      if (counts(gap, step)) {
         changes[gap.node] =
             static_cast<float>(((gap.length + changes[gap.node]) * factors[gap.step]) - gap.length);
       }
@@ -150,7 +150,7 @@ Changes levelled(const Model& model, const Loads& loads, Changes changes) {
     const double on_host = idle / load.idle;
     const double on_gpu = loads.mean.on_gpu() / load.on_gpu();
     model.for_own_work(rank, [&](const Gap& gap, const RankStep& /*step*/) {
-      const auto factor = static_cast<float>(gap.point() > Point::returned ? on_gpu : on_host);
+      const auto factor = static_cast<float>(gap.is_on_gpu() ? on_gpu : on_host);
       changes[gap.node] = ((gap.length + changes[gap.node]) * factor) - gap.length;
     });
   }
@@ -223,15 +223,14 @@ void add_losses(const Model& model, const Usage& usage, const Repairs& mended, R
            static_cast<double>(layout.groups[group].endpoints.size());
   });
   const double idle_share = (usage.overall.wait + usage.overall.transfer) / usage.step;
-  const bool is_coarse = usage.unresolved >= kLeastShare * usage.step;
   const Bound of_waiting = model.is_inferred ? Bound::upper : Bound::none;
   std::vector<Loss> losses{
       {.kind = LossKind::uneven_work,
        .cost = (wins.even - mended.wins()).mean(),
-       .bound = is_coarse || has_unsure_joins(model) ? Bound::upper : Bound::none},
+       .bound = usage.is_coarse() || has_unsure_joins(model) ? Bound::upper : Bound::none},
       {.kind = LossKind::exposed_transfer,
        .cost = at_most((wins.no_transfers - mended.wins()).mean(), idle_share),
-       .bound = is_coarse ? Bound::lower : of_waiting,
+       .bound = usage.is_coarse() ? Bound::lower : of_waiting,
        .comm = mention_of(layout, layout.groups[slowest])}};
   if (const int stages = model.stages.count(); stages > 1) {
     const auto heaviest = static_cast<int>(

@@ -74,8 +74,8 @@ void explain(const Timeline& timeline, std::span<const Gap> changed, double exce
     const RankStep& step = timeline.steps[gap.step];
     const Cause on_host = gap.point() == Point::returned ? Cause::inside_call : Cause::cpu_late;
     // Where its peers wait for no work at all, a long wait is a thread that woke late.
-    const bool is_on_gpu = gap.point() == Point::sync ? !keys_without_work.contains(gap.key)
-                                                      : gap.point() > Point::returned;
+    const bool is_on_gpu =
+        gap.point() == Point::sync ? !keys_without_work.contains(gap.key) : gap.is_on_gpu();
     lost[is_on_gpu ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
     if (mending.delayed == nullptr || change < most) {
       most = change;

@@ -226,6 +226,12 @@ class RankGraph {
     return reached;
   }
 
+  template <typename Condition>
+  [[nodiscard]] Reached latest_point(const Condition& holds) const {
+    const auto found = std::find_if(state_.compute.rbegin(), state_.compute.rend(), holds);
+    return found == state_.compute.rend() ? Reached{} : found->reached;
+  }
+
   // What the present request follows on the compute stream, which reached it at that time. The
   // host's order says so, unless the times show that the job has a second such stream.
   [[nodiscard]] Reached tail_by(double time) const {
@@ -238,12 +244,6 @@ class RankGraph {
   // The latest point of the compute stream by then.
   [[nodiscard]] Reached compute_at(double time) const {
     return latest_point([&](const ComputePoint& point) { return point.earliest <= time; });
-  }
-
-  template <typename Condition>
-  [[nodiscard]] Reached latest_point(const Condition& holds) const {
-    const auto found = std::find_if(state_.compute.rbegin(), state_.compute.rend(), holds);
-    return found == state_.compute.rend() ? Reached{} : found->reached;
   }
 
   // The same for the host's times, which never go back.
@@ -259,7 +259,7 @@ class RankGraph {
   static constexpr double kOutOfOrder = 50e3;
   static constexpr double kDrift = 200e-6;
 
-  // The library keeps a polled fork or join that it knows no better than this.
+  // A polled fork or join may be off by this much without its launch's uncertainty showing it.
   static constexpr double kPolling = 3e6;
 
   // A join's time is kept to a microsecond, which must not put it after the next call.
@@ -291,6 +291,7 @@ class RankGraph {
 std::vector<Node> graph_of(Timeline& timeline) {
   std::vector<Node> nodes{Node{}};
   nodes.reserve(most_nodes_of(timeline));
+  // A call, its return and its arrival; and with waits, mostly a fork or a join and its call.
   timeline.gaps.reserve((timeline.launches.size() * 3) + (timeline.waits.size() * 2));
   RankGraph(timeline, nodes).add_all();
   return nodes;

@@ -31,7 +31,7 @@ void add_budget(const Model& model, const Usage& usage, Result& result) {
                 .is_inferred = model.is_inferred};
   budget.transfer_ns = std::min(scaled(usage.overall.transfer), budget.step_ns - budget.wait_ns);
   budget.work_ns = budget.step_ns - budget.wait_ns - budget.transfer_ns;
-  if (usage.unresolved >= kLeastShare * usage.step) {
+  if (usage.is_coarse()) {
     budget.unresolved_ns = std::min(scaled(usage.unresolved), budget.step_ns - budget.transfer_ns);
   }
   result.budget = budget;

@@ -82,14 +82,14 @@ struct RankStep : CutStep {
   int place = kNobody;
   // Its length, less the time that compute stood still for NCCL.
   double own = 0;
-  // The part of that in which the GPU had done all that its host had asked for.
-  double idle = 0;
   // How far that may be off: by polling, and by launches whose joins are inferred.
   double doubt = 0;
   // Where they are inferred, its waiting in collectives, which may have been taken for work.
   double unsure_wait = 0;
   // As between several streams, or in a ring. A rank that waits for others then has no excess.
   bool has_unsure_joins = false;
+  // The part of its own time in which the GPU had done all that its host had asked for.
+  double idle = 0;
   // How many of the run's steps it stands for; 0 if it is not judged.
   double weight = 0;
   // An index into Model::cohorts, if it has peers.
@@ -125,6 +125,7 @@ struct Gap {
 
   [[nodiscard]] int place() const { return key / kPoints; }
   [[nodiscard]] Point point() const { return static_cast<Point>(key % kPoints); }
+  [[nodiscard]] bool is_on_gpu() const { return point() > Point::returned; }
   auto operator<=>(const Gap&) const = default;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "analysis/delay/thresholds.h"
+
 namespace nccltap::analysis::delay {
 
 Usage::Usage(const Model& model, Period period, bool usual_steps_only)
@@ -47,6 +49,10 @@ Usage::Usage(const Model& model, Period period, bool usual_steps_only)
       unsplit += launch.is_opaque || !launch.is_matched ? exposed / ranks : 0;
     }
   }
+}
+
+bool Usage::is_coarse() const {
+  return unresolved >= kLeastShare * step;
 }
 
 }  // namespace nccltap::analysis::delay

@@ -18,6 +18,9 @@ struct Usage {
 
   Usage(const Model& model, Period period, bool usual_steps_only);
 
+  // Launches that were too short for polling may have taken a part of the step worth telling.
+  [[nodiscard]] bool is_coarse() const;
+
   double step = 0;
   // Means over all ranks, and over each group's members.
   Exposed overall;

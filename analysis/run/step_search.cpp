@@ -223,6 +223,8 @@ class Search {
     const Keys inner_step = step.subspan(inside, period);
     const std::set<std::uint32_t> regular(inner_step.begin(), inner_step.end());
     Repetition inner = repetition_at(keys_, first + inside, period);
+    // An evaluation's calls may be short and many, so the steps need have only a quarter of them
+    // all.
     const bool fills = inner.starts.size() >= kLeastRepeats * outer.starts.size() &&
                        inner.starts.size() * period * 4 >= outer.starts.size() * outer.period;
     // One or two calls that repeat are the layers of a step, not a step.
