@@ -18,9 +18,11 @@
 #include "analysis/faults/replay_order.h"
 #include "analysis/faults/wait_history.h"
 #include "analysis/faults/whereabouts.h"
+#include "analysis/host/host_time.h"
 #include "analysis/match/fused_launches.h"
 #include "analysis/match/second_pass.h"
 #include "analysis/match/split.h"
+#include "analysis/run/comm_labels.h"
 #include "analysis/run/comm_pools.h"
 #include "analysis/run/gaps.h"
 #include "analysis/run/mentions.h"
@@ -138,7 +140,9 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   add_errors(job, endings, options.stall_ns, result);
   result.conclusion = conclusion_of(job, endings, final_state);
   if (!result.conclusion.seen_and_whole_ns) {
-    delay::add_slowness(job, seen.stages, seen.timelines.finish(), result);
+    const delay::Model model(job, seen.stages, seen.timelines.finish());
+    delay::add_slowness(model, result);
+    host::add_host_time(model, job.scan.sites.pool, result);
   }
   for (Finding& finding : result.findings) {
     locate(job.layout, finding);
@@ -153,6 +157,7 @@ Result analyse(const Run& run, const Options& options) {
   const CommPools pools(run);
   ScannedJob job(pools.run(), options);
   Observers seen(job);
+  label_communicators(job, seen.stages);
   run_second_pass(job, options, batch_rows_for(job.layout), seen);
 
   Result result;

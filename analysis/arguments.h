@@ -16,6 +16,8 @@ struct Arguments {
   std::optional<RedOp> redop;
   Op op = Op::other;
   bool is_barrier = false;
+  // In a journal, only a stack shows a barrier.
+  bool has_stack = false;
 };
 
 // The same in half the room. Those that are equal here agree.
@@ -33,6 +35,7 @@ class PackedArguments {
       keep(redop_, row.redop, kRedop);
     }
     known_ |= (row.flags & flag::kBarrier) != 0 ? kIsBarrier : 0;
+    known_ |= row.stack ? kHasStack : 0;
   }
 
   [[nodiscard]] Op op() const { return op_; }
@@ -42,7 +45,8 @@ class PackedArguments {
             .root = if_known(root_, kRoot),
             .redop = if_known(redop_, kRedop),
             .op = op_,
-            .is_barrier = (known_ & kIsBarrier) != 0};
+            .is_barrier = (known_ & kIsBarrier) != 0,
+            .has_stack = (known_ & kHasStack) != 0};
   }
   [[nodiscard]] bool has_size_of(const PackedArguments& other) const {
     return count_ == other.count_ && dtype_ == other.dtype_;
@@ -62,6 +66,7 @@ class PackedArguments {
   static constexpr std::uint8_t kRoot = 4;
   static constexpr std::uint8_t kRedop = 8;
   static constexpr std::uint8_t kIsBarrier = 16;
+  static constexpr std::uint8_t kHasStack = 32;
 
   template <typename Value>
   void keep(Value& field, const std::optional<Value>& value, std::uint8_t bit) {

@@ -49,9 +49,20 @@ enum class Cause : std::uint8_t {
   nccl_error,
 };
 
+// What a communicator is called. The first of the three that is set counts; with none, its ranks
+// do.
+struct CommLabel {
+  std::string own_name;
+  bool is_world = false;
+  // It is all the ranks of that stage of a pipeline.
+  std::optional<int> stage;
+  // From 2, for each further one that would be called the same, and has the same ranks.
+  int twin = 1;
+};
+
 struct CommMention {
   CommId id = 0;
-  std::string name;
+  CommLabel label;
   // Those that were found.
   std::vector<int> ranks;
   // Set only where some were not.

@@ -38,8 +38,9 @@ constexpr auto kCauseNames = std::to_array<std::string_view>({"unknown",
                                                               "nccl_error"});
 static_assert(kCauseNames.size() == static_cast<std::size_t>(Cause::nccl_error) + 1);
 
-constexpr auto kMoments = std::to_array<std::string_view>({"call", "last_call", "end"});
-static_assert(kMoments.size() == static_cast<std::size_t>(Moment::end) + 1);
+constexpr auto kMoments = std::to_array<std::string_view>(
+    {"odd_call", "call", "last_call", "stall", "end", "other_thread", "slow"});
+static_assert(kMoments.size() == static_cast<std::size_t>(Moment::slow) + 1);
 
 constexpr auto kLossKinds = std::to_array<std::string_view>(
     {"uneven_work", "heavy_stage", "pipeline_bubble", "exposed_transfer"});

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/evidence.h"
+#include "analysis/whereabouts.h"
 #include "model/vocabulary.h"
 
 namespace nccltap::analysis {
@@ -34,25 +35,6 @@ struct PartyCall {
   // Of a transfer.
   Op op = Op::other;
   std::optional<int> peer;
-};
-
-enum class Moment : std::uint8_t {
-  // The call in the finding's operation.
-  call,
-  // The oldest unfinished call, or else the last one.
-  last_call,
-  // The end of the record. It has no stack.
-  end,
-};
-
-// Where in the program some ranks were.
-struct Whereabouts {
-  Moment moment = Moment::call;
-  std::vector<int> ranks;
-  // The path of the enclosing ranges. May be empty.
-  std::string range;
-  // A key of Result::stacks.
-  std::optional<std::int64_t> stack;
 };
 
 enum class Role : std::uint8_t {
@@ -90,7 +72,7 @@ struct Party {
   PartyDetail detail;
   // For a mismatch: the first rank's preceding calls on the communicator, oldest first.
   std::vector<NumberedCall> calls_before;
-  // Of a hang or a mismatch, where the job has ranges or stacks. At most 16: the commonest.
+  // Where the job has ranges or stacks. By moment, and of each at most 16: the commonest.
   std::vector<Whereabouts> whereabouts;
   // What those are looked up by.
   std::vector<PartyCall> calls;
@@ -118,6 +100,8 @@ struct Finding {
   std::vector<std::string> hosts;
   std::optional<CommId> comm;
   std::optional<std::int64_t> seq;
+  // As PyTorch's watchdog counts, where that is known.
+  std::optional<std::int64_t> watchdog_seq;
   // Empty if it concerns no one operation.
   std::string op;
   // When it began, as Unix time on the aligned clock.

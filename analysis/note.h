@@ -17,6 +17,7 @@ enum class NoteTopic : std::uint8_t {
   replays_unseen,
   waits_unseen,        // ranks
   waits_partly_seen,   // ranks
+  python_unread,       // ranks; names: the interpreter of the first
   replay_ends_unseen,  // count
   timed_by_replay,     // count
   untimed,

@@ -110,6 +110,7 @@ struct OperationStats {
 struct CommunicatorSummary {
   CommId id = 0;
   std::string name;
+  CommLabel label;
   std::optional<int> size;
   // The global ranks that were found, in the communicator's order.
   std::vector<int> ranks;

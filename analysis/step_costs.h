@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/evidence.h"
+#include "analysis/whereabouts.h"
 
 // Where the mean step's time goes. All times are for one step, and are means over the ranks.
 namespace nccltap::analysis {
@@ -23,6 +24,8 @@ struct Budget {
   std::int64_t steps_replayed = 0;
   // The input does not say what waited for what, so wait and transfer are upper bounds.
   bool is_inferred = false;
+  // Of the work: where all ranks' hosts are while their GPUs may have nothing to do. Longest first.
+  std::vector<Whereabouts> idle;
 };
 
 // One communicator's part of the budget's wait and transfer, as a mean over its own ranks.
@@ -45,6 +48,8 @@ struct Loss {
   double work_ratio = 1;
   // Most of its excess is time in which its GPUs wait for their hosts.
   bool is_on_host = false;
+  // Where those then are.
+  std::vector<Whereabouts> idle;
   // For a heavy stage or a bubble.
   int stages = 1;
   // For exposed transfer: the communicator with the most of it.

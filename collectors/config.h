@@ -20,6 +20,7 @@ struct Config {
   bool export_csv = true;
   bool export_chrome = true;
   bool nvtx = true;
+  bool python = true;
   bool allow_cycle_counter = true;
   std::uint64_t max_bytes = std::uint64_t{1024} << 20;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "collectors/program/launcher.h"
+#include "collectors/shield.h"
 #include "model/ending_facts.h"
 
 namespace nccltap {
@@ -28,7 +29,14 @@ Tracer::Tracer(Config config, const Host& host)
     : config_(std::move(config)),
       clock_(config_.allow_cycle_counter),
       nvtx_(config_.nvtx),
-      stacks_(config_.level == Level::full ? std::make_unique<CallStacks>(fact_queue_) : nullptr),
+      interpreter_(config_.python ? python::Interpreter::find(host.find_symbol, fact_queue_)
+                                  : nullptr),
+      sampler_(interpreter_ ? std::make_unique<python::Sampler>(*interpreter_, activity_, clock_,
+                                                                fact_queue_)
+                            : nullptr),
+      stacks_(interpreter_ || config_.level == Level::full
+                  ? std::make_unique<CallStacks>(fact_queue_, config_.level == Level::full)
+                  : nullptr),
       plugin_(host.offers_plugin
                   ? std::make_unique<Plugin>(config_.timing == TimingMode::kernel, clock_,
                                              mailboxes_.add(), fact_queue_, row_counter_)
@@ -53,11 +61,16 @@ Tracer::Tracer(Config config, const Host& host)
   }
   // Last: a constructor that throws must leave no thread behind.
   recorder_.start();
+  if (sampler_) {
+    shielded([this] { sampler_->start(); });
+  }
 }
 
 Caller& Tracer::attach_thread() {
   const std::lock_guard lock(mutex_);
   if (idle_callers_.empty()) {
+    auto* const python =
+        interpreter_ ? new python::CallFrames(*interpreter_, activity_, clock_) : nullptr;
     idle_callers_.push_back(new Caller({.clock = clock_,
                                         .comms = comms_,
                                         .gpus = gpus_,
@@ -65,6 +78,7 @@ Caller& Tracer::attach_thread() {
                                         .mailbox = mailboxes_.add(),
                                         .plugin = plugin_.get(),
                                         .stacks = stacks_.get(),
+                                        .python = python,
                                         .nvtx = nvtx_,
                                         .marks = marks_,
                                         .fact_queue = fact_queue_,
@@ -91,6 +105,9 @@ void Tracer::flush() {
 }
 
 void Tracer::stop_timing() {
+  if (sampler_) {
+    sampler_->hand_over();
+  }
   gpus_.stop();
   if (plugin_) {
     plugin_->drain(kPluginLag);

@@ -12,6 +12,7 @@
 #include "collectors/graphs/graphs.h"
 #include "collectors/plugin/plugin.h"
 #include "collectors/program/call_stacks.h"
+#include "collectors/python/sampler.h"
 #include "collectors/writer/journal_sink.h"
 #include "collectors/writer/recorder.h"
 
@@ -28,6 +29,8 @@ class Tracer {
     decltype(JournalSink::Naming::stem_for) stem_for;
     // Must arrange for stop_timing() at exit.
     void (*before_timing)() = nullptr;
+    // In any loaded object, which must then stay loaded.
+    python::Interpreter::FindSymbol find_symbol = nullptr;
   };
 
   Tracer(Config config, const Host& host);
@@ -65,7 +68,10 @@ class Tracer {
   FactQueue fact_queue_;
   ErrorTexts error_texts_;
   const ProgramMarks& marks_ = ProgramMarks::of_process();
-  // Null below level `full`.
+  python::Activity activity_;
+  // These two are null unless Python's stacks are read, and the next unless any are.
+  const std::unique_ptr<python::Interpreter> interpreter_;
+  const std::unique_ptr<python::Sampler> sampler_;
   const std::unique_ptr<CallStacks> stacks_;
   const std::unique_ptr<Plugin> plugin_;
   Gpus gpus_;

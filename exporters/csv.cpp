@@ -13,7 +13,7 @@ constexpr std::string_view kHeader =
     "count,dtype,redop,root,peer,bytes,stream,thread,launch,launch_ops,host_start_ns,host_dur_ns,"
     "launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,algbw_gbs,busbw_gbs,"
     "timing,status,info,flags,algo,proto,step,range,stack,exposed_ns,joined_by,"
-    "fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns,sync_dur_ns";
+    "fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns,sync_dur_ns,site";
 constexpr std::string_view kMergedHeader = ",clock_offset_ns,wait_ns,transfer_ns,last_rank";
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr std::size_t kMostPlaces = 64 * 1024;
@@ -26,7 +26,7 @@ void number_cell(OutputFile& file, const std::optional<Number>& value, Format...
   }
 }
 
-// One of our own words, which needs no quotes.
+// Text that needs no quotes, or has them.
 void word_cell(OutputFile& file, std::string_view word) {
   file.write(',');
   file.write(word);
@@ -155,7 +155,7 @@ void CsvWriter::write_row(const Process& process, const Row& row, const MergedCo
   if (place.empty()) {
     place = place_cells(process, row.comm, row.comm != nullptr ? row.comm->device : std::nullopt);
   }
-  write_line(row, place, merged);
+  write_line(row, place, row.stack ? site_cell(process, *row.stack) : "", merged);
 }
 
 void CsvWriter::write_meta_rows(const Process& process, std::int64_t first_id) {
@@ -163,12 +163,27 @@ void CsvWriter::write_meta_rows(const Process& process, std::int64_t first_id) {
   for (const Fact& fact : all_facts(process)) {
     row.other_op = fact.name;
     row.info = fact.value;
-    write_line(row, place_cells(process, nullptr, fact.device), {});
+    write_line(row, place_cells(process, nullptr, fact.device), "", {});
     ++row.id;
   }
 }
 
-void CsvWriter::write_line(const Row& row, std::string_view place, const MergedColumns& merged) {
+std::string_view CsvWriter::site_cell(const Process& process, std::int64_t stack) {
+  const auto [cells, is_new] = sites_.try_emplace(&process);
+  if (is_new) {
+    const Stacks stacks = stacks_of(process);
+    for (const auto& [number, frames] : stacks.frames) {
+      if (const std::optional<Site> site = own_site_of(python_frames_of(stacks, number))) {
+        cells->second[number] = csv_field(site->text());
+      }
+    }
+  }
+  const auto found = cells->second.find(stack);
+  return found != cells->second.end() ? found->second : std::string_view();
+}
+
+void CsvWriter::write_line(const Row& row, std::string_view place, std::string_view site,
+                           const MergedColumns& merged) {
   file_.write_number(row.id);
   file_.write(place);
   word_cell(file_, name_of(row.kind));
@@ -188,6 +203,7 @@ void CsvWriter::write_line(const Row& row, std::string_view place, const MergedC
   text_cell(file_, row.range);
   number_cell(file_, row.stack);
   write_dependencies(file_, row);
+  word_cell(file_, site);
   if (columns_ == Columns::merged) {
     number_cell(file_, merged.clock_offset_ns);
     number_cell(file_, merged.wait_ns);

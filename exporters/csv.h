@@ -33,12 +33,16 @@ class CsvWriter {
   void write_meta_rows(const Process& process, std::int64_t first_id);
 
  private:
-  void write_line(const Row& row, std::string_view place, const MergedColumns& merged);
+  [[nodiscard]] std::string_view site_cell(const Process& process, std::int64_t stack);
+  void write_line(const Row& row, std::string_view place, std::string_view site,
+                  const MergedColumns& merged);
 
   OutputFile& file_;
   Columns columns_;
   // The cells from `rank` to `comm_size`, which many rows share.
   std::map<std::pair<const Process*, const Communicator*>, std::string> places_;
+  // By stack.
+  std::map<const Process*, std::map<std::int64_t, std::string>> sites_;
 };
 
 }  // namespace nccltap

@@ -119,8 +119,8 @@ void BlockCursor::read_file_header() {
 std::optional<Block> BlockCursor::next_in_segment() {
   const std::uint64_t from = position_;
   std::optional<ClaimedHeader> claim;
-  // A hung job writes little but pulses, and the loss of one must not hide the hang.
-  const auto was_one_pulse = [&] { return claim && claim->is_pulse && claim->end == position_; };
+  // A hung job writes little but pulses and stacks, and the loss of one must not hide the hang.
+  const auto was_harmless = [&] { return claim && claim->is_harmless && claim->end == position_; };
   for (; position_ < segment_size_; ++position_) {
     const std::optional<Block> block = block_here();
     if (!block) {
@@ -128,7 +128,7 @@ std::optional<Block> BlockCursor::next_in_segment() {
       continue;
     }
     if (position_ != from) {
-      loss_ = was_one_pulse() ? loss_ : Loss::anything;
+      loss_ = was_harmless() ? loss_ : Loss::anything;
       report(std::to_string(position_ - from) + " damaged bytes at offset " + std::to_string(from) +
              " were passed over");
     }
@@ -137,7 +137,7 @@ std::optional<Block> BlockCursor::next_in_segment() {
   }
   if (from < segment_size_) {
     const bool stops_short = segments_.size() == 1 && claim && claim->end > segment_size_;
-    loss_ = stops_short || was_one_pulse() ? loss_ : Loss::anything;
+    loss_ = stops_short || was_harmless() ? loss_ : Loss::anything;
     ends_in_damage_ = true;
     report("its last " + std::to_string(segment_size_ - from) + " bytes, from offset " +
            std::to_string(from) + ", are cut short or damaged");
@@ -154,9 +154,10 @@ std::optional<BlockCursor::ClaimedHeader> BlockCursor::claim_here() {
   }
   const std::size_t length = sizeof header + header.length;
   const std::string_view whole = peek(length);
-  const bool is_pulse = header.kind == BlockKind::pulse && whole.size() == length &&
-                        !is_sound_as_another_kind(header, whole.substr(sizeof header));
-  return ClaimedHeader{.end = position_ + length, .is_pulse = is_pulse};
+  const bool is_harmless =
+      is_any_of(header.kind, BlockKind::pulse, BlockKind::samples, BlockKind::stall) &&
+      whole.size() == length && !is_sound_as_another_kind(header, whole.substr(sizeof header));
+  return ClaimedHeader{.end = position_ + length, .is_harmless = is_harmless};
 }
 
 std::optional<Block> BlockCursor::block_here() {

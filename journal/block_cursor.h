@@ -59,7 +59,8 @@ class BlockCursor {
   // What the header of an unsound block says.
   struct ClaimedHeader {
     std::uint64_t end = 0;
-    bool is_pulse = false;
+    // Its loss would say nothing of any call.
+    bool is_harmless = false;
   };
 
   void read_file_header();

@@ -20,9 +20,12 @@ inline constexpr std::size_t kFileHeaderSize = kSignature.size() + 4;
 
 enum class BlockKind : std::uint8_t {
   calls,  // Tally, Call, Return, Launch, Progress, Kernel, Join, Failure, Gap.
-  facts,  // Identity, Note, Comm, Setup, Name, Path, GraphCall. These outlive the size cap.
+  // These outlive the size cap. Functions and FrameNodes have blocks to themselves.
+  facts,  // Identity, Note, Comm, Setup, Name, Path, GraphCall, Function, FrameNode.
   pulse,
   marks,  // Span, Memory.
+  samples,
+  stall,  // Snapshot, Function, FrameNode, Sample.
 };
 
 struct BlockHeader {
@@ -42,8 +45,8 @@ inline constexpr unsigned kTypeBits = 3;
 
 // The previous record of each type, in blocks of calls and in the others.
 using CallRecords = std::tuple<Call, Progress, Launch, Tally, Return, Kernel, Join, Failure, Gap>;
-using OtherRecords =
-    std::tuple<Pulse, Identity, Note, Comm, Setup, Name, Path, Span, Memory, GraphCall>;
+using OtherRecords = std::tuple<Pulse, Identity, Note, Comm, Setup, Name, Path, Span, Memory,
+                                GraphCall, Sample, FrameNode, Snapshot, Function>;
 using Predictions = decltype(std::tuple_cat(CallRecords(), OtherRecords()));
 
 // CRC-32C of the header's first four bytes and the payload.

@@ -15,6 +15,7 @@
 #include "journal/record_parser.h"
 #include "journal/row_assembler.h"
 #include "journal/row_filling.h"
+#include "journal/sample_assembler.h"
 #include "journal/segments.h"
 #include "journal/survey.h"
 
@@ -261,6 +262,19 @@ void Reader::for_each_mark(const MarkVisitor& visit) const {
     }
   }
   marks.give_open(survey.process.heartbeat_ns.value_or(0));
+}
+
+HostSamples Reader::samples() const {
+  SampleAssembler assembler{.origin_ns = state_->survey->unix_ns(0)};
+  if (state_->survey->has_samples) {
+    BlockCursor cursor(state_->segments);
+    while (const std::optional<Block> block = cursor.next()) {
+      if (block->kind == BlockKind::facts || block->kind == BlockKind::samples) {
+        RecordParser(block->payload).visit_all(assembler);
+      }
+    }
+  }
+  return std::move(assembler.made);
 }
 
 std::int64_t Reader::call_count() const {

@@ -34,6 +34,7 @@ class Reader final : public RowSource {
   [[nodiscard]] const Row* next() override;
   void rewind() override;
   void for_each_mark(const MarkVisitor& visit) const override;
+  [[nodiscard]] HostSamples samples() const override;
 
   // How many calls it holds, those on communicators' set-up aside.
   [[nodiscard]] std::int64_t call_count() const;

@@ -260,6 +260,52 @@ struct Pulse {
   void predict() {}
 };
 
+// The next three have numbers that other types have in blocks of calls.
+
+// Where the training thread was; or in a Snapshot, any thread.
+struct Sample {
+  static constexpr unsigned kType = 0;
+  static constexpr Field kPeriodMs = 50;
+  Field time_ms = 0;
+  Field node = 0;   // FrameNode::index of its innermost frame, or 0.
+  Field waits = 0;  // 1 inside one of CUDA's calls that wait for the GPU.
+
+  static constexpr auto fields() {
+    return std::array{&Sample::time_ms, &Sample::node, &Sample::waits};
+  }
+  void predict() { time_ms = wrapping_add(time_ms, kPeriodMs); }
+};
+
+// A line of Python, reached from the lines of its ancestors.
+struct FrameNode {
+  static constexpr unsigned kType = 1;
+  static constexpr Field kMost = 1 << 17;
+  Field parent = 0;    // Or 0.
+  Field function = 0;  // Function::index.
+  Field line = 0;
+  Field index = 0;  // From 1, and above its parent's.
+
+  static constexpr auto fields() {
+    return std::array{&FrameNode::parent, &FrameNode::function, &FrameNode::line,
+                      &FrameNode::index};
+  }
+  void predict() {
+    parent = index;
+    index = wrapping_add(index, 1);
+  }
+};
+
+// The job has made no call for long. A Sample of each thread follows, the training thread's first,
+// with Functions and FrameNodes that hold only up to the next Snapshot.
+struct Snapshot {
+  static constexpr unsigned kType = 2;
+  Field time = 0;
+  Field since = 0;  // Its last call, or kNone if it has just gone on.
+
+  static constexpr auto fields() { return std::array{&Snapshot::time, &Snapshot::since}; }
+  void predict() {}
+};
+
 // The types from here on end in a text.
 inline constexpr unsigned kFirstTypeWithText = 7;
 
@@ -442,6 +488,16 @@ struct GraphCall {
     seq = wrapping_add(seq, 1);
     position = wrapping_add(position, 1);
   }
+};
+
+// Of Python. The text is its name, a space, and its file's path.
+struct Function {
+  static constexpr unsigned kType = 18;
+  Field index = 0;  // From 1.
+  std::string_view text;
+
+  static constexpr auto fields() { return std::array{&Function::index}; }
+  void predict() { index = wrapping_add(index, 1); }
 };
 
 }  // namespace nccltap::journal

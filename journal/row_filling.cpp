@@ -144,6 +144,7 @@ void apply_origin(Row& row, CallOrigin origin, const Survey& survey) {
   }
   if (origin.stack != 0) {
     row.stack = origin.stack;
+    row.flags |= row.op == Op::all_reduce && survey.is_barrier(origin.stack) ? flag::kBarrier : 0;
   }
 }
 
@@ -270,8 +271,8 @@ void set_arguments(RecordedCall& arguments, const Call& record, const Survey& su
 void fill_call(Row& row, RowExtras& extras, const OpenCall& call, const Survey& survey) {
   std::construct_at(&row)->id = call.id;
   apply_arguments(row, call.arguments);
-  apply_origin(row, call.arguments.origin, survey);
   apply_outcome(row, extras.info, call, survey);
+  apply_origin(row, call.arguments.origin, survey);
   if (apply_kernel(row, call, 0, survey) || call.group == kNone) {
     apportion_launch(row);
   } else {
@@ -305,8 +306,8 @@ void fill_replayed_call(Row& row, RowExtras& extras, const OpenCall& replay, int
 
   std::construct_at(&row)->id = replay.id + position;
   apply_arguments(row, arguments);
-  apply_origin(row, arguments.origin, survey);
   apply_outcome(row, extras.info, replay, survey);
+  apply_origin(row, arguments.origin, survey);
   if (apply_kernel(row, replay, position, survey)) {
     apportion_launch(row);
   } else {

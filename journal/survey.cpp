@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "journal/record_parser.h"
+#include "journal/sample_assembler.h"
 #include "model/global_rank.h"
 #include "model/row.h"
 #include "model/variables.h"
@@ -49,7 +50,10 @@ class Survey::Collector {
     } else if (block.kind == BlockKind::marks) {
       survey_.has_marks = true;
       marks_.take(block.payload, survey_.start_ns_);
+    } else if (block.kind == BlockKind::stall) {
+      stalls_.take(block.payload);
     }
+    survey_.has_samples = survey_.has_samples || block.kind == BlockKind::samples;
   }
 
   void operator()(const Pulse& pulse) {
@@ -129,6 +133,8 @@ class Survey::Collector {
     process_.heartbeat_ns = end_ns;
     marks_.give_open(end_ns);
     summary_.append_to(process_.facts);
+    find_barriers();
+    stalls_.append_to(process_.facts, survey_.start_ns_, end_ns - survey_.start_ns_);
 
     survey_.setups.sort_by_id();
     survey_.is_destroyed_.resize(process_.communicators.size());
@@ -162,6 +168,15 @@ class Survey::Collector {
     void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
     void operator()(const Launch& launch) const { see(launch.time, 0); }
   };
+
+  void find_barriers() {
+    const Stacks stacks = stacks_of(process_);
+    for (const auto& [number, frames] : stacks.frames) {
+      if (is_in_barrier(stacks, number)) {
+        survey_.barriers_.insert(number);
+      }
+    }
+  }
 
   void note_end(const Setup& setup) {
     const Communicator* const comm = survey_.comm(setup.comm);
@@ -234,6 +249,7 @@ class Survey::Collector {
   Field latest_ = 0;
   MarkAssembler marks_{survey_.paths, [this](const Mark& mark) { take_mark(mark); }};
   MarkSummary summary_;
+  StallAssembler stalls_;
   std::int64_t last_mark_ns_ = 0;
 };
 

@@ -60,6 +60,7 @@ class Survey {
   }
   [[nodiscard]] std::string_view name(Field index) const;
   [[nodiscard]] std::int64_t unix_ns(Field time) const { return start_ns_ + plausible(time); }
+  [[nodiscard]] bool is_barrier(Field stack) const { return barriers_.contains(stack); }
   [[nodiscard]] bool has_aborts() const { return !aborts_.empty(); }
   // When that communicator's work was first aborted after `since_ns`, or a relative before that.
   [[nodiscard]] std::optional<std::int64_t> abort_after(const Communicator* comm,
@@ -82,6 +83,7 @@ class Survey {
   bool saw_waits = false;
   bool is_sampled = false;
   bool has_marks = false;
+  bool has_samples = false;
   std::int64_t calls = 0;
   // Sparse, and in order: exit has no time to read all calls again for the sake of the newest.
   std::vector<Checkpoint> checkpoints;
@@ -105,6 +107,7 @@ class Survey {
   // By index, the positions of those that are out of that order.
   std::map<Field, std::size_t> comm_positions_;
   std::map<Field, std::string> names_;
+  std::set<Field> barriers_;
   // Communicators that share resources have one abort flag, so these two go by the owner.
   std::set<std::pair<const Communicator*, std::int64_t>> aborts_;
   // Revoke and Shrink lower the flag again, and Abort does not.

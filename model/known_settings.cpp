@@ -17,7 +17,7 @@ struct Family {
 // clang-format off
 constexpr std::array kFamilies{
     Family{"NCCL_TAP_",
-     "CLOCK DIR EXPORT LEVEL LOG MAX_MB NVTX SAMPLE TIMING "},
+     "CLOCK DIR EXPORT LEVEL LOG MAX_MB NVTX PYTHON SAMPLE TIMING "},
     Family{"CUDA_",
      "DEVICE_MAX_CONNECTIONS LAUNCH_BLOCKING VISIBLE_DEVICES "},
     Family{"TORCH_FR_",

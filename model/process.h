@@ -43,6 +43,8 @@ inline constexpr std::string_view kProgram = "program";
 inline constexpr std::string_view kLauncher = "launcher";
 // What the launcher calls this attempt at the job; equal on all of its ranks.
 inline constexpr std::string_view kJob = "job";
+// How it begins for Flight Recorder's dumps.
+inline constexpr std::string_view kJobOfDumps = "dumps-";
 inline constexpr std::string_view kLocalRank = "local_rank";
 // The mode in force: events, poll, kernel or host.
 inline constexpr std::string_view kTiming = "timing";
@@ -66,6 +68,10 @@ inline constexpr std::string_view kPause = "pause";
 inline constexpr std::string_view kStack = "stack";
 inline constexpr std::string_view kCodeFile = "code_file";
 inline constexpr std::string_view kPythonFunction = "python_function";
+inline constexpr std::string_view kStall = "stall";
+// The release whose stacks are read; or else in words, the interpreter whose stacks are not.
+inline constexpr std::string_view kPythonVersion = "python_version";
+inline constexpr std::string_view kPythonUnread = "python_unread";
 // Of Flight Recorder dumps: see dump_facts.h.
 inline constexpr std::string_view kAssumedEnd = "assumed_end";
 inline constexpr std::string_view kUnmatchedSplits = "unmatched_splits";

@@ -83,6 +83,15 @@ Fact fact_of(const RangeTotal& total) {
                     word_of(total.max_ns), word_of(name_of(total.category)), total.path});
 }
 
+Fact fact_of(const Stall& stall) {
+  std::vector<std::string> words{word_of(stall.since_ns), word_of(stall.from_ns),
+                                 word_of(stall.until_ns)};
+  for (const std::int64_t stack : stall.stacks) {
+    words.push_back(word_of(stack));
+  }
+  return make_fact(fact::kStall, words);
+}
+
 Fact fact_of(const Pause& pause) {
   return make_fact(fact::kPause, {word_of(pause.start_ns), word_of(pause.end_ns)});
 }
@@ -147,6 +156,25 @@ std::vector<Pause> pauses_of(const Process& process) {
     }
   }
   return pauses;
+}
+
+std::vector<Stall> stalls_of(const Process& process) {
+  std::vector<Stall> stalls;
+  for (const Fact& known : process.facts) {
+    if (known.name != fact::kStall) {
+      continue;
+    }
+    Words words(known.value);
+    std::vector<std::int64_t> numbers;
+    while (const std::optional<std::int64_t> number = words.number()) {
+      numbers.push_back(*number);
+    }
+    if (numbers.size() > 3) {
+      stalls.push_back({numbers[0], numbers[1], numbers[2], {numbers.begin() + 3, numbers.end()}});
+    }
+  }
+  std::ranges::stable_sort(stalls, {}, &Stall::from_ns);
+  return stalls;
 }
 
 Stacks stacks_of(const Process& process) {

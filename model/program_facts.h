@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/marks.h"
@@ -31,6 +32,9 @@ struct CodeFile {
   std::string python_function;
 };
 
+// The name of a function that stands for the middle of a very deep stack.
+inline constexpr std::string_view kFramesLeftOut = "...";
+
 // A return address, as its file's own headers and symbols number it. In Python, a line.
 struct Frame {
   // A key of Stacks::files, or 0 for code in no file.
@@ -51,6 +55,18 @@ struct Pause {
   std::int64_t end_ns = 0;
 };
 
+// Where a process's threads stood while it made no call. Times are Unix nanoseconds.
+struct Stall {
+  // Its last call.
+  std::int64_t since_ns = 0;
+  // For how long the training thread was seen to stand there.
+  std::int64_t from_ns = 0;
+  std::int64_t until_ns = 0;
+  // Keys of Stacks::frames, the training thread's first.
+  std::vector<std::int64_t> stacks;
+};
+
+[[nodiscard]] Fact fact_of(const Stall& stall);
 [[nodiscard]] Fact fact_of(const RangeTotal& total);
 [[nodiscard]] Fact fact_of(const Pause& pause);
 [[nodiscard]] Fact fact_of(std::int64_t number, const CodeFile& file);
@@ -61,6 +77,9 @@ struct Pause {
 [[nodiscard]] std::vector<RangeTotal> range_totals_of(const Process& process);
 [[nodiscard]] std::vector<Pause> pauses_of(const Process& process);
 [[nodiscard]] Stacks stacks_of(const Process& process);
+// Of its last stall: where it stood the longest, if it moved on from there, and where it stood
+// last.
+[[nodiscard]] std::vector<Stall> stalls_of(const Process& process);
 // One for each GPU.
 [[nodiscard]] std::vector<MemoryUse> memory_peaks_of(const Process& process);
 

@@ -11,6 +11,7 @@
 
 #include "model/marks.h"
 #include "model/process.h"
+#include "model/python_frames.h"
 #include "model/vocabulary.h"
 
 namespace nccltap {
@@ -121,6 +122,8 @@ class RowSource {
   // Each range, step and pause as it ends, and each reading of memory. Only journals have them.
   using MarkVisitor = std::function<void(const Mark&)>;
   virtual void for_each_mark(const MarkVisitor& /*visit*/) const {}
+  // Only journals have these too.
+  [[nodiscard]] virtual HostSamples samples() const { return {}; }
 };
 
 // A file that cannot be used. The message names it and the cause.

@@ -29,6 +29,18 @@ std::optional<Utf8Character> first_character(std::string_view text) {
   return Utf8Character{.code = code, .length = length};
 }
 
+void append_utf8(std::string& text, char32_t code) {
+  if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
+    text += static_cast<char>(code);
+    return;
+  }
+  const unsigned more = 1U + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
+  text += static_cast<char>((0xff80U >> more) | (code >> (6 * more)));
+  for (unsigned left = more; left > 0; --left) {
+    text += static_cast<char>(0x80 | ((code >> (6 * (left - 1))) & 0x3f));
+  }
+}
+
 std::string valid_utf8(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());

@@ -21,6 +21,9 @@ struct Utf8Character {
 // Nothing if the text, which must not be empty, does not begin with a well-formed one.
 [[nodiscard]] std::optional<Utf8Character> first_character(std::string_view text);
 
+// Python keeps a byte that it could not decode as a surrogate. That becomes the byte again.
+void append_utf8(std::string& text, char32_t code);
+
 // With U+FFFD for each byte that is not part of a well-formed character, and for NUL.
 [[nodiscard]] std::string valid_utf8(std::string_view bytes);
 

@@ -109,8 +109,8 @@ inline constexpr Flags kInReplay = 32;
 // The same on all of a communicator's ranks.
 using CommId = std::uint64_t;
 
-template <typename Enum, std::same_as<Enum>... Others>
-[[nodiscard]] constexpr bool is_any_of(Enum value, Others... others) {
+template <typename Value, std::equality_comparable_with<Value>... Others>
+[[nodiscard]] constexpr bool is_any_of(Value value, Others... others) {
   return ((value == others) || ...);
 }
 

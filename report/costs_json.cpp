@@ -2,6 +2,7 @@
 
 #include "analysis/numbers/arithmetic.h"
 #include "report/sentences/costs.h"
+#include "report/whereabouts_json.h"
 
 namespace nccltap::report {
 namespace {
@@ -15,7 +16,8 @@ Json bound_json(analysis::Bound bound) {
 
 }  // namespace
 
-Json budget_json(const std::optional<analysis::Budget>& budget) {
+Json budget_json(const Report& report) {
+  const std::optional<analysis::Budget>& budget = report.result.budget;
   if (!budget) {
     return {};
   }
@@ -25,7 +27,8 @@ Json budget_json(const std::optional<analysis::Budget>& budget) {
           {"transfer_ns", budget->transfer_ns},
           {"unresolved_ns", budget->unresolved_ns},
           {"steps_replayed", budget->steps_replayed},
-          {"inferred", budget->is_inferred}};
+          {"inferred", budget->is_inferred},
+          {"idle", whereabouts_json(budget->idle, report)}};
 }
 
 Json budget_json(const std::optional<analysis::CommunicatorBudget>& budget) {
@@ -48,9 +51,9 @@ Json cost_bound_json(const analysis::Finding& finding) {
   return straggler == nullptr ? Json() : bound_json(straggler->bound);
 }
 
-Json losses_json(const analysis::Result& result) {
+Json losses_json(const Report& report) {
   Json losses = Json::array();
-  for (const analysis::Loss& loss : result.losses) {
+  for (const analysis::Loss& loss : report.result.losses) {
     losses.push_back(
         {{"kind", name_of(loss.kind)},
          {"cost_ns", cost_ns_json(loss.cost)},
@@ -60,7 +63,8 @@ Json losses_json(const analysis::Result& result) {
          {"summary", summary_of(loss)},
          {"advice", advice_of(loss)},
          {"stage", loss.kind == analysis::LossKind::heavy_stage ? Json(loss.stage) : Json()},
-         {"comm", loss.comm ? Json(name_of_comm(loss.comm->id)) : Json()}});
+         {"comm", loss.comm ? Json(name_of_comm(loss.comm->id)) : Json()},
+         {"idle", whereabouts_json(loss.idle, report)}});
   }
   return losses;
 }

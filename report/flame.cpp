@@ -27,6 +27,13 @@ struct Label {
   std::string_view path;
 };
 
+// As py-spy writes it. Many functions are called `forward`, and one may make calls on several
+// lines.
+std::string python_label_of(const NamedFrame& frame) {
+  const Site site{frame.file, frame.address};
+  return frame.source.empty() ? frame.function : frame.function + " (" + site.source() + ')';
+}
+
 class Labeller {
  public:
   Labeller(const Stacks& stacks, const Symbols& symbols) : stacks_(stacks), symbols_(symbols) {}
@@ -58,7 +65,7 @@ class Labeller {
       for (const NamedFrame& frame : frames_of(stack, stacks_, symbols_)) {
         // Those are looked up only for the stacks of findings, which must not differ from the rest.
         if (!frame.is_inlined) {
-          found->second.push_back(frame.name());
+          found->second.push_back(frame.is_python ? python_label_of(frame) : frame.name());
         }
       }
       std::ranges::reverse(found->second);

@@ -3,19 +3,13 @@
 #include <algorithm>
 
 #include "model/numbers.h"
+#include "model/python_frames.h"
 
 namespace nccltap::report {
 namespace {
 
 std::string without_folder(const std::string& path) {
   return path.substr(path.rfind('/') + 1);
-}
-
-bool is_in_package(const NamedFrame& frame) {
-  const auto passes = [&](const char* folder) {
-    return frame.file.find(folder) != std::string::npos;
-  };
-  return frame.is_python && (passes("-packages/") || passes("/torch/"));
 }
 
 }  // namespace
@@ -34,7 +28,7 @@ std::string NamedFrame::text() const {
   if (!source.empty()) {
     return name() + " at " + source + (is_inlined ? " (inlined)" : "");
   }
-  return function.empty() ? name() : function + " (" + without_folder(file) + ')';
+  return function.empty() || file.empty() ? name() : function + " (" + without_folder(file) + ')';
 }
 
 std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
@@ -46,7 +40,8 @@ std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
                    .address = frame.address};
     if (file != stacks.files.end() && !file->second.python_function.empty()) {
       own.function = file->second.python_function;
-      own.source = own.file + ':' + std::to_string(frame.address);
+      own.source =
+          own.function == kFramesLeftOut ? "" : own.file + ':' + std::to_string(frame.address);
       own.is_python = true;
     } else if (const auto found = symbols.find({frame.file, frame.address});
                found != symbols.end()) {
@@ -61,17 +56,22 @@ std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
   return named;
 }
 
-std::vector<std::string> stack_lines(const std::vector<NamedFrame>& frames) {
-  // A job that is itself installed has only a launcher script, or nothing, outside the packages.
-  const bool has_own_code = std::ranges::any_of(frames, [](const NamedFrame& frame) {
-    return frame.file.ends_with(".py") && !is_in_package(frame);
-  });
+std::vector<std::string> stack_lines(std::vector<NamedFrame> frames) {
+  std::ranges::stable_partition(frames, &NamedFrame::is_python);
+  // For a job that is itself installed, its own package's frames are worth a line each.
+  Authorship shown = Authorship::framework;
+  for (const NamedFrame& frame : frames) {
+    shown = frame.is_python ? std::min(shown, authorship_of(frame.file)) : shown;
+  }
+  const auto is_passed_over = [shown](const NamedFrame& frame) {
+    return frame.is_python && shown < Authorship::script && authorship_of(frame.file) > shown;
+  };
   std::vector<std::string> lines;
   for (auto frame = frames.begin(); frame != frames.end();) {
-    const auto own = std::find_if_not(frame, frames.end(), is_in_package);
-    if (has_own_code && frame != frames.begin() && own - frame > 1) {
-      lines.push_back('(' + std::to_string(own - frame) + " frames in installed packages)");
-      frame = own;
+    const auto next = std::find_if_not(frame, frames.end(), is_passed_over);
+    if (frame != frames.begin() && next - frame > 1) {
+      lines.push_back('(' + std::to_string(next - frame) + " frames in installed packages)");
+      frame = next;
     } else {
       lines.push_back((frame++)->text());
     }

@@ -29,8 +29,8 @@ struct NamedFrame {
 [[nodiscard]] std::vector<NamedFrame> frames_of(std::int64_t stack, const Stacks& stacks,
                                                 const Symbols& symbols);
 
-// A line for each frame. Python's frames in installed packages are only counted, so that the job's
-// own are not buried; the innermost stays, since it names the call.
-[[nodiscard]] std::vector<std::string> stack_lines(const std::vector<NamedFrame>& frames);
+// A line for each frame, Python's first. Those in installed packages are only counted, so that the
+// job's own are not buried; the innermost stays, since it names the call.
+[[nodiscard]] std::vector<std::string> stack_lines(std::vector<NamedFrame> frames);
 
 }  // namespace nccltap::report

@@ -7,12 +7,14 @@
 #include <set>
 #include <utility>
 
+#include "report/comm_names.h"
 #include "report/costs_json.h"
 #include "report/flame.h"
 #include "report/json_document.h"
 #include "report/overview.h"
 #include "report/sentences/changes.h"
 #include "report/sentences/findings.h"
+#include "report/whereabouts_json.h"
 
 namespace nccltap::report {
 namespace {
@@ -57,26 +59,6 @@ Json coverage_json(const analysis::Coverage& coverage) {
           {"least_lateness_ns", or_null(coverage.least_lateness_ns)}};
 }
 
-Json frame_json(const NamedFrame& frame) {
-  return {
-      {"function", or_null(frame.function)},
-      {"source", or_null(frame.source)},
-      {"inlined", frame.is_inlined},
-      {"file", or_null(frame.file)},
-      {"address",
-       frame.file.empty() || frame.is_python ? Json() : Json(fmt::format("{:#x}", frame.address))}};
-}
-
-Json whereabouts_json(const analysis::Whereabouts& place, const Report& report) {
-  const std::vector<NamedFrame> frames =
-      place.stack ? frames_of(*place.stack, report.result.stacks, report.symbols)
-                  : std::vector<NamedFrame>();
-  return {{"moment", name_of(place.moment)},
-          {"ranks", place.ranks},
-          {"range", or_null(place.range)},
-          {"stack", list_json(frames, frame_json)}};
-}
-
 // For one of the functions here that needs the report's stacks.
 template <typename ToJson>
 auto within(const Report& report, ToJson to_json) {
@@ -88,7 +70,7 @@ Json party_json(const analysis::Party& party, const Report& report) {
           {"ranks", party.ranks},
           {"detail", or_null(detail_of(party))},
           {"calls_before", calls_before(party)},
-          {"whereabouts", list_json(party.whereabouts, within(report, whereabouts_json))}};
+          {"whereabouts", whereabouts_json(party.whereabouts, report)}};
 }
 
 Json finding_json(const analysis::Finding& finding, const Report& report) {
@@ -100,6 +82,7 @@ Json finding_json(const analysis::Finding& finding, const Report& report) {
           {"ranks", finding.ranks},
           {"comm", comm_json(finding.comm)},
           {"seq", or_null(finding.seq)},
+          {"watchdog_seq", or_null(finding.watchdog_seq)},
           {"summary", summary_of(finding)},
           {"advice", or_null(advice_of(finding))},
           {"cost_ns", cost_ns_json(finding.cost)},
@@ -176,9 +159,11 @@ Json operation_json(const analysis::OperationStats& operation) {
           {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}};
 }
 
-Json communicator_json(const analysis::CommunicatorSummary& communicator) {
+Json communicator_json(const analysis::CommunicatorSummary& communicator,
+                       const std::string& label) {
   return {{"comm", comm_json(communicator.id)},
           {"name", or_null(communicator.name)},
+          {"label", label},
           {"size", or_null(communicator.size)},
           {"ranks", communicator.ranks},
           {"hosts", communicator.hosts},
@@ -315,12 +300,9 @@ Json category_colours_json(const analysis::Result& result) {
 }
 
 Json compared_run_json(const Report& report) {
-  return {{"run", report.chosen + 1},
-          {"gpus", gpu_models(report.result)},
-          {"verdict", report.verdict},
-          {"coverage", coverage_json(report.result.coverage)},
-          {"budget", budget_json(report.result.budget)},
-          {"losses", losses_json(report.result)}};
+  return {{"run", report.chosen + 1},      {"gpus", gpu_models(report.result)},
+          {"verdict", report.verdict},     {"coverage", coverage_json(report.result.coverage)},
+          {"budget", budget_json(report)}, {"losses", losses_json(report)}};
 }
 
 Json side_json(const std::optional<analysis::OperationSide>& side) {
@@ -353,10 +335,11 @@ Json change_json(const Change& change) {
 
 Json bandwidth_points_json(const analysis::Result& result) {
   constexpr std::size_t kMostPoints = 4000;
+  std::map<CommId, std::string> names = comm_names_of(result);
   Json points = Json::array();
   for (const analysis::OperationStats& operation : result.operations) {
     if (points.size() < kMostPoints && operation.bytes.value_or(0) > 0 && operation.busbw_gbs) {
-      points.push_back({{"comm", comm_json(operation.comm)},
+      points.push_back({{"comm", names[operation.comm.value_or(0)]},
                         {"op", operation.op},
                         {"comm_size", or_null(operation.comm_size)},
                         {"bytes", or_null(operation.bytes)},
@@ -389,15 +372,18 @@ std::string json_of(const Report& report) {
   document.add("verdict", report.verdict);
   document.add("coverage", coverage_json(result.coverage));
   document.add_list("findings", result.findings, within(report, finding_json));
-  document.add("budget", budget_json(result.budget));
-  document.add_list("losses", losses_json(result), std::identity{});
+  document.add("budget", budget_json(report));
+  document.add_list("losses", losses_json(report), std::identity{});
   document.add_list("notes", analysis_notes_of(report), note_json);
   document.add("unusable_files", report.unusable_files);
   document.add("run", report.chosen + 1);
   document.add_list("runs", runs_json(report), std::identity{});
   document.add_list("operations", result.operations, operation_json);
   document.add_list("ranks", result.ranks, rank_json);
-  document.add_list("communicators", result.communicators, communicator_json);
+  document.add_list("communicators", result.communicators,
+                    [names = comm_names_of(result)](const auto& comm) {
+                      return communicator_json(comm, names.at(comm.id));
+                    });
   document.add_list("all_to_alls", result.all_to_alls, all_to_all_json);
   document.add_list("clocks", result.clocks, clock_json);
   document.add_list("settings", result.settings, setting_json);

@@ -10,6 +10,7 @@
 #include "model/numbers.h"
 #include "report/sentences/costs.h"
 #include "report/sentences/findings.h"
+#include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
 namespace nccltap::report {
@@ -88,18 +89,29 @@ std::string sequence_text(const std::vector<std::string>& calls) {
   return text;
 }
 
-Labelled whereabouts_of(const analysis::Whereabouts& place, const Report& report) {
-  constexpr std::array<const char*, 3> kLabels{"Called from", "Last call from", "Record ends in"};
-  Labelled line{kLabels[static_cast<std::size_t>(place.moment)], ranks_text(place.ranks)};
-  if (!place.range.empty()) {
-    line.text = "range " + place.range + ", on " + line.text;
-  } else {
-    line.text = "this stack, on " + line.text;
+// Whole stacks are for the calls in question and the ranks that the finding is about. JSON has all.
+void add_places(const analysis::Finding& finding, const analysis::Party& party,
+                const Report& report, std::vector<Labelled>& details) {
+  using analysis::Moment;
+  for (const analysis::Whereabouts& place : party.whereabouts) {
+    const int rank = place.ranks.front();
+    const Site* const of_call = site_of(finding, rank, Moment::call);
+    const bool is_in_call = place.moment == Moment::end && place.range.empty() &&
+                            of_call != nullptr && place.site == *of_call;
+    const bool is_helper = place.moment == Moment::other_thread && place.site &&
+                           authorship_of(place.site->path) == Authorship::framework;
+    if (is_in_call || is_helper) {
+      continue;
+    }
+    Labelled& line = details.emplace_back(Labelled{label_of(place), place_text(place)});
+    const bool is_aside =
+        (place.moment == Moment::end && of_call != nullptr &&
+         !std::ranges::binary_search(finding.ranks, rank)) ||
+        (place.moment == Moment::last_call && site_of(finding, rank, Moment::end) != nullptr);
+    if (place.stack && !is_aside) {
+      line.frames = stack_lines(frames_of(*place.stack, report.result.stacks, report.symbols));
+    }
   }
-  if (place.stack) {
-    line.frames = stack_lines(frames_of(*place.stack, report.result.stacks, report.symbols));
-  }
-  return line;
 }
 
 }  // namespace
@@ -189,6 +201,9 @@ std::vector<Labelled> costs_of(const analysis::Result& result) {
   std::vector<Labelled> lines;
   if (result.budget) {
     lines.push_back({"Step", budget_text(*result.budget)});
+    if (!result.budget->idle.empty()) {
+      lines.push_back({"Idle", idle_text(*result.budget)});
+    }
   }
   for (const analysis::Loss& loss : result.losses) {
     lines.push_back(
@@ -218,9 +233,7 @@ std::vector<Labelled> details_of(const analysis::Finding& finding, const Report&
     if (!party.calls_before.empty()) {
       details.push_back({"Calls before", sequence_text(calls_before(party))});
     }
-    for (const analysis::Whereabouts& place : party.whereabouts) {
-      details.push_back(whereabouts_of(place, report));
-    }
+    add_places(finding, party, report, details);
   }
   if (!finding.cycle.empty()) {
     details.push_back({"Cycle", cycle_text(finding.cycle)});

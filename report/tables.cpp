@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "report/comm_names.h"
 #include "report/overview.h"
 #include "report/program_tables.h"
 #include "report/sentences/wording.h"
@@ -40,16 +41,6 @@ Cell total_cell(std::int64_t nanoseconds) {
   return nanoseconds > 0 ? duration_cell(nanoseconds) : Cell{};
 }
 
-// The start of the ids, as long as it takes to tell them apart.
-std::size_t telling_id_length(const Result& result) {
-  constexpr std::size_t kShort = 7;
-  std::set<std::string> starts;
-  for (const analysis::CommunicatorSummary& communicator : result.communicators) {
-    starts.insert(name_of_comm(communicator.id).substr(0, kShort));
-  }
-  return starts.size() == result.communicators.size() ? kShort : std::string::npos;
-}
-
 std::set<int> ranks_at_fault(const Result& result) {
   std::set<int> ranks;
   for (const analysis::Finding& finding : result.findings) {
@@ -63,7 +54,7 @@ std::set<int> ranks_at_fault(const Result& result) {
 class TableMaker {
  public:
   TableMaker(const Result& result, std::size_t most_rows)
-      : result_(result), most_rows_(most_rows), id_length_(telling_id_length(result)) {}
+      : result_(result), most_rows_(most_rows), comm_names_(comm_names_of(result)) {}
 
   [[nodiscard]] Table ranks() const;
   [[nodiscard]] Table times() const;
@@ -80,12 +71,13 @@ class TableMaker {
 
  private:
   [[nodiscard]] Cell comm_cell(std::optional<CommId> id) const {
-    return text_cell(id ? name_of_comm(*id).substr(0, id_length_) : "");
+    const auto name = id ? comm_names_.find(*id) : comm_names_.end();
+    return text_cell(name != comm_names_.end() ? name->second : "");
   }
 
   const Result& result_;
   std::size_t most_rows_;
-  std::size_t id_length_;
+  std::map<CommId, std::string> comm_names_;
 };
 
 Table TableMaker::ranks() const {
@@ -226,7 +218,7 @@ Table TableMaker::communicators() const {
   Table table{.id = "communicators",
               .title = "Communicators",
               .columns = {{"Comm", Align::left},
-                          {"Name", Align::left},
+                          {"Id", Align::left},
                           {"Ranks"},
                           {"Members", Align::left},
                           {"Hosts"},
@@ -239,7 +231,7 @@ Table TableMaker::communicators() const {
   std::ranges::stable_partition(communicators, [](const auto& one) { return one.ops > 0; });
   for (const auto& communicator : leading(communicators, most_rows_, table)) {
     table.rows.push_back(
-        {text_cell(name_of_comm(communicator.id)), text_cell(communicator.name),
+        {comm_cell(communicator.id), text_cell(name_of_comm(communicator.id)),
          index_cell(communicator.size), ranks_cell(communicator.ranks),
          communicator.hosts.empty() ? Cell{} : count_cell(std::ssize(communicator.hosts)),
          duration_cell(communicator.setup_ns), duration_cell(communicator.teardown_ns),
@@ -254,11 +246,7 @@ Table TableMaker::budgets() const {
               .title = "Exposed time by communicator",
               .caption = std::string("How long a member's compute stands still for it in a step") +
                          (is_bound ? ", at most." : "."),
-              .columns = {{"Comm", Align::left},
-                          {"Name", Align::left},
-                          {"Members", Align::left},
-                          {"Wait"},
-                          {"Transfer"}}};
+              .columns = {{"Comm", Align::left}, {"Members", Align::left}, {"Wait"}, {"Transfer"}}};
   std::vector<analysis::CommunicatorSummary> communicators = result_.communicators;
   const auto exposed = [](const analysis::CommunicatorSummary& communicator) {
     const auto budget = communicator.budget.value_or(analysis::CommunicatorBudget());
@@ -273,9 +261,8 @@ Table TableMaker::budgets() const {
   // Siblings cost much the same, so a third of the usual rows is enough.
   for (const auto& communicator : leading(communicators, (most_rows_ / 3) + 1, table)) {
     const auto budget = communicator.budget.value_or(analysis::CommunicatorBudget());
-    table.rows.push_back({comm_cell(communicator.id), text_cell(communicator.name),
-                          ranks_cell(communicator.ranks), duration_cell(budget.wait_ns),
-                          duration_cell(budget.transfer_ns)});
+    table.rows.push_back({comm_cell(communicator.id), ranks_cell(communicator.ranks),
+                          duration_cell(budget.wait_ns), duration_cell(budget.transfer_ns)});
   }
   return table;
 }

@@ -118,7 +118,8 @@ void start() {
   started_tracer =
       new Tracer(config, {.offers_plugin = wants_plugin && claim_plugin_slot(own_path()),
                           .stem_for = stem_for,
-                          .before_timing = [] { std::atexit(stop_timing); }});
+                          .before_timing = [] { std::atexit(stop_timing); },
+                          .find_symbol = find_and_pin});
 }
 
 Tracer* start_once() {

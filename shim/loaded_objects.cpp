@@ -226,6 +226,23 @@ void* find_anywhere(const char* name) {
   return nullptr;
 }
 
+void* find_and_pin(const char* name) {
+  struct Search {
+    const char* name;
+    void* definition = nullptr;
+  } search{name};
+  const auto look = [](dl_phdr_info* info, std::size_t /*size*/, void* argument) {
+    Search& wanted = *static_cast<Search*>(argument);
+    wanted.definition = DynamicSection(*info).function(wanted.name);
+    return wanted.definition != nullptr ? 1 : 0;
+  };
+  dl_iterate_phdr(look, &search);
+  if (const std::optional<LoadedObject> object = object_at(search.definition)) {
+    [[maybe_unused]] const void* const never_closed = pin(object->path);
+  }
+  return search.definition;
+}
+
 bool are_we_next(const void* caller, const char* name) {
   bool is_after_caller = false;
   for (const LoadedObject& object : loaded_objects(name)) {

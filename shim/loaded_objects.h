@@ -56,6 +56,8 @@ int close_object(void* handle);
 // Its next definition in the global scope.
 [[nodiscard]] void* find_after_us(const char* name);
 [[nodiscard]] void* find_anywhere(const char* name);
+// Its first definition, the main program's included, whose object then stays loaded.
+[[nodiscard]] void* find_and_pin(const char* name);
 
 // Whether our export of this name is the next definition after that caller's object.
 [[nodiscard]] bool are_we_next(const void* caller, const char* name);

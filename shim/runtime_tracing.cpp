@@ -40,14 +40,26 @@ void add_host_wait(ComputeStream& gpu, Ticks start, Ticks end) {
   gpu.host_wait_end = end;
 }
 
+// So that a sample of Python's stack can tell waiting from work.
+gpu::Result call_as_wait(const RuntimeCall& call) {
+  const Caller* const caller = this_thread.caller;
+  if (caller == nullptr) {
+    return call();
+  }
+  caller->note_host_wait(true);
+  const gpu::Result result = call();
+  caller->note_host_wait(false);
+  return result;
+}
+
 gpu::Result wait_on_host(const Tracer& tracer, const Joins& joins, const RuntimeCall& call) {
   ComputeStream* const gpu = joins.gpu;
   if (gpu == nullptr) {
-    return call();
+    return call_as_wait(call);
   }
   mark_joins(joins, JoinedBy::host);
   const Ticks start = tracer.clock().ticks();
-  const gpu::Result result = call();
+  const gpu::Result result = call_as_wait(call);
   if (!tracer.is_paused()) {
     add_host_wait(*gpu, start, tracer.clock().ticks());
   }

@@ -89,8 +89,7 @@ void add_doubts(const Model& model, const Suspects& suspects, Result& result) {
 
 }  // namespace
 
-void add_slowness(const ScannedJob& job, const Stages& stages, KeptRun run, Result& result) {
-  const Model model(job, stages, std::move(run));
+void add_slowness(const Model& model, Result& result) {
   Repairs mended(model);
   result.conclusion.least_cost_share = kLeastShare;
   if (!model.is_usable()) {

@@ -77,7 +77,8 @@ Cause Mismatches::difference(const Arguments& one, const Arguments& other) const
   if (one.op == Op::other || other.op == Op::other) {
     return Cause::unknown;
   }
-  if (one.op != other.op || one.is_barrier != other.is_barrier) {
+  if (one.op != other.op ||
+      (one.is_barrier != other.is_barrier && one.has_stack == other.has_stack)) {
     return Cause::op;
   }
   if (known_to_differ(one.count, other.count) &&

@@ -42,6 +42,7 @@ class PooledSource final : public RowSource {
   [[nodiscard]] const Process& process() const override { return process_; }
   void rewind() override { rows_.rewind(); }
   void for_each_mark(const MarkVisitor& visit) const override { rows_.for_each_mark(visit); }
+  [[nodiscard]] HostSamples samples() const override { return rows_.samples(); }
 
   [[nodiscard]] const Row* next() override {
     const Row* const original = rows_.next();

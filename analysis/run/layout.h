@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/evidence.h"
 #include "analysis/run/runs.h"
 #include "model/row.h"
 
@@ -37,6 +38,7 @@ struct Endpoint {
 struct ProcessGroup {
   CommId id = 0;
   std::string name;
+  CommLabel label;
   std::optional<int> size;
   // In the communicator's order.
   std::vector<int> endpoints;

@@ -10,7 +10,7 @@ std::int64_t own_seq(std::int64_t seq) {
 
 CommMention mention_of(const Layout& layout, const ProcessGroup& group) {
   return {.id = group.id,
-          .name = group.name,
+          .label = group.label,
           .ranks = layout.globals_of(group),
           .size = group.missing() > 0 ? group.size : std::nullopt};
 }

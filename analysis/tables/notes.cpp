@@ -146,6 +146,20 @@ void note_unfinished(const ScannedJob& job, Result& result) {
       {.topic = timer_stalled ? NoteTopic::unfinished_unwatched : NoteTopic::unfinished});
 }
 
+void note_unread_python(const Layout& layout, Result& result) {
+  Note note{.topic = NoteTopic::python_unread};
+  note.ranks = globals_where(layout, [&](int rank) {
+    const auto interpreter = layout.process_of(rank).find_fact(fact::kPythonUnread);
+    if (interpreter && note.names.empty()) {
+      note.names.emplace_back(*interpreter);
+    }
+    return interpreter.has_value();
+  });
+  if (!note.ranks.empty()) {
+    result.notes.push_back(std::move(note));
+  }
+}
+
 }  // namespace
 
 void add_notes(const ScannedJob& job, Result& result) {
@@ -154,6 +168,7 @@ void add_notes(const ScannedJob& job, Result& result) {
   note_resolution(job, result);
   note_unfinished(job, result);
   note_settings(result);
+  note_unread_python(job.layout, result);
   std::ranges::stable_sort(result.notes, {}, &Note::topic);
 }
 

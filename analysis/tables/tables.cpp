@@ -106,6 +106,7 @@ std::vector<CommunicatorSummary> communicator_summaries(const ScannedJob& job) {
   for (const ProcessGroup& group : layout.groups) {
     CommunicatorSummary row{.id = group.id,
                             .name = group.name,
+                            .label = group.label,
                             .size = group.size,
                             .hosts = layout.hosts_of(layout.globals_of(group))};
     for (const int index : group.endpoints) {

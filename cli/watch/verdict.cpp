@@ -24,9 +24,10 @@ bool rests_on_history(const Finding& finding) {
 }
 
 // Naming a stack's frames takes the job's binaries and too long for each look.
-void keep_only_ranges(Finding& finding) {
+void keep_only_sites(Finding& finding) {
   for (analysis::Party& party : finding.parties) {
-    std::erase_if(party.whereabouts, [](const auto& place) { return place.range.empty(); });
+    std::erase_if(party.whereabouts,
+                  [](const auto& place) { return place.range.empty() && !place.site; });
     for (analysis::Whereabouts& place : party.whereabouts) {
       place.stack.reset();
     }
@@ -43,7 +44,7 @@ std::vector<Finding> hangs_and_their_reasons(const analysis::Result& result) {
         finding.kind == FindingKind::mismatch && std::ranges::any_of(result.findings, explains);
     return finding.kind != FindingKind::hang && !is_reason;
   });
-  std::ranges::for_each(findings, keep_only_ranges);
+  std::ranges::for_each(findings, keep_only_sites);
   return findings;
 }
 

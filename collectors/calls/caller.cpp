@@ -29,6 +29,9 @@ Caller::Caller(const Parts& parts, RowCounter& row_counter, bool measures_cost)
 
 void Caller::enter_thread() {
   thread_ = current_thread_id();
+  if (parts_.python != nullptr) {
+    parts_.python->enter_thread();
+  }
 }
 
 void Caller::leave_thread() noexcept {
@@ -71,16 +74,16 @@ bool Caller::is_paused_in(CallGroup& group) const noexcept {
   return is_paused;
 }
 
-CallOrigin Caller::place_here() const noexcept {
+CallOrigin Caller::place_here(bool is_work) const noexcept {
   CallOrigin place = parts_.marks.place_here();
   if (parts_.stacks != nullptr) {
-    shielded([&] { place.stack = parts_.stacks->take_here(); });
+    shielded([&] { place.stack = parts_.stacks->take_here(parts_.python, is_work); });
   }
   return place;
 }
 
 void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
-  entry.place = place_here();
+  entry.place = place_here(/*is_work=*/true);
   if (parts_.plugin != nullptr && comm != nullptr && comm->is_ready()) {
     const CallGroup& group = groups_[comm->library->index];
     const std::int64_t first_id = group.members.empty() ? entry.id : group.members.front().id;
@@ -329,7 +332,8 @@ void Caller::begin_setup(const nccl::Library& library, const SetupCall& call) no
   setups_.clear();
   shielded([&] {
     deferred_.take_next_call(parts_.comms.find(call.comm), nullptr);
-    setups_ = parts_.setups.begin(library, call, thread_, place_here(), ids_);
+    const CallOrigin place = place_here(/*is_work=*/creates_communicator(call.op));
+    setups_ = parts_.setups.begin(library, call, thread_, place, ids_);
   });
   if (parts_.nvtx.are_heard()) {
     for (const OpenSetup& setup : setups_) {
@@ -388,7 +392,7 @@ void Caller::record_failure(const nccl::Library& library, Op op, nccl::Comm hand
   const Ticks now = parts_.clock.ticks();
   *entry = {.id = ids_.take(now),
             .start = now,
-            .place = place_here(),
+            .place = place_here(/*is_work=*/false),
             .comm = comm != nullptr ? comm->index : 0,
             .thread = thread_,
             .op = op,

@@ -12,6 +12,7 @@
 #include "collectors/gpu/brackets.h"
 #include "collectors/graphs/graphs.h"
 #include "collectors/graphs/replays.h"
+#include "collectors/python/call_frames.h"
 #include "collectors/writer/mailboxes.h"
 
 namespace nccltap {
@@ -43,9 +44,11 @@ class alignas(kCacheLine) Caller {
     Graphs& graphs;
     // This thread's own.
     Mailbox& mailbox;
-    // These two may be null.
+    // These three may be null.
     Plugin* plugin;
     CallStacks* stacks;
+    // This thread's own.
+    python::CallFrames* python;
     const NvtxRanges& nvtx;
     const ProgramMarks& marks;
     FactQueue& fact_queue;
@@ -86,10 +89,18 @@ class alignas(kCacheLine) Caller {
                    const nccl::UniqueId& id) noexcept;
 
   void begin_replay(const Captures& captures, gpu::Stream stream) noexcept {
+    if (parts_.python != nullptr) {
+      parts_.python->note_progress();
+    }
     replays_.begin(captures, stream, thread_);
   }
   void end_replay(const Captures& captures, bool was_launched) noexcept {
     replays_.end(captures, was_launched);
+  }
+  void note_host_wait(bool is_waiting) const noexcept {
+    if (parts_.python != nullptr) {
+      parts_.python->note_wait(is_waiting);
+    }
   }
   [[nodiscard]] WaitMarks& waits() { return brackets_.waits(); }
 
@@ -104,7 +115,7 @@ class alignas(kCacheLine) Caller {
   [[nodiscard]] CommState* prepare_slowly(const nccl::Library& library, nccl::Comm handle,
                                           nccl::Stream stream) noexcept;
   [[nodiscard]] bool is_paused_in(CallGroup& group) const noexcept;
-  [[nodiscard]] CallOrigin place_here() const noexcept;
+  [[nodiscard]] CallOrigin place_here(bool is_work) const noexcept;
   void announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept;
   // Returns whether its stream is capturing. `entry` is null if the queue had no room.
   [[nodiscard]] bool add_to_capture(const CallEntry* entry, nccl::Stream stream,

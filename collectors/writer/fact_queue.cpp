@@ -74,6 +74,13 @@ bool FactQueue::add(std::span<const journal::GraphCall> calls) {
   return true;
 }
 
+void FactQueue::add_blocks(std::string_view blocks) {
+  const std::lock_guard lock(mutex_);
+  if (!is_full()) {
+    bytes_ += blocks;
+  }
+}
+
 std::uint8_t FactQueue::name(std::string_view text) {
   const std::lock_guard lock(mutex_);
   if (const auto known = names_.find(text); known != names_.end()) {

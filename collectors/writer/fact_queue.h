@@ -26,6 +26,8 @@ class FactQueue {
   void add(const journal::Path& path);
   // False if there is no room.
   [[nodiscard]] bool add(std::span<const journal::GraphCall> calls);
+  // Whole ones, of any kind but calls.
+  void add_blocks(std::string_view blocks);
   // The same small number for the same text; 0 for none, or once there are too many.
   [[nodiscard]] std::uint8_t name(std::string_view text);
   void add_failure(std::int64_t id, std::string_view text);

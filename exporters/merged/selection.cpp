@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "analysis/run/comm_labels.h"
 #include "console/console.h"
 #include "console/errors.h"
 
@@ -15,7 +16,8 @@ std::set<CommId> communicators_called(const std::string& wanted, const analysis:
   std::set<CommId> by_id;
   for (const RowSource* source : run.sources) {
     for (const Communicator& communicator : source->process().communicators) {
-      if (!wanted.empty() && communicator.name == wanted) {
+      if (!wanted.empty() &&
+          is_any_of(wanted, communicator.name, analysis::own_name_in(communicator.name))) {
         by_name.insert(communicator.id);
       } else if (!wanted.empty() && name_of_comm(communicator.id).starts_with(wanted)) {
         by_id.insert(communicator.id);

@@ -11,7 +11,7 @@
 
 namespace nccltap::importers {
 
-// The columns that only a merged file has are computed anew, so they are not read.
+// `site` and the columns that only a merged file has are computed anew, so they are not read.
 enum class Column : std::uint8_t {
   id,
   rank,

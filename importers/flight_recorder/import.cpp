@@ -131,7 +131,7 @@ Process process_of(const FlightDump& dump, std::uint64_t job) {
       process.start_ns = entry.created_ns;
     }
   }
-  process.facts.push_back({std::string(fact::kJob), "dumps-" + to_hex(job)});
+  process.facts.push_back({std::string(fact::kJob), std::string(fact::kJobOfDumps) + to_hex(job)});
   if (!dump.nccl_version.empty()) {
     process.facts.push_back({std::string(fact::kNcclVersion), dump.nccl_version});
   }

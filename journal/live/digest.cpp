@@ -70,6 +70,9 @@ void Digest::take(const Block& block) {
     RecordParser(block.payload).visit_all([this](const Pulse& pulse) { take_pulse(pulse); });
   } else if (block.kind == BlockKind::marks) {
     RecordParser(block.payload).visit_all([this](const Span& span) { take_span(span); });
+  } else if (block.kind == BlockKind::stall) {
+    RecordParser(block.payload).visit_next([this](const Snapshot&) { state_.stall.clear(); });
+    append_block(state_.stall, block.kind, block.payload);
   }
 }
 
@@ -100,7 +103,10 @@ void Digest::shorten_if_long() {
 }
 
 void Digest::take_facts(const Block& block) {
-  if (!state_.fact_hashes.insert(std::hash<std::string_view>()(block.payload)).second) {
+  bool is_for_samples = false;
+  RecordParser(block.payload).visit_all([&](const FrameNode&) { is_for_samples = true; });
+  if (is_for_samples ||
+      !state_.fact_hashes.insert(std::hash<std::string_view>()(block.payload)).second) {
     return;
   }
   RecordParser(block.payload).visit_all([this](const Identity&) { state_.has_identity = true; });
@@ -213,6 +219,7 @@ std::vector<Segment> Digest::segments() {
   for (const Span& pause : state_.pauses) {
     append_alone(state_.ending, BlockKind::marks, pause);
   }
+  state_.ending += state_.stall;
   append_alone(state_.ending, BlockKind::pulse, pulse);
   return {in_memory(0, state_.facts), in_memory(1, state_.calls), in_memory(2, state_.ending)};
 }

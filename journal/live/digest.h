@@ -22,8 +22,8 @@
 namespace nccltap::journal {
 
 // A short journal in memory that stands in for a long one: the facts of all but long-gone
-// communicators, the last pulse and pauses, the newest calls, and the older ones that RowChoice
-// picks. The ordinary Reader makes its rows.
+// communicators, the last pulse, stall and pauses, the newest calls, and the older ones that
+// RowChoice picks. The ordinary Reader makes its rows.
 class Digest final : public BlockSink, public RowSource {
  public:
   using RowVisitor = std::function<void(const Row&)>;
@@ -73,6 +73,8 @@ class Digest final : public BlockSink, public RowSource {
     std::size_t abridged_size = 0;
 
     std::deque<Span> pauses;
+    // The blocks from the last Snapshot on.
+    std::string stall;
     Pulse pulse{.timer_silence = kNone};
     bool knows_last_pulse = false;
     std::optional<Field> woke_at;

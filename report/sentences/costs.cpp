@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "report/sentences/naming.h"
+#include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
 namespace nccltap::report {
@@ -21,7 +22,23 @@ std::string part_of_step_text(const Cost& cost) {
   return duration_text(cost.ns) + " of each " + step + "step (" + percent_text(cost.share) + ')';
 }
 
+// "80 ms of each step in `load_batch` (data.py:41) and 20 ms in ...".
+std::string idle_places_text(const std::vector<analysis::Whereabouts>& places) {
+  std::vector<std::string> each;
+  each.reserve(places.size());
+  for (const analysis::Whereabouts& place : places) {
+    each.push_back(duration_text(place.spent_ns.value_or(0)) +
+                   (each.empty() ? " of each step in " : " in ") + code_text(place));
+  }
+  return list_text(each);
+}
+
 }  // namespace
+
+std::string idle_text(const analysis::Budget& budget) {
+  return "All ranks leave their GPUs idle for the host, for up to " +
+         idle_places_text(budget.idle) + '.';
+}
 
 std::string budget_text(const analysis::Budget& budget) {
   const auto step = static_cast<double>(budget.step_ns);
@@ -72,7 +89,8 @@ std::string summary_of(const Loss& loss) {
       return "Stage " + std::to_string(loss.stage) + " (" + ranks_text(loss.ranks) +
              ") of stages 0 to " + std::to_string(loss.stages - 1) + " has " +
              number_text(loss.work_ratio) +
-             " times the mean stage's work. Equal stages would win " + gain + '.';
+             " times the mean stage's work. Equal stages would win " + gain + '.' +
+             (loss.idle.empty() ? "" : " Its hosts spend " + idle_places_text(loss.idle) + '.');
     case LossKind::pipeline_bubble:
       return "The " + count_text(loss.stages, "stage") +
              " stand idle while the pipeline fills and drains, for " + gain + '.';

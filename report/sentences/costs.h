@@ -9,6 +9,8 @@ namespace nccltap::report {
 
 // "412 ms: 300 ms (73%) of work, ...".
 [[nodiscard]] std::string budget_text(const analysis::Budget& budget);
+// For a budget that has idle places.
+[[nodiscard]] std::string idle_text(const analysis::Budget& budget);
 // "Mending it would win 40 ms of each 400 ms step (10%)."
 [[nodiscard]] std::string mending_text(const analysis::Cost& cost);
 

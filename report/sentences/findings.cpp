@@ -6,6 +6,7 @@
 #include "report/sentences/costs.h"
 #include "report/sentences/hangs.h"
 #include "report/sentences/naming.h"
+#include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
 namespace nccltap::report {
@@ -33,6 +34,14 @@ std::string cause_sentence(Cause cause, bool chronic) {
     default:
       return {};
   }
+}
+
+constexpr const char* kAdviceOnSlowCode =
+    "The other ranks wait for that code. Make it quicker there, or move it to a thread or process "
+    "of its own.";
+
+bool has_slow_code(const Finding& finding) {
+  return !finding.parties.front().whereabouts.empty();
 }
 
 std::string straggler_advice(Cause cause) {
@@ -103,7 +112,8 @@ Wording wording_of(const Finding& finding, const analysis::MismatchEvidence& mis
   for (const Party& party : finding.parties) {
     const bool is_right = sides.size() == mismatch.right_party;
     sides.push_back((is_right ? ranks_text(party.ranks) : who_text(finding, party.ranks)) +
-                    " called " + detail_of(party));
+                    " called " + detail_of(party) +
+                    at_text(site_of(finding, party.ranks.front(), analysis::Moment::call)));
   }
   const std::string where =
       seq_text(mismatch.seq) +
@@ -193,7 +203,7 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
           bound_text(straggler.bound) + duration_text(straggler.delay_ns) +
           (straggler.period_is_step ? " of each " + period + " step" : " in every " + period) +
           " (" + percent_text(share) + (straggler.every > 1 ? ") on average." : ").");
-  return {text, straggler_advice(finding.cause)};
+  return {text, has_slow_code(finding) ? kAdviceOnSlowCode : straggler_advice(finding.cause)};
 }
 
 Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence*/) {
@@ -202,8 +212,11 @@ Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence
               (finding.parties.size() == 1 ? "once, for " : "a few times, at worst for ") +
               duration_text(longest.length_ns) + ": " + moment_text(longest) + '.' +
               cause_sentence(finding.cause, false),
-          "This is not chronic. See what that rank and its host logged at that time: a checkpoint, "
-          "garbage collection, a slow read or a recompilation are the usual causes."};
+          has_slow_code(finding)
+              ? kAdviceOnSlowCode
+              : "This is not chronic. See what that rank and its host logged at that time: a "
+                "checkpoint, "
+                "garbage collection, a slow read or a recompilation are the usual causes."};
 }
 
 Wording wording_of(const Finding& finding, const analysis::SlowdownEvidence& slowdown) {
@@ -263,10 +276,14 @@ struct DetailText {
 }  // namespace
 
 std::string summary_of(const Finding& finding) {
-  std::string summary = wording_of(finding).summary;
+  std::string summary = wording_of(finding).summary + sentences_of_places(finding);
   // A straggler's own sentence has its cost, also in a job without steps.
   if (finding.cost && finding.kind != analysis::FindingKind::straggler) {
     summary += ' ' + mending_text(*finding.cost);
+  }
+  if (finding.watchdog_seq && finding.seq) {
+    summary += " In PyTorch's watchdog messages, " + seq_text(*finding.seq) +
+               " is SeqNum=" + std::to_string(*finding.watchdog_seq) + '.';
   }
   if (finding.is_in_pool && finding.comm) {
     summary += " That communicator's id is " + name_of_comm(*finding.comm) + '.';

@@ -1,11 +1,13 @@
 #include "report/sentences/hangs.h"
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "report/sentences/naming.h"
+#include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
 namespace nccltap::report {
@@ -14,6 +16,7 @@ namespace {
 using analysis::Cause;
 using analysis::Finding;
 using analysis::HangEvidence;
+using analysis::Moment;
 
 namespace hang = analysis::hang;
 
@@ -37,17 +40,40 @@ std::string_view outcome_text(Status status) {
   }
 }
 
-// "AllReduce #12 of 4 MiB on communicator c0123456789abcdef (ranks 0-7)".
+// "AllReduce #12 of 4 MiB on communicator tp (ranks 0-7)".
 std::string stuck_call_text(const analysis::CallMention& call) {
   const char* const joint = call.kind == Kind::setup ? " of " : " on ";
   return operation_text(call) + (call.comm ? joint + comm_text(*call.comm) : "");
 }
 
-std::string opening_of(const HangEvidence& evidence) {
+// Of its call in the finding's operation, or else of its oldest unfinished one.
+const Site* call_site_of(const Finding& finding, int rank) {
+  const Site* const site = site_of(finding, rank, Moment::call);
+  return site != nullptr ? site : site_of(finding, rank, Moment::last_call);
+}
+
+// Where the first of those ranks stood the longest, and which of them stood there too.
+const analysis::Whereabouts* stall_of(const Finding& finding, std::span<const int> ranks) {
+  for (const analysis::Party& party : finding.parties) {
+    for (const analysis::Whereabouts& place : party.whereabouts) {
+      if (is_any_of(place.moment, Moment::stall, Moment::end) && place.site && !ranks.empty() &&
+          std::ranges::binary_search(place.ranks, ranks.front())) {
+        return &place;
+      }
+    }
+  }
+  return nullptr;
+}
+
+std::string opening_of(const Finding& finding, const HangEvidence& evidence) {
   const analysis::OpenWait& wait = evidence.wait;
   const std::string length = wait.waited_ns > 0 ? ' ' + duration_text(wait.waited_ns) : "";
   std::string text = (evidence.broke_off ? "The job broke off in " : "The job hangs in ") +
                      stuck_call_text(wait.call);
+  if (const Site* const site =
+          wait.ranks.empty() ? nullptr : call_site_of(finding, wait.ranks.front())) {
+    text += ", called" + at_text(site);
+  }
   if (wait.ranks.empty()) {
     text += ", unfinished for" + (length.empty() ? " a while" : length);
   } else {
@@ -92,12 +118,19 @@ std::string reason_text(const Finding& finding, const hang::Absence& absence) {
     const std::string who = who_text(finding, ranks);
     text += is_elsewhere ? " Others wait in another operation, and " + who : ' ' + capitalised(who);
     text += ' ' + conduct_text(cause, ranks) + '.';
+    if (const analysis::Whereabouts* const stall = stall_of(finding, ranks)) {
+      text +=
+          ' ' + capitalised(ranks_text(stall->ranks)) + " stalled" + at_text(&*stall->site) + '.';
+    }
   }
   if (const std::string how = exit_text(absence.exit); !how.empty()) {
     text += " It ended with " + how + '.';
   }
   if (absence.last_seen.call) {
-    text += " It was " + last_seen_text(absence.last_seen) + '.';
+    const Site* const site =
+        finding.ranks.empty() ? nullptr : call_site_of(finding, finding.ranks.front());
+    text += " It was " + last_seen_text(absence.last_seen) +
+            (site != nullptr ? ", called" + at_text(site) : "") + '.';
   }
   if (!absence.silent.empty()) {
     text += " The record of " + ranks_text(absence.silent) +
@@ -132,8 +165,8 @@ std::string reason_text(const Finding& finding, const hang::Cycle& cycle) {
   std::string text;
   for (std::size_t hop = 0; hop < cycle.calls.size(); ++hop) {
     text += (hop == 0 ? ": rank " : "; rank ") + std::to_string(finding.cycle[hop]) + " waits in " +
-            stuck_call_text(cycle.calls[hop]) + " for rank " +
-            std::to_string(finding.cycle[(hop + 1) % finding.cycle.size()]);
+            stuck_call_text(cycle.calls[hop]) + at_text(call_site_of(finding, finding.cycle[hop])) +
+            " for rank " + std::to_string(finding.cycle[(hop + 1) % finding.cycle.size()]);
   }
   text += finding.cycle.size() > cycle.calls.size() ? "; and so on." : ".";
   if (cycle.has_unmatched_transfer) {
@@ -204,7 +237,7 @@ std::string reason_text(const Finding& /*finding*/, hang::AllCalled state) {
 
 std::string summary_of(const Finding& finding, const HangEvidence& hang) {
   const bool is_deadlock = std::holds_alternative<hang::Cycle>(hang.reason);
-  return (is_deadlock ? "The job is deadlocked" : opening_of(hang)) +
+  return (is_deadlock ? "The job is deadlocked" : opening_of(finding, hang)) +
          std::visit([&](const auto& reason) { return reason_text(finding, reason); }, hang.reason);
 }
 
@@ -216,7 +249,12 @@ std::string advice_of(const Finding& finding, const HangEvidence& hang) {
   if (absence == nullptr) {
     return hang_advice(finding.cause, hang.job_has_ended);
   }
-  std::string advice = hang_advice(absence->absentees.front().cause, hang.job_has_ended);
+  const auto& [cause, ranks, is_elsewhere] = absence->absentees.front();
+  if (cause == Cause::never_called && stall_of(finding, ranks) != nullptr) {
+    return "Find what that line waits for, such as a data loader's workers, storage or a lock. If "
+           "only some ranks should run it, the others must not call a collective meanwhile.";
+  }
+  std::string advice = hang_advice(cause, hang.job_has_ended);
   if (absence->exit.status == 0 && finding.cause == Cause::exited) {
     advice +=
         " A rank that catches Ctrl-C or SIGTERM and exits looks the same, unless the job is "

@@ -55,10 +55,29 @@ std::string who_text(const Finding& finding, std::span<const int> ranks) {
   return agree(ranks, "rank ", "ranks ") + list_text(each);
 }
 
+std::string name_text(const analysis::CommLabel& label, std::span<const int> ranks) {
+  std::string name = label.own_name;
+  if (name.empty() && label.is_world) {
+    name = "world";
+  } else if (name.empty() && label.stage) {
+    name = "stage " + std::to_string(*label.stage) + "'s replicas";
+  } else if (name.empty()) {
+    name = ranks_text(ranks);
+  }
+  return label.twin > 1 ? name + " [" + std::to_string(label.twin) + ']' : name;
+}
+
 std::string comm_text(const analysis::CommMention& comm) {
-  const std::string name = comm.name.empty() ? name_of_comm(comm.id) : comm.name;
+  const analysis::CommLabel& label = comm.label;
+  const std::string name = name_text(label, comm.ranks);
   const std::string members = comm.size ? count_text(*comm.size, "rank") : ranks_text(comm.ranks);
-  return "communicator " + name + " (" + members + ')';
+  if (!label.own_name.empty() || label.is_world) {
+    return "communicator " + name + " (" + members + ')';
+  }
+  if (label.stage) {
+    return "the communicator of " + name + " (" + members + ')';
+  }
+  return "the communicator of " + name + (comm.size ? " (" + members + " in all)" : "");
 }
 
 std::string operation_text(const analysis::CallMention& call) {

@@ -13,7 +13,9 @@ namespace nccltap::report {
 [[nodiscard]] std::string seq_text(std::int64_t seq);
 // "rank 3 (host node1, GPU 3)", "ranks 8-15 (host node2)", for ranks that the finding names.
 [[nodiscard]] std::string who_text(const analysis::Finding& finding, std::span<const int> ranks);
-// "communicator c0123456789abcdef (ranks 0-7)", with its name if it has one.
+// "tp", "world", "stage 2's replicas" or "ranks 0-7", for ascending ranks. A twin is "world [2]".
+[[nodiscard]] std::string name_text(const analysis::CommLabel& label, std::span<const int> ranks);
+// "communicator tp (ranks 0-7)", "the communicator of ranks 0-7".
 [[nodiscard]] std::string comm_text(const analysis::CommMention& comm);
 // "AllReduce #12 of 4 MiB", "Send #3 to rank 5".
 [[nodiscard]] std::string operation_text(const analysis::CallMention& call);

@@ -77,6 +77,10 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
     case waits_partly_seen:
       return {"waits_unseen", "There were more streams or events on " + ranks +
                                   " than could be followed, so exposed_ns may be too low."};
+    case python_unread:
+      return {"python_unread", "There are no Python stacks of " + ranks +
+                                   ": they cannot be read from " + list_text(note.names) +
+                                   ". Usual builds of CPython 3.9 to 3.14 have them."};
     case timed_by_replay:
       return {"graph_replays_timed_whole",
               "Graph replays are timed as a whole, so the tables' times leave out " +

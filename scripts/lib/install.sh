@@ -136,7 +136,7 @@ install_nccl() {
   cached "nccl-$1" unpack_wheels "nvidia-nccl-cu12==${versions[$1]}"
 }
 
-# conda_environment FOLDER [--no-deps] SPEC...
+# conda_environment FOLDER [--no-deps] [--platform PLATFORM] SPEC...
 conda_environment() {
   local folder=$1
   shift

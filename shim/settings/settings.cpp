@@ -139,6 +139,10 @@ constexpr std::array kSettings{
                   [](std::string_view text, Settings& settings) {
                     return choose_switch(text, settings.config.nvtx);
                   }},
+    SettingParser{"PYTHON", "0 or 1", "1",
+                  [](std::string_view text, Settings& settings) {
+                    return choose_switch(text, settings.config.python);
+                  }},
     SettingParser{"MAX_MB", "a whole number from 1", "1024", set_cap},
     SettingParser{"LOG", "quiet, warn, info or debug", "warn",
                   [](std::string_view text, Settings& settings) {

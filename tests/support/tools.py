@@ -109,6 +109,11 @@ def oldest_python() -> Path:
     return _cached("python-oldest", "python") / "bin/python"
 
 
+def cpython(which: str) -> Path:
+    """The folder of Python `which`: a version from 3.9 to 3.14, free-threaded, or aarch64."""
+    return _cached(f"python-{which}", "python")
+
+
 def hta_python() -> Path:
     """A Python that has HolisticTraceAnalysis."""
     return _cached("hta", "nsys") / "bin/python"

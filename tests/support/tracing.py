@@ -18,7 +18,7 @@ DATA_KINDS = ("coll", "p2p", "rma")
 
 _TEXT_COLUMNS = {
     *("host", "comm", "comm_name", "kind", "op", "dtype", "redop", "timing", "status"),
-    *("info", "flags", "algo", "proto", "range", "joined_by", "after"),
+    *("info", "flags", "algo", "proto", "range", "joined_by", "after", "site"),
 }
 
 

@@ -1,0 +1,72 @@
+#include "collectors/python/copied_memory.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "model/descriptor.h"
+
+namespace nccltap::python {
+
+// Not pread(), at which a thread of the job's could be cancelled.
+bool MemoryFile::read_once(Address address, std::span<char> bytes) const {
+  return syscall(SYS_pread64, descriptor_.load(), bytes.data(), bytes.size(), address) ==
+         std::ssize(bytes);
+}
+
+bool MemoryFile::read(Address address, std::span<char> bytes) {
+  return read_once(address, bytes) || (works() && read_once(address, bytes));
+}
+
+bool MemoryFile::works() {
+  const auto finds_known_text = [this] {
+    constexpr std::string_view kKnown = "nccltap's own memory";
+    std::array<char, kKnown.size()> found{};
+    return read_once(reinterpret_cast<Address>(kKnown.data()), found) &&
+           std::ranges::equal(found, kKnown);
+  };
+  if (finds_known_text()) {
+    return true;
+  }
+  Descriptor opened = open_file("/proc/self/mem", O_RDONLY);
+  descriptor_ = opened.get();
+  if (!finds_known_text()) {
+    descriptor_ = -1;
+    return false;
+  }
+  opened.release();
+  return true;
+}
+
+const char* CopiedMemory::page_at(Address start) {
+  if (start == 0) {
+    return nullptr;
+  }
+  if (const auto* const held = std::ranges::find(starts_, start); held != starts_.end()) {
+    return pages_[held - starts_.begin()].data();
+  }
+  const std::size_t slot = next_++ % kPages;
+  starts_[slot] = file_.read(start, pages_[slot]) ? start : 0;
+  return starts_[slot] != 0 ? pages_[slot].data() : nullptr;
+}
+
+void CopiedMemory::copy(Address address, std::span<char> bytes) {
+  while (!bytes.empty()) {
+    const std::size_t offset = address % kPageSize;
+    const char* const page = page_at(address - offset);
+    if (page == nullptr) {
+      has_failed_ = true;
+      std::ranges::fill(bytes, 0);
+      return;
+    }
+    const std::size_t count = std::min(bytes.size(), kPageSize - offset);
+    std::memcpy(bytes.data(), page + offset, count);
+    bytes = bytes.subspan(count);
+    address += count;
+  }
+}
+
+}  // namespace nccltap::python

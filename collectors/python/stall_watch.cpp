@@ -1,0 +1,98 @@
+#include "collectors/python/stall_watch.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "collectors/python/frame_tree.h"
+#include "model/numbers.h"
+
+namespace nccltap::python {
+namespace {
+
+constexpr std::int64_t kTimesUsual = 5;
+constexpr std::int64_t kLeastPatience = kSecond;
+constexpr std::int64_t kMostPatience = 60 * kSecond;
+constexpr std::int64_t kLookPeriod = kSecond;
+constexpr double kSnapshotEarnedIn = 60.0 * kSecond;
+constexpr std::size_t kMostStalledThreads = 64;
+// A thread that runs may change its frames under a reading.
+constexpr int kMostReadings = 4;
+
+}  // namespace
+
+void StallWatch::note_progress(std::int64_t now) {
+  if (std::exchange(written_, std::nullopt)) {
+    write(now, journal::kNone, {});
+  }
+  std::int64_t& longest = longest_gaps_[stretch_];
+  longest = std::max(longest, now - std::exchange(last_progress_, now));
+  if (now - stretch_start_ >= kSecond) {
+    stretch_start_ = now;
+    stretch_ = (stretch_ + 1) % longest_gaps_.size();
+    longest_gaps_[stretch_] = 0;
+  }
+}
+
+// By the median, so that start-up and checkpoints do not count as usual.
+std::int64_t StallWatch::patience() const {
+  auto gaps = longest_gaps_;
+  std::ranges::sort(gaps);
+  return std::clamp(kTimesUsual * gaps[gaps.size() / 2], kLeastPatience, kMostPatience);
+}
+
+void StallWatch::look(Address training_thread, std::int64_t now) {
+  if (now - last_progress_ < patience() || now - last_look_ < kLookPeriod) {
+    return;
+  }
+  const auto passed = static_cast<double>(now - std::exchange(last_look_, now));
+  snapshots_left_ = std::min(snapshots_left_ + (passed / kSnapshotEarnedIn), kMostSaved);
+
+  const std::vector<Stack> stacks = read_stacks(training_thread, now);
+  std::vector<std::uint64_t> keys(stacks.size());
+  std::ranges::transform(stacks, keys.begin(), key_of);
+  // Half are kept for when the training thread comes to rest, which is what a hang looks like.
+  const bool has_come_to_rest = std::exchange(last_seen_, keys.front()) == keys.front() &&
+                                (!written_ || written_->front() != keys.front());
+  if (keys != written_ && snapshots_left_ >= (has_come_to_rest ? 1 : kMostSaved / 2)) {
+    write(now, last_progress_, stacks);
+    written_ = std::move(keys);
+    snapshots_left_ -= 1;
+  }
+}
+
+std::vector<Stack> StallWatch::read_stacks(Address training_thread, std::int64_t now) {
+  std::vector<Address> threads = reader_.threads();
+  std::erase(threads, training_thread);
+  threads.insert(threads.begin(), training_thread);
+  threads.resize(std::min(threads.size(), kMostStalledThreads));
+  std::vector<Stack> stacks;
+  for (const Address thread : threads) {
+    Stack stack;
+    for (int reading = 0; reading < kMostReadings && !reader_.read(thread, now, stack);) {
+      ++reading;
+    }
+    abridge(stack);
+    if (stacks.empty() ||
+        (!stack.empty() && std::ranges::count(stacks, key_of(stack), key_of) == 0)) {
+      stacks.push_back(std::move(stack));
+    }
+  }
+  return stacks;
+}
+
+void StallWatch::write(std::int64_t now, std::int64_t since, const std::vector<Stack>& stacks) {
+  std::string bytes;
+  journal::BlockBuilder records(journal::BlockKind::stall, bytes);
+  records.add(journal::Snapshot{.time = now, .since = since});
+  FrameTree tree(records);
+  std::int64_t bytes_left = FrameTree::kNoLimit;
+  for (const Stack& stack : stacks) {
+    records.add(journal::Sample{.node = tree.add(stack, bytes_left)});
+  }
+  records.seal();
+  fact_queue_.add_blocks(bytes);
+}
+
+}  // namespace nccltap::python

@@ -1,0 +1,89 @@
+#include "model/python_frames.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace nccltap {
+namespace {
+
+// PyTorch may run from its source tree, and a user's own folder may be called torch.
+constexpr auto kFrameworkFolders = std::to_array<std::string_view>(
+    {"-packages/torch/", "/torch/_", "/torch/amp/", "/torch/autograd/", "/torch/cuda/",
+     "/torch/distributed/", "/torch/fx/", "/torch/multiprocessing/", "/torch/nn/", "/torch/optim/",
+     "/torch/utils/", "/torchinductor_", "/nccltap/ranges.py", "<frozen ", "<eval_with_key>"});
+
+// More than the library keeps, and a bound on what a damaged journal can cost.
+constexpr std::size_t kDeepestSample = 256;
+
+}  // namespace
+
+Authorship authorship_of(std::string_view path) {
+  const auto passes = [path](std::string_view part) { return path.find(part) != path.npos; };
+  if (path.empty() || std::ranges::any_of(kFrameworkFolders, passes)) {
+    return Authorship::framework;
+  }
+  if (passes("site-packages/") || passes("dist-packages/")) {
+    return Authorship::package;
+  }
+  if (passes("/lib/python3.") || passes("/lib64/python3.")) {
+    return Authorship::framework;
+  }
+  return path.ends_with(".py") ? Authorship::own : Authorship::script;
+}
+
+std::string Site::source() const {
+  return path.substr(path.rfind('/') + 1) + ':' + std::to_string(line);
+}
+
+std::vector<Site> python_frames_of(const Stacks& stacks, std::int64_t stack) {
+  std::vector<Site> sites;
+  if (const auto frames = stacks.frames.find(stack); frames != stacks.frames.end()) {
+    for (const Frame& frame : frames->second) {
+      const auto file = stacks.files.find(frame.file);
+      if (file != stacks.files.end() && !file->second.python_function.empty()) {
+        sites.push_back({file->second.path, frame.address, file->second.python_function});
+      }
+    }
+  }
+  return sites;
+}
+
+std::optional<Site> own_site_of(std::span<const Site> frames) {
+  for (const Authorship wanted : {Authorship::own, Authorship::script}) {
+    const auto found = std::ranges::find_if(
+        frames, [wanted](const Site& frame) { return authorship_of(frame.path) == wanted; });
+    if (found != frames.end()) {
+      return *found;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Site> leading_site_of(std::span<const Site> frames) {
+  const auto found = std::ranges::min_element(
+      frames, {}, [](const Site& frame) { return authorship_of(frame.path); });
+  return found != frames.end() ? std::optional(*found) : std::nullopt;
+}
+
+bool is_in_barrier(const Stacks& stacks, std::int64_t stack) {
+  for (const Frame& frame : stacks.frames.at(stack)) {
+    const auto file = stacks.files.find(frame.file);
+    if (file != stacks.files.end() && !file->second.python_function.empty()) {
+      return file->second.python_function == "barrier" &&
+             file->second.path.ends_with("/distributed_c10d.py");
+    }
+  }
+  return false;
+}
+
+std::vector<Frame> HostSamples::frames_at(std::int64_t node) const {
+  std::vector<Frame> frames;
+  for (auto found = nodes.find(node); found != nodes.end() && frames.size() < kDeepestSample;
+       found = nodes.find(found->second.parent)) {
+    frames.push_back(found->second.frame);
+  }
+  return frames;
+}
+
+}  // namespace nccltap

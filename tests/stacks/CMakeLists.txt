@@ -1,0 +1,5 @@
+if(NOT NCCLTAP_SANITIZE AND NOT NCCLTAP_FUZZ)
+  add_library(read_stacks MODULE read_stacks.cpp)
+  target_link_libraries(read_stacks PRIVATE nccltap_collectors ${CMAKE_DL_LIBS})
+  set_target_properties(read_stacks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+endif()

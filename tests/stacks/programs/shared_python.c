@@ -1,0 +1,6 @@
+// Python as a shared library makes it.
+int Py_BytesMain(int count, char** arguments);
+
+int main(int count, char** arguments) {
+  return Py_BytesMain(count, arguments);
+}
