@@ -48,6 +48,11 @@ static_assert(kLossKinds.size() == static_cast<std::size_t>(LossKind::exposed_tr
 
 }  // namespace
 
+bool follows_from_mismatch(const Finding& finding) {
+  return finding.kind == FindingKind::hang &&
+         is_any_of(finding.cause, Cause::op, Cause::count, Cause::dtype, Cause::redop, Cause::root);
+}
+
 std::string_view name_of(LossKind kind) {
   return kLossKinds[static_cast<std::size_t>(kind)];
 }

@@ -120,6 +120,9 @@ struct Finding {
   bool is_in_pool = false;
 };
 
+// It is a hang that a mismatch among the findings explains.
+[[nodiscard]] bool follows_from_mismatch(const Finding& finding);
+
 // The enumerators' own names.
 [[nodiscard]] std::string_view name_of(FindingKind kind);
 [[nodiscard]] std::string_view name_of(Cause cause);

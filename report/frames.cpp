@@ -26,7 +26,12 @@ std::string NamedFrame::text() const {
     return source.empty() ? "inlined code" : "inlined code at " + source;
   }
   if (!source.empty()) {
-    return name() + " at " + source + (is_inlined ? " (inlined)" : "");
+    // The start of a package's path says only where it is installed.
+    constexpr std::string_view kPackages = "-packages/";
+    const std::size_t folder = is_python ? source.rfind(kPackages) : std::string::npos;
+    return name() + " at " +
+           source.substr(folder == std::string::npos ? 0 : folder + kPackages.size()) +
+           (is_inlined ? " (inlined)" : "");
   }
   return function.empty() || file.empty() ? name() : function + " (" + without_folder(file) + ')';
 }

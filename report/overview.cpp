@@ -108,7 +108,7 @@ void add_places(const analysis::Finding& finding, const analysis::Party& party,
         (place.moment == Moment::end && of_call != nullptr &&
          !std::ranges::binary_search(finding.ranks, rank)) ||
         (place.moment == Moment::last_call && site_of(finding, rank, Moment::end) != nullptr);
-    if (place.stack && !is_aside) {
+    if (place.stack && !is_aside && !follows_from_mismatch(finding)) {
       line.frames = stack_lines(frames_of(*place.stack, report.result.stacks, report.symbols));
     }
   }

@@ -156,7 +156,7 @@ void add_call_history(ScannedJob& job, Finding& finding) {
     finding.watchdog_seq = finding.watchdog_seq ? finding.watchdog_seq : history.watchdog_seq;
     const CallHistory& other = (party == sides.front().first ? sides.back() : sides.front()).second;
     const std::optional<PastCall> odd = odd_call_of(history, other);
-    if (odd && odd->seq < *finding.seq) {
+    if (odd && odd->seq < *finding.seq && !follows_from_mismatch(finding)) {
       party->whereabouts.insert(
           party->whereabouts.begin(),
           {.moment = Moment::odd_call,

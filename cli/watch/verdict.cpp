@@ -14,11 +14,6 @@ using analysis::Cause;
 using analysis::Finding;
 using analysis::FindingKind;
 
-bool follows_from_mismatch(const Finding& finding) {
-  return finding.kind == FindingKind::hang &&
-         is_any_of(finding.cause, Cause::op, Cause::count, Cause::dtype, Cause::redop, Cause::root);
-}
-
 bool rests_on_history(const Finding& finding) {
   return follows_from_mismatch(finding) || finding.cause == Cause::deadlock;
 }

@@ -1,5 +1,6 @@
 #include "report/sentences/findings.h"
 
+#include <algorithm>
 #include <array>
 #include <variant>
 
@@ -41,7 +42,8 @@ constexpr const char* kAdviceOnSlowCode =
     "of its own.";
 
 bool has_slow_code(const Finding& finding) {
-  return !finding.parties.front().whereabouts.empty();
+  return std::ranges::any_of(finding.parties,
+                             [](const Party& party) { return !party.whereabouts.empty(); });
 }
 
 std::string straggler_advice(Cause cause) {

@@ -70,8 +70,10 @@ std::string opening_of(const Finding& finding, const HangEvidence& evidence) {
   const std::string length = wait.waited_ns > 0 ? ' ' + duration_text(wait.waited_ns) : "";
   std::string text = (evidence.broke_off ? "The job broke off in " : "The job hangs in ") +
                      stuck_call_text(wait.call);
-  if (const Site* const site =
-          wait.ranks.empty() ? nullptr : call_site_of(finding, wait.ranks.front())) {
+  const Site* const site = wait.ranks.empty() ? nullptr : call_site_of(finding, wait.ranks.front());
+  if (site != nullptr && std::ranges::all_of(wait.ranks, [&](int rank) {
+        return call_site_of(finding, rank) == site;
+      })) {
     text += ", called" + at_text(site);
   }
   if (wait.ranks.empty()) {

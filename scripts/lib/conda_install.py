@@ -21,7 +21,9 @@ async def create(
     if not dependencies:
         names = {spec.partition("=")[0] for spec in specs}
         records = [record for record in records if record.name.normalized in names]
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", platform=target, show_progress=False)
+    await rattler.install(
+        records, prefix, cache_dir=downloads / "packages", platform=target, show_progress=False
+    )
 
 
 def main() -> None:
@@ -33,7 +35,13 @@ def main() -> None:
     parser.add_argument("specs", nargs="+", metavar="NAME=VERSION")
     arguments = parser.parse_intermixed_args()
     asyncio.run(
-        create(arguments.prefix, arguments.downloads, arguments.specs, not arguments.no_deps, arguments.platform)
+        create(
+            arguments.prefix,
+            arguments.downloads,
+            arguments.specs,
+            not arguments.no_deps,
+            arguments.platform,
+        )
     )
 
 

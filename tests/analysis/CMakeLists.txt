@@ -13,8 +13,8 @@ add_test(NAME seeded_jobs COMMAND score-jobs 2000000 ${seeds})
 set_tests_properties(seeded_jobs PROPERTIES LABELS unit TIMEOUT 900)
 
 nccltap_add_unit_test(analysis_tests
-  SOURCES arithmetic_test.cpp budget_test.cpp chance_test.cpp findings_test.cpp made_up_run.cpp
-          step_losses_test.cpp steps_test.cpp stragglers_test.cpp
+  SOURCES arithmetic_test.cpp budget_test.cpp chance_test.cpp findings_test.cpp
+          hot_spots_test.cpp made_up_run.cpp step_losses_test.cpp steps_test.cpp stragglers_test.cpp
           tables_test.cpp
   LIBRARIES job_model nccltap_report unit_test_support)
 

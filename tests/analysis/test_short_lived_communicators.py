@@ -56,4 +56,4 @@ def test_a_skipped_split_is_found_though_ranks_forget_different_numbers_of_them(
     with job.running():
         assert job.await_hang(lambda hang: hang["op"] == "CommSplit")["ranks"] == [1]
         said = nccltap("watch", job.out, "--once", "--check", "--stall", "1", status=1).stdout
-    assert "Rank 1 " in said
+    assert "Rank 1 " in " ".join(said.split())

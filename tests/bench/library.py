@@ -187,6 +187,36 @@ def journal_size(folder: Path) -> Iterator[Figure]:
     yield Figure("Journal, a replay of 160 calls", size, "bytes", at_most=40)
 
 
+def python_stacks(folder: Path) -> Iterator[Figure]:
+    subprocess.run([tools.ROOT / "scripts/setup", "python"], check=True)
+
+    def run(version: str, mode: str, is_on: bool) -> tuple[dict[str, float], int]:
+        out = Path(tempfile.mkdtemp(dir=folder))
+        env = os.environ | {"LD_PRELOAD": str(library()), "NCCL_TAP_DIR": str(out)}
+        env |= {"NCCL_TAP_EXPORT": "none", "NCCL_TAP_PYTHON": str(int(is_on))}
+        script = Path(__file__).with_name("python_loop.py")
+        command = [tools.cpython(version) / "bin/python", script, mode, tools.build_dir() / "bench"]
+        printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
+        return json.loads(printed), sum(path.stat().st_size for path in out.rglob("*.tap"))
+
+    for version in ("3.9", "3.11", "3.12", "3.14"):
+        for mode, name in (
+            ("calls", "A call with 50 frames"),
+            ("borrowed", "The same from autograd"),
+        ):
+            rounds = [
+                [run(version, mode, on)[0]["ns_per_call"] for on in (False, True)] for _ in range(5)
+            ]
+            without, with_stacks = map(min, zip(*rounds, strict=True))
+            yield Figure(f"{name}, Python {version}", with_stacks - without, "ns more", 1000)
+    for version in ("3.9", "3.12"):
+        printed, size = run(version, "samples", is_on=True)
+        yield Figure(f"Sampling, Python {version}", 100 * printed["share"], "% of core", 0.5)
+    # Most of the first minute's frames are new, so this is more than an hour would write.
+    size -= run("3.12", "samples", is_on=False)[1]
+    yield Figure("Its first minute's journal, times 60", size * 60 / 1e6, "MB")
+
+
 def csv_export(_: Path) -> Iterator[Figure]:
     times = csv_speed.measure(tools.build_dir())["times_pandas"]
     yield Figure("CSV export, against pandas' to_csv", times, "times", at_least=5)
@@ -200,6 +230,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "lag": journal_lag,
     "exit": exit_time,
     "journal": journal_size,
+    "python": python_stacks,
     "export": csv_export,
 }
 

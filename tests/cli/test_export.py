@@ -42,7 +42,7 @@ def rank_titles(trace: Any) -> list[str]:
 def test_merged_csv_keeps_the_times_and_adds_four_columns(run: Path, tmp_path: Path) -> None:
     calls = export_calls(run, tmp_path / "all.csv")
     waits = "exposed_ns,joined_by,fork_call_ns,fork_ns,join_call_ns,join_ns,after"
-    waits += ",sync_start_ns,sync_end_ns,sync_dur_ns"
+    waits += ",sync_start_ns,sync_end_ns,sync_dur_ns,site"
     added = ["clock_offset_ns", "wait_ns", "transfer_ns", "last_rank"]
     assert list(calls[0]) == [*made_up.HEADER.split(","), *waits.split(","), *added]
     recorded = [row for rank in JOB.rows() for row in rank if "gpu_start_ns" in row]

@@ -369,10 +369,10 @@ TEST_CASE("A bad CSV is refused with its line and the cause") {
   CHECK(refusal(with_cell(csv, 1, "status", "")) == "run.csv:2: status is empty");
   CHECK_THAT(refusal(with_cell(csv, 1, "comm", "17")), ContainsSubstring(":2: comm \"17\" is not"));
   CHECK_THAT(refusal(with_cell(csv, 2, "busbw_gbs", "12,5")),
-             ContainsSubstring(":3: the row has 53 cells"));
+             ContainsSubstring(":3: the row has 54 cells"));
   const std::string without_ranges = replaced(csv, "step/backward", "");
   CHECK_THAT(refusal(with_cell(without_ranges, 2, "busbw_gbs", "12,5")),
-             ContainsSubstring(":3: the row has 53 cells"));
+             ContainsSubstring(":3: the row has 54 cells"));
   CHECK_THAT(refusal(with_cell(csv, 2, "info", "\"open")),
              ContainsSubstring(":3: a quote is never closed"));
   CHECK_THAT(refusal(with_cell(with_cell(csv, 2, "rank", ""), 2, "pid", "")),

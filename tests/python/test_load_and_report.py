@@ -15,7 +15,7 @@ from tests.support import tools, tracing
 
 TEXT_COLUMNS = {
     *("host", "comm", "comm_name", "kind", "op", "dtype", "redop", "stream", "timing", "status"),
-    *("info", "flags", "algo", "proto", "range", "joined_by", "after"),
+    *("info", "flags", "algo", "proto", "range", "joined_by", "after", "site"),
 }
 
 

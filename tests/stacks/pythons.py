@@ -75,7 +75,9 @@ class Python:
         """What the one process's journal holds now."""
         copy = Path(tempfile.mkdtemp(dir=self.folder))
         Job.cli("export", self.out, "--format", "ranks", "-o", copy)
-        return Recorded([row for path in copy.rglob("*.csv") for row in read_rows(path)], self.folder)
+        return Recorded(
+            [row for path in copy.rglob("*.csv") for row in read_rows(path)], self.folder
+        )
 
     def notes(self):
         report = json.loads(Job.cli("report", self.out, "--json").stdout)

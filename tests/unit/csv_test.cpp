@@ -28,6 +28,7 @@ std::string csv_of(ListedRows& source) {
 TEST_CASE("each value is in its column, and what is unknown is empty") {
   ListedRows source;
   source.owner = {.host = "node", .pid = 77, .rank = 2, .world_size = 8};
+  source.owner.facts = {{"python_function", "1 step /job/a,b.py"}, {"stack", "29 1+1a"}};
   const Communicator comm{
       .id = 0xab, .name = "tp", .rank = 1, .size = 4, .device = 5, .global_rank = 3};
   Dependencies dependencies{.fork_call_ns = 31,
@@ -82,14 +83,17 @@ TEST_CASE("each value is in its column, and what is unknown is empty") {
         "host_dur_ns,launch_return_ns,gpu_start_ns,gpu_dur_ns,gpu_share_ns,uncertainty_ns,"
         "algbw_gbs,busbw_gbs,timing,status,info,flags,algo,proto,step,range,stack,exposed_ns,"
         "joined_by,fork_call_ns,fork_ns,join_call_ns,join_ns,after,sync_start_ns,sync_end_ns,"
-        "sync_dur_ns\r\n"
+        "sync_dur_ns,site\r\n"
         "10,3,8,node,77,5,c00000000000000ab,tp,1,4,coll,Reduce,14,15,18446744073709551615,bfloat16,"
         "max,-11,12,17,0x18,19,20,13,1800000000000000021,0,-9223372036854775808,24,100000000,26,27,"
         "1.5,333.333,poll,running,why,first_use+imprecise,RING,LL,28,a/b,29,30,host,31,32,"
-        "33,34,35+36,37,38,39\r\n"
-        "11,2,8,node,77,,,,,,coll,AllReduce,,,,,,,,,,,,,,,,,,,,,,,ok,,,,,,,,,,,,,,,,,\r\n"
-        "12,2,8,node,77,,,,,,meta,exited,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,,\r\n"
-        "13,2,8,node,77,,,,,,meta,dropped,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,,\r\n");
+        "33,34,35+36,37,38,39,\"a,b.py:26 in step\"\r\n"
+        "11,2,8,node,77,,,,,,coll,AllReduce,,,,,,,,,,,,,,,,,,,,,,,ok,,,,,,,,,,,,,,,,,,\r\n"
+        "12,2,8,node,77,,,,,,meta,python_function,,,,,,,,,,,,,,,,,,,,,,,ok,\"1 step "
+        "/job/a,b.py\",,,,,,,,,,,,,,,,,\r\n"
+        "13,2,8,node,77,,,,,,meta,stack,,,,,,,,,,,,,,,,,,,,,,,ok,29 1+1a,,,,,,,,,,,,,,,,,\r\n"
+        "14,2,8,node,77,,,,,,meta,exited,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,,,\r\n"
+        "15,2,8,node,77,,,,,,meta,dropped,,,,,,,,,,,,,,,,,,,,,,,ok,0,,,,,,,,,,,,,,,,,\r\n");
 }
 
 TEST_CASE("numbers of any length are written as printf writes them") {
@@ -152,8 +156,7 @@ TEST_CASE("a merged file has four more columns") {
   writer.write_meta_rows(first, 1);
   file.commit();
   const std::string text = read_file(folder / "a.csv");
-  CHECK_THAT(text,
-             ContainsSubstring(",sync_dur_ns,clock_offset_ns,wait_ns,transfer_ns,last_rank\r\n"));
+  CHECK_THAT(text, ContainsSubstring(",site,clock_offset_ns,wait_ns,transfer_ns,last_rank\r\n"));
   CHECK_THAT(text, ContainsSubstring(",-1,2,3,4\r\n"));
   const std::vector<CsvRow> rows = parse_strict_csv(text);
   CHECK(rows.at(1).at("rank") == "1");

@@ -1,6 +1,7 @@
 #include <deque>
 #include <fstream>
 #include <map>
+#include <regex>
 #include <string>
 #include <vector>
 
@@ -57,10 +58,13 @@ void add_finished_calls(JournalScript& script, std::int64_t first, std::int64_t 
 }
 
 std::vector<std::string> hangs_in(const analysis::Result& result) {
+  // A few calls do not show a pipeline's stages.
+  const std::regex stage(R"(stage \d+'s replicas \((.*?)\))");
   std::vector<std::string> hangs;
   for (const analysis::Finding& finding : result.findings) {
     if (finding.kind == analysis::FindingKind::hang) {
-      hangs.push_back(std::string(name_of(finding.cause)) + ": " + report::summary_of(finding));
+      hangs.push_back(std::string(name_of(finding.cause)) + ": " +
+                      std::regex_replace(report::summary_of(finding), stage, "$1"));
     }
   }
   return hangs;

@@ -14,6 +14,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
+import nccltap
+
 FAULT = sys.argv[1]
 RANK = int(os.environ["RANK"])
 HANGS = FAULT in ("stuck_loader", "lock", "extra_collective", "evaluation", "uneven_inputs")
@@ -36,6 +38,9 @@ class Batches(Dataset):
 def load_batch(batches):
     if (FAULT, RANK) == ("slow_loader", 1) or FAULT == "all_load_slowly":
         time.sleep(0.12)  # slow loader
+    if (FAULT, RANK) == ("marked_loader", 1):
+        with nccltap.range("load"), nccltap.range("decode"):
+            time.sleep(0.12)
     return next(batches, None)  # next batch
 
 
