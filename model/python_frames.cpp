@@ -19,7 +19,9 @@ constexpr std::size_t kDeepestSample = 256;
 }  // namespace
 
 Authorship authorship_of(std::string_view path) {
-  const auto passes = [path](std::string_view part) { return path.find(part) != path.npos; };
+  const auto passes = [path](std::string_view part) {
+    return path.find(part) != std::string_view::npos;
+  };
   if (path.empty() || std::ranges::any_of(kFrameworkFolders, passes)) {
     return Authorship::framework;
   }

@@ -110,7 +110,7 @@ inline constexpr Flags kInReplay = 32;
 using CommId = std::uint64_t;
 
 template <typename Value, std::equality_comparable_with<Value>... Others>
-[[nodiscard]] constexpr bool is_any_of(Value value, Others... others) {
+[[nodiscard]] constexpr bool is_any_of(const Value& value, const Others&... others) {
   return ((value == others) || ...);
 }
 

@@ -25,15 +25,6 @@ Json comm_json(std::optional<CommId> id) {
   return id ? Json(name_of_comm(*id)) : Json();
 }
 
-template <typename Item, typename ToJson>
-Json list_json(const std::vector<Item>& items, ToJson to_json) {
-  Json list = Json::array();
-  for (const Item& item : items) {
-    list.push_back(to_json(item));
-  }
-  return list;
-}
-
 Json coverage_json(const analysis::Coverage& coverage) {
   return {{"ranks_found", coverage.ranks_found},
           {"ranks_expected", coverage.ranks_expected},

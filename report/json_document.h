@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace nccltap::report {
 
@@ -19,6 +20,15 @@ template <typename Value>
   return text.empty() ? Json() : Json(text);
 }
 
+template <typename Item, typename ToJson>
+[[nodiscard]] Json list_json(const std::vector<Item>& items, ToJson to_json) {
+  Json list = Json::array();
+  for (const Item& item : items) {
+    list.push_back(to_json(item));
+  }
+  return list;
+}
+
 // One object, written a list item at a time: a large job's tables would take many times their
 // size as a tree. Each item gets a line, which also suits grep.
 class JsonDocument {
@@ -29,7 +39,7 @@ class JsonDocument {
   }
 
   template <typename Items, typename ToJson>
-  void add_list(std::string_view key, const Items& items, ToJson to_json) {
+  void add_list(std::string_view key, const Items& items, const ToJson& to_json) {
     begin_member(key);
     text_ += '[';
     std::string_view separator = "\n  ";

@@ -17,28 +17,26 @@ Json frame_json(const NamedFrame& frame) {
        frame.file.empty() || frame.is_python ? Json() : Json(fmt::format("{:#x}", frame.address))}};
 }
 
+Json place_json(const analysis::Whereabouts& place, const Report& report) {
+  const std::vector<NamedFrame> frames =
+      place.stack ? frames_of(*place.stack, report.result.stacks, report.symbols)
+                  : std::vector<NamedFrame>();
+  const Json site = place.site ? Json(place.site->text()) : Json();
+  const Json spent = place.spent_ns ? Json(analysis::rounded(*place.spent_ns)) : Json();
+  return {{"moment", name_of(place.moment)},
+          {"ranks", place.ranks},
+          {"range", or_null(place.range)},
+          {"site", site},
+          {"spent_ns", spent},
+          {"seq", or_null(place.seq)},
+          {"stack", list_json(frames, frame_json)}};
+}
+
 }  // namespace
 
 Json whereabouts_json(const std::vector<analysis::Whereabouts>& places, const Report& report) {
-  Json list = Json::array();
-  for (const analysis::Whereabouts& place : places) {
-    Json frames = Json::array();
-    if (place.stack) {
-      for (const NamedFrame& frame :
-           frames_of(*place.stack, report.result.stacks, report.symbols)) {
-        frames.push_back(frame_json(frame));
-      }
-    }
-    list.push_back(
-        {{"moment", name_of(place.moment)},
-         {"ranks", place.ranks},
-         {"range", or_null(place.range)},
-         {"site", place.site ? Json(place.site->text()) : Json()},
-         {"spent_ns", place.spent_ns ? Json(analysis::rounded(*place.spent_ns)) : Json()},
-         {"seq", or_null(place.seq)},
-         {"stack", frames}});
-  }
-  return list;
+  return list_json(places,
+                   [&](const analysis::Whereabouts& place) { return place_json(place, report); });
 }
 
 }  // namespace nccltap::report

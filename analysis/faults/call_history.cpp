@@ -91,7 +91,7 @@ struct CallHistory {
       watchdog_seq = launches;
     }
     if (row.seq <= seq) {
-      latest.push_back({*row.seq, stack, kind.line});
+      latest.push_back({row.seq.value_or(0), stack, kind.line});
       if (latest.size() > kCallsLookedBack) {
         latest.pop_front();
       }

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 namespace nccltap::analysis {
@@ -38,10 +39,8 @@ std::string own_name_in(std::string_view name) {
 
 void label_communicators(ScannedJob& job, const Stages& stages) {
   Layout& layout = job.layout;
-  std::vector<ProcessGroup*> groups;
-  for (ProcessGroup& group : layout.groups) {
-    groups.push_back(&group);
-  }
+  std::vector<ProcessGroup*> groups(layout.groups.size());
+  std::iota(groups.begin(), groups.end(), layout.groups.data());
   // Frameworks make many groups that they never use.
   std::ranges::stable_partition(groups, [&](const ProcessGroup* group) {
     return std::ranges::any_of(group->endpoints,

@@ -45,12 +45,12 @@ const char* CopiedMemory::page_at(Address start) {
   if (start == 0) {
     return nullptr;
   }
-  if (const auto* const held = std::ranges::find(starts_, start); held != starts_.end()) {
-    return pages_[held - starts_.begin()].data();
+  latest_ = static_cast<std::size_t>(std::ranges::find(starts_, start) - starts_.begin());
+  if (latest_ == kPages) {
+    latest_ = next_++ % kPages;
+    starts_[latest_] = file_.read(start, pages_[latest_]) ? start : 0;
   }
-  const std::size_t slot = next_++ % kPages;
-  starts_[slot] = file_.read(start, pages_[slot]) ? start : 0;
-  return starts_[slot] != 0 ? pages_[slot].data() : nullptr;
+  return starts_[latest_] != 0 ? pages_[latest_].data() : nullptr;
 }
 
 void CopiedMemory::copy(Address address, std::span<char> bytes) {

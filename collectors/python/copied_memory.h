@@ -42,7 +42,12 @@ class CopiedMemory {
   template <typename Value>
   [[nodiscard]] Value get(Address address) {
     Value value{};
-    copy(address, {reinterpret_cast<char*>(&value), sizeof value});
+    const Address offset = address - starts_[latest_];
+    if (starts_[latest_] != 0 && offset <= kPageSize - sizeof value) {
+      std::memcpy(&value, &pages_[latest_][offset], sizeof value);
+    } else {
+      copy(address, {reinterpret_cast<char*>(&value), sizeof value});
+    }
     return value;
   }
 
@@ -55,6 +60,8 @@ class CopiedMemory {
 
   MemoryFile& file_;
   std::array<Address, kPages> starts_{};
+  // The slots that were used last, and that is filled next.
+  std::size_t latest_ = 0;
   std::size_t next_ = 0;
   bool has_failed_ = false;
   std::array<std::array<char, kPageSize>, kPages> pages_{};

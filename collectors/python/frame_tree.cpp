@@ -14,8 +14,9 @@ constexpr std::int64_t kRecordBytes = 7;
 
 journal::Field FrameTree::add(const Stack& stack, std::int64_t& bytes_left) {
   std::uint32_t node = 0;
-  for (auto line = stack.rbegin(); line != stack.rend(); ++line) {
-    const std::uint64_t key = hash_combine(hash_combine(line->function->key, line->number), node);
+  for (std::size_t left = stack.size(); left > 0; --left) {
+    const Line& line = stack[left - 1];
+    const std::uint64_t key = hash_combine(hash_combine(line.function->key, line.number), node);
     auto known = nodes_.find(key);
     if (known == nodes_.end()) {
       if (bytes_left <= 0 || std::ssize(nodes_) == journal::FrameNode::kMost) {
@@ -23,8 +24,8 @@ journal::Field FrameTree::add(const Stack& stack, std::int64_t& bytes_left) {
       }
       known = nodes_.emplace(key, nodes_.size() + 1).first;
       records_.add(journal::FrameNode{.parent = node,
-                                      .function = add(*line->function, bytes_left),
-                                      .line = line->number,
+                                      .function = add(*line.function, bytes_left),
+                                      .line = line.number,
                                       .index = known->second});
       bytes_left -= kRecordBytes;
     }

@@ -13,7 +13,8 @@ std::int64_t lines_in_pairs(std::int64_t offset, std::string_view table, int min
   for (std::size_t at = 0; at + 1 < table.size() && end <= offset; at += 2) {
     end += static_cast<std::uint8_t>(table[at]);
     const auto step = static_cast<std::int8_t>(table[at + 1]);
-    lines += (minor == 9 ? end <= offset : step != kNoLine) ? step : 0;
+    const bool applies = minor == 9 ? end <= offset : step != kNoLine;
+    lines += applies ? step : 0;
   }
   return lines;
 }

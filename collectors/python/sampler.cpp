@@ -16,10 +16,9 @@ constexpr std::int64_t kSamplePeriod = journal::Sample::kPeriodMs * kMillisecond
 // Where samples cost more, as in deep recursion, they become fewer: to 0.4% of a core.
 constexpr std::int64_t kRestPerWork = 250;
 constexpr std::int64_t kSamplesInMeanCost = 16;
+// Reading each function again more often would be most of the cost.
+constexpr std::int64_t kCodeTrustedFor = 10 * kSecond;
 constexpr std::int64_t kHandOverPeriod = kSecond;
-// With the samples themselves, these keep any hour under 1 MB.
-constexpr std::int64_t kMostSavedBytes = 160'000;
-constexpr std::int64_t kByteEarnedIn = 10 * kMillisecond;
 
 }  // namespace
 
@@ -29,9 +28,8 @@ Sampler::Sampler(Interpreter& interpreter, Activity& activity, const HostClock& 
       activity_(activity),
       clock_(clock),
       fact_queue_(fact_queue),
-      reader_(interpreter, kSecond),
-      stalls_(interpreter, fact_queue),
-      bytes_left_(kMostSavedBytes) {}
+      reader_(interpreter, kCodeTrustedFor),
+      stalls_(interpreter, fact_queue) {}
 
 void Sampler::start() {
   start_background_thread("nccltap-python", [this] { run(); });

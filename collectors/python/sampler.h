@@ -26,6 +26,10 @@ class Sampler {
   void hand_over();
 
  private:
+  // With the samples themselves, these keep any hour under 1 MB.
+  static constexpr std::int64_t kMostSavedBytes = 160'000;
+  static constexpr std::int64_t kByteEarnedIn = 10 * kMillisecond;
+
   void run();
   void sample(std::int64_t now);
 
@@ -39,7 +43,7 @@ class Sampler {
   Stack stack_;
   std::int64_t last_sample_ = 0;
   // For frames that are not yet on record.
-  std::int64_t bytes_left_;
+  std::int64_t bytes_left_ = kMostSavedBytes;
 
   // For the rest, which exit takes too. It is not held while memory is read.
   std::mutex mutex_;

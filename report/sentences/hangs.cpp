@@ -121,8 +121,8 @@ std::string reason_text(const Finding& finding, const hang::Absence& absence) {
     text += is_elsewhere ? " Others wait in another operation, and " + who : ' ' + capitalised(who);
     text += ' ' + conduct_text(cause, ranks) + '.';
     if (const analysis::Whereabouts* const stall = stall_of(finding, ranks)) {
-      text +=
-          ' ' + capitalised(ranks_text(stall->ranks)) + " stalled" + at_text(&*stall->site) + '.';
+      text += ' ' + capitalised(ranks_text(stall->ranks)) + " stalled at " +
+              stall->site.value_or(Site()).text() + '.';
     }
   }
   if (const std::string how = exit_text(absence.exit); !how.empty()) {

@@ -47,7 +47,7 @@ std::string at_text(const Site* site) {
 }
 
 std::string code_text(const Whereabouts& place) {
-  const std::string range = place.range.empty() ? "" : "range " + place.range;
+  std::string range = place.range.empty() ? "" : "range " + place.range;
   if (!place.site) {
     return range;
   }

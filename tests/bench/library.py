@@ -187,34 +187,36 @@ def journal_size(folder: Path) -> Iterator[Figure]:
     yield Figure("Journal, a replay of 160 calls", size, "bytes", at_most=40)
 
 
-def python_stacks(folder: Path) -> Iterator[Figure]:
+def python_loop(
+    folder: Path, version: str, mode: str, *, is_on: bool = True, seconds: int = 0
+) -> dict[str, float]:
     subprocess.run([tools.ROOT / "scripts/setup", "python"], check=True)
+    env = os.environ | {"LD_PRELOAD": str(library()), "NCCL_TAP_DIR": str(folder)}
+    env |= {"NCCL_TAP_EXPORT": "none", "NCCL_TAP_PYTHON": str(int(is_on))}
+    command = [tools.cpython(version) / "bin/python", Path(__file__).with_name("python_loop.py")]
+    arguments = [mode, str(tools.build_dir() / "bench"), str(seconds)]
+    done = subprocess.run([*command, *arguments], env=env, stdout=subprocess.PIPE, check=True)
+    return dict(json.loads(done.stdout))
 
-    def run(version: str, mode: str, is_on: bool) -> tuple[dict[str, float], int]:
-        out = Path(tempfile.mkdtemp(dir=folder))
-        env = os.environ | {"LD_PRELOAD": str(library()), "NCCL_TAP_DIR": str(out)}
-        env |= {"NCCL_TAP_EXPORT": "none", "NCCL_TAP_PYTHON": str(int(is_on))}
-        script = Path(__file__).with_name("python_loop.py")
-        command = [tools.cpython(version) / "bin/python", script, mode, tools.build_dir() / "bench"]
-        printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
-        return json.loads(printed), sum(path.stat().st_size for path in out.rglob("*.tap"))
 
+def python_stacks(folder: Path) -> Iterator[Figure]:
+    names = {"calls": "A call with 50 frames", "borrowed": "The same from autograd"}
     for version in ("3.9", "3.11", "3.12", "3.14"):
-        for mode, name in (
-            ("calls", "A call with 50 frames"),
-            ("borrowed", "The same from autograd"),
-        ):
-            rounds = [
-                [run(version, mode, on)[0]["ns_per_call"] for on in (False, True)] for _ in range(5)
-            ]
-            without, with_stacks = map(min, zip(*rounds, strict=True))
-            yield Figure(f"{name}, Python {version}", with_stacks - without, "ns more", 1000)
-    for version in ("3.9", "3.12"):
-        printed, size = run(version, "samples", is_on=True)
-        yield Figure(f"Sampling, Python {version}", 100 * printed["share"], "% of core", 0.5)
-    # Most of the first minute's frames are new, so this is more than an hour would write.
-    size -= run("3.12", "samples", is_on=False)[1]
-    yield Figure("Its first minute's journal, times 60", size * 60 / 1e6, "MB")
+        for mode, name in names.items():
+            ns: dict[bool, list[float]] = {False: [], True: []}
+            for is_on in [False, True] * 5:
+                ns[is_on].append(python_loop(folder, version, mode, is_on=is_on)["ns_per_call"])
+            yield Figure(f"{name}, Python {version}", min(ns[True]) - min(ns[False]), "ns", 1000)
+        used = python_loop(folder, version, "samples", seconds=30)
+        yield Figure(f"Sampling, Python {version}", 100 * used["share"], "% of core", at_most=0.5)
+        yield Figure("Its rate", used["rate"], "a second")
+
+
+def an_hour_of_samples(folder: Path) -> Iterator[Figure]:
+    share = python_loop(folder, "3.12", "samples", seconds=3600)["share"]
+    size = sum(path.stat().st_size for path in folder.rglob("*.tap"))
+    yield Figure("Sampling for an hour", 100 * share, "% of core", at_most=0.5)
+    yield Figure("Its journal, calls and heartbeats included", size / 1e6, "MB", at_most=1)
 
 
 def csv_export(_: Path) -> Iterator[Figure]:
@@ -232,13 +234,16 @@ PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "journal": journal_size,
     "python": python_stacks,
     "export": csv_export,
+    "hour": an_hour_of_samples,
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
-    parts = parser.parse_args().parts or list(PARTS)
+    parser.add_argument(
+        "parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all but hour"
+    )
+    parts = parser.parse_args().parts or [part for part in PARTS if part != "hour"]
     if unknown := set(parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
 

@@ -1,18 +1,19 @@
-"""usage: python_loop.py calls|borrowed|samples FOLDER_OF_STAND_INS
+"""usage: python_loop.py calls|borrowed|samples FOLDER_OF_STAND_INS SECONDS_OF_SAMPLES
 
 A Python job on the stand-ins, 50 frames deep, that prints its own figures. It runs on Python 3.9.
 """
 
 import ctypes
 import json
-import os
 import random
+import re
 import sys
 import time
+from pathlib import Path
 from statistics import median
 
 DEPTH = 50
-MODE, FOLDER = sys.argv[1:]
+MODE, FOLDER, SECONDS = sys.argv[1:]
 LIBC = ctypes.CDLL(None)
 ctypes.CDLL(f"{FOLDER}/libcuda.so.1", ctypes.RTLD_GLOBAL)
 NCCL = ctypes.CDLL(f"{FOLDER}/libnccl.so.2")
@@ -51,13 +52,15 @@ def backward():
     LIBC.pthread_join(thread, None)
 
 
-def samplers_cpu_ns():
-    for task in os.listdir("/proc/self/task"):
-        with open(f"/proc/self/task/{task}/comm") as name:
-            if name.read() == "nccltap-python\n":
-                with open(f"/proc/self/task/{task}/schedstat") as times:
-                    return int(times.read().split()[0])
-    return 0
+def samplers_use():
+    """Its CPU time, and how often it has run."""
+    for task in Path("/proc/self/task").iterdir():
+        if (task / "comm").read_text() == "nccltap-python\n":
+            rests = re.search(
+                r"^voluntary_ctxt_switches:\s*(\d+)", (task / "status").read_text(), re.M
+            )
+            return int((task / "schedstat").read_text().split()[0]), int(rests[1])
+    raise RuntimeError("there is no sampler")
 
 
 def samples():
@@ -66,12 +69,13 @@ def samples():
     scope = {"sleep": time.sleep}
     for number in range(200):
         exec(compile(f"def f{number}(line):\n{lines}", f"/job/part_{number}.py", "exec"), scope)
-    start, used = time.monotonic_ns(), samplers_cpu_ns()
-    while time.monotonic_ns() - start < 60e9:
+    start = time.monotonic_ns()
+    while time.monotonic_ns() - start < int(SECONDS) * 1e9:
         NCCL.ncclAllReduce(None, None, 1024, 7, 0, COMM, None)
         for _ in range(100):
             scope[f"f{random.randrange(200)}"](random.randrange(10))
-    print(json.dumps({"share": (samplers_cpu_ns() - used) / (time.monotonic_ns() - start)}))
+    (used, count), passed = samplers_use(), time.monotonic_ns() - start
+    print(json.dumps({"share": used / passed, "rate": 1e9 * count / passed}))
 
 
 NCCL.ncclCommInitRank(ctypes.byref(COMM), 8, UniqueId(), 0)

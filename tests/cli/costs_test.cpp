@@ -127,11 +127,11 @@ TEST_CASE("a straggler is told with its cost and its rhythm") {
 }
 
 TEST_CASE("a slowdown blames ranks only for their own work") {
-  const auto [into, words] =
-      GENERATE(table<Into, std::string>({{Into::ranks_work, "the work of rank 2."},
-                                         {Into::everyones_work, "every rank's work."},
-                                         {Into::transfers, "transfers on the communicator of ranks 0 and 2"},
-                                         {Into::unknown, "Nothing shows where"}}));
+  const auto [into, words] = GENERATE(
+      table<Into, std::string>({{Into::ranks_work, "the work of rank 2."},
+                                {Into::everyones_work, "every rank's work."},
+                                {Into::transfers, "transfers on the communicator of ranks 0 and 2"},
+                                {Into::unknown, "Nothing shows where"}}));
   const Finding finding{.kind = FindingKind::slowdown,
                         .ranks = into == Into::transfers ? std::vector{0, 2} : std::vector{2},
                         .cost = analysis::Cost{400e6, 0.5},

@@ -1,4 +1,4 @@
-"""How findings name lines of Python, collectives and communicators, on jobs written call by call."""
+"""How findings name lines of Python, collectives and communicators."""
 
 import pytest
 
