@@ -10,14 +10,13 @@
 namespace nccltap::analysis {
 
 enum class Moment : std::uint8_t {
-  // An earlier call on the finding's communicator, from a line that the other side never called
-  // from.
+  // The earlier call on the finding's communicator from which on the sides were out of step.
   odd_call,
   // The call in the finding's operation.
   call,
   // The oldest unfinished call, or else the last one.
   last_call,
-  // Where the training thread stood the longest while no call was made, if it then moved on.
+  // Where the training thread stood for long while it made no call, if it then moved on.
   stall,
   // The end of the record: the open ranges, and if it was stalled, the training thread's stack.
   end,
@@ -37,6 +36,8 @@ struct Whereabouts {
   std::optional<std::int64_t> stack;
   // The frame of it that the user should look at.
   std::optional<Site> site;
+  // For a stalled thread: the line waits for the GPU.
+  bool waits_for_gpu = false;
   // For Moment::slow: in a step, or each time if that is not in every step.
   std::optional<double> spent_ns;
   // For Moment::odd_call.

@@ -301,8 +301,11 @@ struct Snapshot {
   static constexpr unsigned kType = 2;
   Field time = 0;
   Field since = 0;  // Its last call, or kNone if it has just gone on.
+  Field waits = 0;  // As in Sample, of the training thread.
 
-  static constexpr auto fields() { return std::array{&Snapshot::time, &Snapshot::since}; }
+  static constexpr auto fields() {
+    return std::array{&Snapshot::time, &Snapshot::since, &Snapshot::waits};
+  }
   void predict() {}
 };
 

@@ -55,7 +55,9 @@ void SampleAssembler::operator()(const Sample& sample) {
 void StallAssembler::take(std::string_view payload) {
   RecordParser(payload).visit_all([this]<typename Record>(const Record& record) {
     if constexpr (std::is_same_v<Record, Snapshot>) {
-      begin({.time = plausible(record.time), .since = plausible(record.since)});
+      begin({.time = plausible(record.time),
+             .since = plausible(record.since),
+             .waits = record.waits});
     } else if constexpr (std::is_invocable_v<SampleAssembler, Record>) {
       if (reading_) {
         reading_->threads(record);
@@ -110,7 +112,8 @@ void StallAssembler::append_to(std::vector<Fact>& facts, std::int64_t origin_ns,
     }
     nccltap::Stall stall{.since_ns = origin_ns + snapshot.record.since,
                          .from_ns = origin_ns + snapshot.record.time,
-                         .until_ns = origin_ns + std::max(snapshot.until, snapshot.record.time)};
+                         .until_ns = origin_ns + std::max(snapshot.until, snapshot.record.time),
+                         .waits_for_gpu = snapshot.record.waits != 0};
     for (const HostSamples::Sample& thread : threads.samples) {
       std::vector<Frame> frames = threads.frames_at(thread.node);
       for (Frame& frame : frames) {

@@ -133,7 +133,7 @@ class Survey::Collector {
     process_.heartbeat_ns = end_ns;
     marks_.give_open(end_ns);
     summary_.append_to(process_.facts);
-    find_barriers();
+    survey_.barriers_ = barrier_stacks_of(process_);
     stalls_.append_to(process_.facts, survey_.start_ns_, end_ns - survey_.start_ns_);
 
     survey_.setups.sort_by_id();
@@ -168,15 +168,6 @@ class Survey::Collector {
     void operator()(const Progress& progress) const { see(progress.start, progress.duration); }
     void operator()(const Launch& launch) const { see(launch.time, 0); }
   };
-
-  void find_barriers() {
-    const Stacks stacks = stacks_of(process_);
-    for (const auto& [number, frames] : stacks.frames) {
-      if (is_in_barrier(stacks, number)) {
-        survey_.barriers_.insert(number);
-      }
-    }
-  }
 
   void note_end(const Setup& setup) {
     const Communicator* const comm = survey_.comm(setup.comm);

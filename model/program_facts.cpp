@@ -85,7 +85,7 @@ Fact fact_of(const RangeTotal& total) {
 
 Fact fact_of(const Stall& stall) {
   std::vector<std::string> words{word_of(stall.since_ns), word_of(stall.from_ns),
-                                 word_of(stall.until_ns)};
+                                 word_of(stall.until_ns), stall.waits_for_gpu ? "1" : "0"};
   for (const std::int64_t stack : stall.stacks) {
     words.push_back(word_of(stack));
   }
@@ -169,8 +169,12 @@ std::vector<Stall> stalls_of(const Process& process) {
     while (const std::optional<std::int64_t> number = words.number()) {
       numbers.push_back(*number);
     }
-    if (numbers.size() > 3) {
-      stalls.push_back({numbers[0], numbers[1], numbers[2], {numbers.begin() + 3, numbers.end()}});
+    if (numbers.size() > 4) {
+      stalls.push_back({numbers[0],
+                        numbers[1],
+                        numbers[2],
+                        numbers[3] != 0,
+                        {numbers.begin() + 4, numbers.end()}});
     }
   }
   std::ranges::stable_sort(stalls, {}, &Stall::from_ns);

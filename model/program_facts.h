@@ -62,6 +62,7 @@ struct Stall {
   // For how long the training thread was seen to stand there.
   std::int64_t from_ns = 0;
   std::int64_t until_ns = 0;
+  bool waits_for_gpu = false;
   // Keys of Stacks::frames, the training thread's first.
   std::vector<std::int64_t> stacks;
 };

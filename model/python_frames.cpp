@@ -68,15 +68,28 @@ std::optional<Site> leading_site_of(std::span<const Site> frames) {
   return found != frames.end() ? std::optional(*found) : std::nullopt;
 }
 
-bool is_in_barrier(const Stacks& stacks, std::int64_t stack) {
-  for (const Frame& frame : stacks.frames.at(stack)) {
-    const auto file = stacks.files.find(frame.file);
-    if (file != stacks.files.end() && !file->second.python_function.empty()) {
-      return file->second.python_function == "barrier" &&
-             file->second.path.ends_with("/distributed_c10d.py");
+std::set<std::int64_t> barrier_stacks_of(const Process& process) {
+  std::set<std::int64_t> barriers;
+  // Reading the stacks takes as long as a hundred calls.
+  if (std::ranges::none_of(process.facts, [](const Fact& known) {
+        return known.value.find(" barrier ") != std::string::npos;
+      })) {
+    return barriers;
+  }
+  const Stacks stacks = stacks_of(process);
+  for (const auto& [number, frames] : stacks.frames) {
+    const auto innermost = std::ranges::find_if(frames, [&](const Frame& frame) {
+      const auto file = stacks.files.find(frame.file);
+      return file != stacks.files.end() && !file->second.python_function.empty();
+    });
+    const CodeFile* const code =
+        innermost != frames.end() ? &stacks.files.at(innermost->file) : nullptr;
+    if (code != nullptr && code->python_function == "barrier" &&
+        code->path.ends_with("/distributed_c10d.py")) {
+      barriers.insert(number);
     }
   }
-  return false;
+  return barriers;
 }
 
 std::vector<Frame> HostSamples::frames_at(std::int64_t node) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -44,8 +45,8 @@ struct Site {
 [[nodiscard]] std::optional<Site> own_site_of(std::span<const Site> frames);
 // The same; but for a job that is itself installed, its innermost frame.
 [[nodiscard]] std::optional<Site> leading_site_of(std::span<const Site> frames);
-// PyTorch makes a barrier of an AllReduce.
-[[nodiscard]] bool is_in_barrier(const Stacks& stacks, std::int64_t stack);
+// Those that end in PyTorch's barrier, which is an AllReduce to NCCL.
+[[nodiscard]] std::set<std::int64_t> barrier_stacks_of(const Process& process);
 
 // Where a process's training thread was, some 20 times a second.
 struct HostSamples {

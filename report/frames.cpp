@@ -75,7 +75,7 @@ std::vector<std::string> stack_lines(std::vector<NamedFrame> frames) {
   for (auto frame = frames.begin(); frame != frames.end();) {
     const auto next = std::find_if_not(frame, frames.end(), is_passed_over);
     if (frame != frames.begin() && next - frame > 1) {
-      lines.push_back('(' + std::to_string(next - frame) + " frames in installed packages)");
+      lines.push_back('(' + std::to_string(next - frame) + " frames in libraries)");
       frame = next;
     } else {
       lines.push_back((frame++)->text());

@@ -53,6 +53,7 @@ void forget_parent() {
   has_stopped_timing = false;
   std::construct_at(&start_lock);
   reset_route_lock();
+  shielded(python::MemoryFile::close);
 }
 
 // Registered once CUDA is in use, so that it runs before CUDA's own exit handlers.

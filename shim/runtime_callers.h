@@ -9,7 +9,7 @@ namespace nccltap::shim {
 
 // Where one shared object's calls to the CUDA runtime go on to.
 struct RuntimeCaller {
-  static constexpr std::size_t kMostFunctions = 40;
+  static constexpr std::size_t kMostFunctions = 48;
 
   [[nodiscard]] bool covers(const void* address) const {
     const std::uintptr_t length = size.load(std::memory_order_acquire);

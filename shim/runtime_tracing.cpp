@@ -154,6 +154,13 @@ gpu::Result synchronize_device(Tracer& tracer, const RuntimeCall& call) {
   return wait_on_host(tracer, joins, call);
 }
 
+// One to pageable memory, as for `.cpu()`, returns only when the stream has got there.
+gpu::Result copy_memory(Tracer& /*tracer*/, const RuntimeCall& call) {
+  constexpr std::uint32_t kDeviceToHost = 2;
+  const auto kind = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(call.arguments[3]));
+  return kind == kDeviceToHost ? call_as_wait(call) : call();
+}
+
 // What is destroyed is forgotten first: afterwards another thread may already have its handle.
 gpu::Result destroy_event(Tracer& tracer, const RuntimeCall& call) {
   tracer.order().forget_event(call.arguments[0]);

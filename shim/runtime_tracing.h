@@ -49,6 +49,7 @@ gpu::Result wait_for_event(Tracer& tracer, const RuntimeCall& call);
 gpu::Result synchronize_stream(Tracer& tracer, const RuntimeCall& call);
 gpu::Result synchronize_event(Tracer& tracer, const RuntimeCall& call);
 gpu::Result synchronize_device(Tracer& tracer, const RuntimeCall& call);
+gpu::Result copy_memory(Tracer& tracer, const RuntimeCall& call);
 gpu::Result destroy_event(Tracer& tracer, const RuntimeCall& call);
 gpu::Result destroy_stream(Tracer& tracer, const RuntimeCall& call);
 

@@ -23,6 +23,7 @@ namespace nccltap::shim {
   NCCLTAP_ON_STREAM(X, cudaStreamSynchronize, synchronize_stream)             \
   X(cudaEventSynchronize, synchronize_event, legacy)                          \
   X(cudaDeviceSynchronize, synchronize_device, legacy)                        \
+  NCCLTAP_ON_STREAM(X, cudaMemcpyAsync, copy_memory)                          \
   X(cudaEventDestroy, destroy_event, legacy)                                  \
   X(cudaStreamCreate, create_stream, legacy)                                  \
   X(cudaStreamCreateWithFlags, create_stream_with_flags, legacy)              \

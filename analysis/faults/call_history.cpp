@@ -1,6 +1,7 @@
 #include "analysis/faults/call_history.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <deque>
 #include <map>
@@ -8,6 +9,7 @@
 #include <set>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "model/hash.h"
@@ -87,7 +89,7 @@ struct CallHistory {
       return;
     }
     lines.insert(kind.line);
-    if (row.seq == seq && can_count && kind.is_from_torch) {
+    if (row.seq == seq && can_count && kind.is_from_torch && row.status != Status::captured) {
       watchdog_seq = launches;
     }
     if (row.seq <= seq) {
@@ -110,18 +112,28 @@ struct CallHistory {
   std::set<std::uint64_t> lines;
 };
 
-// Its first call from a line of its own, where the other made one from a line that both have. In
-// the two branches of an `if`, both have lines of their own.
-std::optional<PastCall> odd_call_of(const CallHistory& side, const CallHistory& other) {
-  for (const PastCall& call : side.latest) {
+// The calls from which on the two were out of step. Sides that are in step go from one line to the
+// next together, and in the two branches of an `if`, each has a line that the other never uses.
+std::optional<std::array<PastCall, 2>> first_odd_calls_of(const CallHistory& one,
+                                                          const CallHistory& other) {
+  std::optional<std::array<PastCall, 2>> first;
+  std::uint64_t agreed_line = 0;
+  for (const PastCall& call : one.latest) {
     const auto partner = std::ranges::lower_bound(other.latest, call.seq, {}, &PastCall::seq);
-    if (partner != other.latest.end() && partner->seq == call.seq && call.line != 0 &&
-        partner->line != 0 && !other.lines.contains(call.line) &&
-        side.lines.contains(partner->line)) {
-      return call;
+    if (partner == other.latest.end() || partner->seq != call.seq || call.line == 0 ||
+        partner->line == 0) {
+      continue;
+    }
+    if (call.line != partner->line &&
+        (other.lines.contains(call.line) || one.lines.contains(partner->line))) {
+      first = first.value_or(std::array{call, *partner});
+      agreed_line = 0;
+    } else if (const std::uint64_t before = std::exchange(agreed_line, call.line);
+               before != 0 && before != call.line) {
+      first.reset();
     }
   }
-  return std::nullopt;
+  return first;
 }
 
 // A dump has PyTorch's own numbers, less one.
@@ -137,6 +149,8 @@ void add_call_history(ScannedJob& job, Finding& finding) {
       !finding.seq || is_any_of(finding.op, name_of(Op::send), name_of(Op::recv))) {
     return;
   }
+  const std::int64_t seq = *finding.seq;
+  const CommId comm = *finding.comm;
   std::vector<std::pair<Party*, CallHistory>> sides;
   for (Party& party : finding.parties) {
     const int rank = party.ranks.empty() ? kNobody : layout.rank_numbered(party.ranks.front());
@@ -145,26 +159,34 @@ void add_call_history(ScannedJob& job, Finding& finding) {
       continue;
     }
     if (is_dump(layout.process_of(rank))) {
-      finding.watchdog_seq = *finding.seq + 1;
+      finding.watchdog_seq = seq + 1;
       return;
     }
     if (job.scan.ranks[rank].has_call_sites) {
-      sides.emplace_back(&party, CallHistory(layout, rank, *finding.comm, *finding.seq));
+      sides.emplace_back(&party, CallHistory(layout, rank, comm, seq));
     }
   }
-  for (auto& [party, history] : sides) {
+  for (const auto& [party, history] : sides) {
     finding.watchdog_seq = finding.watchdog_seq ? finding.watchdog_seq : history.watchdog_seq;
-    const CallHistory& other = (party == sides.front().first ? sides.back() : sides.front()).second;
-    const std::optional<PastCall> odd = odd_call_of(history, other);
-    if (odd && odd->seq < *finding.seq && !follows_from_mismatch(finding)) {
-      party->whereabouts.insert(
-          party->whereabouts.begin(),
-          {.moment = Moment::odd_call,
-           .ranks = {layout.ranks[history.rank].global},
-           .stack = job.scan.sites.pool.add(history.stacks).of(odd->stack),
-           .site = leading_site_of(python_frames_of(history.stacks, odd->stack)),
-           .seq = odd->seq});
-    }
+  }
+  const bool is_out_of_step =
+      finding.kind == FindingKind::mismatch || finding.cause == Cause::extra_call;
+  const auto odd = is_out_of_step && sides.size() == 2
+                       ? first_odd_calls_of(sides[0].second, sides[1].second)
+                       : std::nullopt;
+  if (!odd || odd->front().seq >= seq) {
+    return;
+  }
+  for (std::size_t side = 0; side < sides.size(); ++side) {
+    const auto& [party, history] = sides[side];
+    const PastCall& call = odd->at(side);
+    party->whereabouts.insert(
+        party->whereabouts.begin(),
+        {.moment = Moment::odd_call,
+         .ranks = {layout.ranks[history.rank].global},
+         .stack = job.scan.sites.pool.add(layout.process_of(history.rank)).of(call.stack),
+         .site = leading_site_of(python_frames_of(history.stacks, call.stack)),
+         .seq = call.seq});
   }
 }
 

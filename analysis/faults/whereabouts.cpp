@@ -2,25 +2,21 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
 #include <span>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "analysis/faults/call_history.h"
-#include "analysis/numbers/arithmetic.h"
+#include "analysis/faults/shared_places.h"
 #include "model/program_facts.h"
 #include "system/parallel.h"
 
 namespace nccltap::analysis {
 namespace {
-
-constexpr std::size_t kMostPlacesOfMoment = 16;
 
 // What is asked about one rank of one party, and then the answers.
 struct Question {
@@ -51,60 +47,25 @@ bool is_about(const Question& question, RowOwner owner, const Row& row) {
          (call.kind != Kind::p2p || (row.op == call.op && row.peer == call.peer));
 }
 
-bool has_a_stack(const Question& question) {
-  return std::ranges::any_of(question.answers,
-                             [](const Whereabouts& answer) { return answer.stack.has_value(); });
-}
-
-// Ranks at one line share a place, however they came there.
-std::vector<Whereabouts> gathered(std::span<const Whereabouts> answers, const Stacks& stacks) {
-  using Stack = std::optional<std::int64_t>;
-  std::map<std::tuple<Moment, std::string, Stack>, std::vector<int>> by_stack;
-  for (const Whereabouts& answer : answers) {
-    const bool has_frames = answer.stack && !stacks.frames.at(*answer.stack).empty();
-    if (has_frames || !answer.range.empty()) {
-      by_stack[{answer.moment, answer.range, has_frames ? answer.stack : std::nullopt}].push_back(
-          answer.ranks.front());
+// The times are the process's own. A stall that is over counts if it filled most of the trouble.
+void add_stalls(std::span<const Stall> stalls, std::int64_t since_ns, std::int64_t end_ns,
+                Question& question) {
+  const Stall& last = stalls.back();
+  if (end_ns - last.until_ns >
+      std::max<std::int64_t>(last.until_ns - std::max(since_ns, last.since_ns), 0)) {
+    return;
+  }
+  for (const Stall& stall : stalls) {
+    if (stall.until_ns >= std::min(since_ns, end_ns)) {
+      const bool is_at_end = &stall == &last && stall.until_ns >= end_ns;
+      question.answers.push_back({.moment = is_at_end ? Moment::end : Moment::stall,
+                                  .stack = stall.stacks.front(),
+                                  .waits_for_gpu = stall.waits_for_gpu});
     }
   }
-  std::vector<Whereabouts> places;
-  for (auto& [key, ranks] : by_stack) {
-    const auto& [moment, range, stack] = key;
-    sort_unique(ranks);
-    places.push_back({.moment = moment,
-                      .ranks = ranks,
-                      .range = range,
-                      .stack = stack,
-                      .site = leading_site_of(python_frames_of(stacks, stack.value_or(kNobody)))});
+  for (std::size_t thread = 1; question.is_thorough && thread < last.stacks.size(); ++thread) {
+    question.answers.push_back({.moment = Moment::other_thread, .stack = last.stacks[thread]});
   }
-  // The pool's numbers depend on the order in which processes were read, so they decide nothing.
-  const auto order_of = [](const Whereabouts& place) {
-    return std::tuple(place.moment, -std::ssize(place.ranks), place.ranks.front(), place.range,
-                      place.site);
-  };
-  std::ranges::sort(places, {}, order_of);
-  std::map<std::tuple<Moment, std::string, Site>, std::size_t> by_site;
-  std::vector<Whereabouts> shared;
-  for (Whereabouts& place : places) {
-    const std::size_t index =
-        place.site ? by_site.try_emplace({place.moment, place.range, *place.site}, shared.size())
-                         .first->second
-                   : shared.size();
-    if (index == shared.size()) {
-      shared.push_back(std::move(place));
-    } else {
-      shared[index].ranks.insert(shared[index].ranks.end(), place.ranks.begin(), place.ranks.end());
-    }
-  }
-  for (Whereabouts& place : shared) {
-    sort_unique(place.ranks);
-  }
-  std::ranges::sort(shared, {}, order_of);
-  std::map<Moment, std::size_t> counts;
-  std::erase_if(shared, [&](const Whereabouts& place) {
-    return ++counts[place.moment] > kMostPlacesOfMoment;
-  });
-  return shared;
 }
 
 class Inquiry {
@@ -136,12 +97,9 @@ class Inquiry {
       find_rows(static_cast<int>(source), questions);
       find_stalls(static_cast<int>(source), questions);
       add_open_ranges(static_cast<int>(source), questions);
-      if (std::ranges::none_of(questions, has_a_stack)) {
-        return;
-      }
-      const Stacks stacks = stacks_of(job_.layout.sources[source]->process());
       const std::lock_guard lock(pool_mutex);
-      const StackNumbers numbers = job_.scan.sites.pool.add(stacks);
+      const StackNumbers& numbers =
+          job_.scan.sites.pool.add(job_.layout.sources[source]->process());
       for (Question& question : questions) {
         for (Whereabouts& answer : question.answers) {
           answer.stack = numbers.of(answer.stack);
@@ -161,7 +119,7 @@ class Inquiry {
       }
     }
     for (auto& [party, of_ranks] : answers) {
-      party->whereabouts = gathered(of_ranks, job_.scan.sites.pool.stacks());
+      party->whereabouts = shared_places(std::move(of_ranks), job_.scan.sites.pool.stacks());
     }
   }
 
@@ -216,22 +174,14 @@ class Inquiry {
   }
 
   void find_stalls(int source, std::span<Question> questions) const {
-    const std::vector<Stall> stalls = stalls_of(job_.layout.sources[source]->process());
+    const Process& process = job_.layout.sources[source]->process();
+    const std::vector<Stall> stalls = stalls_of(process);
     for (Question& question : questions) {
-      const int host = job_.layout.ranks[question.rank].host;
-      for (const Stall& stall : stalls) {
-        if (question.moment != Moment::end ||
-            job_.clocks.aligned(host, stall.until_ns) < question.since_ns) {
-          continue;
-        }
-        const bool is_last = &stall == &stalls.back();
-        question.answers.push_back(
-            {.moment = is_last ? Moment::end : Moment::stall, .stack = stall.stacks.front()});
-        for (std::size_t thread = 1;
-             is_last && question.is_thorough && thread < stall.stacks.size(); ++thread) {
-          question.answers.push_back(
-              {.moment = Moment::other_thread, .stack = stall.stacks[thread]});
-        }
+      if (question.moment == Moment::end && !stalls.empty()) {
+        const int host = job_.layout.ranks[question.rank].host;
+        const std::int64_t since = question.since_ns.value_or(0);
+        add_stalls(stalls, since - job_.clocks.offset(host, since),
+                   process.heartbeat_ns.value_or(0), question);
       }
     }
   }

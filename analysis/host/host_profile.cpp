@@ -16,6 +16,15 @@ double overlap_of(std::span<const Period> periods, Period other) {
 
 }  // namespace
 
+std::vector<int> some_of(const std::vector<int>& ranks) {
+  const std::size_t count = std::min(ranks.size(), kMostRanksRead);
+  std::vector<int> chosen(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    chosen[index] = ranks[((2 * index) + 1) * ranks.size() / (2 * count)];
+  }
+  return chosen;
+}
+
 // The samples share out the spells' time, so it does not matter how often they were taken.
 HostProfile HostProfiler::profile_of(std::span<const Spell> spells) {
   HostProfile profile;
@@ -30,12 +39,10 @@ HostProfile HostProfiler::profile_of(std::span<const Spell> spells) {
   }
   double count = 0;
   for (const Spell& spell : spells) {
-    const std::vector<TimedSample>& samples = samples_of(spell.rank);
     for (const Period& period : spell.periods) {
-      for (auto sample = std::ranges::lower_bound(samples, period.from, {}, &TimedSample::time);
-           sample != samples.end() && sample->time < period.until; ++sample) {
-        HostProfile::Time& there = profile.by_stack[sample->stack];
-        there = {there.all + 1, there.waiting + (sample->is_waiting ? 1 : 0)};
+      for (const TimedSample& sample : samples_in(spell.rank, period)) {
+        HostProfile::Time& there = profile.by_stack[sample.stack];
+        there = {there.all + 1, there.waiting + (sample.is_waiting ? 1 : 0)};
         ++count;
       }
     }
@@ -49,7 +56,14 @@ HostProfile HostProfiler::profile_of(std::span<const Spell> spells) {
   return profile;
 }
 
-const std::vector<HostProfiler::TimedSample>& HostProfiler::samples_of(int rank) {
+std::span<const TimedSample> HostProfiler::samples_in(int rank, Period period) {
+  const std::vector<TimedSample>& samples = samples_of(rank);
+  const auto first = std::ranges::lower_bound(samples, period.from, {}, &TimedSample::time);
+  return {first,
+          std::ranges::lower_bound(first, samples.end(), period.until, {}, &TimedSample::time)};
+}
+
+const std::vector<TimedSample>& HostProfiler::samples_of(int rank) {
   const auto [known, is_new] = samples_.try_emplace(rank);
   if (!is_new) {
     return known->second;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -41,6 +42,17 @@ struct HostProfile {
   std::map<std::string, double> by_range_of_data;
 };
 
+struct TimedSample {
+  double time = 0;
+  std::int64_t stack = 0;
+  bool is_waiting = false;
+};
+
+// Each rank takes a reading of its journal, and more than a few would hardly change an answer.
+inline constexpr std::size_t kMostRanksRead = 4;
+// That many, spread evenly.
+[[nodiscard]] std::vector<int> some_of(const std::vector<int>& ranks);
+
 // Reads each rank's samples once, when they are first needed.
 class HostProfiler {
  public:
@@ -49,13 +61,10 @@ class HostProfiler {
   [[nodiscard]] HostProfile profile_of(std::span<const Spell> spells);
   [[nodiscard]] const Stacks& stacks() const { return pool_.stacks(); }
 
- private:
-  struct TimedSample {
-    double time = 0;
-    std::int64_t stack = 0;
-    bool is_waiting = false;
-  };
+  // In order.
+  [[nodiscard]] std::span<const TimedSample> samples_in(int rank, Period period);
 
+ private:
   [[nodiscard]] const std::vector<TimedSample>& samples_of(int rank);
   void add_ranges(const Spell& spell, double weight, HostProfile& profile) const;
 

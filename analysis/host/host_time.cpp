@@ -10,27 +10,13 @@
 
 #include "analysis/delay/thresholds.h"
 #include "analysis/host/hot_spots.h"
+#include "analysis/host/idle_time.h"
 #include "analysis/run/mentions.h"
 
 namespace nccltap::analysis::host {
 namespace {
 
 using delay::kMostOfIt;
-
-// Each rank takes a reading of its journal, and more would hardly change an answer.
-constexpr std::size_t kMostRanksRead = 4;
-constexpr std::size_t kMostIdlePlaces = 3;
-// Twice what names a straggler, since this is only a bound.
-constexpr double kLeastIdleShare = 2 * delay::kLeastShare;
-
-std::vector<int> some_of(const std::vector<int>& ranks) {
-  const std::size_t count = std::min(ranks.size(), kMostRanksRead);
-  std::vector<int> chosen(count);
-  for (std::size_t index = 0; index < count; ++index) {
-    chosen[index] = ranks[((2 * index) + 1) * ranks.size() / (2 * count)];
-  }
-  return chosen;
-}
 
 class HostTime {
  public:
@@ -44,6 +30,10 @@ class HostTime {
   }
 
   void explain(Finding& finding, const StragglerEvidence& straggler) {
+    // Whatever only that rank runs, it would run in every step with a healthy GPU too.
+    if (finding.cause == Cause::gpu_busy && straggler.every == 1) {
+      return;
+    }
     const auto [from, until] =
         straggler.from_and_until_ns.value_or(std::pair(Period().from, Period().until));
     const Period period{from, until};
@@ -101,27 +91,8 @@ class HostTime {
   template <typename Other>
   void explain(Finding& /*finding*/, const Other& /*evidence*/) {}
 
-  // The places at which each of those ranks that is read leaves its GPU idle.
   [[nodiscard]] std::vector<Whereabouts> idle_places(const std::vector<int>& ranks, double step) {
-    std::vector<Spell> spells;
-    for (const int rank : some_of(ranks)) {
-      spells.push_back(idle_spell_of(rank));
-    }
-    const double least = kLeastIdleShare * step;
-    std::vector<Whereabouts> places =
-        places_of_host_work(profiler_.profile_of(spells), least, profiler_.stacks());
-    for (const Spell& spell : spells) {
-      if (places.empty()) {
-        break;
-      }
-      const std::vector<Whereabouts> own =
-          places_of_host_work(with_exact_samples(spell), kMostOfIt * least, profiler_.stacks());
-      std::erase_if(places, [&](const Whereabouts& place) {
-        return std::ranges::none_of(
-            own, [&](const Whereabouts& its) { return is_same_code(its, place); });
-      });
-    }
-    places.resize(std::min(places.size(), kMostIdlePlaces));
+    std::vector<Whereabouts> places = places_while_idle(model_, profiler_, ranks, step);
     for (Whereabouts& place : places) {
       keep(place, ranks);
     }
@@ -137,18 +108,6 @@ class HostTime {
 
  private:
   using StepChoice = std::function<bool(const CutStep&)>;
-
-  static bool is_same_code(const Whereabouts& one, const Whereabouts& other) {
-    return one.site && other.site ? one.site->function == other.site->function
-                                  : one.range == other.range;
-  }
-
-  // The ranks together have shown that the samples are enough.
-  [[nodiscard]] HostProfile with_exact_samples(const Spell& spell) {
-    HostProfile profile = profiler_.profile_of({&spell, 1});
-    profile.resolution = 0;
-    return profile;
-  }
 
   // A host is ahead of its GPU, so it may have lost the time in the step before.
   [[nodiscard]] StepChoice leading_up_to(const std::vector<Period>& periods) const {
@@ -174,26 +133,6 @@ class HostTime {
       if (is_chosen(step)) {
         spell.periods.push_back({step.begin, step.end});
         ++spell.steps;
-      }
-    }
-    return spell;
-  }
-
-  // From when all launches so far had ended until the next call. Only kernels that the host has
-  // launched since its last wait can be running then.
-  [[nodiscard]] Spell idle_spell_of(int rank) const {
-    const delay::Timeline& timeline = model_.timelines()[rank];
-    Spell spell{.rank = rank};
-    double ended = delay::kUnseen;
-    for (const delay::RankStep& step : timeline.steps) {
-      const bool counts = step.weight > 0 && !timeline.launches[step.first].is_after_break;
-      spell.steps += counts ? 1 : 0;
-      for (const delay::Launch& launch :
-           std::span(timeline.launches).subspan(step.first, step.count)) {
-        if (counts && ended != delay::kUnseen && launch.called > ended) {
-          spell.periods.push_back({ended, launch.called});
-        }
-        ended = std::max({ended, launch.called, launch.end});
       }
     }
     return spell;

@@ -19,8 +19,6 @@ namespace {
 constexpr double kDeviations = 3;
 // A frame in this part of the samples, such as `main`, explains nothing.
 constexpr double kAllTheTime = 0.99;
-// Code does not usually run if it takes less than this part of the time then.
-constexpr double kHardlyEver = 0.1;
 
 // The time in a line and all that it calls; or with line 0, in a whole function.
 struct Spot {
@@ -66,10 +64,11 @@ Spots spots_of(const HostProfile& profile, const Stacks& stacks) {
   return spots;
 }
 
-// Of a place. A wait for the GPU is a cause only in code that does not usually run.
-double excess_of(HostProfile::Time slow, HostProfile::Time usual, Delay delay) {
-  if (usual.all <= kHardlyEver * slow.all) {
-    return slow.all - usual.all;
+// A host that waits for its GPU is only held up, unless it is in a whole function or range that
+// never runs otherwise, such as an evaluation.
+double excess_of(HostProfile::Time slow, HostProfile::Time usual, bool is_whole, Delay delay) {
+  if (is_whole && usual.all == 0) {
+    return slow.all;
   }
   return delay.is_on_gpu ? 0 : (slow.all - slow.waiting) - (usual.all - usual.waiting);
 }
@@ -81,7 +80,7 @@ std::optional<Whereabouts> line_of_excess(const HostProfile& slow, const HostPro
   std::map<Spots::key_type, double> excesses;
   for (const auto& [key, spot] : spots) {
     const HostProfile::Time before = usual_spots[key].time;
-    const double excess = excess_of(spot.time, before, delay);
+    const double excess = excess_of(spot.time, before, key.second == 0, delay);
     const double noise = std::sqrt(((before.all + slow.resolution) * slow.resolution) +
                                    (before.all * usual.resolution));
     // A launcher's frames may enclose all that one rank does, and nothing of its peers'.
@@ -130,26 +129,36 @@ std::optional<Whereabouts> longest_range(const std::map<std::string, double>& ti
   return found;
 }
 
+bool passes_through(std::span<const Site> frames, std::string_view folder) {
+  return std::ranges::any_of(
+      frames, [&](const Site& frame) { return frame.path.find(folder) != std::string::npos; });
+}
+
 // Kernels are not seen, but these parts of PyTorch do little else than launch them.
-bool launches_kernels(const Site& frame) {
+bool launches_kernels(std::span<const Site> frames) {
   constexpr auto kFolders = std::to_array<std::string_view>(
-      {"/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/distributed/", "/torch/amp/"});
-  // Not the launchers, which enclose the whole job.
-  return frame.path.find("/elastic/") == std::string::npos &&
-         std::ranges::any_of(kFolders, [&](std::string_view folder) {
-           return frame.path.find(folder) != std::string::npos;
+      {"/torch/nn/utils/", "/torch/autograd/", "/torch/optim/", "/torch/amp/",
+       "/torch/distributed/distributed_c10d.py", "/torch/distributed/pipelining/"});
+  return is_in_forward_pass(frames) || std::ranges::any_of(kFolders, [&](std::string_view folder) {
+           return passes_through(frames, folder);
          });
 }
 
 }  // namespace
+
+// A loader's transforms are modules too.
+bool is_in_forward_pass(std::span<const Site> frames) {
+  return passes_through(frames, "/torch/nn/modules/") &&
+         !passes_through(frames, "/torch/utils/data/");
+}
 
 std::optional<Whereabouts> place_of_excess(const HostProfile& slow, const HostProfile& usual,
                                            Delay delay, const Stacks& stacks) {
   std::map<std::string, double> by_range;
   for (const auto& [path, time] : slow.by_range) {
     const auto before = usual.by_range.find(path);
-    by_range[path] =
-        excess_of({time}, {before != usual.by_range.end() ? before->second : 0}, delay);
+    by_range[path] = excess_of({time}, {before != usual.by_range.end() ? before->second : 0},
+                               /*is_whole=*/true, delay);
   }
   const std::optional<Whereabouts> range = longest_range(by_range, delay.least);
   std::optional<Whereabouts> line =
@@ -166,7 +175,7 @@ std::vector<Whereabouts> places_of_host_work(const HostProfile& profile, double 
   for (const auto& [stack, time] : profile.by_stack) {
     const std::vector<Site> frames = python_frames_of(stacks, stack);
     const std::optional<Site> site = leading_site_of(frames);
-    if (site && std::ranges::none_of(frames, launches_kernels)) {
+    if (site && !launches_kernels(frames)) {
       spots[*site].add(stack, {time.all - time.waiting}, *site, 0);
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "analysis/host/host_profile.h"
@@ -11,7 +12,7 @@
 namespace nccltap::analysis::host {
 
 // What must explain it: at least `least` more in a step. Where the delay is the GPU's, only code
-// that does not usually run can, since the host is merely held up by it.
+// that never runs otherwise can, since the host is merely held up by it.
 struct Delay {
   double least = 0;
   bool is_on_gpu = false;
@@ -21,6 +22,8 @@ struct Delay {
 [[nodiscard]] std::optional<Whereabouts> place_of_excess(const HostProfile& slow,
                                                          const HostProfile& usual, Delay delay,
                                                          const Stacks& stacks);
+
+[[nodiscard]] bool is_in_forward_pass(std::span<const Site> frames);
 
 // Where hosts spend `least` or more, other than in waiting and in launching the model's kernels.
 // The longest first.

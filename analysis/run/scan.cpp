@@ -336,6 +336,7 @@ void KeptCall::identify(int its_endpoint, const Row& row) {
   kind = row.kind;
   op = row.op;
   status = row.status;
+  flags = row.flags & flag::kBarrier;
   seq = row.seq;
   replay = row.replay;
   peer = row.peer;
@@ -369,12 +370,11 @@ Scan scan_run(const Layout& layout, int workers, const PassProgress& progress) {
   for_each_index(layout.sources.size(), workers, [&](std::size_t source, int worker) {
     SourceScanner scanner(layout, static_cast<int>(source), samples_clock, scan);
     scanner.read();
-    const Stacks stacks = stacks_of(layout.sources[source]->process());
     {
       const std::lock_guard lock(table_mutex);
       scanner.give_operations(scan.operations);
       scanner.give_clock_samples(scan.clock_samples);
-      scan.sites.add(scanner.sites(), stacks);
+      scan.sites.add(scanner.sites(), layout.sources[source]->process());
     }
     ++done;
     if (worker == 0) {

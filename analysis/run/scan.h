@@ -93,7 +93,7 @@ struct RankScan {
 
   // Unfinished or aborted, in call order: the oldest, if there are very many.
   std::vector<KeptCall> open_calls;
-  // Without its launch, flags and times.
+  // Without its launch, its times, and any flag but a barrier's.
   std::optional<KeptCall> last_call;
   std::vector<Failures> failures;
 

@@ -49,6 +49,21 @@ StackNumbers StackPool::add(const Stacks& of_process) {
   return numbers;
 }
 
+const StackNumbers& StackPool::add(const Process& process) {
+  std::uint64_t hash = 0;
+  for (const Fact& known : process.facts) {
+    if (is_any_of(std::string_view(known.name), fact::kStack, fact::kPythonFunction,
+                  fact::kCodeFile)) {
+      hash = hash_combine(hash + known.name.size(), std::hash<std::string>()(known.value));
+    }
+  }
+  const auto [numbers, is_new] = of_processes_.try_emplace(hash);
+  if (is_new) {
+    numbers->second = add(stacks_of(process));
+  }
+  return numbers->second;
+}
+
 std::size_t SiteTable::KeyHash::operator()(const KeyView& key) const {
   const auto& [range, stack, op] = key;
   const std::hash<std::string_view> hash_of;

@@ -38,6 +38,8 @@ class StackNumbers {
 class StackPool {
  public:
   [[nodiscard]] StackNumbers add(const Stacks& of_process);
+  // Reads them only if no process before had the same, as most ranks of a job have.
+  [[nodiscard]] const StackNumbers& add(const Process& process);
   [[nodiscard]] const Stacks& stacks() const { return stacks_; }
 
  private:
@@ -48,6 +50,8 @@ class StackPool {
   Stacks stacks_;
   std::map<std::tuple<std::string, std::string, std::string>, std::int64_t> file_numbers_;
   std::map<Addresses, std::int64_t> stack_numbers_;
+  // By a hash of the facts.
+  std::map<std::uint64_t, StackNumbers> of_processes_;
 };
 
 // Sums calls by range, stack and operation.
@@ -93,8 +97,8 @@ struct RunSites {
   StackPool pool;
   SiteTable table;
 
-  void add(const SiteTable& of_process, const Stacks& its_stacks) {
-    table.merge(of_process, pool.add(its_stacks));
+  void add(const SiteTable& of_process, const Process& process) {
+    table.merge(of_process, pool.add(process));
   }
 };
 

@@ -90,7 +90,7 @@ class alignas(kCacheLine) Caller {
 
   void begin_replay(const Captures& captures, gpu::Stream stream) noexcept {
     if (parts_.python != nullptr) {
-      parts_.python->note_progress();
+      parts_.python->note_replay();
     }
     replays_.begin(captures, stream, thread_);
   }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <string_view>
 
 #include "collectors/threads.h"
 #include "model/hash.h"
@@ -49,25 +48,13 @@ std::uint64_t identity_of(const Layout& layout, Address code) {
          memory.get<std::uint32_t>(code + layout.first_line);
 }
 
-// PyTorch's own functions, and those such as Megatron's that call its engine themselves.
-bool waits_for_autograd(const Stack& stack) {
-  if (stack.empty()) {
-    return false;
-  }
-  const std::string_view name = stack.front().function->code.python_function;
-  return name.ends_with("backward") || name == "grad";
-}
-
 }  // namespace
 
 void CallFrames::enter_thread() {
   thread_ = interpreter_.this_thread();
   tries_left_ = 0;
   if (current_thread_id() != getpid()) {
-    const Stack own = read_own_frames();
-    const bool is_pythons =
-        !own.empty() && own.back().function->code.python_function == "_bootstrap";
-    tries_left_ = is_pythons ? 0 : kTriesToBorrow;
+    tries_left_ = was_started_by_python(read_own_frames()) ? 0 : kTriesToBorrow;
   }
 }
 
@@ -78,14 +65,11 @@ std::uint64_t CallFrames::look(bool is_work) {
   if (!is_work) {
     return own;
   }
-  activity_.note_progress();
   if (tries_left_ > 0 && borrow_from_backward()) {
     activity_.note_call_from(lender_);
     return hash_combine(own, key_of(borrowed_));
   }
-  if (own != 0) {
-    activity_.note_call_from(thread_);
-  }
+  activity_.note_call_from(own != 0 ? thread_ : 0);
   return own;
 }
 

@@ -24,7 +24,7 @@ class CallFrames {
   [[nodiscard]] std::uint64_t look(bool is_work);
   // Of the latest look.
   [[nodiscard]] Stack name();
-  void note_progress() { activity_.note_progress(); }
+  void note_replay() { activity_.note_call_from(interpreter_.this_thread()); }
   void note_wait(bool is_waiting) { activity_.note_wait(thread_, is_waiting); }
 
  private:

@@ -15,21 +15,22 @@ namespace nccltap::python {
 // /proc/self/mem, for any number of threads.
 class MemoryFile {
  public:
-  [[nodiscard]] bool read(Address address, std::span<char> bytes);
+  [[nodiscard]] static bool read(Address address, std::span<char> bytes);
   // Opens it if need be: the job may have closed our descriptor, and given its number to a file.
-  [[nodiscard]] bool works();
+  [[nodiscard]] static bool works();
+  // In a forked child, where it would give access to the parent.
+  static void close();
 
  private:
-  [[nodiscard]] bool read_once(Address address, std::span<char> bytes) const;
+  [[nodiscard]] static bool read_once(Address address, std::span<char> bytes);
+  [[nodiscard]] static bool is_open();
 
-  std::atomic<int> descriptor_{-1};
+  static inline constinit std::atomic<int> descriptor_{-1};
 };
 
 // A page at a time, since one costs no more than a byte and holds many frames.
 class CopiedMemory {
  public:
-  explicit CopiedMemory(MemoryFile& file) : file_(file) {}
-
   // Forgets the pages, and any failure.
   void refresh() {
     starts_ = {};
@@ -58,7 +59,6 @@ class CopiedMemory {
   // Null if it cannot be read.
   [[nodiscard]] const char* page_at(Address start);
 
-  MemoryFile& file_;
   std::array<Address, kPages> starts_{};
   // The slots that were used last, and that is filled next.
   std::size_t latest_ = 0;

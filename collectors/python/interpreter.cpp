@@ -19,9 +19,9 @@ void bind_function(Function*& function, Interpreter::FindSymbol find_symbol, con
 
 // Free-threaded builds and those that trace references have longer headers on all objects, and
 // forks of CPython have fields of their own in code objects.
-bool has_usual_objects(const Layout& layout, Address code_type, MemoryFile& file) {
+bool has_usual_objects(const Layout& layout, Address code_type) {
   constexpr std::string_view kName("code\0", 5);
-  CopiedMemory memory(file);
+  CopiedMemory memory;
   std::string name(kName.size(), ' ');
   memory.copy(memory.get<Address>(code_type + kTypeName), name);
   return name == kName && memory.get<Address>(code_type + kTypeSize) == layout.code_size;
@@ -64,12 +64,12 @@ std::unique_ptr<Interpreter> Interpreter::find(FindSymbol find_symbol, FactQueue
     return leave_alone("Python " + release);
   }
   auto found = std::make_unique<Interpreter>(*layout, find_symbol);
-  if (!found->memory_file_.works()) {
+  if (!MemoryFile::works()) {
     return leave_alone("Python " + release + " in a process that may not read /proc/self/mem");
   }
   if (found->is_finalizing_ == nullptr || found->this_thread_ == nullptr ||
       found->main_interpreter_ == nullptr || found->newest_thread_ == nullptr ||
-      !has_usual_objects(*layout, found->code_type_, found->memory_file_)) {
+      !has_usual_objects(*layout, found->code_type_)) {
     return leave_alone("a free-threaded or modified build of Python " + release);
   }
   fact_queue.note(fact::kPythonVersion, release);

@@ -24,7 +24,6 @@ class Interpreter {
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] Address code_type() const { return code_type_; }
-  [[nodiscard]] MemoryFile& memory_file() { return memory_file_; }
   [[nodiscard]] bool is_shutting_down() const { return is_finalizing_() != 0; }
 
   // These are 0 for none. A thread is the address of its state.
@@ -40,7 +39,6 @@ class Interpreter {
   Address (*this_thread_)();
   Address (*main_interpreter_)();
   Address (*newest_thread_)(Address interpreter);
-  MemoryFile memory_file_;
 };
 
 }  // namespace nccltap::python

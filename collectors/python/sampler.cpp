@@ -74,13 +74,14 @@ void Sampler::sample(std::int64_t now) {
     // It may have ended, or no thread of Python's may make calls.
     const std::vector<Address> threads = reader_.threads();
     if (!threads.empty() && std::ranges::find(threads, thread) == threads.end()) {
+      activity_.note_end_of_training_thread();
       thread = threads.front();
     }
     was_read = reader_.read(thread, now, stack_);
   }
   const bool is_waiting = activity_.is_waiting(thread);
   if (!has_progressed) {
-    stalls_.look(thread, now);
+    stalls_.look(thread, is_waiting, now);
   }
   const std::int64_t earned = (now - std::exchange(last_sample_, now)) / kByteEarnedIn;
   bytes_left_ = std::min(bytes_left_ + earned, kMostSavedBytes);

@@ -41,6 +41,19 @@ std::uint64_t key_of(const Stack& stack) {
   return key;
 }
 
+// PyTorch's own functions, and those such as Megatron's that call its engine themselves.
+bool waits_for_autograd(const Stack& stack) {
+  if (stack.empty()) {
+    return false;
+  }
+  const std::string_view name = stack.front().function->code.python_function;
+  return name.ends_with("backward") || name == "grad";
+}
+
+bool was_started_by_python(const Stack& stack) {
+  return !stack.empty() && stack.back().function->code.python_function == "_bootstrap";
+}
+
 void abridge(Stack& stack) {
   if (std::ssize(stack) > kInnermostKept + 1 + kOutermostKept) {
     stack[kInnermostKept] = {function_named(std::string(kFramesLeftOut), "")};

@@ -30,6 +30,9 @@ struct Line {
 using Stack = std::vector<Line>;
 
 [[nodiscard]] std::uint64_t key_of(const Stack& stack);
+[[nodiscard]] bool waits_for_autograd(const Stack& stack);
+// False for the main thread too.
+[[nodiscard]] bool was_started_by_python(const Stack& stack);
 // Leaves out the middle of a very deep one, and marks the place.
 void abridge(Stack& stack);
 
@@ -38,7 +41,7 @@ class StackReader {
  public:
   // A code object that was read less than `trusted_ns` ago is taken to be the same still.
   StackReader(Interpreter& interpreter, std::int64_t trusted_ns)
-      : interpreter_(interpreter), trusted_ns_(trusted_ns), memory_(interpreter.memory_file()) {}
+      : interpreter_(interpreter), trusted_ns_(trusted_ns) {}
 
   // False if the frames changed under the reading, or are gone. The stack is then empty.
   bool read(Address thread, std::int64_t now, Stack& stack);

@@ -24,7 +24,7 @@ constexpr int kMostReadings = 4;
 
 void StallWatch::note_progress(std::int64_t now) {
   if (std::exchange(written_, std::nullopt)) {
-    write(now, journal::kNone, {});
+    write({.time = now, .since = journal::kNone}, {});
   }
   std::int64_t& longest = longest_gaps_[stretch_];
   longest = std::max(longest, now - std::exchange(last_progress_, now));
@@ -42,7 +42,7 @@ std::int64_t StallWatch::patience() const {
   return std::clamp(kTimesUsual * gaps[gaps.size() / 2], kLeastPatience, kMostPatience);
 }
 
-void StallWatch::look(Address training_thread, std::int64_t now) {
+void StallWatch::look(Address training_thread, bool waits_for_gpu, std::int64_t now) {
   if (now - last_progress_ < patience() || now - last_look_ < kLookPeriod) {
     return;
   }
@@ -56,36 +56,45 @@ void StallWatch::look(Address training_thread, std::int64_t now) {
   const bool has_come_to_rest = std::exchange(last_seen_, keys.front()) == keys.front() &&
                                 (!written_ || written_->front() != keys.front());
   if (keys != written_ && snapshots_left_ >= (has_come_to_rest ? 1 : kMostSaved / 2)) {
-    write(now, last_progress_, stacks);
+    write({.time = now, .since = last_progress_, .waits = waits_for_gpu ? 1 : 0}, stacks);
     written_ = std::move(keys);
     snapshots_left_ -= 1;
   }
 }
 
 std::vector<Stack> StallWatch::read_stacks(Address training_thread, std::int64_t now) {
-  std::vector<Address> threads = reader_.threads();
-  std::erase(threads, training_thread);
-  threads.insert(threads.begin(), training_thread);
-  threads.resize(std::min(threads.size(), kMostStalledThreads));
-  std::vector<Stack> stacks;
-  for (const Address thread : threads) {
+  const auto read = [&](Address thread) {
     Stack stack;
     for (int reading = 0; reading < kMostReadings && !reader_.read(thread, now, stack);) {
       ++reading;
     }
-    abridge(stack);
-    if (stacks.empty() ||
-        (!stack.empty() && std::ranges::count(stacks, key_of(stack), key_of) == 0)) {
+    return stack;
+  };
+  std::vector<Stack> stacks{read(training_thread)};
+  bool may_be_in_hook = waits_for_autograd(stacks.front());
+  std::vector<Address> threads = reader_.threads();
+  threads.resize(std::min(threads.size(), kMostStalledThreads));
+  for (const Address thread : threads) {
+    Stack stack = thread != training_thread ? read(thread) : Stack();
+    if (stack.empty() || std::ranges::count(stacks, key_of(stack), key_of) > 0) {
+      continue;
+    }
+    // What the autograd thread does, it does for the thread that waits in backward().
+    if (may_be_in_hook && thread != threads.front() && !was_started_by_python(stack)) {
+      stacks.front().insert(stacks.front().begin(), stack.begin(), stack.end());
+      may_be_in_hook = false;
+    } else {
       stacks.push_back(std::move(stack));
     }
   }
+  std::ranges::for_each(stacks, abridge);
   return stacks;
 }
 
-void StallWatch::write(std::int64_t now, std::int64_t since, const std::vector<Stack>& stacks) {
+void StallWatch::write(const journal::Snapshot& snapshot, const std::vector<Stack>& stacks) {
   std::string bytes;
   journal::BlockBuilder records(journal::BlockKind::stall, bytes);
-  records.add(journal::Snapshot{.time = now, .since = since});
+  records.add(snapshot);
   FrameTree tree(records);
   std::int64_t bytes_left = FrameTree::kNoLimit;
   for (const Stack& stack : stacks) {

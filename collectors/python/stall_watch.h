@@ -20,7 +20,7 @@ class StallWatch {
 
   void note_progress(std::int64_t now);
   // When there has been none since the last time.
-  void look(Address training_thread, std::int64_t now);
+  void look(Address training_thread, bool waits_for_gpu, std::int64_t now);
 
  private:
   // A job that stalls again and again may write one snapshot a minute, after this many.
@@ -29,7 +29,7 @@ class StallWatch {
   [[nodiscard]] std::int64_t patience() const;
   // The training thread's first, and then each other stack once.
   [[nodiscard]] std::vector<Stack> read_stacks(Address training_thread, std::int64_t now);
-  void write(std::int64_t now, std::int64_t since, const std::vector<Stack>& stacks);
+  void write(const journal::Snapshot& snapshot, const std::vector<Stack>& stacks);
 
   FactQueue& fact_queue_;
   std::int64_t last_progress_ = 0;

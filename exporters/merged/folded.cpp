@@ -39,15 +39,15 @@ void write_folded(const Input& input, std::size_t run, const Selection& selectio
   const RowFilter filter(selection, input.runs()[run], start_ns);
   analysis::StackPool pool;
   analysis::SiteTable table(kMostSites);
-  std::unordered_map<const Process*, analysis::StackNumbers> numbers;
+  std::unordered_map<const Process*, const analysis::StackNumbers*> numbers;
   const auto add = [&](const Process& process, const Row& row,
                        const analysis::Annotation& annotation) {
     if (filter.passes(process, row, annotation)) {
       const auto [found, is_new] = numbers.try_emplace(&process);
       if (is_new) {
-        found->second = pool.add(stacks_of(process));
+        found->second = &pool.add(process);
       }
-      table.add(row, found->second.of(row.stack));
+      table.add(row, found->second->of(row.stack));
     }
   };
   if (selection.splits_ranks()) {

@@ -36,7 +36,7 @@ std::string idle_places_text(const std::vector<analysis::Whereabouts>& places) {
 }  // namespace
 
 std::string idle_text(const analysis::Budget& budget) {
-  return "All ranks leave their GPUs idle for the host, for up to " +
+  return "While their GPUs may have nothing to do, all ranks' hosts spend " +
          idle_places_text(budget.idle) + '.';
 }
 

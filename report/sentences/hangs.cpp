@@ -122,7 +122,8 @@ std::string reason_text(const Finding& finding, const hang::Absence& absence) {
     text += ' ' + conduct_text(cause, ranks) + '.';
     if (const analysis::Whereabouts* const stall = stall_of(finding, ranks)) {
       text += ' ' + capitalised(ranks_text(stall->ranks)) + " stalled at " +
-              stall->site.value_or(Site()).text() + '.';
+              stall->site.value_or(Site()).text() +
+              (stall->waits_for_gpu ? ", waiting for the GPU." : ".");
     }
   }
   if (const std::string how = exit_text(absence.exit); !how.empty()) {
@@ -252,7 +253,11 @@ std::string advice_of(const Finding& finding, const HangEvidence& hang) {
     return hang_advice(finding.cause, hang.job_has_ended);
   }
   const auto& [cause, ranks, is_elsewhere] = absence->absentees.front();
-  if (cause == Cause::never_called && stall_of(finding, ranks) != nullptr) {
+  const analysis::Whereabouts* const stall = stall_of(finding, ranks);
+  if (cause == Cause::never_called && stall != nullptr && stall->waits_for_gpu) {
+    return hang_advice(Cause::queued_behind_gpu_work, hang.job_has_ended);
+  }
+  if (cause == Cause::never_called && stall != nullptr) {
     return "Find what that line waits for, such as a data loader's workers, storage or a lock. If "
            "only some ranks should run it, the others must not call a collective meanwhile.";
   }
@@ -281,7 +286,7 @@ std::string hang_advice(Cause cause, bool job_has_ended) {
                                : "Take a stack of that rank (py-spy dump), or read its log";
   switch (cause) {
     case Cause::queued_behind_gpu_work:
-      return std::string(job_has_ended ? "Look at the kernels that it launches before that call"
+      return std::string(job_has_ended ? "Look at the kernels that it launches before that point"
                                        : "Look for a kernel that does not end on that GPU, with "
                                          "cuda-gdb or nvidia-smi") +
              ", and for Xid messages in its host's kernel log.";

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 #include <variant>
+#include <vector>
 
 #include "report/sentences/naming.h"
 #include "report/sentences/wording.h"
@@ -56,25 +56,28 @@ std::string code_text(const Whereabouts& place) {
 }
 
 std::string sentences_of_places(const Finding& finding) {
-  std::string text;
-  bool has_slow_code = false;
+  std::vector<std::string> odd_calls;
+  std::int64_t seq = 0;
   for (const analysis::Party& party : finding.parties) {
     for (const Whereabouts& place : party.whereabouts) {
-      if (place.moment == Moment::slow && !std::exchange(has_slow_code, true)) {
-        text += ' ' + slow_code_text(finding, place);
-      } else if (place.moment == Moment::odd_call && place.site) {
-        text += " They fell out of step at " + seq_text(place.seq.value_or(0)) + ", which " +
-                ranks_text(place.ranks) + " called" + at_text(&*place.site) +
-                ": the others never call from there.";
+      if (place.moment == Moment::slow) {
+        return ' ' + slow_code_text(finding, place);
+      }
+      if (place.moment == Moment::odd_call && place.site) {
+        odd_calls.push_back(ranks_text(place.ranks) + (odd_calls.empty() ? " called" : "") +
+                            at_text(&*place.site));
+        seq = place.seq.value_or(0);
       }
     }
   }
-  return text;
+  return odd_calls.empty() ? ""
+                           : " They fell out of step at " + seq_text(seq) + ", which " +
+                                 list_text(odd_calls) + '.';
 }
 
 std::string label_of(const Whereabouts& place) {
   constexpr std::array kLabels{"Out of step from",   "Called from",    "Last call from",
-                               "Stalled longest at", "Record ends in", "Another thread",
+                               "Stalled earlier at", "Record ends in", "Another thread",
                                "Time goes to"};
   static_assert(kLabels.size() == static_cast<std::size_t>(Moment::slow) + 1);
   return place.moment == Moment::end && place.site

@@ -91,6 +91,10 @@ TEST_CASE("a slow GPU is not put down to the line at which its host waits") {
       job.of({{{"main:6"}, 80, true}, {{"main:7"}, 10, true}, {{"main:5"}, 10}});
   CHECK(job.excess(slow, usual, {.least = 20, .is_on_gpu = true}).empty());
   CHECK(job.excess(slow, usual, {.least = 20}).empty());
+  // Nor to a wait that only this rank has, or that is usually short.
+  const HostProfile logging = job.of({{{"main:8"}, 90, true}, {{"main:5"}, 10}});
+  CHECK(job.excess(logging, usual, {.least = 20, .is_on_gpu = true}).empty());
+  CHECK(job.excess(logging, usual, {.least = 20}).empty());
   const HostProfile evaluating =
       job.of({{{"main:6"}, 40, true}, {{"main:9", "evaluate:60"}, 50, true}, {{"main:5"}, 10}});
   CHECK(job.excess(evaluating, usual, {.least = 20, .is_on_gpu = true}) ==

@@ -13,6 +13,7 @@
 #include "journal/block_builder.h"
 #include "journal/segments.h"
 #include "model/numbers.h"
+#include "model/program_facts.h"
 #include "tests/analysis/job_model.h"
 
 namespace nccltap::jobs {
@@ -74,6 +75,32 @@ struct Joining {
   std::vector<Field> ids;
 };
 
+constexpr std::int64_t kStacks = 24;
+
+// About as many as a transformer under FSDP has.
+void add_stacks(journal::BlockBuilder& facts) {
+  constexpr std::int64_t kFunctions = 80;
+  constexpr std::int64_t kDepth = 30;
+  const auto note = [&](const Fact& fact) {
+    const std::string text = fact.name + '=' + fact.value;
+    facts.add(journal::Note{.device = journal::kNone, .text = text});
+  };
+  for (std::int64_t number = 1; number <= kFunctions; ++number) {
+    const std::string name = "function_" + std::to_string(number);
+    note(fact_of(number,
+                 CodeFile{.path = "/opt/venv/lib/python3.12/site-packages/model/" + name + ".py",
+                          .python_function = name}));
+  }
+  for (std::int64_t number = 1; number <= kStacks; ++number) {
+    std::vector<Frame> frames(kDepth);
+    for (std::int64_t depth = 0; depth < kDepth; ++depth) {
+      frames[depth] = {1 + ((number * depth) % kFunctions),
+                       static_cast<std::uint64_t>(300 + number)};
+    }
+    note(fact_of(number, frames));
+  }
+}
+
 class RankJournal {
  public:
   RankJournal(const JobPlan& plan, int rank, std::filesystem::path file)
@@ -88,6 +115,9 @@ class RankJournal {
     facts.add(journal::Note{.device = journal::kNone, .text = "nccltap_version=0"});
     if (plan.records_waits) {
       facts.add(journal::Note{.device = journal::kNone, .text = "waits=seen"});
+    }
+    if (plan.has_stacks) {
+      add_stacks(facts);
     }
     if (plan.sample > 1) {
       const std::string text = "sample=" + std::to_string(plan.sample);
@@ -240,7 +270,8 @@ class RankJournal {
                          .peer = planned.peer,
                          .id = next_id_++,
                          .watch = field(Watch::calling),
-                         .flags = first_use};
+                         .flags = first_use,
+                         .stack = plan_.has_stacks ? 1 + (launch.seqs[index] % kStacks) : 0};
       if (is_group) {
         call.group = call.launch = id + 1;
         call.watch = field(Watch::grouped);

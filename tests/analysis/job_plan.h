@@ -64,6 +64,8 @@ struct JobPlan {
   int buckets = 1;
   // Megatron's one-forward-one-backward order with fused transfers; otherwise GPipe's.
   bool interleaves = false;
+  // As in a Python job, so that reading them is part of a benchmark.
+  bool has_stacks = false;
   // The tensor group holds experts: each layer sends them tokens and gets those back, in two uneven
   // all-to-alls of sends and receives.
   bool has_experts = false;

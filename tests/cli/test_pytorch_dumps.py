@@ -280,7 +280,7 @@ def test_a_finding_shows_the_jobs_own_lines_and_a_barrier(tmp_path, backend, bar
         ]
     }
     text = report_words(folder)
-    assert "(38 frames in installed packages) #2 <module> at /my job/train.py:14" in text
+    assert "(38 frames in libraries) #2 <module> at /my job/train.py:14" in text
     assert "/my job/train.py:15" in text
     assert "shown as addresses" not in text
     nccltap("export", folder, "--format", "ranks", "-o", tmp_path / "csv")

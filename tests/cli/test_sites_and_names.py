@@ -51,19 +51,47 @@ def test_ranks_at_one_line_share_it_however_they_came_there(tmp_path):
     assert (hang["seq"], hang["watchdog_seq"]) == (20, 21)
 
 
-@pytest.mark.parametrize("is_over", [False, True])
-def test_a_stall_is_shown_unless_it_was_over_before_the_hang(tmp_path, is_over):
+@pytest.mark.parametrize(
+    ("seconds", "moments"), [(600, ["stall", "end"]), (590, ["stall", "stall"]), (100, [])]
+)
+def test_a_stall_is_shown_if_it_filled_most_of_the_hang(tmp_path, seconds, moments):
     job = SketchedJob(tmp_path, 4)
     due = hang_of(job)
     stack(job, 3, ("read", "/job/data.py", 41), ranks=[3])
     stack(job, 4, ("close", "/job/data.py", 70), ranks=[3])
-    start = EPOCH + (0 if is_over else due)
-    job.fact(3, "stall", f"{start} {start + 10 * MS} {start + 900 * MS} 3")
-    job.fact(3, "stall", f"{start} {start + 900 * MS} {start + 950 * MS} 4")
+    start, end = EPOCH + due, EPOCH + due + seconds * SECOND
+    job.fact(3, "stall", f"{start} {start + SECOND} {end - SECOND} 0 3")
+    job.fact(3, "stall", f"{start} {end - SECOND} {end} 0 4")
     (hang,) = job.report(due + 600 * SECOND)["findings"]
-    stalls = [("stall", [3], "data.py:41 in read"), ("end", [3], "data.py:70 in close")]
-    assert sites(hang)[2:] == ([] if is_over else stalls)
-    assert ("Rank 3 stalled at data.py:41 in read." in hang["summary"]) != is_over
+    lines = ["data.py:41 in read", "data.py:70 in close"]
+    assert sites(hang)[2:] == [(it, [3], line) for it, line in zip(moments, lines, strict=False)]
+    assert ("Rank 3 stalled at data.py:41 in read." in hang["summary"]) == bool(moments)
+
+
+def test_a_stall_in_a_wait_for_the_gpu_points_to_the_gpu(tmp_path):
+    job = SketchedJob(tmp_path, 4)
+    due = hang_of(job)
+    stack(job, 3, ("step", "/job/train.py", 9), ranks=[3])
+    job.fact(3, "stall", f"{EPOCH + due} {EPOCH + due} {EPOCH + due + 600 * SECOND} 1 3")
+    (hang,) = job.report(due + 600 * SECOND)["findings"]
+    assert "stalled at train.py:9 in step, waiting for the GPU." in hang["summary"]
+    assert "kernel" in hang["advice"]
+
+
+def test_sides_are_out_of_step_from_where_their_lines_last_began_to_differ(tmp_path):
+    job = SketchedJob(tmp_path, 2)
+    for number in (1, 2, 3, 4):
+        all_reduce_at(job, number, 10 * number)
+    # Rank 0 once makes the same call from elsewhere, and much later rank 1 skips two.
+    for lines in zip([4, 2, 2, 3, 1, 2, 2], [1, 2, 2, 3, 1, 3, 1], strict=True):
+        job.meet(job.world, cells_of=lambda rank, lines=lines: {"stack": lines[rank]})
+    job.meet(job.world, cells_of=lambda rank: {"stack": 3 - rank, "count": rank})
+    (mismatch,) = job.report()["findings"]
+    assert "out of step at #5, which " in mismatch["summary"]
+    assert {(*ranks, site) for moment, ranks, site in sites(mismatch) if moment == "odd_call"} == {
+        (0, "train.py:20 in step"),
+        (1, "train.py:30 in step"),
+    }
 
 
 def test_the_two_branches_of_an_if_are_not_out_of_step(tmp_path):

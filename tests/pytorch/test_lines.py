@@ -81,10 +81,11 @@ def test_an_extra_collective_that_looks_like_the_next(tmp_path):
     mismatch = finding_of(job, "mismatch", [0])
     assert places(mismatch) == {
         ("odd_call", 0): f"{line('extra collective')} in log",
+        ("odd_call", 1): f"{line('mean loss')} in log",
         ("call", 0): f"{line('mean loss')} in log",
         ("call", 1, 2): f"{line('backward')} in main",
     }
-    assert f"which rank 0 called at {line('extra collective')} in log" in mismatch["summary"]
+    assert f"and rank 0 at {line('extra collective')} in log." in mismatch["summary"]
 
 
 def test_evaluation_on_rank_0_alone(tmp_path):
@@ -138,6 +139,16 @@ def test_a_loader_that_is_slow_on_all_ranks(tmp_path):
         [0, 1, 2],
     )
     assert longest["spent_ns"] == pytest.approx(120 * MS, rel=0.3)
+
+
+def test_a_host_that_waits_in_a_copy_or_works_beside_its_gpu_does_not_leave_it_idle(tmp_path):
+    assert run(tmp_path, "busy_gpus", 0).report()["budget"]["idle"] == []
+
+
+def test_a_slow_gpu_is_not_put_down_to_the_line_that_waits_for_it(tmp_path):
+    straggler = finding_of(run(tmp_path, "slow_gpu", 0), "straggler", [0])
+    assert (straggler["cause"], places(straggler)) == ("gpu_busy", {})
+    assert "nvidia-smi" in straggler["advice"]
 
 
 def test_one_long_pause(tmp_path):

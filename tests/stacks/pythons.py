@@ -62,9 +62,9 @@ class Python:
         assert b"nccltap" not in done.stderr
         return done.stdout
 
-    def start(self, script):
+    def start(self, *script):
         return subprocess.Popen(
-            self.command(script), env=self.env, cwd=self.folder, stdout=subprocess.DEVNULL
+            self.command(*script), env=self.env, cwd=self.folder, stdout=subprocess.DEVNULL
         )
 
     def processes(self):
@@ -125,4 +125,4 @@ class Recorded:
     def stalled_threads(self):
         """Of the last snapshot, the training thread first."""
         stacks = self.stacks()
-        return [stacks[int(it)] for last in self.facts("stall")[-1:] for it in last.split()[3:]]
+        return [stacks[int(it)] for last in self.facts("stall")[-1:] for it in last.split()[4:]]

@@ -39,6 +39,16 @@ def test_a_stalled_process_leaves_its_threads_stacks_and_their_changes(tmp_path,
     assert truth["hold_the_lock"] in others
 
 
+def test_a_hook_that_stalls_in_backward_is_the_training_threads_innermost_frame(tmp_path):
+    python = Python("own", tmp_path)
+    with python.start("autograd.py", "stalls") as job:
+        try:
+            threads = wait_until(lambda: python.journal().stalled_threads(), "the stall")
+        finally:
+            job.kill()
+    assert threads == [python.journal().truth()["hook"]]
+
+
 @pytest.mark.parametrize("build", STATIC)
 def test_an_hours_samples_beside_threads_that_come_and_go(build):
     command = [tools.cpython(build) / "bin/python", PROGRAMS / "churn.py"]

@@ -29,6 +29,7 @@ std::optional<JobPlan> shape_of(std::string_view job) {
 JobPlan plan_for(JobPlan plan, int ranks, int operations) {
   plan.data = ranks / (plan.tensor * plan.pipeline);
   plan.interleaves = true;
+  plan.has_stacks = true;
   plan.jitter = 0.01;
   plan.stagger = 0.1;
   plan.most_skew_ns = 50e6;

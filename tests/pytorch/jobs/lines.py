@@ -3,6 +3,7 @@
 Trains under DDP, with one fault. A comment marks each line that a report must name.
 """
 
+import ctypes
 import os
 import sys
 import threading
@@ -33,6 +34,30 @@ class Batches(Dataset):
         if (FAULT, RANK, index) == ("stuck_loader", 1, FAULTY_STEP):
             time.sleep(3600)
         return torch.zeros(8, 16)
+
+
+class LongKernel(nn.Module):
+    def forward(self, milliseconds):
+        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+        length = ctypes.c_int64(milliseconds * 1_000_000)
+        ctypes.CDLL("libgpusim.so").gpusim_launch_kernel(stream, length)
+        # A real model takes its host some time to launch.
+        time.sleep(0.02)
+
+
+def print_loss(loss):
+    return loss.item()
+
+
+def keep_the_gpu_busy(loss):
+    if FAULT == "busy_gpus":
+        LongKernel()(120)
+        time.sleep(0.05)
+        loss.cpu()
+    if FAULT == "slow_gpu":
+        LongKernel()(120 if RANK == 0 else 40)
+        if RANK == 0:
+            print_loss(loss)
 
 
 def load_batch(batches):
@@ -99,6 +124,7 @@ def main():
             # Only now, since ranks that share a few cores start up at their own pace.
             dist.distributed_c10d._set_pg_timeout(WATCHDOG)
         loss = model(batch.to(device)).sum()
+        keep_the_gpu_busy(loss)
         loss.backward()  # backward
         optimizer.step()
         log(step, loss.detach())

@@ -10,11 +10,18 @@ LIBC = ctypes.CDLL(None)
 waiting = []
 
 
+def note_hook():
+    nccl.stacks["hook"] = nccl.stack_from(sys._getframe(1)) + waiting[-1]
+    nccl.save()
+
+
 @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
 def hook(_):
     # The main thread has let go of the GIL, so it is in its join.
     nccl.call()
     nccl.stacks[max(nccl.stacks)] += waiting[-1]
+    if sys.argv[1:] == ["stalls"]:
+        note_hook() or LIBC.pause()
 
 
 def backward():

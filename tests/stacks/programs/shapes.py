@@ -126,6 +126,8 @@ def on_every_line():
 
 def in_a_child():
     if os.fork() == 0:
+        files = [os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")]
+        assert f"/proc/{os.getppid()}/mem" not in files
         nccl.stacks.clear()
         nccl.init()
         recurse(2)

@@ -4,6 +4,7 @@ import ctypes
 import signal
 import sys
 import threading
+import time
 
 import nccl
 
@@ -26,14 +27,21 @@ def hold_the_gil():
     note() or ctypes.PyDLL(None).sigwait(wanted, ctypes.byref(ctypes.c_int()))
 
 
+def send_heartbeats():
+    while True:
+        nccl.call_unnoted()
+        time.sleep(0.3)
+
+
 def wait_for_the_lock():
     note() or lock.acquire()
 
 
 def train():
-    for _ in range(10):
+    for _ in range(2000):
         nccl.call_unnoted()
     hold_the_gil()
+    threading.Thread(target=send_heartbeats).start()
     wait_for_the_lock()
 
 
