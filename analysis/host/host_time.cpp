@@ -18,6 +18,10 @@ namespace {
 
 using delay::kMostOfIt;
 
+bool is_on_gpu(const Finding& finding) {
+  return finding.cause == Cause::gpu_busy;
+}
+
 class HostTime {
  public:
   HostTime(const delay::Model& model, StackPool& pool, const Result& result)
@@ -30,10 +34,6 @@ class HostTime {
   }
 
   void explain(Finding& finding, const StragglerEvidence& straggler) {
-    // Whatever only that rank runs, it would run in every step with a healthy GPU too.
-    if (finding.cause == Cause::gpu_busy && straggler.every == 1) {
-      return;
-    }
     const auto [from, until] =
         straggler.from_and_until_ns.value_or(std::pair(Period().from, Period().until));
     const Period period{from, until};
@@ -54,7 +54,8 @@ class HostTime {
         usual = {spell_of(rank, std::not_fn(leading_up_to(long_steps)))};
         times = static_cast<double>(long_steps.size());
       }
-      compare(slow, usual, times, straggler.each_ns, finding.cause, party);
+      compare(slow, usual, times, {straggler.each_ns, is_on_gpu(finding), straggler.every > 1},
+              party);
     }
   }
 
@@ -65,8 +66,8 @@ class HostTime {
     const std::vector<Period> pause{
         {holdup.since_start_ns, holdup.since_start_ns + holdup.length_ns}};
     compare(spell_of(rank, leading_up_to(pause)),
-            {spell_of(rank, std::not_fn(leading_up_to(pause)))}, 1, holdup.length_ns, finding.cause,
-            longest);
+            {spell_of(rank, std::not_fn(leading_up_to(pause)))}, 1,
+            {holdup.length_ns, is_on_gpu(finding), /*is_occasional=*/true}, longest);
   }
 
   void explain(Finding& finding, const SlowdownEvidence& slowdown) {
@@ -82,7 +83,8 @@ class HostTime {
     const Spell after = spell_of(rank, is_after);
     Party party{.role = Role::late, .ranks = {layout_.ranks[rank].global}};
     compare(after, {spell_of(rank, std::not_fn(is_after))}, after.steps,
-            slowdown.after_ns - slowdown.before_ns, finding.cause, party);
+            {slowdown.after_ns - slowdown.before_ns, is_on_gpu(finding), /*is_occasional=*/true},
+            party);
     if (!party.whereabouts.empty()) {
       finding.parties.push_back(std::move(party));
     }
@@ -138,19 +140,18 @@ class HostTime {
     return spell;
   }
 
-  // The slow spell holds the delay so many times, and it costs about `each` each time.
-  void compare(const Spell& slow, const std::vector<Spell>& usual, double times, double each,
-               Cause cause, Party& party) {
+  // The slow spell holds the delay so many times.
+  void compare(const Spell& slow, const std::vector<Spell>& usual, double times, Delay delay,
+               Party& party) {
     if (slow.steps <= 0 || times <= 0) {
       return;
     }
     const double steps_each = slow.steps / times;
+    delay.ns /= steps_each;
     const HostProfile of_slow = profiler_.profile_of({&slow, 1});
     const HostProfile of_usual = profiler_.profile_of(usual);
-    std::optional<Whereabouts> place = place_of_excess(
-        of_slow, of_usual,
-        {.least = kMostOfIt * each / steps_each, .is_on_gpu = cause == Cause::gpu_busy},
-        profiler_.stacks());
+    std::optional<Whereabouts> place =
+        place_of_excess(of_slow, of_usual, delay, profiler_.stacks());
     if (place && of_usual.total > 0) {
       place->spent_ns = place->spent_ns.value_or(0) * steps_each;
       keep(*place, {slow.rank});

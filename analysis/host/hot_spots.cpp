@@ -64,10 +64,9 @@ Spots spots_of(const HostProfile& profile, const Stacks& stacks) {
   return spots;
 }
 
-// A host that waits for its GPU is only held up, unless it is in a whole function or range that
-// never runs otherwise, such as an evaluation.
+// A wait for the GPU is no cause. But a whole function or range may be, such as an evaluation.
 double excess_of(HostProfile::Time slow, HostProfile::Time usual, bool is_whole, Delay delay) {
-  if (is_whole && usual.all == 0) {
+  if (delay.is_occasional && is_whole && usual.all == 0) {
     return slow.all;
   }
   return delay.is_on_gpu ? 0 : (slow.all - slow.waiting) - (usual.all - usual.waiting);
@@ -87,7 +86,7 @@ std::optional<Whereabouts> line_of_excess(const HostProfile& slow, const HostPro
     const bool encloses_all = spot.time.all >= kAllTheTime * slow.total &&
                               (before.all >= kAllTheTime * usual.total ||
                                authorship_of(spot.site.path) != Authorship::own);
-    if (excess >= std::max(delay.least, kDeviations * noise) && !encloses_all) {
+    if (excess >= std::max(delay::kMostOfIt * delay.ns, kDeviations * noise) && !encloses_all) {
       excesses[key] = excess;
     }
   }
@@ -160,7 +159,7 @@ std::optional<Whereabouts> place_of_excess(const HostProfile& slow, const HostPr
     by_range[path] = excess_of({time}, {before != usual.by_range.end() ? before->second : 0},
                                /*is_whole=*/true, delay);
   }
-  const std::optional<Whereabouts> range = longest_range(by_range, delay.least);
+  const std::optional<Whereabouts> range = longest_range(by_range, delay::kMostOfIt * delay.ns);
   std::optional<Whereabouts> line =
       usual.by_stack.empty() ? std::nullopt : line_of_excess(slow, usual, delay, stacks);
   if (line && range) {

@@ -11,11 +11,13 @@
 // the profiler's numbers.
 namespace nccltap::analysis::host {
 
-// What must explain it: at least `least` more in a step. Where the delay is the GPU's, only code
-// that never runs otherwise can, since the host is merely held up by it.
 struct Delay {
-  double least = 0;
+  // Of a step. A place must have most of it.
+  double ns = 0;
+  // The host is then merely held up, wherever it is.
   bool is_on_gpu = false;
+  // It comes only at times. Code that runs only at those times then explains it, waits and all.
+  bool is_occasional = false;
 };
 
 // The innermost place that explains why a profile is slower than the usual one.

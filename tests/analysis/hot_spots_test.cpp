@@ -80,7 +80,7 @@ TEST_CASE("the excess is named by the job's innermost frame that has most of it"
                                      {{"main:5", "load:43"}, 20},
                                      {{"main:5", "load:44"}, 19},
                                      {{"main:7"}, 30, true}});
-  CHECK(job.excess(spread, usual, {30}) == "train.py:42 in load 60");
+  CHECK(job.excess(spread, usual, {60}) == "train.py:42 in load 60");
 }
 
 TEST_CASE("a slow GPU is not put down to the line at which its host waits") {
@@ -89,16 +89,17 @@ TEST_CASE("a slow GPU is not put down to the line at which its host waits") {
       job.of({{{"main:6"}, 40, true}, {{"main:7"}, 50, true}, {{"main:5"}, 10}});
   const HostProfile slow =
       job.of({{{"main:6"}, 80, true}, {{"main:7"}, 10, true}, {{"main:5"}, 10}});
-  CHECK(job.excess(slow, usual, {.least = 20, .is_on_gpu = true}).empty());
-  CHECK(job.excess(slow, usual, {.least = 20}).empty());
+  CHECK(job.excess(slow, usual, {.ns = 40, .is_on_gpu = true, .is_occasional = true}).empty());
+  CHECK(job.excess(slow, usual, {.ns = 40, .is_occasional = true}).empty());
   // Nor to a wait that only this rank has, or that is usually short.
   const HostProfile logging = job.of({{{"main:8"}, 90, true}, {{"main:5"}, 10}});
-  CHECK(job.excess(logging, usual, {.least = 20, .is_on_gpu = true}).empty());
-  CHECK(job.excess(logging, usual, {.least = 20}).empty());
+  CHECK(job.excess(logging, usual, {.ns = 40, .is_on_gpu = true, .is_occasional = true}).empty());
+  CHECK(job.excess(logging, usual, {.ns = 40, .is_occasional = true}).empty());
   const HostProfile evaluating =
       job.of({{{"main:6"}, 40, true}, {{"main:9", "evaluate:60"}, 50, true}, {{"main:5"}, 10}});
-  CHECK(job.excess(evaluating, usual, {.least = 20, .is_on_gpu = true}) ==
+  CHECK(job.excess(evaluating, usual, {.ns = 40, .is_on_gpu = true, .is_occasional = true}) ==
         "train.py:60 in evaluate 50");
+  CHECK(job.excess(evaluating, usual, {.ns = 40}).empty());
 }
 
 TEST_CASE("under a trainer that is installed, its frame is named, and not the launcher's") {
@@ -107,14 +108,14 @@ TEST_CASE("under a trainer that is installed, its frame is named, and not the la
       job.of({{{"main:5", "fetch:30", "get:9"}, 5}, {{"main:5", "fetch:33"}, 95, true}});
   const HostProfile slow = job.of({{{"main:5", "launch:2", "fetch:30", "get:9"}, 35},
                                    {{"main:5", "launch:2", "fetch:33"}, 65, true}});
-  CHECK(job.excess(slow, usual, {15}) == "loop.py:30 in fetch 30");
+  CHECK(job.excess(slow, usual, {30}) == "loop.py:30 in fetch 30");
 }
 
 TEST_CASE("a few samples name nothing") {
   Profiles job;
   const HostProfile usual = job.of({{{"main:7"}, 100, true}});
-  CHECK(job.excess(job.of({{{"main:5"}, 20}, {{"main:7"}, 80, true}}, 10), usual, {10}).empty());
-  CHECK(job.excess(job.of({{{"main:5"}, 20}, {{"main:7"}, 80, true}}, 4), usual, {10}) ==
+  CHECK(job.excess(job.of({{{"main:5"}, 20}, {{"main:7"}, 80, true}}, 10), usual, {20}).empty());
+  CHECK(job.excess(job.of({{{"main:5"}, 20}, {{"main:7"}, 80, true}}, 4), usual, {20}) ==
         "train.py:5 in main 20");
 }
 
@@ -122,7 +123,7 @@ TEST_CASE("without samples, the innermost range that has most of it is named") {
   const HostProfile usual{.total = 100, .by_range = {{"data", 10}, {"data/read", 5}, {"step", 90}}};
   const HostProfile slow{
       .total = 100, .by_range = {{"data", 60}, {"data/read", 50}, {"data/sort", 5}, {"step", 40}}};
-  CHECK(Profiles().excess(slow, usual, {25}) == "data/read 45");
+  CHECK(Profiles().excess(slow, usual, {50}) == "data/read 45");
 }
 
 TEST_CASE("hosts' own work leaves out waits, the model, and what is short") {
