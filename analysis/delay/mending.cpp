@@ -63,20 +63,20 @@ std::vector<Gap> gaps_of_peers(const Model& model, const Suspects& suspects, int
 }
 
 // A host that waits for its slow GPU is late too, so the GPU's gaps are asked first.
-// `changed` has the gap of each change in the repair.
-void explain(const Timeline& timeline, std::span<const Gap> changed, double excess,
+// `changed` has the gap of each change in the repair. The excess and length are of the steps.
+void explain(const Timeline& timeline, std::span<const Gap> changed, double excess, double length,
              const std::set<int>& keys_without_work, Mending& mending) {
   std::map<Cause, double> lost;
+  double in_unsure_waits = 0;
   float most = 0;
   for (std::size_t index = 0; index < changed.size(); ++index) {
     const Gap& gap = changed[index];
     const float change = mending.repair[index].second;
     const RankStep& step = timeline.steps[gap.step];
     const Cause on_host = gap.point() == Point::returned ? Cause::inside_call : Cause::cpu_late;
-    // Where its peers wait for no work at all, a long wait is a thread that woke late.
-    const bool is_on_gpu =
-        gap.point() == Point::sync ? !keys_without_work.contains(gap.key) : gap.is_on_gpu();
-    lost[is_on_gpu ? Cause::gpu_busy : on_host] -= step.weight > 0 ? change : 0;
+    const bool is_unsure = gap.point() == Point::sync && keys_without_work.contains(gap.key);
+    double& part = is_unsure ? in_unsure_waits : lost[gap.is_on_gpu() ? Cause::gpu_busy : on_host];
+    part -= step.weight > 0 ? change : 0;
     if (mending.delayed == nullptr || change < most) {
       most = change;
       mending.delayed = &timeline.launches[step.first + gap.place() - step.place];
@@ -86,6 +86,10 @@ void explain(const Timeline& timeline, std::span<const Gap> changed, double exce
   if (mending.delayed == nullptr || mending.delayed->called == mending.delayed->returned) {
     return;
   }
+  // Where its peers wait for no work at all, a long wait is a thread that woke late. But if its GPU
+  // then has less to do than theirs, it waited for kernels that they leave running.
+  const bool holds_work = -lost[Cause::gpu_busy] > kLeastShare * length;
+  lost[holds_work ? Cause::gpu_busy : Cause::cpu_late] += in_unsure_waits;
   const Cause on_host =
       lost[Cause::inside_call] > lost[Cause::cpu_late] ? Cause::inside_call : Cause::cpu_late;
   mending.cause =
@@ -127,10 +131,12 @@ Mending mend(const Model& model, const Suspects& suspects, int rank, const StepC
     first += std::ssize(mine);
   }
   double excess = 0;
+  double length = 0;
   for (const RankStep& step : model.timelines()[rank].steps) {
     excess += is_chosen(step) ? step.excess : 0;
+    length += is_chosen(step) ? step.length() : 0;
   }
-  explain(model.timelines()[rank], changed, excess, keys_without_work, mending);
+  explain(model.timelines()[rank], changed, excess, length, keys_without_work, mending);
   return mending;
 }
 

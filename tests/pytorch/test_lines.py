@@ -147,7 +147,7 @@ def test_a_host_that_waits_in_a_copy_or_works_beside_its_gpu_does_not_leave_it_i
 
 def test_a_slow_gpu_is_not_put_down_to_the_line_that_waits_for_it(tmp_path):
     straggler = finding_of(run(tmp_path, "slow_gpu", 0), "straggler", [0])
-    assert places(straggler) == {}
+    assert (straggler["cause"], places(straggler)) == ("gpu_busy", {})
 
 
 def test_one_long_pause(tmp_path):
