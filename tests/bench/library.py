@@ -165,14 +165,19 @@ def exit_time(folder: Path) -> Iterator[Figure]:
 def journal_size(folder: Path) -> Iterator[Figure]:
     subprocess.run([tools.ROOT / "scripts/setup", "torch"], check=True)
     torchrun = [tools.torch_venv() / "bin/torchrun", "--nproc-per-node", "4"]
-    # Ten steps of FSDP are so few operations that the start-up's records are a third of the file.
-    for example, steps in (("ddp", 500), ("fsdp", 200), ("fsdp", 10)):
+
+    def bytes_and_calls(example: str, steps: int) -> tuple[int, int]:
         job = Job(folder / f"{example}-{steps}", log="")
         script = tools.ROOT / f"examples/{example}.py"
         job.run(*on_private_network([*torchrun, script, "--steps", steps]))
-        size = sum(path.stat().st_size for path in job.files("*.tap"))
-        name = f"Journal, {steps} steps of the {example.upper()} example"
-        yield Figure(name, size / len(job.calls), "bytes/op", at_most=32)
+        return sum(path.stat().st_size for path in job.files("*.tap")), len(job.calls)
+
+    for example, steps in (("ddp", 3000), ("fsdp", 400)):
+        start, first_calls = bytes_and_calls(example, 10)
+        whole, calls = bytes_and_calls(example, steps)
+        name = f"Journal of the {example.upper()} example"
+        yield Figure(f"{name}, 10 steps", start / 4000, "kB a rank")
+        yield Figure(f"{name}, further", (whole - start) / (calls - first_calls), "bytes/op", 32)
 
     def size_after(replays: int) -> int:
         capture = (

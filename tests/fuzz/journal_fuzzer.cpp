@@ -40,6 +40,11 @@ void read_and_export(std::string_view bytes) {
     write_process_csv(reader, "/dev/null");
     write_process_trace(reader, "/dev/null");
 
+    const HostSamples sampled = reader.samples();
+    for (const HostSamples::Sample& sample : sampled.samples) {
+      static_cast<void>(sampled.frames_at(sample.node));
+    }
+
     CommAliases aliases;
     aliases.learn_from(process);
     for (const Communicator& comm : process.communicators) {

@@ -88,6 +88,13 @@ def test_level_full_has_native_frames_and_then_pythons(tmp_path):
     assert all(fact.split()[1].split("+")[0] in native for fact in process.facts("stack"))
 
 
+def test_a_job_may_give_our_descriptor_to_a_file_of_its_own(tmp_path):
+    python = Python("own", tmp_path)
+    python.run("shapes.py", "with_other_descriptors", "2")
+    (process,) = python.processes()
+    process.check_calls(at_least=3)
+
+
 def test_it_can_be_turned_off(tmp_path):
     python = Python("own", tmp_path, python=0)
     python.run("shapes.py", "through_c")

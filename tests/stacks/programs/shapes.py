@@ -135,6 +135,14 @@ def in_a_child():
     assert os.wait()[1] == 0
 
 
+def with_other_descriptors():
+    os.closerange(3, 100)
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(open(__file__, "rb", buffering=0)) for _ in range(10)]
+        recurse(1)
+        assert [file.tell() for file in files] == [0] * 10
+
+
 atexit.register(nccl.save)
 atexit.register(call)
 sys.setrecursionlimit(10_000)
