@@ -83,14 +83,15 @@ CallOrigin Caller::place_here(bool is_work) const noexcept {
 }
 
 void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
+  // First, so that it begins with the row: naming a new stack takes a while.
+  if (parts_.nvtx.are_heard()) {
+    parts_.nvtx.push(call.op, NvtxLabel::of_data(entry, comm));
+  }
   entry.place = place_here(/*is_work=*/true);
   if (parts_.plugin != nullptr && comm != nullptr && comm->is_ready()) {
     const CallGroup& group = groups_[comm->library->index];
     const std::int64_t first_id = group.members.empty() ? entry.id : group.members.front().id;
     shielded([&] { parts_.plugin->expect(entry, call, *comm, first_id); });
-  }
-  if (parts_.nvtx.are_heard()) {
-    parts_.nvtx.push(call.op, NvtxLabel::of_data(entry, comm));
   }
 }
 

@@ -24,7 +24,7 @@ OTHER_CALLS = [
 RUNTIME_CALLS_ON_STREAMS = [
     *("EventRecord", "EventRecordWithFlags", "StreamWaitEvent", "StreamSynchronize"),
     *("StreamBeginCapture", "StreamBeginCaptureToGraph", "StreamEndCapture"),
-    *("GraphInstantiateWithParams", "GraphLaunch"),
+    *("GraphInstantiateWithParams", "GraphLaunch", "MemcpyAsync"),
 ]
 OTHER_RUNTIME_CALLS = [
     *("EventSynchronize", "EventDestroy", "StreamDestroy", "DeviceSynchronize", "DeviceReset"),
