@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.tracing import MS, US
+
 pytestmark = [pytest.mark.torch, pytest.mark.slow, pytest.mark.timeout(1200)]
 WAYS = [
     "ddp",
@@ -32,6 +34,16 @@ def time_stood_still(log, pid, start_ns, end_ns):
     return sum(waits) + sum(launches.values())
 
 
+def time_descheduled(log, rows):
+    """Between our mark of a join and the job's wait, where the compute stream cannot tell."""
+    waits = [it["called_ns"] for it in log.waits if it["pid"] == rows[0].pid]
+    joins = {row.join_call_ns for row in rows if row.joined_by == "stream" and row.join_call_ns}
+    delays = [
+        min((it for it in waits if it > join - 5 * US), default=join) - join for join in joins
+    ]
+    return sum(delay for delay in delays if delay > MS)
+
+
 @pytest.mark.parametrize("name", ["overlap", "overlap_newest"])
 @pytest.mark.parametrize("way", WAYS)
 def test_exposed_time_adds_up(launch, name, way):
@@ -42,7 +54,8 @@ def test_exposed_time_adds_up(launch, name, way):
         true_ns = time_stood_still(job.log, rows[0].pid, start_ns, end_ns)
         assert true_ns > 0.02 * (end_ns - start_ns)
         exposed_ns = sum(row.exposed_ns for row in rows)
-        assert exposed_ns == pytest.approx(true_ns, abs=0.01 * (end_ns - start_ns))
+        tolerance = 0.01 * (end_ns - start_ns) + time_descheduled(job.log, rows)
+        assert exposed_ns == pytest.approx(true_ns, abs=tolerance)
 
 
 @pytest.mark.parametrize("name", ["overlap", "overlap_newest"])
