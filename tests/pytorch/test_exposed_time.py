@@ -34,12 +34,18 @@ def time_stood_still(log, pid, start_ns, end_ns):
     return sum(waits) + sum(launches.values())
 
 
-def time_descheduled(log, rows):
-    """Between our mark of a join and the job's wait, where the compute stream cannot tell."""
+def time_descheduled(job, rows):
+    """Between an event of ours and the job's wait or launch, which the event cannot tell."""
+    log, own = job.log, set(rows)
     waits = [it["called_ns"] for it in log.waits if it["pid"] == rows[0].pid]
     joins = {row.join_call_ns for row in rows if row.joined_by == "stream" and row.join_call_ns}
     delays = [
         min((it for it in waits if it > join - 5 * US), default=join) - join for join in joins
+    ]
+    delays += [
+        op.enqueued_ns - row.host_start_ns
+        for row, op in job.paired()
+        if row in own and row.joined_by == "order" and op.enqueued_ns
     ]
     return sum(delay for delay in delays if delay > MS)
 
@@ -54,7 +60,7 @@ def test_exposed_time_adds_up(launch, name, way):
         true_ns = time_stood_still(job.log, rows[0].pid, start_ns, end_ns)
         assert true_ns > 0.02 * (end_ns - start_ns)
         exposed_ns = sum(row.exposed_ns for row in rows)
-        tolerance = 0.01 * (end_ns - start_ns) + time_descheduled(job.log, rows)
+        tolerance = 0.01 * (end_ns - start_ns) + time_descheduled(job, rows)
         assert exposed_ns == pytest.approx(true_ns, abs=tolerance)
 
 
