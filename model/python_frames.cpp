@@ -16,6 +16,22 @@ constexpr auto kFrameworkFolders = std::to_array<std::string_view>(
 // More than the library keeps, and a bound on what a damaged journal can cost.
 constexpr std::size_t kDeepestSample = 256;
 
+// Null for a frame of compiled code.
+const CodeFile* python_function_of(const Stacks& stacks, const Frame& frame) {
+  const auto file = stacks.files.find(frame.file);
+  return file != stacks.files.end() && !file->second.python_function.empty() ? &file->second
+                                                                             : nullptr;
+}
+
+bool ends_in_barrier(const Stacks& stacks, std::span<const Frame> frames) {
+  for (const Frame& frame : frames) {
+    if (const CodeFile* const code = python_function_of(stacks, frame)) {
+      return code->python_function == "barrier" && code->path.ends_with("/distributed_c10d.py");
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Authorship authorship_of(std::string_view path) {
@@ -42,9 +58,8 @@ std::vector<Site> python_frames_of(const Stacks& stacks, std::int64_t stack) {
   std::vector<Site> sites;
   if (const auto frames = stacks.frames.find(stack); frames != stacks.frames.end()) {
     for (const Frame& frame : frames->second) {
-      const auto file = stacks.files.find(frame.file);
-      if (file != stacks.files.end() && !file->second.python_function.empty()) {
-        sites.push_back({file->second.path, frame.address, file->second.python_function});
+      if (const CodeFile* const code = python_function_of(stacks, frame)) {
+        sites.push_back({code->path, frame.address, code->python_function});
       }
     }
   }
@@ -78,14 +93,7 @@ std::set<std::int64_t> barrier_stacks_of(const Process& process) {
   }
   const Stacks stacks = stacks_of(process);
   for (const auto& [number, frames] : stacks.frames) {
-    const auto innermost = std::ranges::find_if(frames, [&](const Frame& frame) {
-      const auto file = stacks.files.find(frame.file);
-      return file != stacks.files.end() && !file->second.python_function.empty();
-    });
-    const CodeFile* const code =
-        innermost != frames.end() ? &stacks.files.at(innermost->file) : nullptr;
-    if (code != nullptr && code->python_function == "barrier" &&
-        code->path.ends_with("/distributed_c10d.py")) {
+    if (ends_in_barrier(stacks, frames)) {
       barriers.insert(number);
     }
   }

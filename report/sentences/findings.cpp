@@ -210,15 +210,15 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
 
 Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence*/) {
   const auto& longest = std::get<analysis::Holdup>(finding.parties.front().detail);
-  return {capitalised(who_text(finding, finding.ranks)) + " held the job up " +
-              (finding.parties.size() == 1 ? "once, for " : "a few times, at worst for ") +
-              duration_text(longest.length_ns) + ": " + moment_text(longest) + '.' +
-              cause_sentence(finding.cause, false),
-          has_slow_code(finding)
-              ? kAdviceOnSlowCode
-              : "This is not chronic. See what that rank and its host logged at that time: a "
-                "checkpoint, "
-                "garbage collection, a slow read or a recompilation are the usual causes."};
+  return {
+      capitalised(who_text(finding, finding.ranks)) + " held the job up " +
+          (finding.parties.size() == 1 ? "once, for " : "a few times, at worst for ") +
+          duration_text(longest.length_ns) + ": " + moment_text(longest) + '.' +
+          cause_sentence(finding.cause, false),
+      has_slow_code(finding)
+          ? kAdviceOnSlowCode
+          : "This is not chronic. See what that rank and its host logged at that time: a "
+            "checkpoint, garbage collection, a slow read or a recompilation are the usual causes."};
 }
 
 Wording wording_of(const Finding& finding, const analysis::SlowdownEvidence& slowdown) {
