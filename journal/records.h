@@ -8,7 +8,7 @@
 
 #include "model/numbers.h"
 
-// The records of the journal, which docs/journal.md describes. Released journals must stay
+// The records of the journal, which README.md describes. Released journals must stay
 // readable: append fields, types and enumerators, and never reorder or reuse them.
 //
 // Each record is stored as its difference from the previous one of its type in the block, after

@@ -1,4 +1,4 @@
-# The simulated GPU. docs/simulator.md is its manual. This folder also builds on its own.
+# The simulated GPU. README.md is its manual. This folder also builds on its own.
 cmake_minimum_required(VERSION 3.18)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(gpusim LANGUAGES CXX)

@@ -1,4 +1,4 @@
-"""Runs commands on the simulated GPU and reads its logs. docs/simulator.md is the manual."""
+"""Runs commands on the simulated GPU and reads its logs. README.md is the manual."""
 
 from __future__ import annotations
 

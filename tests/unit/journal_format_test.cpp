@@ -1,4 +1,4 @@
-// The promises of docs/journal.md: the bytes, and what releases owe each other.
+// The promises of journal/README.md: the bytes, and what releases owe each other.
 #include <array>
 #include <initializer_list>
 #include <limits>

@@ -1,4 +1,4 @@
-// The GPUSIM_* variables. docs/simulator.md says what each one means.
+// The GPUSIM_* variables. tests/sim/README.md says what each one means.
 #pragma once
 
 #include <cstdint>

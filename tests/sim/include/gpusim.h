@@ -1,4 +1,4 @@
-// Controls and inspects the simulated GPU from a test. docs/simulator.md is the manual.
+// Controls and inspects the simulated GPU from a test. tests/sim/README.md is the manual.
 #pragma once
 
 #include <stdint.h>  // NOLINT(modernize-deprecated-headers): this header is also C.
