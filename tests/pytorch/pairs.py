@@ -1,6 +1,15 @@
 """Holds the report's costs against pairs of PyTorch runs, one with a fault and one without.
 
-The truth is the difference in mean step, by the job's own clock. docs/development.md has the rules.
+The truth is the difference in mean step, by the job's own clock, from the third step or from a
+fault that begins in mid-run. pair_runs.py lists the jobs and their faults. A pair is right if:
+
+- a fault that costs 4% of the step is found, with its ranks and cause;
+- its cost, less the same loss in the healthy run, is within 2% of the step or 15% of itself;
+- neither run has another finding, or another heavy stage above 2%. An incident on the host is
+  allowed where the job's clock shows that the step was held up;
+- both budgets add up, to within 10% of the job's mean step.
+
+The runs get the environment, so CUDA_DEVICE_MAX_CONNECTIONS=1 with a new folder scores polling.
 """
 
 import argparse
@@ -171,7 +180,11 @@ def _strip_waits(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/score-pairs", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="scripts/score-pairs",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("folder", type=Path, help="keeps the runs; only missing ones are made")
     parser.add_argument("pattern", nargs="?", default="", help="part of a name, like fsdp*slow_gpu")
     parser.add_argument("--without-waits", action="store_true", help="judge CSV with no waits")

@@ -1,4 +1,4 @@
-"""Measures `nccltap report` on generated journals. docs/accuracy.md explains the figures."""
+"""Measures `nccltap report` on generated journals. docs/performance.md has the figures."""
 
 import argparse
 import itertools
