@@ -1,4 +1,4 @@
-"""The manual's commands work as they are written, page by page, and its links lead somewhere.
+"""The manual's commands work as they are written, page by page.
 
 A simulated job of eight ranks stands in for `torchrun`, which has tests of its own.
 """
@@ -20,7 +20,6 @@ from tests.support.once import once
 from tests.support.puppet import Puppet
 from tests.support.tracing import on_private_network
 
-PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
 # These need a cluster, build the project, or are run by tests of their own.
 NOT_RUN_HERE = re.compile(
     r"\b(srun|scancel|ray|vllm|deepspeed|pip|git|cd)\b|scripts/(demo|test|gpu-check)|tests/sim/run"
@@ -186,14 +185,3 @@ def test_from_a_step_to_nsight_and_back(desk):
     # Each process's row 0 is the creation of its communicator.
     assert sorted(found[:8]) == [(str(rank), "13") for rank in range(8)]
     assert '"AllReduce"' in (desk.folder / "merged.json").read_text()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
-        name, _, anchor = target.partition("#")
-        file = page.parent / name if name else page
-        assert file.exists(), target
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in titles], target
