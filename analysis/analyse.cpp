@@ -6,6 +6,7 @@
 
 #include "analysis/delay/slowness.h"
 #include "analysis/delay/step_sample.h"
+#include "analysis/delay/step_views.h"
 #include "analysis/delay/timelines.h"
 #include "analysis/faults/conclusion.h"
 #include "analysis/faults/dump_findings.h"
@@ -32,6 +33,7 @@
 #include "analysis/tables/notes.h"
 #include "analysis/tables/program_tables.h"
 #include "analysis/tables/settings.h"
+#include "analysis/tables/start_up_meter.h"
 #include "analysis/tables/step_meter.h"
 #include "analysis/tables/tables.h"
 #include "analysis/tables/waits.h"
@@ -51,6 +53,7 @@ struct Observers final : PassObserver {
       : job(scanned),
         stages(job),
         steps(job),
+        start_up(scanned),
         waits(job),
         fused(job),
         history(job),
@@ -65,6 +68,9 @@ struct Observers final : PassObserver {
     fused.row_read(source, row, context);
     replay_order.add(source, row, context);
     timelines.add_row(row, context);
+    if (context.is_warm_up) {
+      start_up.add(worker, row, context);
+    }
     if (context.launch == nullptr) {
       return;
     }
@@ -100,6 +106,7 @@ struct Observers final : PassObserver {
   const ScannedJob& job;
   Stages stages;
   StepMeter steps;
+  StartUpMeter start_up;
   Waits waits;
   FusedLaunches fused;
   WaitHistory history;
@@ -121,7 +128,8 @@ void add_tables(const ScannedJob& job, Observers& seen, Result& result) {
   result.ranks = rank_summaries(job);
   result.communicators = communicator_summaries(job);
   seen.waits.fill(result);
-  result.operations = job.scan.operations.statistics(job.layout, recorded_duration_of(job));
+  result.operations = job.scan.operations.statistics(job.layout, recorded_duration_of(job),
+                                                     seen.start_up.finish(result.coverage));
   result.all_to_alls = all_to_alls_of(job);
   result.matrix = byte_matrix_of(job);
   result.steps = seen.steps.steps();
@@ -143,6 +151,7 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
     const delay::Model model(job, seen.stages, seen.timelines.finish());
     delay::add_slowness(model, result);
     host::add_host_time(model, job.scan.sites.pool, result);
+    delay::add_step_views(model, job.scan.sites.pool, result);
   }
   for (Finding& finding : result.findings) {
     locate(job.layout, finding);

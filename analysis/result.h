@@ -9,6 +9,7 @@
 #include "analysis/finding.h"
 #include "analysis/note.h"
 #include "analysis/step_costs.h"
+#include "analysis/step_view.h"
 #include "model/program_facts.h"
 #include "model/vocabulary.h"
 
@@ -77,6 +78,16 @@ struct TimeStats {
   std::int64_t max_ns = 0;
 };
 
+// The calls after the start-up, in which ranks wait long for each other.
+struct SteadyCalls {
+  std::int64_t calls = 0;
+  std::optional<std::int64_t> mean_ns;
+  // The parts of that time in which a calling rank is in them, and its compute stands still for
+  // them.
+  std::optional<double> share;
+  std::optional<double> exposed_share;
+};
+
 // One communicator, operation and size, over all ranks.
 struct OperationStats {
   std::optional<CommId> comm;
@@ -105,6 +116,9 @@ struct OperationStats {
   std::optional<std::int64_t> wait_mean_ns;
   std::optional<std::int64_t> transfer_mean_ns;
   std::optional<double> transfer_busbw_gbs;
+  SteadyCalls steady;
+
+  [[nodiscard]] bool is_start_up() const { return steady.calls == 0; }
 };
 
 struct CommunicatorSummary {
@@ -288,6 +302,21 @@ struct Conclusion {
   double least_cost_share = 0;
 };
 
+// Ranks that stand alike in a hang.
+struct WaitingRanks {
+  std::vector<int> ranks;
+  // What they wait in. Empty for ranks that wait for nobody, whose `role` says how they are absent.
+  std::optional<CallMention> call;
+  Role role = Role::entered;
+  double waited_ns = 0;
+  // Above 1 where they wait in that many operations, of which `call` is one.
+  int operations = 1;
+  // How many waits lie between them and where the waiting ends.
+  int depth = 0;
+  // Those that they wait for, as indices into Result::wait_chain.
+  std::vector<int> awaited;
+};
+
 struct Result {
   Conclusion conclusion;
   // The most urgent first. None for a healthy run.
@@ -296,6 +325,10 @@ struct Result {
   std::optional<Budget> budget;
   // The largest first.
   std::vector<Loss> losses;
+  // A typical step, and then that of each finding whose step was kept.
+  std::vector<StepView> step_views;
+  // If there is a hang. By depth.
+  std::vector<WaitingRanks> wait_chain;
   std::vector<Note> notes;
   Coverage coverage;
   std::vector<RankSummary> ranks;

@@ -11,6 +11,17 @@
 // Where the mean step's time goes. All times are for one step, and are means over the ranks.
 namespace nccltap::analysis {
 
+// The budget of one step, or in a long run the mean of several in a row.
+struct BudgetAtStep {
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  // How many of them were replayed. Each other one is divided like the nearest such of its length.
+  std::int64_t replayed = 0;
+  std::int64_t step_ns = 0;
+  std::int64_t wait_ns = 0;
+  std::int64_t transfer_ns = 0;
+};
+
 // The three parts add up to the step.
 struct Budget {
   std::int64_t step_ns = 0;
@@ -26,6 +37,8 @@ struct Budget {
   bool is_inferred = false;
   // Of the work: where all ranks' hosts are while their GPUs may have nothing to do. Longest first.
   std::vector<Whereabouts> idle;
+  // Over the run. At most 256.
+  std::vector<BudgetAtStep> series;
 };
 
 // One communicator's part of the budget's wait and transfer, as a mean over its own ranks.

@@ -103,7 +103,7 @@ void wind_up(const Words& command, const RunOptions& options, const OutputFolder
       report.runs = {report.run()};
       report.chosen = 0;
     }
-    print('\n' + report::text_of(report) + '\n');
+    print('\n' + report::summary_text_of(report, palette_for_printing()) + '\n');
   }
   const Paths folders = folder.folders();
   tell("the files are in " + report::list_text(Words(folders.begin(), folders.end())));

@@ -4,6 +4,12 @@
 set(nccltap_unpacked "${PROJECT_BINARY_DIR}/unpacked")
 list(PREPEND CMAKE_PREFIX_PATH "${nccltap_unpacked}")
 
+# Debian's, or npm's where a distribution has none.
+macro(nccltap_find_chart_js)
+  find_file(NCCLTAP_CHART_JS chart.min.js PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH}
+    PATH_SUFFIXES share/javascript/chart.js lib/node_modules/chart.js/dist ${ARGN})
+endmacro()
+
 function(nccltap_require_libraries)
   set(libraries
     # A header            Debian's package      Fedora's
@@ -27,6 +33,11 @@ function(nccltap_require_libraries)
       list(APPEND fedora_packages ${fedora})
     endif()
   endforeach()
+  nccltap_find_chart_js()
+  if(NOT NCCLTAP_CHART_JS)
+    list(APPEND debian_packages libjs-chart.js)
+    list(APPEND fedora_packages "npm && npm install --global chart.js@3")
+  endif()
   if(NOT debian_packages)
     return()
   endif()
@@ -61,6 +72,7 @@ if(EXISTS "${nccltap_unpacked}/lib/libsqlite3.a")
   string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -ldl -lpthread")
 endif()
 
+nccltap_find_chart_js(REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)

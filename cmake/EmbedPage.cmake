@@ -13,6 +13,8 @@ endfunction()
 
 nccltap_read_page_files(page_html page.html)
 nccltap_read_page_files(page_css page.css)
-nccltap_read_page_files(page_js format.js plot.js tables.js charts.js flame.js)
+nccltap_read_page_files(page_js
+  format.js plot.js tables.js timeline.js hang.js charts.js flame.js main.js)
+file(READ ${NCCLTAP_CHART_JS} page_library)
 configure_file(report/page_files.cpp.in page_files.cpp @ONLY)
 target_sources(nccltap_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)

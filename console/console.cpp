@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "exporters/output_file.h"
@@ -26,6 +27,17 @@ void print(std::string_view text) {
   OutputFile out("-");
   out.write(text);
   out.commit();
+}
+
+bool prints_to_terminal() {
+  const char* const terminal = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) == 1 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+report::Palette palette_for_printing() {
+  const char* const refusal = std::getenv("NO_COLOR");
+  return {.is_coloured = prints_to_terminal() && (refusal == nullptr || *refusal == '\0')};
 }
 
 void tell(std::string_view message) {

@@ -4,10 +4,17 @@
 #include <string>
 #include <string_view>
 
+#include "report/palette.h"
+
 namespace nccltap {
 
 // A result, on standard output. Throws std::system_error if it cannot be written.
 void print(std::string_view text);
+
+// Whether standard output is a terminal that can be steered.
+[[nodiscard]] bool prints_to_terminal();
+// Coloured there, unless NO_COLOR is set.
+[[nodiscard]] report::Palette palette_for_printing();
 
 // A message, on standard error. It may hold names from the job: of their control characters, only
 // line breaks get through.

@@ -59,9 +59,9 @@ report::Report report_on(const Input& input, std::size_t run, analysis::Options 
   options.is_running = is_running(input, input.runs()[run]);
   const std::string earlier = earlier_attempt_text(input, run, options.stall_ns);
   report::Report report = input.analyse(run, std::move(options));
-  report.verdict += earlier;
+  report.verdict.rest += earlier;
   if (!report.unusable_files.empty()) {
-    report.verdict +=
+    report.verdict.rest +=
         ' ' + report::count_text(std::ssize(report.unusable_files), "file") + " could not be used.";
   }
   return report;

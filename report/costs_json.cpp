@@ -14,7 +14,21 @@ Json bound_json(analysis::Bound bound) {
   return bound == analysis::Bound::lower ? "lower" : "upper";
 }
 
+Json budget_at_step_json(const analysis::BudgetAtStep& item) {
+  return {{"first", item.first},
+          {"last", item.last},
+          {"replayed", item.replayed},
+          {"step_ns", item.step_ns},
+          {"work_ns", item.step_ns - item.wait_ns - item.transfer_ns},
+          {"wait_ns", item.wait_ns},
+          {"transfer_ns", item.transfer_ns}};
+}
+
 }  // namespace
+
+Json budget_series_json(const analysis::Budget& budget) {
+  return list_json(budget.series, budget_at_step_json);
+}
 
 Json budget_json(const Report& report) {
   const std::optional<analysis::Budget>& budget = report.result.budget;
@@ -28,7 +42,8 @@ Json budget_json(const Report& report) {
           {"unresolved_ns", budget->unresolved_ns},
           {"steps_replayed", budget->steps_replayed},
           {"inferred", budget->is_inferred},
-          {"idle", whereabouts_json(budget->idle, report)}};
+          {"idle", whereabouts_json(budget->idle, report)},
+          {"series", budget_series_json(*budget)}};
 }
 
 Json budget_json(const std::optional<analysis::CommunicatorBudget>& budget) {

@@ -10,6 +10,7 @@
 namespace nccltap::report {
 
 // Null where there is none.
+[[nodiscard]] Json budget_series_json(const analysis::Budget& budget);
 [[nodiscard]] Json budget_json(const Report& report);
 [[nodiscard]] Json budget_json(const std::optional<analysis::CommunicatorBudget>& budget);
 [[nodiscard]] Json cost_ns_json(const std::optional<analysis::Cost>& cost);

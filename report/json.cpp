@@ -1,12 +1,10 @@
 #include "report/json.h"
 
-#include <fmt/core.h>
-
 #include <cstddef>
 #include <functional>
-#include <set>
 #include <utility>
 
+#include "report/charts_json.h"
 #include "report/comm_names.h"
 #include "report/costs_json.h"
 #include "report/flame.h"
@@ -142,6 +140,10 @@ Json operation_json(const analysis::OperationStats& operation) {
           {"timed", operation.timed},
           {"host_mean_ns", or_null(operation.host_mean_ns)},
           {"share_of_run", or_null(operation.share_of_run)},
+          {"start_up_calls", operation.calls - operation.steady.calls},
+          {"steady_mean_ns", or_null(operation.steady.mean_ns)},
+          {"steady_share", or_null(operation.steady.share)},
+          {"exposed_share", or_null(operation.steady.exposed_share)},
           {"algbw_gbs", or_null(operation.algbw_gbs)},
           {"busbw_gbs", or_null(operation.busbw_gbs)},
           {"with_wait", operation.with_wait},
@@ -182,54 +184,6 @@ Json all_to_all_json(const analysis::AllToAllStats& exchange) {
           {"busbw_gbs", or_null(exchange.busbw_gbs)}};
 }
 
-// A list of rows, from cells that are stored row after row.
-template <typename Value, typename ToJson>
-Json grid_json(const std::vector<Value>& cells, int columns, ToJson to_json) {
-  Json rows = Json::array();
-  for (const Value& cell : cells) {
-    if (rows.empty() || std::cmp_equal(rows.back().size(), columns)) {
-      rows.push_back(Json::array());
-    }
-    rows.back().push_back(to_json(cell));
-  }
-  return rows;
-}
-
-Json matrix_json(const analysis::ByteMatrix& matrix) {
-  return {{"ranks_per_cell", matrix.ranks_per_cell},
-          {"unrouted_bytes", matrix.unrouted_bytes},
-          {"bytes", grid_json(matrix.bytes, matrix.side, std::identity{})}};
-}
-
-Json lateness_json(const analysis::LatenessGrid& grid) {
-  return {{"ranks_per_row", grid.ranks_per_row},
-          {"start_ns", grid.start_ns},
-          {"column_ns", grid.column_ns},
-          {"late_ns", grid_json(grid.cells, grid.columns, or_null<std::int64_t>)}};
-}
-
-Json step_json(const analysis::Step& step) {
-  return {{"first", step.first},
-          {"steps", step.steps},
-          {"start_ns", step.start_ns},
-          {"duration_ns", step.duration_ns},
-          {"communicating_share", or_null(step.communicating_share)}};
-}
-
-Json steps_json(const std::optional<analysis::Steps>& steps) {
-  if (!steps) {
-    return {};
-  }
-  return {{"marked", steps->marked},
-          {"count", steps->count},
-          {"calls_per_step", steps->calls_per_step},
-          {"mean_ns", steps->mean_ns},
-          {"p50_ns", steps->p50_ns},
-          {"max_ns", steps->max_ns},
-          {"communicating_share", or_null(steps->communicating_share)},
-          {"series", list_json(steps->series, step_json)}};
-}
-
 Json clock_json(const analysis::ClockAlignment& clock) {
   return {{"host", clock.host},
           {"ranks", clock.ranks},
@@ -244,13 +198,9 @@ Json setting_json(const analysis::Setting& setting) {
   return {{"name", setting.name}, {"value", or_null(setting.value)}, {"ranks", setting.ranks}};
 }
 
-Json category_json(Category category) {
-  return or_null(std::string(name_of(category)));
-}
-
 Json range_json(const analysis::RangeStats& range) {
   return {{"range", range.path},
-          {"category", category_json(range.category)},
+          {"category", or_null(std::string(name_of(range.category)))},
           {"processes", range.processes},
           {"calls", range.calls},
           {"total_ns", range.calls > 0 ? Json(range.total_ns) : Json()},
@@ -271,29 +221,10 @@ Json memory_json(const analysis::MemoryPeak& peak) {
           {"least_peak_bytes", peak.least_bytes}};
 }
 
-Json flame_box_json(const FlameBox& box) {
-  return {{"depth", box.depth},
-          {"kind", box.kind},
-          {"name", box.name},
-          {"gpu_total_ns", box.gpu_total_ns},
-          {"category", category_json(box.category)}};
-}
-
-Json category_colours_json(const analysis::Result& result) {
-  const auto colour = [](Category category) { return fmt::format("#{:06x}", colour_of(category)); };
-  Json colours{{"none", colour(Category::none)}};
-  for (const analysis::RangeStats& range : result.ranges) {
-    if (range.category != Category::none) {
-      colours[std::string(name_of(range.category))] = colour(range.category);
-    }
-  }
-  return colours;
-}
-
 Json compared_run_json(const Report& report) {
-  return {{"run", report.chosen + 1},      {"gpus", gpu_models(report.result)},
-          {"verdict", report.verdict},     {"coverage", coverage_json(report.result.coverage)},
-          {"budget", budget_json(report)}, {"losses", losses_json(report)}};
+  return {{"run", report.chosen + 1},         {"gpus", gpu_models(report.result)},
+          {"verdict", report.verdict.text()}, {"coverage", coverage_json(report.result.coverage)},
+          {"budget", budget_json(report)},    {"losses", losses_json(report)}};
 }
 
 Json side_json(const std::optional<analysis::OperationSide>& side) {
@@ -324,34 +255,6 @@ Json change_json(const Change& change) {
       {"name", change.name}, {"before", or_null(change.before)}, {"after", or_null(change.after)}};
 }
 
-Json bandwidth_points_json(const analysis::Result& result) {
-  constexpr std::size_t kMostPoints = 4000;
-  std::map<CommId, std::string> names = comm_names_of(result);
-  Json points = Json::array();
-  for (const analysis::OperationStats& operation : result.operations) {
-    if (points.size() < kMostPoints && operation.bytes.value_or(0) > 0 && operation.busbw_gbs) {
-      points.push_back({{"comm", names[operation.comm.value_or(0)]},
-                        {"op", operation.op},
-                        {"comm_size", or_null(operation.comm_size)},
-                        {"bytes", or_null(operation.bytes)},
-                        {"calls", operation.calls},
-                        {"busbw_gbs", or_null(operation.busbw_gbs)},
-                        {"transfer_busbw_gbs", or_null(operation.transfer_busbw_gbs)}});
-    }
-  }
-  return points;
-}
-
-std::set<int> blamed_for_lateness(const analysis::Result& result) {
-  std::set<int> ranks;
-  for (const analysis::Finding& finding : result.findings) {
-    if (finding.kind >= analysis::FindingKind::straggler && blames_its_ranks(finding)) {
-      ranks.insert(finding.ranks.begin(), finding.ranks.end());
-    }
-  }
-  return ranks;
-}
-
 }  // namespace
 
 std::string json_of(const Report& report) {
@@ -360,7 +263,7 @@ std::string json_of(const Report& report) {
   document.add("schema", kSchema);
   document.add("version", version());
   document.add("gpus", gpu_models(result));
-  document.add("verdict", report.verdict);
+  document.add("verdict", report.verdict.text());
   document.add("coverage", coverage_json(result.coverage));
   document.add_list("findings", result.findings, within(report, finding_json));
   document.add("budget", budget_json(report));
@@ -401,22 +304,6 @@ std::string json_of(const analysis::Difference& difference, const Report& before
   document.add_list("figures", difference.figures, change_json<analysis::FigureChange>);
   document.add_list("operations", difference.operations, operation_change_json);
   document.add_list("settings", difference.settings, change_json<analysis::SettingChange>);
-  return std::move(document).finish();
-}
-
-std::string chart_json_of(const Report& report) {
-  const analysis::Result& result = report.result;
-  JsonDocument document;
-  document.add("start_ns", or_null(result.coverage.start_ns));
-  document.add("ranks", result.coverage.ranks_expected);
-  document.add("late_ranks", blamed_for_lateness(result));
-  document.add("least_lateness_ns", or_null(result.coverage.least_lateness_ns));
-  document.add("lateness", lateness_json(result.lateness));
-  document.add_list("flame", flame_of(report), flame_box_json);
-  document.add("category_colours", category_colours_json(result));
-  document.add("bandwidths", bandwidth_points_json(result));
-  document.add("matrix", matrix_json(result.matrix));
-  document.add("steps", steps_json(result.steps));
   return std::move(document).finish();
 }
 

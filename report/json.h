@@ -13,7 +13,4 @@ namespace nccltap::report {
 [[nodiscard]] std::string json_of(const analysis::Difference& difference, const Report& before,
                                   const Report& after);
 
-// What the HTML page's charts draw. Its size is bounded.
-[[nodiscard]] std::string chart_json_of(const Report& report);
-
 }  // namespace nccltap::report

@@ -7,6 +7,8 @@
 
 #include "analysis/finding.h"
 #include "analysis/profiles/traffic_meter.h"
+#include "analysis/result.h"
+#include "report/palette.h"
 
 // A running job at one moment, for people and for Prometheus.
 namespace nccltap::report {
@@ -53,6 +55,10 @@ struct LiveStatus {
   // The hang, and the mismatch that it follows from.
   std::vector<analysis::Finding> findings;
 
+  // Of the newest calls.
+  std::optional<analysis::Steps> steps;
+  std::optional<analysis::Budget> budget;
+
   analysis::TrafficTable totals;
   analysis::TrafficTable per_second;
   std::int64_t errors = 0;
@@ -62,7 +68,7 @@ struct LiveStatus {
   std::vector<LateRank> late_ranks;
 };
 
-[[nodiscard]] std::string text_of(const LiveStatus& status);
+[[nodiscard]] std::string text_of(const LiveStatus& status, Palette palette);
 
 // Prometheus' text format, as node-exporter's text file collector takes it.
 [[nodiscard]] std::string prometheus_text_of(const LiveStatus& status);

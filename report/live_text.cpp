@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "model/numbers.h"
+#include "report/budget_bar.h"
 #include "report/live.h"
 #include "report/overview.h"
 #include "report/sentences/findings.h"
@@ -53,6 +54,16 @@ std::string state_text(const LiveStatus& status) {
   return "The job has ended.";
 }
 
+Style style_of(JobState state) {
+  if (is_any_of(state, JobState::hung, JobState::silent)) {
+    return Style::failed;
+  }
+  if (state == JobState::stalled) {
+    return Style::costly;
+  }
+  return state == JobState::running ? Style::good : Style::heading;
+}
+
 std::string rank_counts_text(const LiveStatus& status) {
   std::string text = grouped_digits(status.ranks_alive) + " alive";
   if (status.ranks_exited > 0) {
@@ -85,10 +96,11 @@ std::string calls_text(const LiveStatus& status) {
   return text;
 }
 
-std::string findings_text(const LiveStatus& status) {
+std::string findings_text(const LiveStatus& status, Palette palette) {
   std::string text;
   for (const analysis::Finding& finding : status.findings) {
-    text += '\n' + paragraph(heading_of(finding) + ". " + summary_of(finding));
+    text +=
+        '\n' + palette(Style::heading, paragraph(heading_of(finding) + ". " + summary_of(finding)));
     for (const Labelled& detail : details_of(finding, {})) {
       text += paragraph(detail.label + ": " + detail.text, "  - ");
     }
@@ -141,11 +153,11 @@ Table lateness_table(const LiveStatus& status) {
 
 }  // namespace
 
-std::string text_of(const LiveStatus& status) {
+std::string text_of(const LiveStatus& status, Palette palette) {
   std::string text =
       paragraph(time_of_day(status.time_ns) + ", " +
                 (status.program.empty() ? "" : status.program + " in ") + status.folder);
-  text += paragraph(state_text(status));
+  text += palette(style_of(status.state), paragraph(state_text(status)));
   if (status.state != JobState::waiting) {
     text += paragraph(rank_counts_text(status), "  Ranks  ");
     text += paragraph(calls_text(status), "  Calls  ");
@@ -157,10 +169,13 @@ std::string text_of(const LiveStatus& status) {
     const auto more = static_cast<std::int64_t>(status.problems.size() - kMostProblems);
     text += paragraph("Nor can " + count_text(more, "other file") + '.', "  Note   ");
   }
-  text += findings_text(status);
+  text += findings_text(status, palette);
+  if (status.steps) {
+    text += '\n' + budget_bar(*status.steps, status.budget, palette);
+  }
   for (const Table& table : {rates_table(status), lateness_table(status)}) {
     if (!table.rows.empty()) {
-      text += '\n' + text_of(table);
+      text += '\n' + text_of(table, palette);
     }
   }
   return text;

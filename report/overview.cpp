@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <filesystem>
 #include <set>
 
 #include "model/numbers.h"
-#include "report/sentences/costs.h"
 #include "report/sentences/findings.h"
 #include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
@@ -28,6 +28,19 @@ std::string date_text(std::int64_t unix_ns) {
 std::string ranks_found_text(int found, int expected) {
   return found < expected ? fmt::format("{} of {} ranks", found, expected)
                           : count_text(found, "rank");
+}
+
+// Every Python job's program is "python". Its outermost file of its own says more.
+std::optional<std::string> script_of(const analysis::Result& result) {
+  for (const auto& [stack, frames] : result.stacks.frames) {
+    std::vector<Site> sites = python_frames_of(result.stacks, stack);
+    std::ranges::reverse(sites);
+    if (const std::optional<Site> outermost = own_site_of(sites);
+        outermost && outermost->function == "<module>") {
+      return std::filesystem::path(outermost->path).filename().string();
+    }
+  }
+  return std::nullopt;
 }
 
 std::string calls_text(const analysis::Coverage& coverage) {
@@ -128,7 +141,8 @@ std::vector<std::string> gpu_models(const analysis::Result& result) {
 
 std::string title_of(const Report& report) {
   const analysis::Coverage& coverage = report.result.coverage;
-  std::string title = report.run().program.empty() ? "" : report.run().program + ": ";
+  const std::string program = script_of(report.result).value_or(report.run().program);
+  std::string title = program.empty() ? "" : program + ": ";
   title += ranks_found_text(coverage.ranks_found, coverage.ranks_expected);
   const auto has_host = [](const analysis::RankSummary& rank) { return !rank.host.empty(); };
   if (std::ranges::any_of(report.result.ranks, has_host)) {
@@ -197,21 +211,6 @@ std::vector<std::string> notes_of(const Report& report) {
   return notes;
 }
 
-std::vector<Labelled> costs_of(const analysis::Result& result) {
-  std::vector<Labelled> lines;
-  if (result.budget) {
-    lines.push_back({"Step", budget_text(*result.budget)});
-    if (!result.budget->idle.empty()) {
-      lines.push_back({"Idle", idle_text(*result.budget)});
-    }
-  }
-  for (const analysis::Loss& loss : result.losses) {
-    lines.push_back(
-        {"Loss", capitalised(label_of(loss)) + ". " + summary_of(loss) + ' ' + advice_of(loss)});
-  }
-  return lines;
-}
-
 bool blames_its_ranks(const analysis::Finding& finding) {
   if (const auto* const slowdown = std::get_if<analysis::SlowdownEvidence>(&finding.evidence)) {
     return slowdown->into == analysis::SlowdownEvidence::Into::ranks_work;
@@ -248,19 +247,22 @@ std::vector<Labelled> details_of(const analysis::Finding& finding, const Report&
   return details;
 }
 
+std::string runs_text(std::size_t runs, std::size_t chosen) {
+  return fmt::format("The input holds {} runs. This is run {}; --run picks another.", runs,
+                     chosen + 1);
+}
+
 Table runs_table(std::span<const analysis::Run> runs, std::size_t chosen, std::size_t most_rows) {
-  Table table{
-      .id = "runs",
-      .title = "Runs",
-      .caption = fmt::format("The input holds {} runs. This is run {}; --run picks another.",
-                             runs.size(), chosen + 1),
-      .columns = {{"Run"},
-                  {"Started", Align::left},
-                  {"Length"},
-                  {"Ranks"},
-                  {"Hosts"},
-                  {"Program", Align::left},
-                  {"Job", Align::left}}};
+  Table table{.id = "runs",
+              .title = "Runs",
+              .caption = runs_text(runs.size(), chosen),
+              .columns = {{"Run"},
+                          {"Started", Align::left},
+                          {"Length"},
+                          {"Ranks"},
+                          {"Hosts"},
+                          {"Program", Align::left},
+                          {"Job", Align::left}}};
   for (std::size_t index = 0; index < runs.size(); ++index) {
     if (runs.size() - index > most_rows && index != chosen) {
       ++table.rows_left_out;

@@ -32,9 +32,6 @@ struct Labelled {
 // Those, and the files that could not be used.
 [[nodiscard]] std::vector<std::string> notes_of(const Report& report);
 
-// The step's budget, and each loss with its advice. Empty where no step was replayed.
-[[nodiscard]] std::vector<Labelled> costs_of(const analysis::Result& result);
-
 // Otherwise they are only the members of a slow communicator, or the whole job.
 [[nodiscard]] bool blames_its_ranks(const analysis::Finding& finding);
 
@@ -45,6 +42,7 @@ struct Labelled {
 [[nodiscard]] std::vector<Labelled> details_of(const analysis::Finding& finding,
                                                const Report& report);
 
+[[nodiscard]] std::string runs_text(std::size_t runs, std::size_t chosen);
 // Numbered from 1, as --run takes them. The newest and the chosen one are always among the rows.
 [[nodiscard]] Table runs_table(std::span<const analysis::Run> runs, std::size_t chosen,
                                std::size_t most_rows);

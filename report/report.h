@@ -7,13 +7,14 @@
 #include "analysis/result.h"
 #include "analysis/run/runs.h"
 #include "report/frames.h"
+#include "report/sentences/verdict.h"
 
 namespace nccltap::report {
 
 // What every form of the report is made from.
 struct Report {
   analysis::Result result;
-  std::string verdict;
+  Verdict verdict;
   // All runs of the input, oldest first, and the one that was analysed. Their sources are not read.
   std::vector<analysis::Run> runs;
   std::size_t chosen = 0;

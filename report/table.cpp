@@ -103,6 +103,10 @@ Cell duration_cell(std::optional<double> nanoseconds) {
   return cell_of(nanoseconds, duration_text);
 }
 
+Cell total_cell(std::int64_t nanoseconds) {
+  return nanoseconds > 0 ? duration_cell(nanoseconds) : Cell{};
+}
+
 Cell bytes_cell(std::optional<std::int64_t> bytes) {
   return cell_of(bytes, bytes_text);
 }
@@ -122,7 +126,7 @@ std::string grouped_digits(std::int64_t number) {
   return text;
 }
 
-std::string text_of(const Table& table) {
+std::string text_of(const Table& table, Palette palette) {
   const std::vector<Line> lines = text_lines(table);
   Widths widths(table.columns.size());
   for (const Line& line : lines) {
@@ -132,12 +136,13 @@ std::string text_of(const Table& table) {
   }
   fit_to_page(table.columns, widths);
 
-  std::string text = paragraph(table.title);
+  std::string text = palette(Style::heading, paragraph(table.title));
   if (!table.caption.empty()) {
-    text += paragraph(table.caption, kGap);
+    text += palette(Style::faint, paragraph(table.caption, kGap));
   }
   for (const Line& line : lines) {
-    text += laid_out(line, table.columns, widths);
+    const std::string row = laid_out(line, table.columns, widths);
+    text += &line == lines.data() ? palette(Style::faint, row) : row;
   }
   if (table.rows_left_out > 0) {
     const std::string more = grouped_digits(static_cast<std::int64_t>(table.rows_left_out));

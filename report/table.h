@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "report/palette.h"
+
 // A table as people read it, which the text and the HTML report each lay out in their own way.
 namespace nccltap::report {
 
@@ -44,6 +46,8 @@ struct Table {
 [[nodiscard]] Cell count_cell(std::optional<std::int64_t> count);
 [[nodiscard]] Cell number_cell(std::optional<double> number);
 [[nodiscard]] Cell duration_cell(std::optional<double> nanoseconds);
+// A sum over no measurement is unknown, not zero.
+[[nodiscard]] Cell total_cell(std::int64_t nanoseconds);
 [[nodiscard]] Cell bytes_cell(std::optional<std::int64_t> bytes);
 [[nodiscard]] Cell share_cell(std::optional<double> share);
 
@@ -51,6 +55,6 @@ struct Table {
 [[nodiscard]] std::string grouped_digits(std::int64_t number);
 
 // Title, caption and rows, within the page's width where text columns can give way.
-[[nodiscard]] std::string text_of(const Table& table);
+[[nodiscard]] std::string text_of(const Table& table, Palette palette = {});
 
 }  // namespace nccltap::report

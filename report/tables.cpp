@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "report/comm_names.h"
+#include "report/operation_tables.h"
 #include "report/overview.h"
 #include "report/program_tables.h"
 #include "report/sentences/wording.h"
@@ -28,19 +29,6 @@ Cell ranks_cell(std::vector<int> ranks) {
   return {ranges_text(ranks), ranks.front()};
 }
 
-Cell size_cell(const analysis::OperationStats& operation) {
-  Cell cell = bytes_cell(operation.bytes);
-  if (operation.max_bytes && operation.max_bytes != operation.bytes) {
-    cell.text = "≤" + bytes_text(*operation.max_bytes);
-  }
-  return cell;
-}
-
-// A sum over no measurement is unknown, not zero.
-Cell total_cell(std::int64_t nanoseconds) {
-  return nanoseconds > 0 ? duration_cell(nanoseconds) : Cell{};
-}
-
 std::set<int> ranks_at_fault(const Result& result) {
   std::set<int> ranks;
   for (const analysis::Finding& finding : result.findings) {
@@ -57,8 +45,9 @@ class TableMaker {
       : result_(result), most_rows_(most_rows), comm_names_(comm_names_of(result)) {}
 
   [[nodiscard]] Table ranks() const;
-  [[nodiscard]] Table times() const;
-  [[nodiscard]] Table bandwidths() const;
+  [[nodiscard]] Table times() const { return times_table(result_, most_rows_); }
+  [[nodiscard]] Table bandwidths() const { return bandwidth_table(result_, most_rows_); }
+  [[nodiscard]] Table start_up() const { return start_up_table(result_, most_rows_); }
   [[nodiscard]] Table all_to_alls() const;
   [[nodiscard]] Table communicators() const;
   [[nodiscard]] Table budgets() const;
@@ -111,80 +100,6 @@ Table TableMaker::ranks() const {
     table.caption +=
         "Caused wait is how long the others' compute stood still, summed over them, in the steps "
         "in which this rank was the slowest.";
-  }
-  return table;
-}
-
-Table TableMaker::times() const {
-  Table table{.id = "operations",
-              .title = "Operations",
-              .caption =
-                  "Time on the GPU, waiting for peers included. Calls and Total are over all "
-                  "ranks; Share is of the run.",
-              .columns = {{"Comm", Align::left},
-                          {"Operation", Align::left},
-                          {"Size"},
-                          {"Calls"},
-                          {"Total"},
-                          {"Share"},
-                          {"Min"},
-                          {"Mean"},
-                          {"p50"},
-                          {"p99"},
-                          {"Max"}}};
-  for (const analysis::OperationStats& operation : leading(result_.operations, most_rows_, table)) {
-    std::vector<Cell> row{comm_cell(operation.comm),
-                          text_cell(operation.op),
-                          size_cell(operation),
-                          count_cell(operation.calls),
-                          total_cell(operation.gpu_total_ns),
-                          share_cell(operation.share_of_run)};
-    if (const auto& time = operation.time) {
-      for (const auto ns :
-           {time->min_ns, time->mean_ns, time->p50_ns, time->p99_ns, time->max_ns}) {
-        row.push_back(duration_cell(ns));
-      }
-    }
-    row.resize(table.columns.size());
-    table.rows.push_back(std::move(row));
-  }
-  if (result_.coverage.timed == 0) {
-    table.caption = "Calls are over all ranks. None was timed.";
-  }
-  return table;
-}
-
-Table TableMaker::bandwidths() const {
-  Table table{.id = "bandwidth",
-              .title = "Wait, transfer and bandwidth",
-              .caption =
-                  "Means per call, and GB/s as in nccl-tests. Transfer begins when the last rank "
-                  "arrives, so the busbw over it is what the network gave. It is left out where "
-                  "the timing cannot resolve it.",
-              .columns = {{"Comm", Align::left},
-                          {"Operation", Align::left},
-                          {"Size"},
-                          {"Ranks"},
-                          {"Bytes"},
-                          {"Wait"},
-                          {"Transfer"},
-                          {"algbw"},
-                          {"busbw"},
-                          {"Transfer busbw"}}};
-  const auto has_figures = [](const analysis::OperationStats& operation) {
-    return operation.bytes || operation.wait_mean_ns;
-  };
-  if (result_.coverage.timed == 0 || std::ranges::none_of(result_.operations, has_figures)) {
-    return table;
-  }
-  for (const analysis::OperationStats& operation : leading(result_.operations, most_rows_, table)) {
-    table.rows.push_back({comm_cell(operation.comm), text_cell(operation.op), size_cell(operation),
-                          index_cell(operation.comm_size),
-                          operation.bytes ? bytes_cell(operation.total_bytes) : Cell{},
-                          duration_cell(operation.wait_mean_ns),
-                          duration_cell(operation.transfer_mean_ns),
-                          number_cell(operation.algbw_gbs), number_cell(operation.busbw_gbs),
-                          number_cell(operation.transfer_busbw_gbs)});
   }
   return table;
 }
@@ -348,9 +263,9 @@ std::vector<Table> tables_of(const Result& result, std::size_t most_rows) {
   std::vector<Table> tables;
   for (const auto make :
        {&TableMaker::ranks, &TableMaker::budgets, &TableMaker::times, &TableMaker::bandwidths,
-        &TableMaker::all_to_alls, &TableMaker::communicators, &TableMaker::steps,
-        &TableMaker::ranges, &TableMaker::memory, &TableMaker::traffic, &TableMaker::clocks,
-        &TableMaker::settings}) {
+        &TableMaker::all_to_alls, &TableMaker::start_up, &TableMaker::communicators,
+        &TableMaker::steps, &TableMaker::ranges, &TableMaker::memory, &TableMaker::traffic,
+        &TableMaker::clocks, &TableMaker::settings}) {
     Table table = std::invoke(make, maker);
     if (!table.rows.empty()) {
       table.drop_empty_columns();

@@ -22,6 +22,7 @@ Graph::Graph(KeptRun& run, int workers) {
     const std::vector<Node> own = graph_of(run.timelines[rank]);
     const std::lock_guard lock(mutex);
     add_rank(run.timelines[rank], own);
+    ranks_by_end_.try_emplace(static_cast<int>(nodes_.size()), static_cast<int>(rank));
   });
   for (const UnseenMeeting& meeting : run.unseen_meetings) {
     add_unseen_meeting(meeting, run.timelines);
@@ -124,6 +125,11 @@ void Graph::put_in_order(const Timeline& leader) {
       }
     }
   }
+}
+
+int Graph::rank_of(int node) const {
+  const auto owner = ranks_by_end_.upper_bound(node);
+  return node == 0 || owner == ranks_by_end_.end() ? kNobody : owner->second;
 }
 
 std::vector<float> Graph::replay(Changes changes, bool transfers_wait) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,11 @@ class Graph {
   // receive finds its peer always ready.
   [[nodiscard]] std::vector<float> replay(Changes changes, bool transfers_wait = true) const;
 
+  // The predecessor that the node waited for the longest, or 0.
+  [[nodiscard]] int latest_before(int node) const { return nodes_[node].latest; }
+  // kNobody for a node at which several ranks' edges meet.
+  [[nodiscard]] int rank_of(int node) const;
+
   [[nodiscard]] std::size_t size() const { return nodes_.size(); }
 
  private:
@@ -31,6 +37,8 @@ class Graph {
 
   std::vector<Node> nodes_{Node{}};
   std::vector<int> order_;
+  // Each rank's nodes are in a row. The key is the one after its last.
+  std::map<int, int> ranks_by_end_;
 };
 
 }  // namespace nccltap::analysis::delay

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/delay/budget.h"
 #include "analysis/delay/incidents.h"
 #include "analysis/delay/losses.h"
 #include "analysis/delay/slow_groups.h"
@@ -17,29 +18,6 @@
 
 namespace nccltap::analysis::delay {
 namespace {
-
-void add_budget(const Model& model, const Usage& usage, Result& result) {
-  // Where only some ranks mark their steps, the model's are not those of the table.
-  const Steps steps = result.steps.value_or(Steps{});
-  const double step =
-      steps.marked == model.sample.follows_marks ? usage.step : static_cast<double>(steps.mean_ns);
-  const auto scaled = [&](double time) { return rounded(std::min(time / usage.step, 1.0) * step); };
-  Budget budget{.step_ns = rounded(step),
-                .wait_ns = scaled(usage.overall.wait),
-                .steps_replayed = std::ranges::count_if(
-                    model.sample.steps, [](const JobStep& kept) { return kept.weight > 0; }),
-                .is_inferred = model.is_inferred};
-  budget.transfer_ns = std::min(scaled(usage.overall.transfer), budget.step_ns - budget.wait_ns);
-  budget.work_ns = budget.step_ns - budget.wait_ns - budget.transfer_ns;
-  if (usage.is_coarse()) {
-    budget.unresolved_ns = std::min(scaled(usage.unresolved), budget.step_ns - budget.transfer_ns);
-  }
-  result.budget = budget;
-  for (std::size_t group = 0; group < usage.by_group.size(); ++group) {
-    result.communicators[group].budget = {scaled(usage.by_group[group].wait),
-                                          scaled(usage.by_group[group].transfer)};
-  }
-}
 
 // In each step, the others waited for the rank with the greatest excess, for as long as its own
 // time exceeded theirs.

@@ -18,10 +18,6 @@ constexpr double kLeastPicks = 3;
 // Ranks end a step at slightly different times, so windows reach this part of a step further.
 constexpr double kWindowMargin = 0.1;
 
-// Steps are sampled apart by kind, so that the rare long ones are not missed.
-enum Stratum : std::uint8_t { usual_step, slow_step, long_step, longest_step };
-constexpr std::size_t kStrata = longest_step + 1;
-
 // In so many steps, being the slowest of its peers each time is beyond chance for any rank.
 double picks_to_name_a_rank(const Stages& stages, std::size_t ranks) {
   // Room for a step that noise spoils, and for the false alarms that places take.
@@ -131,7 +127,8 @@ void StepSample::choose(double launches_per_step, double least_picks) {
   };
   std::array<std::vector<JobStep*>, kStrata> strata;
   for (JobStep& step : steps) {
-    strata[stratum_of(step)].push_back(&step);
+    step.stratum = stratum_of(step);
+    strata[step.stratum].push_back(&step);
   }
   // A pick is kept with the step before it.
   const double picks_allowed =
@@ -156,9 +153,9 @@ void StepSample::choose(double launches_per_step, double least_picks) {
     JobStep& step = steps[index];
     const bool leads_in = index + 1 < steps.size() && steps[index + 1].weight > 0;
     step.replay_weight *= step.weight;
-    picked[stratum_of(step)] += step.weight;
+    picked[step.stratum] += step.weight;
     step.weight = leads_in ? 1 : step.weight;
-    kept[stratum_of(step)] += step.weight;
+    kept[step.stratum] += step.weight;
     if (step.weight > 0) {
       // The first whole step has a part of one to lead it in.
       const bool follows_step = index > 0 && steps[index - 1].end == step.begin;
@@ -167,10 +164,9 @@ void StepSample::choose(double launches_per_step, double least_picks) {
     }
   }
   for (JobStep& step : steps) {
-    const Stratum stratum = stratum_of(step);
-    const auto size = static_cast<double>(strata[stratum].size());
-    step.weight *= size / std::max(kept[stratum], 1.0);
-    step.replay_weight *= size / std::max(picked[stratum], 1.0);
+    const auto size = static_cast<double>(strata[step.stratum].size());
+    step.weight *= size / std::max(kept[step.stratum], 1.0);
+    step.replay_weight *= size / std::max(picked[step.stratum], 1.0);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -18,6 +19,10 @@ struct Period {
   [[nodiscard]] bool holds(double time) const { return time >= from && time <= until; }
 };
 
+// Steps are sampled apart by kind, so that the rare long ones are not missed.
+enum Stratum : std::uint8_t { usual_step, slow_step, long_step, longest_step };
+inline constexpr std::size_t kStrata = longest_step + 1;
+
 // A step of the job, as one rank saw it.
 struct JobStep : CutStep {
   // How many of the run's steps it stands for: among those kept, and among those whose replay
@@ -26,6 +31,7 @@ struct JobStep : CutStep {
   double replay_weight = 0;
   // It has the calls of the steps in which most of the time is spent.
   bool is_usual = false;
+  Stratum stratum = usual_step;
 };
 
 // Reads one rank ahead of the others, and chooses by its steps which parts of the run are kept.

@@ -79,8 +79,10 @@ void Timelines::add_row(const Row& row, const RowContext& context) {
     }
   }
   if (follower.kept_latest && was_launched(row)) {
-    // Before its arrival a launch waits for nobody, though its start event may have fired.
     Launch& launch = run_.timelines[rank].launches.back();
+    ++launch.calls;
+    launch.bytes += static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
+    // Before its arrival a launch waits for nobody, though its start event may have fired.
     const auto exposed = static_cast<float>(std::max<std::int64_t>(or_unknown(row.exposed_ns), 0));
     launch.exposed =
         std::min(launch.exposed + exposed, static_cast<float>(launch.end - launch.arrival));
@@ -115,6 +117,7 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
       .end = entry.end,
       .met = ready,
       .uncertainty = entry.uncertainty,
+      .stack = static_cast<int>(row.stack.value_or(kNobody)),
       .stream = static_cast<std::uint32_t>(stream ^ (stream >> 32)),
       .group = job_.layout.endpoints[context.owner.endpoint].group,
       .op = row.op,
@@ -124,6 +127,7 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
       .is_too_short = !entry.traits.has_duration,
       .is_transfer = row.kind == Kind::p2p,
       .is_on_default_stream = row.stream == 0U,
+      .is_replay = entry.traits.in_replay,
       .is_opaque = entry.traits.in_replay || job_.layout.group_of(entry.endpoint).missing() > 0};
   launch.error = (2 * entry.uncertainty) + static_cast<float>(job_.clocks.error_in(launch.group));
   launch.exposed = entry.traits.in_replay ? static_cast<float>(entry.length()) : 0;

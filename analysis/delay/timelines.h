@@ -45,6 +45,11 @@ struct Launch {
   // How far its times may be off: against its host's, and against its peers'.
   float uncertainty = 0;
   float error = 0;
+  // Of all its calls.
+  float bytes = 0;
+  int calls = 0;
+  // Of the first, as its process numbers them.
+  int stack = kNobody;
   std::uint32_t stream = 0;
   int group = 0;
   // An index into Timeline::waits.
@@ -63,6 +68,7 @@ struct Launch {
   bool ends_with_peers : 1 = false;
   bool is_transfer : 1 = false;
   bool is_on_default_stream : 1 = false;
+  bool is_replay : 1 = false;
   // Its time holds a graph's kernels, or waiting for a rank without a file.
   bool is_opaque : 1 = false;
   bool is_matched : 1 = false;

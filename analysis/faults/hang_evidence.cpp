@@ -30,6 +30,10 @@ void add_to_party(const Participant& participant, int global, Party& party) {
 
 }  // namespace
 
+Role role_of(Presence presence) {
+  return kRoles[static_cast<std::size_t>(presence)];
+}
+
 OpenWait wait_in(const Layout& layout, const PendingOp& pending_op) {
   return {.call = mention_of(layout, *pending_op.call, pending_op.group),
           .ranks = globals_of(layout, pending_op.waiters),
@@ -60,7 +64,7 @@ Finding hang_in(const ScannedJob& job, const Endings& endings, const PendingOp& 
     }
   }
   for (auto& [presence, party] : by_presence) {
-    party.role = kRoles[static_cast<std::size_t>(presence)];
+    party.role = role_of(presence);
     sort_unique(party.ranks);
     finding.parties.push_back(std::move(party));
   }

@@ -7,6 +7,7 @@
 
 namespace nccltap::analysis {
 
+[[nodiscard]] Role role_of(Presence presence);
 [[nodiscard]] OpenWait wait_in(const Layout& layout, const PendingOp& pending_op);
 // A finding of a hang in that operation, with who entered it and who did not, and no one blamed.
 [[nodiscard]] Finding hang_in(const ScannedJob& job, const Endings& endings,

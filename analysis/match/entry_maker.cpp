@@ -45,6 +45,7 @@ RowContext EntryMaker::add(const Row& row, std::vector<Entry>& entries) {
   } else if (state.scanned->marked_steps == 0) {
     context.step = state.steps.step();
   }
+  context.is_warm_up = state.launch.traits.warming_up;
   if (context.owner.endpoint != kNobody) {
     add_entry(row, context.owner, state, entries);
   }

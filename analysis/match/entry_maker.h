@@ -19,6 +19,7 @@ struct RowContext {
   Kind kind = Kind::coll;
   // It has a communicator, which may have other members.
   bool has_peers = false;
+  bool is_warm_up = false;
   std::optional<std::int64_t> step;
   // How many gaps its source has had so far.
   int gaps = 0;

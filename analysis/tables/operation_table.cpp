@@ -97,9 +97,33 @@ void set_bandwidths(const OperationTally& tally, Op op, OperationStats& stats) {
   }
 }
 
+void set_steady_figures(const OperationTally& tally, const StartUp& start_up, int ranks,
+                        std::int64_t run_duration_ns, OperationStats& stats) {
+  const auto found = start_up.parts.find(&tally);
+  const OperationTally none;
+  const OperationTally& early = found == start_up.parts.end() ? none : found->second;
+  SteadyCalls& steady = stats.steady;
+  steady.calls = tally.calls - early.calls;
+  const auto timed = static_cast<double>(tally.gpu_times.count() - early.gpu_times.count());
+  const double duration = static_cast<double>(run_duration_ns) - start_up.length_ns;
+  if (timed <= 0 || duration <= 0) {
+    return;
+  }
+  // Under sampling, the timed calls stand for the others.
+  const double rate = static_cast<double>(tally.finished - early.finished) / ranks / duration;
+  const double mean_ns = static_cast<double>(tally.gpu_total_ns - early.gpu_total_ns) / timed;
+  steady.mean_ns = rounded(mean_ns);
+  steady.share = std::min(mean_ns * rate, 1.0);
+  if (const auto known = static_cast<double>(tally.exposed_calls - early.exposed_calls);
+      known > 0) {
+    steady.exposed_share =
+        std::min(static_cast<double>(tally.exposed_ns - early.exposed_ns) / known * rate, 1.0);
+  }
+}
+
 OperationStats statistics_of(const ProcessGroup* group, const OperationSizes& sizes,
                              const OperationTally& tally,
-                             std::optional<std::int64_t> run_duration_ns) {
+                             std::optional<std::int64_t> run_duration_ns, const StartUp& start_up) {
   OperationStats stats{
       .kind = sizes.kind, .op = sizes.name, .calls = tally.calls, .total_bytes = tally.total_bytes};
   int ranks = tally.ranks;
@@ -120,6 +144,7 @@ OperationStats statistics_of(const ProcessGroup* group, const OperationSizes& si
                              static_cast<double>(tally.finished) / static_cast<double>(stats.timed);
     stats.share_of_run = std::min(all_calls / ranks / static_cast<double>(*run_duration_ns), 1.0);
   }
+  set_steady_figures(tally, start_up, ranks, run_duration_ns.value_or(0), stats);
   return stats;
 }
 
@@ -133,6 +158,8 @@ void OperationTally::merge(const OperationTally& other) {
   host_calls += other.host_calls;
   add_to(total_bytes, other.total_bytes);
   add_to(gpu_total_ns, other.gpu_total_ns);
+  add_to(exposed_ns, other.exposed_ns);
+  exposed_calls += other.exposed_calls;
   add_to(host_total_ns, other.host_total_ns);
   add_to(rated_bytes, other.rated_bytes);
   add_to(rated_ns, other.rated_ns);
@@ -200,14 +227,15 @@ OperationTally* OperationTable::find(int group, const Row& row) {
   return tally == sizes->by_size.end() ? nullptr : &tally->second;
 }
 
-std::vector<OperationStats> OperationTable::statistics(
-    const Layout& layout, std::optional<std::int64_t> run_duration_ns) const {
+std::vector<OperationStats> OperationTable::statistics(const Layout& layout,
+                                                       std::optional<std::int64_t> run_duration_ns,
+                                                       const StartUp& start_up) const {
   std::vector<OperationStats> table;
   for (const auto& [index, operations] : by_group_) {
     const ProcessGroup* group = index == kNobody ? nullptr : &layout.groups[index];
     for (const OperationSizes& sizes : operations) {
       for (const auto& [key, tally] : sizes.by_size) {
-        table.push_back(statistics_of(group, sizes, tally, run_duration_ns));
+        table.push_back(statistics_of(group, sizes, tally, run_duration_ns, start_up));
       }
     }
   }

@@ -27,6 +27,8 @@ struct OperationTally {
   std::int64_t total_bytes = 0;
   std::int64_t gpu_total_ns = 0;
   Histogram gpu_times;
+  std::int64_t exposed_calls = 0;
+  std::int64_t exposed_ns = 0;
   std::int64_t host_calls = 0;
   std::int64_t host_total_ns = 0;
   // The bytes and the time of the calls that have a bandwidth.
@@ -73,6 +75,10 @@ inline void OperationTally::add(const Row& row, const RowFigures& figures) {
   }
   add_to(gpu_total_ns, share);
   gpu_times.add(share);
+  if (const std::int64_t exposed = or_unknown(row.exposed_ns); exposed != kUnknown) {
+    ++exposed_calls;
+    add_to(exposed_ns, exposed);
+  }
 
   // A shared launch has one bandwidth for all its rows, or none if it mixes operations.
   const bool shared = row.launch_ops.value_or(1) > 1;
@@ -85,6 +91,14 @@ inline void OperationTally::add(const Row& row, const RowFigures& figures) {
     add_to(rated_ns, share);
   }
 }
+
+// What was called before the job's steps had settled.
+struct StartUp {
+  // By the tally that has those calls among all others.
+  std::map<const OperationTally*, OperationTally> parts;
+  // From the first operation's start.
+  double length_ns = 0;
+};
 
 // Saves looking up the tally of a call that is like an earlier one of its rank.
 class RecentTallies {
@@ -152,8 +166,9 @@ class OperationTable {
   [[nodiscard]] const std::map<int, std::vector<OperationSizes>>& by_group() const {
     return by_group_;
   }
-  [[nodiscard]] std::vector<OperationStats> statistics(
-      const Layout& layout, std::optional<std::int64_t> run_duration_ns) const;
+  [[nodiscard]] std::vector<OperationStats> statistics(const Layout& layout,
+                                                       std::optional<std::int64_t> run_duration_ns,
+                                                       const StartUp& start_up) const;
 
  private:
   void look_up_and_add(int group, const Row& row);

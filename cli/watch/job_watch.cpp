@@ -145,6 +145,8 @@ void JobWatch::describe(const WatchedRun& watched, report::LiveStatus& status) {
   status.program = watched.run.program;
   status.missing_ranks = result.coverage.missing_ranks;
   status.late_ranks = late_ranks_of(result, recent_span_ns(watched.journals));
+  status.steps = result.steps;
+  status.budget = result.budget;
   add_processes(watched, status);
   status.state = state_of(watched, status);
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -22,27 +21,28 @@ using namespace std::chrono_literals;
 constexpr std::string_view kClearScreen = "\x1b[H\x1b[J";
 constexpr Duration kLogInterval = 30s;
 
-bool can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return ::isatty(STDOUT_FILENO) == 1 &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
 // The verdict is at the top, so the rest must not scroll it away.
-std::string_view fitted_to_screen(std::string_view text) {
+std::size_t lines_that_fit(std::string_view text) {
   winsize screen{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) != 0 || screen.ws_col == 0) {
-    return text;
+    return text.size();
   }
-  std::size_t rows = 0;
-  std::size_t end = 0;
-  while (end < text.size()) {
-    const std::string_view line = text.substr(end, text.find('\n', end) - end);
+  std::size_t lines = 0;
+  for (std::size_t rows = 0; !text.empty(); ++lines) {
+    const std::string_view line = text.substr(0, text.find('\n'));
     rows += 1 + ((std::max<std::size_t>(report::width_of(line), 1) - 1) / screen.ws_col);
     if (rows >= screen.ws_row) {
       break;
     }
-    end += line.size() + 1;
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return lines;
+}
+
+std::string_view first_lines(std::string_view text, std::size_t lines) {
+  std::size_t end = 0;
+  for (; lines > 0 && end < text.size(); --lines) {
+    end = std::min(text.find('\n', end), text.size() - 1) + 1;
   }
   return text.substr(0, end);
 }
@@ -50,7 +50,7 @@ std::string_view fitted_to_screen(std::string_view text) {
 }  // namespace
 
 Display::Display(std::optional<Duration> interval, bool may_redraw)
-    : redraws_(may_redraw && can_redraw()),
+    : redraws_(may_redraw && prints_to_terminal()),
       interval_(interval.value_or(redraws_ ? Duration() : kLogInterval)) {}
 
 void Display::offer(const report::LiveStatus& status) {
@@ -62,9 +62,12 @@ void Display::offer(const report::LiveStatus& status) {
   if (shown_at_ && Clock::now() - *shown_at_ < interval_ && !has_changed && !status.is_final) {
     return;
   }
-  const std::string text = report::text_of(status);
+  const std::string text = report::text_of(status, palette_for_printing());
   if (redraws_) {
-    print(std::string(kClearScreen).append(status.is_final ? text : fitted_to_screen(text)));
+    // Colours take no room.
+    const std::size_t lines =
+        status.is_final ? text.size() : lines_that_fit(report::text_of(status, {}));
+    print(std::string(kClearScreen).append(first_lines(text, lines)));
   } else {
     print(shown_at_ ? '\n' + text : text);
   }

@@ -1,134 +1,130 @@
-// The four charts.
+// The charts of the whole run.
 
 const SERIES_COLOURS = [
-  "#2563b8", "#e07b00", "#1d8a52", "#c2344d", "#7b52c2", "#0e8f9e", "#8a5a3c", "#c94fa8",
+  "#3b7dd8", "#e07b00", "#1d9a5b", "#d2455e", "#8f66d6", "#12a0b0", "#a06e4d", "#c94fa8",
 ];
 const OTHER_COLOUR = "#9aa3b2";
-const warmColour = colourScale([[255, 250, 238], [253, 200, 120], [226, 88, 48], [122, 12, 32]]);
-const coolColour = colourScale([[226, 238, 251], [106, 165, 222], [13, 52, 120]]);
+// The room that a chart's axes take above and below it.
+const AXES_HEIGHT = 60;
 
 function greatest(numbers) {
   return numbers.reduce((most, number) => Math.max(most, number ?? 0), 0);
 }
 
-function median(numbers) {
-  return [...numbers].sort((left, right) => left - right)[Math.floor(numbers.length / 2)];
+// Each rank's label is at the middle of its cell, and ranks come in powers of two.
+function rankAxis(title, ranks, ranksWithPadding, mostLabels, reverse) {
+  const step = 2 ** Math.max(Math.ceil(Math.log2(ranks / mostLabels)), 0);
+  const at = () => Array.from({ length: Math.ceil(ranks / step) }, (_, index) => index * step + 0.5);
+  return axis(title, (middle) => middle - 0.5, { at, min: 0, max: ranksWithPadding, reverse });
 }
 
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
+const BUDGET_PARTS = [
+  { key: "work_ns", colour: "work", label: "work" },
+  { key: "wait_ns", colour: "wait", label: "waiting for ranks" },
+  { key: "transfer_ns", colour: "transfer", label: "exposed transfer" },
+];
+
+function drawSteps(section, { budgets, steps }) {
+  const lengthOnly = ({ first, steps: count, duration_ns: ns }) => ({
+    first,
+    last: first + count - 1,
+    step_ns: ns,
+  });
+  const series = budgets.length > 0 ? budgets : (steps?.series ?? []).map(lengthOnly);
+  if (series.length < 2) return;
+  section.hidden = false;
+  const parts = budgets.length > 0 ? BUDGET_PARTS : [{ key: "step_ns", colour: "unsplit" }];
+  const longest = greatest(series.map((item) => item.step_ns));
+  // One long pause must not flatten all other steps.
+  const top = Math.min(longest, 5 * steps.p50_ns);
+  const room = series.length > 100 ? 1 : 0.85;
+  addChart(section, {
+    name: "The step over the run",
+    height: 260,
+    type: "bar",
+    data: {
+      labels: series.map((item) => item.first),
+      datasets: parts.map(({ key, colour }) => ({
+        data: series.map((item) => item[key]),
+        backgroundColor: () => themeColour(colour),
+        categoryPercentage: room,
+        barPercentage: 1,
+      })),
+    },
+    x: axis("Step", (index) => series[index].first, {
+      type: "category",
+      stacked: true,
+      grid: { display: false },
+      ticks: { autoSkipPadding: 24 },
+    }),
+    y: axis("", durationText, { stacked: true, min: 0, max: top * 1.05, ticks: { maxTicksLimit: 6 } }),
+    describe(index) {
+      const item = series[index];
+      if (!item) return null;
+      const { first, last } = item;
+      const name = last === first ? `Step ${first}` : `Mean of steps ${first}-${last}`;
+      const lines = parts
+        .filter((part) => part.label)
+        .map(({ key, label }) => `${label}: ${durationText(item[key])}`);
+      if (item.replayed === 0) lines.push("divided like the nearest replayed step");
+      return [`${name}: ${durationText(item.step_ns)}`, ...lines].join("\n");
+    },
+  });
+  const caption = section.querySelector(".caption");
+  if (budgets.length > 0) {
+    addLegend(section, parts.map(({ colour, label }) => ({ colour: tintOf(colour, 1), label })));
+    caption.append("Where each step's time goes, as a mean over the ranks.");
+    if (budgets.some((item) => item.replayed <= item.last - item.first)) {
+      const replayed = budgets.reduce((sum, item) => sum + item.replayed, 0);
+      caption.append(
+        ` All lengths are measured, and ${numberText(replayed)} steps were replayed. The others are`,
+        " divided like the nearest of those.",
+      );
+    }
+  } else {
+    caption.append("Each step's length.");
   }
-  return groups;
-}
-
-// The label of a rank or a step belongs at the middle of its cell.
-const middleOf = (index) => index + 0.5;
-const indexText = (middle) => String(middle - 0.5);
-
-function labelRanks(plot, ranks, blamedRanks) {
-  const lineHeight = 13;
-  const taken = [];
-  const claim = (rank) => {
-    const y = plot.y(middleOf(rank));
-    const isFree = taken.every((other) => Math.abs(other - y) >= lineHeight);
-    if (isFree) taken.push(y);
-    return isFree;
-  };
-  for (const rank of blamedRanks.filter(claim)) plot.yLabel(middleOf(rank), `${rank} ▸`, "blamed");
-  plot.yAxis("Rank", rankTicks(ranks, 16).filter(claim).map(middleOf), indexText);
+  if (longest > top) caption.append(` The longest, ${durationText(longest)}, is off the scale.`);
 }
 
 function drawLateness(section, data) {
   const { late_ns: cells, ranks_per_row: ranksPerRow, column_ns: columnNs } = data.lateness;
-  if (cells.length === 0) {
-    sayWhyEmpty(section, "No collective was timed on all of its ranks, so none can be compared.");
-    return;
-  }
-  // Without a floor, the jitter of a healthy run would fill the whole scale. But a straggler's
-  // delay is spread over all of a step's collectives, and may be far below that floor.
-  const harmless = data.steps ? data.steps.p50_ns / 20 : 1e6;
-  const floor = greatest([data.late_ranks.length > 0 ? 1 : harmless, 2 * data.least_lateness_ns]);
-  const darkest = Math.max(greatest(cells.flat()), floor);
-  // The root keeps a chronic straggler visible beside one long pause.
-  const colourOf = (ns) => (ns === null ? NOT_MEASURED : warmColour(Math.sqrt(ns / darkest)));
-
+  const blamedRows = new Set(data.late_ranks.map((rank) => Math.floor(rank / ranksPerRow)));
+  const step = data.steps?.p50_ns ?? 0;
+  const latest = greatest(cells.flat());
+  // Without a culprit, lateness is worth a chart only if it is a good part of a step.
+  const least = Math.max(blamedRows.size > 0 ? 0 : step / 10, 2 * data.least_lateness_ns);
+  if (latest <= least || (step === 0 && blamedRows.size === 0)) return;
+  section.hidden = false;
+  // A straggler's delay is spread over all of a step's collectives, so it sets its own scale.
+  const darkest = greatest([...blamedRows].flatMap((row) => cells[row] ?? [])) || Math.max(latest, step);
   const start = data.lateness.start_ns - data.start_ns;
-  const end = start + columnNs * cells[0].length;
   const ranks = cells.length * ranksPerRow;
-  const height = Math.min(Math.max(cells.length * 24, 96), 512);
-  const plot = new Plot(section, { name: "Lateness", height, x: [start, end], y: [ranks, 0] });
-  labelRanks(plot, data.ranks, data.late_ranks);
-  plot.xAxis("Time since the first operation", roundTicks(start, end, 10), momentText);
-  plot.heatMap(cells, colourOf, (row, column, ns) => {
-    const when = momentText(Math.max(start + column * columnNs, 0));
-    const where = `${ranksText(row, ranksPerRow, data.ranks)}, at ${when}`;
-    if (ns === null) return `${where}\nnothing measured`;
-    return `${where}\n${ns > 0 ? `${durationText(ns)} late on average` : "on time"}`;
+  const shadeOf = (ns, row) => [blamedRows.has(row) ? "bad" : "faint", Math.min(ns / darkest, 1)];
+  addChart(section, {
+    name: "Lateness",
+    height: Math.min(Math.max(cells.length * 24, 96), 512) + AXES_HEIGHT,
+    x: axis("Time since the first operation", momentText, {
+      min: start,
+      max: start + columnNs * cells[0].length,
+      grid: { display: false },
+    }),
+    y: rankAxis("Rank", data.ranks, ranks, 16, true),
+    paint: (pen, chart) => paintCells(pen, chart, cells, shadeOf),
+    describe(time, rank) {
+      const row = Math.floor(rank / ranksPerRow);
+      const ns = cells[row][Math.floor((time - start) / columnNs)] ?? null;
+      const where = `${ranksText(row, ranksPerRow, data.ranks)}, at ${durationText(Math.max(time, 0))}`;
+      if (ns === null) return `${where}\nno collective measured`;
+      return `${where}\n${ns > 0 ? `${durationText(ns)} late on average` : "on time"}`;
+    },
   });
-
-  const shades = [1 / 16, 1 / 4, 1 / 2, 1].map((share) => share * darkest);
-  addLegend(section, [
-    { colour: colourOf(0), label: "on time" },
-    ...shades.map((ns) => ({ colour: colourOf(ns), label: `${durationText(ns)} late` })),
-    { colour: NOT_MEASURED, label: "no collective measured" },
-  ]);
+  const hue = blamedRows.size > 0 ? "bad" : "faint";
+  const label = (share) => `${durationText(share * darkest)} late`;
+  addLegend(section, [1 / 4, 1 / 2, 1].map((share) => ({ colour: tintOf(hue, share), label: label(share) })));
   if (ranksPerRow > 1) {
     section.querySelector(".caption").append(` Each row shows the latest of ${ranksPerRow} ranks.`);
   }
-}
-
-function describeStep({ first, steps, duration_ns: ns, communicating_share: share }) {
-  const name = steps > 1 ? `Mean of steps ${first}-${first + steps - 1}` : `Step ${first}`;
-  const communicating = share === null ? "" : `, ${Math.round(share * 100)}% communicating`;
-  return `${name}\n${durationText(ns)}${communicating}`;
-}
-
-function drawSteps(section, data) {
-  const series = data.steps?.series ?? [];
-  if (series.length === 0) {
-    sayWhyEmpty(section, "No steps were found: the calls do not repeat often enough.");
-    return;
-  }
-  const first = series[0].first;
-  const end = series.at(-1).first + series.at(-1).steps;
-  const longest = greatest(series.map((step) => step.duration_ns));
-  // One long pause must not flatten all other steps.
-  const top = Math.max(Math.min(longest, 5 * data.steps.p50_ns) * 1.08, 1);
-  const plot = new Plot(section, { name: "Step times", height: 200, x: [first, end], y: [0, top] });
-  plot.yAxis("Length", roundTicks(0, top, 5), durationText);
-  plot.xAxis("Step", roundTicks(first, end - 1, 12, 1).map(middleOf), indexText);
-
-  const colours = { communicating: SERIES_COLOURS[0], rest: "#b7c9e4", offScale: "#e0a04a" };
-  const filled = series.length > 150 ? 1 : 0.85;
-  for (const step of series) {
-    const group = plot.add("g", { class: "step", "shape-rendering": "crispEdges" });
-    const room = plot.x(step.first + step.steps) - plot.x(step.first);
-    const x = plot.x(step.first) + (room * (1 - filled)) / 2;
-    const addBar = (ns, fill) => {
-      const y = plot.y(Math.min(ns, top));
-      addShape(group, "rect", { x, y, width: room * filled, height: plot.height - y, fill });
-    };
-    if (step.duration_ns > top) {
-      addBar(top, colours.offScale);
-    } else {
-      addBar(step.duration_ns, colours.rest);
-      addBar(step.duration_ns * (step.communicating_share ?? 0), colours.communicating);
-    }
-    showTooltip(group, () => describeStep(step));
-  }
-  const offScale = {
-    colour: colours.offScale,
-    label: `off the scale, up to ${durationText(longest)}`,
-  };
-  addLegend(section, [
-    { colour: colours.communicating, label: "communicating" },
-    { colour: colours.rest, label: "the rest of the step" },
-    ...(longest > top ? [offScale] : []),
-  ]);
 }
 
 function seriesNameOf({ op, comm_size: ranks }) {
@@ -137,61 +133,48 @@ function seriesNameOf({ op, comm_size: ranks }) {
   return ranks === null ? op : `${op}, ${ranks} ${ranks === 1 ? "rank" : "ranks"}`;
 }
 
-function drawBandwidthSeries(plot, points, key, colour) {
-  const xOf = (bytes) => plot.x(Math.log2(bytes));
-  const bySize = [...groupBy(points, (point) => point.bytes)].sort(([a], [b]) => a - b);
-  const corners = bySize.map(([bytes, same]) => {
-    const typical = median(same.map((point) => point[key]));
-    return `${xOf(bytes)},${plot.y(typical)}`;
-  });
-  plot.add("polyline", { class: "trend", points: corners.join(" "), stroke: colour });
-  for (const point of points) {
-    const place = { cx: xOf(point.bytes), cy: plot.y(point[key]) };
-    const lines = [
-      `${seriesNameOf(point)}, ${bytesText(point.bytes)}`,
-      `${numberText(point[key])} GB/s over ${numberText(point.calls)} calls`,
-      point.comm,
-    ];
-    const dot = plot.add("circle", { class: "dot", ...place, r: 5, fill: colour });
-    showTooltip(dot, () => lines.join("\n"));
-  }
-}
-
-function drawBandwidthPlot(parent, allPoints, key) {
-  const powers = allPoints.map((point) => Math.log2(point.bytes));
-  const low = Math.max(Math.ceil(Math.min(...powers)) - 1, 0);
-  const high = Math.floor(Math.max(...powers)) + 1;
-  const top = greatest(allPoints.map((point) => point[key])) * 1.1 || 1;
-  const plot = new Plot(parent, { name: "Bandwidth", height: 260, x: [low, high], y: [0, top] });
-  plot.yAxis("Bus bandwidth, GB/s", roundTicks(0, top, 5), numberText);
-  plot.xAxis("Size", roundTicks(low, high, 12, 1), (power) => bytesText(2 ** power));
-
-  const legend = new Map();
-  [...groupBy(allPoints, seriesNameOf)].forEach(([name, points], index) => {
-    const measured = points.filter((point) => point[key] !== null);
-    const colour = SERIES_COLOURS[index] ?? OTHER_COLOUR;
-    drawBandwidthSeries(plot, measured, key, colour);
-    if (measured.length > 0) legend.set(colour, colour === OTHER_COLOUR ? "others" : name);
-  });
-  addLegend(parent, [...legend].map(([colour, label]) => ({ colour, label })));
-}
-
 function drawBandwidth(section, { bandwidths }) {
-  if (bandwidths.length === 0) {
-    sayWhyEmpty(section, "No call has both a size and a time on the GPU.");
-    return;
-  }
+  // The tables say as much of a single size.
+  if (new Set(bandwidths.map((point) => point.bytes)).size < 2) return;
+  section.hidden = false;
+  const names = [...new Set(bandwidths.map(seriesNameOf))];
+  const colourOf = (name) => SERIES_COLOURS[names.indexOf(name)] ?? OTHER_COLOUR;
+  const choices = addElement(section, "div", { className: "legend" });
+  const chart = addChart(section, {
+    name: "Bandwidth",
+    height: 300,
+    x: axis("Size", (power) => bytesText(2 ** power), { grace: 1, ticks: { precision: 0 } }),
+    y: axis("Bus bandwidth, GB/s", numberText, { min: 0, grace: "10%" }),
+    describe(_size, _bandwidth, event) {
+      const [dot] = chart.getElementsAtEventForMode(event, "nearest", { intersect: true });
+      if (!dot) return null;
+      const { y, point } = chart.data.datasets[dot.datasetIndex].data[dot.index];
+      return [
+        `${seriesNameOf(point)}, ${bytesText(point.bytes)}`,
+        `${numberText(y)} GB/s over ${numberText(point.calls)} calls`,
+        point.comm,
+      ].join("\n");
+    },
+  });
+  const legend = new Map(names.map((name) => [colourOf(name), name]));
+  if (legend.has(OTHER_COLOUR)) legend.set(OTHER_COLOUR, "others");
+  addLegend(section, [...legend].map(([colour, label]) => ({ colour, label })));
+
   const measures = [
     { key: "transfer_busbw_gbs", label: "over the transfer alone" },
     { key: "busbw_gbs", label: "over the whole call, waiting included" },
   ].filter(({ key }) => bandwidths.some((point) => point[key] !== null));
-  const choices = addElement(section, "div", { className: "legend" });
-  const holder = addElement(section, "div");
   for (const { key, label } of measures) {
     const choice = addElement(choices, "label");
     addElement(choice, "input", { type: "radio", name: "measure" }).onchange = () => {
-      holder.replaceChildren();
-      drawBandwidthPlot(holder, bandwidths, key);
+      chart.data.datasets = names.map((name) => ({
+        data: bandwidths
+          .filter((point) => point[key] !== null && seriesNameOf(point) === name)
+          .map((point) => ({ x: Math.log2(point.bytes), y: point[key], point })),
+        backgroundColor: colourOf(name),
+        pointRadius: 5,
+      }));
+      chart.update();
     };
     choice.append(label);
   }
@@ -200,36 +183,32 @@ function drawBandwidth(section, { bandwidths }) {
 
 function drawMatrix(section, data) {
   const { bytes: cells, ranks_per_cell: ranksPerCell } = data.matrix;
-  if (cells.length === 0) {
-    sayWhyEmpty(section, "No call names its peer: NCCL chose all of this run's routes.");
-    return;
-  }
   const most = greatest(cells.flat());
-  const colourOf = (bytes) => (bytes === 0 ? "white" : coolColour(Math.sqrt(bytes / most)));
+  if (most === 0) return;
+  section.hidden = false;
   const ranks = cells.length * ranksPerCell;
-  const side = Math.min(Math.max(cells.length * 40, 160), 512);
-  const size = { width: side, height: side };
-  const plot = new Plot(section, { name: "Bytes sent", ...size, x: [0, ranks], y: [ranks, 0] });
-  const ticks = rankTicks(data.ranks, data.ranks > 16 ? 8 : 16).map(middleOf);
-  plot.yAxis("From rank", ticks, indexText);
-  plot.xAxis("To rank", ticks, indexText);
-  plot.heatMap(cells, colourOf, (row, column, bytes) => {
-    const [from, to] = [row, column].map((group) => ranksText(group, ranksPerCell, data.ranks));
-    return `${from} to ${to}\n${bytesText(bytes)}`;
+  const side = Math.min(Math.max(cells.length * 40, 160), 512) + AXES_HEIGHT;
+  const opacityOf = (bytes) => Math.sqrt(bytes / most);
+  const frame = addElement(section, "div");
+  frame.style.maxWidth = `${side}px`;
+  addChart(frame, {
+    name: "Bytes sent",
+    height: side,
+    x: rankAxis("To rank", data.ranks, ranks, 8, false),
+    y: rankAxis("From rank", data.ranks, ranks, 8, true),
+    paint: (pen, chart) => paintCells(pen, chart, cells, (bytes) => ["transfer", opacityOf(bytes)]),
+    describe(to, from) {
+      const [row, column] = [from, to].map((rank) => Math.floor(rank / ranksPerCell));
+      const ends = [row, column].map((group) => ranksText(group, ranksPerCell, data.ranks));
+      return `${ends.join(" to ")}\n${bytesText(cells[row][column])}`;
+    },
   });
-  for (let index = 1; index < cells.length && cells.length <= 32; index++) {
-    const at = plot.x(index * ranksPerCell);
-    plot.add("path", { class: "grid", d: `M ${at} 0 V ${side} M 0 ${at} H ${side}` });
-  }
-  const shades = [0, 1 / 16, 1 / 4, 1 / 2, 1].map((share) => share * most);
-  addLegend(section, shades.map((bytes) => ({ colour: colourOf(bytes), label: bytesText(bytes) })));
+  const shades = [1 / 16, 1 / 4, 1 / 2, 1].map((share) => share * most);
+  addLegend(
+    section,
+    shades.map((bytes) => ({ colour: tintOf("transfer", opacityOf(bytes)), label: bytesText(bytes) })),
+  );
   if (ranksPerCell > 1) {
     section.querySelector(".caption").append(` Each cell sums ${ranksPerCell} ranks a side.`);
   }
 }
-
-const chartData = JSON.parse(document.getElementById("chart-data").textContent);
-drawLateness(document.getElementById("lateness-chart"), chartData);
-drawSteps(document.getElementById("steps-chart"), chartData);
-drawBandwidth(document.getElementById("bandwidth-chart"), chartData);
-drawMatrix(document.getElementById("matrix-chart"), chartData);

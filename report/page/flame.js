@@ -34,7 +34,7 @@ class FlameGraph {
       const choice = addElement(addElement(section, "div", { className: "legend" }), "label");
       const withFrames = addElement(choice, "input", { type: "checkbox", checked: true });
       withFrames.onchange = () => this.show(flameTree(boxes, withFrames.checked));
-      choice.append("with native stacks");
+      choice.append("with stacks");
     }
     this.area = addElement(addElement(section, "div", { className: "flame" }), "div");
     const shown = new Map(boxes.map((box) => [FlameGraph.meaningOf(box), this.colourOf(box)]));
@@ -49,7 +49,10 @@ class FlameGraph {
 
   colourOf({ kind, category }) {
     // Paler than in the traces, so that the names can be read.
-    return kind === "range" ? `${this.categoryColours[category ?? "none"]}99` : FLAME_COLOURS[kind];
+    if (kind !== "range") return FLAME_COLOURS[kind];
+    return Chart.helpers.color(this.categoryColours[category ?? "none"])
+      .mix(Chart.helpers.color("white"), 0.6)
+      .hexString();
   }
 
   show(root) {
@@ -97,12 +100,8 @@ class FlameGraph {
   }
 }
 
-const flameSection = document.getElementById("flame-chart");
-if (chartData.flame.length > 0) {
-  new FlameGraph(flameSection, chartData);
-} else {
-  sayWhyEmpty(
-    flameSection,
-    "No timed call has a range or a stack. Mark ranges in the job, or set NCCL_TAP_LEVEL=full.",
-  );
+function drawFlame(section, data) {
+  if (data.flame.length === 0) return;
+  section.hidden = false;
+  new FlameGraph(section, data);
 }

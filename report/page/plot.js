@@ -1,34 +1,35 @@
 // What the charts share. Text enters the page only as textContent, so names from the job stay text.
 
-const PAGE_WIDTH = 1040;
-const MARGIN = { left: 84, right: 30, top: 12, bottom: 46 };
-const NOT_MEASURED = "#dfe3ea";
-
 function addElement(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-function addShape(parent, tag, attributes, text = "") {
-  const shape = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
-  shape.textContent = text;
-  return parent.appendChild(shape);
+// One of the style sheet's, as the present light or dark scheme has it.
+function themeColour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const chart of Object.values(Chart.instances)) chart.update();
+});
+
+// `describe` gives nothing where there is nothing to say.
 function showTooltip(shape, describe) {
   const tooltip = document.getElementById("tooltip");
   shape.addEventListener("pointermove", (event) => {
-    tooltip.textContent = describe(event);
-    tooltip.hidden = false;
-    const room = document.documentElement.clientWidth - tooltip.offsetWidth - 8;
-    tooltip.style.left = `${Math.min(event.clientX + 14, room)}px`;
-    tooltip.style.top = `${event.clientY + 14}px`;
+    tooltip.textContent = describe(event) ?? "";
+    tooltip.hidden = tooltip.textContent === "";
+    const { clientWidth, clientHeight } = document.documentElement;
+    const fitsBelow = event.clientY + tooltip.offsetHeight + 20 < clientHeight;
+    tooltip.style.left = `${Math.min(event.clientX + 14, clientWidth - tooltip.offsetWidth - 8)}px`;
+    tooltip.style.top = `${event.clientY + (fitsBelow ? 14 : -14 - tooltip.offsetHeight)}px`;
   });
   shape.addEventListener("pointerleave", () => {
     tooltip.hidden = true;
   });
 }
 
+// Each colour is in CSS, so that it follows the scheme.
 function addLegend(parent, entries) {
   const legend = addElement(parent, "div", { className: "legend" });
   for (const { colour, label } of entries) {
@@ -36,108 +37,81 @@ function addLegend(parent, entries) {
     addElement(entry, "span", { className: "swatch" }).style.background = colour;
     entry.append(label);
   }
+  return legend;
 }
 
-function sayWhyEmpty(section, reason) {
-  section.classList.add("empty");
-  section.querySelector(".caption").textContent = reason;
+function tintOf(name, opacity) {
+  return `color-mix(in srgb, var(--${name}) ${100 * opacity}%, transparent)`;
 }
 
-// Round numbers from `low` to `high`: about `count` of them, and whole ones at least.
-function roundTicks(low, high, count, leastStep = 0) {
-  const rough = Math.max((high - low) / count, leastStep);
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => power * factor >= rough);
-  const ticks = [];
-  for (let index = Math.ceil(low / step); index * step <= high; index++) ticks.push(index * step);
-  return ticks;
-}
-
-// Ranks come in powers of two.
-function rankTicks(ranks, count) {
-  const step = 2 ** Math.max(Math.ceil(Math.log2(ranks / count)), 0);
-  return Array.from({ length: Math.ceil(ranks / step) }, (_, index) => index * step);
-}
-
-// A colour for each value from 0 to 1, between the given [red, green, blue] stops.
-function colourScale(stops) {
-  return (share) => {
-    const place = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
-    const lower = Math.min(Math.floor(place), stops.length - 2);
-    const mix = (channel, index) => channel + (stops[lower + 1][index] - channel) * (place - lower);
-    return `rgb(${stops[lower].map(mix).map(Math.round).join(" ")})`;
+// `at` gives the ticks' values where Chart.js should not choose them.
+function axis(title, label, { at, ticks, ...options } = {}) {
+  const faint = () => themeColour("faint");
+  return {
+    type: "linear",
+    title: { display: title !== "", text: title, color: faint },
+    ticks: { callback: label, color: faint, maxRotation: 0, includeBounds: false, ...ticks },
+    grid: { color: () => themeColour("line"), drawBorder: false, drawOnChartArea: !at },
+    afterBuildTicks(scale) {
+      if (at) scale.ticks = at().map((value) => ({ value }));
+    },
+    ...options,
   };
 }
 
-// A frame with axes. `x` is [left, right] and `y` is [bottom, top], in the data's units.
-class Plot {
-  constructor(parent, { name, height, width = PAGE_WIDTH - MARGIN.left - MARGIN.right, x, y }) {
-    const fullHeight = height + MARGIN.top + MARGIN.bottom;
-    const svg = addShape(parent, "svg", {
-      viewBox: `0 0 ${PAGE_WIDTH} ${fullHeight}`,
-      role: "img",
-      "aria-label": name,
+// `paint(pen, chart)` draws within the axes. `describe(x, y, event)` gives a point's tooltip.
+function addChart(parent, { name, height, type = "scatter", data, x, y, paint, describe }) {
+  const holder = addElement(parent, "div", { className: "plot" });
+  holder.style.height = `${height}px`;
+  const canvas = addElement(holder, "canvas", { role: "img", ariaLabel: name });
+  const painter = {
+    id: "painter",
+    afterDatasetsDraw(chart) {
+      Chart.helpers.clipArea(chart.ctx, chart.chartArea);
+      paint?.(chart.ctx, chart);
+      Chart.helpers.unclipArea(chart.ctx);
+    },
+  };
+  const chart = new Chart(canvas, {
+    type,
+    data,
+    plugins: [painter],
+    options: {
+      scales: { x, y },
+      animation: false,
+      events: [],
+      maintainAspectRatio: false,
+      plugins: { legend: false, tooltip: false },
+    },
+  });
+  showTooltip(canvas, (event) => describeAt(chart, event, describe));
+  return chart;
+}
+
+function describeAt(chart, event, describe) {
+  const { offsetX: x, offsetY: y } = event;
+  const { left, right, top, bottom } = chart.chartArea;
+  if (x < left || x >= right || y < top || y >= bottom) return null;
+  return describe(chart.scales.x.getValueForPixel(x), chart.scales.y.getValueForPixel(y), event);
+}
+
+// Fills the axes with a grid. `shadeOf` gives a cell's colour by name and its opacity.
+function paintCells(pen, { chartArea: area }, cells, shadeOf) {
+  const [rows, columns] = [cells.length, cells[0].length];
+  const edge = (from, length, index, count) => Math.round(from + (length * index) / count);
+  const colours = new Map();
+  cells.forEach((values, row) => {
+    const [top, bottom] = [row, row + 1].map((at) => edge(area.top, area.height, at, rows));
+    values.forEach((value, column) => {
+      const [name, opacity] = shadeOf(value, row);
+      if (!colours.has(name)) colours.set(name, themeColour(name));
+      const [left, right] = [column, column + 1].map((at) => edge(area.left, area.width, at, columns));
+      pen.fillStyle = colours.get(name);
+      pen.globalAlpha = opacity;
+      pen.fillRect(left, top, right - left, bottom - top);
     });
-    this.area = addShape(svg, "g", { transform: `translate(${MARGIN.left} ${MARGIN.top})` });
-    this.width = width;
-    this.height = height;
-    this.x = (value) => ((value - x[0]) / (x[1] - x[0])) * width;
-    this.y = (value) => (1 - (value - y[0]) / (y[1] - y[0])) * height;
-  }
-
-  add(tag, attributes, text) {
-    return addShape(this.area, tag, attributes, text);
-  }
-
-  xAxis(title, ticks, label) {
-    const { width, height } = this;
-    this.add("line", { class: "frame", x1: 0, x2: width, y1: height, y2: height });
-    for (const tick of ticks) {
-      const x = this.x(tick);
-      this.add("line", { class: "frame", x1: x, x2: x, y1: height, y2: height + 4 });
-      this.add("text", { x, y: height + 18, "text-anchor": "middle" }, label(tick));
-    }
-    this.add("text", { x: width / 2, y: height + 38, "text-anchor": "middle" }, title);
-  }
-
-  yAxis(title, ticks, label) {
-    for (const tick of ticks) {
-      const y = this.y(tick);
-      this.add("line", { class: "grid", x1: 0, x2: this.width, y1: y, y2: y });
-      this.yLabel(tick, label(tick));
-    }
-    const transform = `translate(${14 - MARGIN.left} ${this.height / 2}) rotate(-90)`;
-    this.add("text", { transform, "text-anchor": "middle" }, title);
-  }
-
-  yLabel(value, text, className = "") {
-    const place = { x: -8, y: this.y(value) + 4, "text-anchor": "end" };
-    this.add("text", { class: className, ...place }, text);
-  }
-
-  // Fills the frame with a grid, as one image: 65,536 shapes would make the page crawl.
-  heatMap(cells, colourOf, describe) {
-    const canvas = document.createElement("canvas");
-    canvas.width = cells[0].length;
-    canvas.height = cells.length;
-    const pen = canvas.getContext("2d");
-    cells.forEach((values, row) => {
-      values.forEach((value, column) => {
-        pen.fillStyle = colourOf(value);
-        pen.fillRect(column, row, 1, 1);
-      });
-    });
-    const size = { width: this.width, height: this.height };
-    const href = canvas.toDataURL();
-    const image = this.add("image", { ...size, href, preserveAspectRatio: "none" });
-    this.add("rect", { class: "frame", ...size });
-
-    const indexAt = (share, count) => Math.min(Math.max(Math.floor(share * count), 0), count - 1);
-    showTooltip(image, (event) => {
-      const box = image.getBoundingClientRect();
-      const row = indexAt((event.clientY - box.top) / box.height, canvas.height);
-      const column = indexAt((event.clientX - box.left) / box.width, canvas.width);
-      return describe(row, column, cells[row][column]);
-    });
-  }
+  });
+  pen.globalAlpha = 1;
+  pen.strokeStyle = themeColour("line");
+  pen.strokeRect(area.left, area.top, area.width, area.height);
 }

@@ -62,5 +62,3 @@ class SortableTable {
     }
   }
 }
-
-for (const section of document.querySelectorAll("section.table")) new SortableTable(section);

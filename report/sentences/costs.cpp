@@ -16,12 +16,6 @@ using Into = analysis::SlowdownEvidence::Into;
 
 constexpr double kGraveLossShare = 0.1;
 
-// "40 ms of each 400 ms step (10%)".
-std::string part_of_step_text(const Cost& cost) {
-  const std::string step = cost.share > 0 ? duration_text(cost.ns / cost.share) + ' ' : "";
-  return duration_text(cost.ns) + " of each " + step + "step (" + percent_text(cost.share) + ')';
-}
-
 // "80 ms of each step in `load_batch` (data.py:41) and 20 ms in ...".
 std::string idle_places_text(const std::vector<analysis::Whereabouts>& places) {
   std::vector<std::string> each;
@@ -33,37 +27,57 @@ std::string idle_places_text(const std::vector<analysis::Whereabouts>& places) {
   return list_text(each);
 }
 
-}  // namespace
-
-std::string idle_text(const analysis::Budget& budget) {
-  return "While their GPUs may have nothing to do, all ranks' hosts spend " +
-         idle_places_text(budget.idle) + '.';
+double share_of_budget(const analysis::Budget& budget, std::int64_t ns) {
+  return budget.step_ns > 0 ? static_cast<double>(ns) / static_cast<double>(budget.step_ns) : 0;
 }
 
-std::string budget_text(const analysis::Budget& budget) {
-  const auto step = static_cast<double>(budget.step_ns);
-  const auto part = [step](std::int64_t nanoseconds) {
-    const auto time = static_cast<double>(nanoseconds);
-    return duration_text(time) + " (" + percent_text(step > 0 ? time / step : 0) + ')';
-  };
+std::string part_of_budget_text(const analysis::Budget& budget, std::int64_t ns) {
+  return duration_text(static_cast<double>(ns)) + " (" + percent_text(share_of_budget(budget, ns)) +
+         ')';
+}
+
+}  // namespace
+
+std::string step_text(const analysis::Steps& steps, const std::optional<analysis::Budget>& budget) {
+  return "A step takes " +
+         duration_text(static_cast<double>(budget ? budget->step_ns : steps.mean_ns)) +
+         " on average";
+}
+
+std::array<BudgetPart, 3> parts_of(const analysis::Budget& budget) {
   const bool is_bound = budget.is_inferred && budget.unresolved_ns == 0;
-  const std::string at_least = is_bound ? "at least " : "";
-  const std::string at_most = is_bound ? "at most " : "";
-  const std::string text = duration_text(step) + ", the mean of " +
-                           count_text(budget.steps_replayed, "step") + ": " + at_least +
-                           part(budget.work_ns) + " of work, " + at_most + part(budget.wait_ns) +
-                           " of waiting for other ranks, and " + at_most +
-                           part(budget.transfer_ns) + " of exposed transfer.";
+  const auto part = [&](const char* id, const std::string& label, const char* bound,
+                        std::int64_t ns) {
+    return BudgetPart{id, label + ' ' + (is_bound ? bound : "") + part_of_budget_text(budget, ns),
+                      share_of_budget(budget, ns)};
+  };
+  return {part("work", "work", "≥ ", budget.work_ns),
+          part("wait", "waiting for ranks", "≤ ", budget.wait_ns),
+          part("transfer", "exposed transfer", "≤ ", budget.transfer_ns)};
+}
+
+std::vector<std::string> remarks_on(const analysis::Budget& budget) {
+  std::vector<std::string> remarks;
   if (budget.unresolved_ns > 0) {
-    return text + " Polling could not time the shortest calls, so up to " +
-           part(budget.unresolved_ns) + " more may be transfer. NCCL_TAP_TIMING=kernel times them.";
+    remarks.push_back("Polling could not time the shortest calls, so up to " +
+                      part_of_budget_text(budget, budget.unresolved_ns) +
+                      " more may be transfer. NCCL_TAP_TIMING=kernel times them.");
+  } else if (budget.is_inferred) {
+    remarks.emplace_back("These are bounds, as the input does not say what waited for what.");
   }
-  return text +
-         (is_bound ? " These are bounds, as the input does not say what waited for what." : "");
+  if (!budget.idle.empty()) {
+    remarks.push_back("While their GPUs may have nothing to do, all ranks' hosts spend " +
+                      idle_places_text(budget.idle) + '.');
+  }
+  return remarks;
+}
+
+std::string cost_text(const Cost& cost) {
+  return duration_text(cost.ns) + " a step (" + percent_text(cost.share) + ')';
 }
 
 std::string mending_text(const Cost& cost) {
-  return "Mending it would win " + part_of_step_text(cost) + '.';
+  return "Mending it would win " + cost_text(cost) + '.';
 }
 
 std::string bound_text(analysis::Bound bound) {
@@ -80,7 +94,7 @@ std::string label_of(const Loss& loss) {
 }
 
 std::string summary_of(const Loss& loss) {
-  const std::string gain = bound_text(loss.bound) + part_of_step_text(loss.cost);
+  const std::string gain = bound_text(loss.bound) + cost_text(loss.cost);
   switch (loss.kind) {
     case LossKind::uneven_work:
       return "Ranks have unequal work in a step, and wait for the slowest. Even work would win " +

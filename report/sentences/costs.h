@@ -1,17 +1,34 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "analysis/result.h"
 
 // Where a step's time goes, and what mending something would win, in whole sentences.
 namespace nccltap::report {
 
-// "412 ms: 300 ms (73%) of work, ...".
-[[nodiscard]] std::string budget_text(const analysis::Budget& budget);
-// For a budget that has idle places.
-[[nodiscard]] std::string idle_text(const analysis::Budget& budget);
-// "Mending it would win 40 ms of each 400 ms step (10%)."
+struct BudgetPart {
+  // A word, for styles.
+  std::string id;
+  // "work 300 ms (73%)".
+  std::string text;
+  double share = 0;
+};
+
+// "A step takes 412 ms on average".
+[[nodiscard]] std::string step_text(const analysis::Steps& steps,
+                                    const std::optional<analysis::Budget>& budget);
+// Work, waiting and transfer.
+[[nodiscard]] std::array<BudgetPart, 3> parts_of(const analysis::Budget& budget);
+// How far it can be trusted, and where the hosts are while their GPUs are idle.
+[[nodiscard]] std::vector<std::string> remarks_on(const analysis::Budget& budget);
+
+// "40 ms a step (10%)".
+[[nodiscard]] std::string cost_text(const analysis::Cost& cost);
+// "Mending it would win 40 ms a step (10%)."
 [[nodiscard]] std::string mending_text(const analysis::Cost& cost);
 
 // "heavy stage".

@@ -16,7 +16,6 @@ namespace {
 using analysis::Cause;
 using analysis::Finding;
 using analysis::HangEvidence;
-using analysis::Moment;
 
 namespace hang = analysis::hang;
 
@@ -44,25 +43,6 @@ std::string_view outcome_text(Status status) {
 std::string stuck_call_text(const analysis::CallMention& call) {
   const char* const joint = call.kind == Kind::setup ? " of " : " on ";
   return operation_text(call) + (call.comm ? joint + comm_text(*call.comm) : "");
-}
-
-// Of its call in the finding's operation, or else of its oldest unfinished one.
-const Site* call_site_of(const Finding& finding, int rank) {
-  const Site* const site = site_of(finding, rank, Moment::call);
-  return site != nullptr ? site : site_of(finding, rank, Moment::last_call);
-}
-
-// Where the first of those ranks stood the longest, and which of them stood there too.
-const analysis::Whereabouts* stall_of(const Finding& finding, std::span<const int> ranks) {
-  for (const analysis::Party& party : finding.parties) {
-    for (const analysis::Whereabouts& place : party.whereabouts) {
-      if (is_any_of(place.moment, Moment::stall, Moment::end) && place.site && !ranks.empty() &&
-          std::ranges::binary_search(place.ranks, ranks.front())) {
-        return &place;
-      }
-    }
-  }
-  return nullptr;
 }
 
 std::string opening_of(const Finding& finding, const HangEvidence& evidence) {

@@ -1,9 +1,13 @@
 #include "report/sentences/verdict.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
+#include <span>
 #include <vector>
 
 #include "report/sentences/costs.h"
+#include "report/sentences/headline.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/wording.h"
 
@@ -16,17 +20,10 @@ using analysis::FindingKind;
 using analysis::Result;
 
 using End = Conclusion::End;
+using Tone = Verdict::Tone;
 
 bool has_finding(const Result& result, FindingKind kind) {
   return std::ranges::count(result.findings, kind, &analysis::Finding::kind) > 0;
-}
-
-std::string scope_text(const Coverage& coverage) {
-  std::string text = count_text(coverage.ops, "operation") + " on ";
-  if (coverage.ranks_found < coverage.ranks_expected) {
-    text += std::to_string(coverage.ranks_found) + " of ";
-  }
-  return text + count_text(coverage.ranks_expected, "rank");
 }
 
 // "ranks 0 and 2 had waited 40 ms for rank 1 in AllReduce #7", or nothing.
@@ -43,15 +40,15 @@ std::string last_wait_text(const Conclusion& conclusion) {
 }
 
 // Nothing for a job that ran to its end.
-std::string ending_text(const Conclusion& conclusion) {
+std::vector<std::string> ending_sentences(const Conclusion& conclusion) {
   const std::string wait = last_wait_text(conclusion);
   if (conclusion.end == End::perhaps_running) {
-    return "These dumps cannot tell a hang from calls in flight: they could be of a running job. "
-           "If a time-out wrote them, --stall 0 shows where it hung.";
+    return {"These dumps cannot tell a hang from calls in flight: they could be of a running job.",
+            "If a time-out wrote them, --stall 0 shows where it hung."};
   }
   if (conclusion.end == End::still_running) {
-    return "The job is still running" +
-           (wait.empty() ? "." : ", and " + wait + ", which is within --stall.");
+    return {"The job is still running" +
+            (wait.empty() ? "." : ", and " + wait + ", which is within --stall.")};
   }
   std::vector<std::string> clauses;
   clauses.reserve(conclusion.failed_by_status.size() + 1);
@@ -61,16 +58,17 @@ std::string ending_text(const Conclusion& conclusion) {
   if (const std::vector<int>& killed = conclusion.killed; !killed.empty()) {
     clauses.push_back(ranks_text(killed) + agree(killed, " was", " were") + " killed");
   }
-  std::string text;
+  std::vector<std::string> sentences;
   if (!clauses.empty()) {
-    text = (conclusion.end == End::told_to_stop ? "The job was told to stop: "
-                                                : "The job did not end well: ") +
-           list_text(clauses) + ". ";
+    sentences.push_back((conclusion.end == End::told_to_stop ? "The job was told to stop: "
+                                                             : "The job did not end well: ") +
+                        list_text(clauses) + '.');
   }
   if (!wait.empty()) {
-    text += "At the end " + wait + ", which does not show whose fault it was, if anyone's. ";
+    sentences.push_back("At the end " + wait +
+                        ", which does not show whose fault it was, if anyone's.");
   }
-  return text.substr(0, text.find_last_not_of(' ') + 1);
+  return sentences;
 }
 
 void add_limits(const Result& result, std::vector<std::string>& sentences) {
@@ -102,73 +100,89 @@ void add_limits(const Result& result, std::vector<std::string>& sentences) {
   }
 }
 
-std::string all_clear_text(const Result& result) {
-  const Coverage& coverage = result.coverage;
-  const std::size_t comparable = result.conclusion.comparable_ranks;
-  if (coverage.ops > coverage.captured && coverage.unfinished == 0 &&
-      !result.conclusion.saw_a_launch_end) {
-    return "No mismatch, error or absent rank in " + scope_text(coverage) +
-           ". There is not enough evidence to say whether the job is stuck, or a rank is slow.";
-  }
-  const std::string opening = "No hang, mismatch or error in " + scope_text(coverage) + '.';
-  if (!result.budget) {
-    return opening +
-           " There is not enough evidence to say whether a rank is slow, or where the time goes: "
-           "no step could be replayed.";
-  }
-  if (comparable == 0) {
-    return opening + " There is not enough evidence to say whether a rank is slow.";
-  }
-  const std::string who = comparable < result.ranks.size() ? " that could be compared" : "";
-  return opening + " No rank" + who + " is shown to cost " +
-         percent_text(result.conclusion.least_cost_share) +
-         " of the time or more, and no group to be slower than its like.";
+// "a heavy stage (ranks 2 and 3) costs 100 ms a step (25%)".
+std::string loss_clause(const analysis::Loss& loss) {
+  constexpr std::array kSubjects{"uneven work among the ranks", "a heavy pipeline stage",
+                                 "the pipeline's bubble", "transfer that compute has to wait for"};
+  return kSubjects.at(static_cast<std::size_t>(loss.kind)) +
+         (loss.ranks.empty() ? "" : " (" + ranks_text(loss.ranks) + ')') + " costs " +
+         bound_text(loss.bound) + cost_text(loss.cost);
 }
 
-std::string loss_text(const analysis::Loss& loss) {
-  return capitalised((loss.bound == analysis::Bound::upper ? "up to " : bound_text(loss.bound)) +
-                     percent_text(loss.cost.share)) +
-         " of each step is lost with no rank at fault: " + label_of(loss) +
-         (loss.ranks.empty() ? "" : " (" + ranks_text(loss.ranks) + ')') + '.';
+// Of the most urgent finding. A loss that costs even more is named too.
+std::string findings_sentence(const Result& result) {
+  const analysis::Finding& first = result.findings.front();
+  std::string text = capitalised(headline_of(first, result.findings));
+  const analysis::Loss* const loss = grave_loss_of(result);
+  if (loss != nullptr && first.cost && loss->cost.share > first.cost->share) {
+    text += ", and " + loss_clause(*loss);
+  }
+  return text + '.';
+}
+
+// For a run without findings.
+Verdict health_of(const Result& result) {
+  const Coverage& coverage = result.coverage;
+  const std::size_t comparable = result.conclusion.comparable_ranks;
+  const std::string doubt = "there is not enough evidence to say whether ";
+  if (coverage.ops > coverage.captured && coverage.unfinished == 0 &&
+      !result.conclusion.saw_a_launch_end) {
+    return {.headline = "No rank failed or left the others, but " + doubt +
+                        "the job is stuck, or a rank is slow."};
+  }
+  if (const analysis::Loss* const loss = grave_loss_of(result)) {
+    return {Tone::costly, capitalised(loss_clause(*loss)) +
+                              (comparable > 0 ? ", and no rank is at fault."
+                                              : ", and " + doubt + "a rank is slow.")};
+  }
+  if (comparable == 0) {
+    return {.headline = "Nothing hangs or fails, but " + doubt + "a rank is slow" +
+                        (result.budget ? "." : ": no step could be replayed.")};
+  }
+  const std::string text =
+      std::string("Nothing hangs or fails, ") + (result.budget ? "" : "and ") + "no rank" +
+      (comparable < result.ranks.size() ? " that could be compared" : "") + " slows the job by " +
+      percent_text(result.conclusion.least_cost_share) + " or more";
+  if (!result.budget) {
+    return {Tone::good, text + '.'};
+  }
+  return {Tone::good, text + ", and " + (result.budget->is_inferred ? "at least " : "") +
+                          percent_text(parts_of(*result.budget).front().share) +
+                          " of each step is work."};
 }
 
 }  // namespace
 
-std::string verdict_of(const Result& result) {
+Verdict verdict_of(const Result& result) {
   const Conclusion& conclusion = result.conclusion;
   std::vector<std::string> sentences;
+  Tone tone = Tone::unsure;
+  if (!result.findings.empty()) {
+    sentences.push_back(findings_sentence(result));
+    tone = result.findings.front().kind <= FindingKind::error ? Tone::failed : Tone::costly;
+  }
   if (const auto& time = conclusion.seen_and_whole_ns) {
     sentences.push_back("Most of the run was not seen: the record covers " +
                         duration_text(time->first) + " of " + duration_text(time->second) +
-                        ", and not the replays of CUDA graphs, in which the job may have hung. "
-                        "NCCL_TAP_TIMING=kernel records them.");
+                        ", and not the replays of CUDA graphs, in which the job may have hung.");
+    sentences.emplace_back("NCCL_TAP_TIMING=kernel records them.");
   }
-  const bool has_failed =
-      has_finding(result, FindingKind::hang) || has_finding(result, FindingKind::error);
-  const std::string ending = has_failed ? "" : ending_text(conclusion);
-  if (!ending.empty()) {
-    sentences.push_back(ending);
+  if (!has_finding(result, FindingKind::hang) && !has_finding(result, FindingKind::error)) {
+    std::ranges::move(ending_sentences(conclusion), std::back_inserter(sentences));
   }
-  const analysis::Loss* const loss = grave_loss_of(result);
-  if (loss != nullptr && result.findings.empty()) {
-    sentences.push_back(loss_text(*loss));
-  }
-  if (!result.findings.empty()) {
-    sentences.push_back(count_text(std::ssize(result.findings), "finding") + " in " +
-                        scope_text(result.coverage) + '.');
-    if (loss != nullptr) {
-      sentences.push_back(loss_text(*loss));
-    }
-  } else if (conclusion.seen_and_whole_ns || conclusion.end == End::perhaps_running ||
-             (!ending.empty() && conclusion.end != End::still_running)) {
-    sentences.push_back("No finding in " + scope_text(result.coverage) + '.');
-  } else {
-    sentences.push_back(all_clear_text(result));
+  const bool is_whole =
+      sentences.empty() || (conclusion.end == End::still_running && !conclusion.seen_and_whole_ns);
+  if (result.findings.empty() && (is_whole || grave_loss_of(result) != nullptr)) {
+    const Verdict health = health_of(result);
+    tone = sentences.empty() ? health.tone : tone;
+    sentences.push_back(health.headline);
   }
   add_limits(result, sentences);
-  std::string verdict;
-  for (const std::string& sentence : sentences) {
-    verdict += (verdict.empty() ? "" : " ") + sentence;
+  // An all-clear on part of the record is none.
+  Verdict verdict{tone == Tone::good && sentences.size() > 1 ? Tone::unsure : tone,
+                  sentences.front()};
+  for (const std::string& sentence : std::span(sentences).subspan(1)) {
+    verdict.rest += ' ' + sentence;
   }
   return verdict;
 }

@@ -42,6 +42,23 @@ const Site* site_of(const Finding& finding, int rank, Moment moment) {
   return nullptr;
 }
 
+const Site* call_site_of(const Finding& finding, int rank) {
+  const Site* const site = site_of(finding, rank, Moment::call);
+  return site != nullptr ? site : site_of(finding, rank, Moment::last_call);
+}
+
+const Whereabouts* stall_of(const Finding& finding, std::span<const int> ranks) {
+  for (const analysis::Party& party : finding.parties) {
+    for (const Whereabouts& place : party.whereabouts) {
+      if (is_any_of(place.moment, Moment::stall, Moment::end) && place.site && !ranks.empty() &&
+          std::ranges::binary_search(place.ranks, ranks.front())) {
+        return &place;
+      }
+    }
+  }
+  return nullptr;
+}
+
 std::string at_text(const Site* site) {
   return site != nullptr ? " at " + site->text() : "";
 }

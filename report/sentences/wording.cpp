@@ -109,6 +109,12 @@ std::string ranks_text(std::span<const int> ranks) {
   return (ranks.size() == 1 ? "rank " : "ranks ") + ranges_text(ranks);
 }
 
+std::string few_ranks_text(std::span<const int> ranks) {
+  constexpr std::size_t kLongest = 26;
+  std::string listed = ranks_text(ranks);
+  return listed.size() <= kLongest ? listed : count_text(std::ssize(ranks), "rank");
+}
+
 std::string list_text(std::span<const std::string> items) {
   const std::size_t shown = std::min(items.size(), kMostListed);
   return join(items.first(shown), items.size() - shown);

@@ -22,6 +22,8 @@ namespace nccltap::report {
 [[nodiscard]] std::string ranges_text(std::span<const int> numbers);
 // "rank 3", "ranks 0-3 and 9".
 [[nodiscard]] std::string ranks_text(std::span<const int> ranks);
+// The same, but "4088 ranks" where the list would be long.
+[[nodiscard]] std::string few_ranks_text(std::span<const int> ranks);
 // "a, b and c". A long list ends in "and 12 more".
 [[nodiscard]] std::string list_text(std::span<const std::string> items);
 [[nodiscard]] std::string capitalised(std::string text);
