@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 WIDTH = 1024
+HIDDEN = 1536
 BATCH = 64
 DELAY_S = 0.03
 
@@ -17,7 +18,7 @@ DELAY_S = 0.03
 def train(device: torch.device, steps: int, slow_rank: int | None = None) -> float:
     """Teaches the network to negate its input. Returns the last loss, averaged over the ranks."""
     torch.manual_seed(0)
-    network = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
+    network = nn.Sequential(nn.Linear(WIDTH, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, WIDTH))
     model = DistributedDataParallel(network.to(device), device_ids=[device], bucket_cap_mb=2)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
 

@@ -185,11 +185,16 @@ Table key_operations_table(const Result& result, std::size_t most_rows) {
       comm = std::to_string(like.members.size()) + " × " +
              (own.empty() ? count_text(first.comm_size.value_or(0), "rank") : own);
     }
+    const std::optional<double> mean_ns = like.steady(&SteadyCalls::mean_ns);
+    // Otherwise only calls of the start-up have it, as beside a graph's replays.
+    const auto if_timed = [&](std::optional<double> figure) {
+      return mean_ns ? figure : std::nullopt;
+    };
     table.rows.push_back(
         operation_cells(comm, first,
-                        {count_cell(like.calls), duration_cell(like.steady(&SteadyCalls::mean_ns)),
-                         duration_cell(like.mean(&OperationStats::transfer_mean_ns)),
-                         number_cell(like.mean(&OperationStats::transfer_busbw_gbs)),
+                        {count_cell(like.calls), duration_cell(mean_ns),
+                         duration_cell(if_timed(like.mean(&OperationStats::transfer_mean_ns))),
+                         number_cell(if_timed(like.mean(&OperationStats::transfer_busbw_gbs))),
                          share_cell(like.steady(&SteadyCalls::share)),
                          share_cell(like.steady(&SteadyCalls::exposed_share))}));
   }

@@ -68,9 +68,6 @@ std::string steps_text(const analysis::Steps& steps) {
   if (steps.communicating_share) {
     text += "; " + percent_text(*steps.communicating_share) + " spent communicating";
   }
-  if (!steps.marked && steps.calls_per_step == 1) {
-    text += ". The calls are all alike, so a true step may hold several";
-  }
   return text;
 }
 
@@ -100,6 +97,13 @@ std::string sequence_text(const std::vector<std::string>& calls) {
     text += (text.empty() ? "" : "; ") + call;
   }
   return text;
+}
+
+bool repeats_summary(const analysis::Finding& finding, const analysis::Party& party) {
+  const auto* const hang = std::get_if<analysis::HangEvidence>(&finding.evidence);
+  return hang != nullptr && party.whereabouts.empty() &&
+         ((party.role == analysis::Role::waiting && party.ranks == hang->wait.ranks) ||
+          (party.role == analysis::Role::at_fault && finding.ranks.size() == 1));
 }
 
 // Whole stacks are for the calls in question and the ranks that the finding is about. JSON has all.
@@ -228,6 +232,9 @@ std::vector<Labelled> details_of(const analysis::Finding& finding, const Report&
   const analysis::Result& result = report.result;
   std::vector<Labelled> details;
   for (const analysis::Party& party : finding.parties) {
+    if (repeats_summary(finding, party)) {
+      continue;
+    }
     details.push_back({capitalised(std::string(role_of(party))), party_text(party)});
     if (!party.calls_before.empty()) {
       details.push_back({"Calls before", sequence_text(calls_before(party))});

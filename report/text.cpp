@@ -43,7 +43,11 @@ std::ptrdiff_t lines_in(std::string_view text) {
 }
 
 std::string opening_text(const Report& report, Palette palette) {
-  std::string text = palette(Style::faint, paragraph(title_of(report))) + '\n';
+  const analysis::Coverage& coverage = report.result.coverage;
+  const std::string extent =
+      grouped_digits(coverage.ops) + (coverage.ops == 1 ? " call" : " calls") +
+      (coverage.duration_ns ? " in " + duration_text(*coverage.duration_ns) : "");
+  std::string text = palette(Style::faint, paragraph(title_of(report) + ", " + extent)) + '\n';
   text += palette(style_of(report.verdict.tone), paragraph(report.verdict.headline));
   if (!report.verdict.rest.empty()) {
     text += paragraph(std::string_view(report.verdict.rest).substr(1));
@@ -165,7 +169,7 @@ std::string summary_text_of(const Report& report, Palette palette) {
   const Table operations = key_operations_table(
       result, static_cast<std::size_t>(
                   std::clamp(kLeastOperations + room, kLeastOperations, kMostOperations)));
-  if (!operations.rows.empty()) {
+  if (!operations.rows.empty() && report.verdict.tone != Verdict::Tone::failed) {
     text += '\n' + text_of(operations, palette);
   }
   return text + '\n' + ending +

@@ -8,7 +8,6 @@
 #include "analysis/numbers/arithmetic.h"
 #include "report/comm_names.h"
 #include "report/overview.h"
-#include "report/sentences/findings.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
@@ -48,9 +47,24 @@ std::string host_of(int rank, const analysis::Result& result) {
   return found != result.ranks.end() && found->rank == rank ? label_text(found->host) : "";
 }
 
+std::string absence_text(analysis::Role role) {
+  switch (role) {
+    case analysis::Role::never_called:
+      return "never made the call that is waited for";
+    case analysis::Role::queued:
+      return "made the call, which is queued behind other work on the GPU";
+    case analysis::Role::calling:
+      return "never returned from the call";
+    case analysis::Role::no_file:
+      return "left no file";
+    default:
+      return "may not have reached the call";
+  }
+}
+
 std::string standing_text(const analysis::WaitingRanks& group) {
   if (!group.call) {
-    return std::string(role_of({.role = group.role}));
+    return absence_text(group.role);
   }
   const std::string time = group.waited_ns > 0 ? duration_text(group.waited_ns) + " in " : "in ";
   const std::string call =

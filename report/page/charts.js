@@ -134,8 +134,8 @@ function seriesNameOf({ op, comm_size: ranks }) {
 }
 
 function drawBandwidth(section, { bandwidths }) {
-  // The tables say as much of a single size.
-  if (new Set(bandwidths.map((point) => point.bytes)).size < 2) return;
+  // The tables say as much of a few dots, and of a single size.
+  if (bandwidths.length < 4 || new Set(bandwidths.map((point) => point.bytes)).size < 2) return;
   section.hidden = false;
   const names = [...new Set(bandwidths.map(seriesNameOf))];
   const colourOf = (name) => SERIES_COLOURS[names.indexOf(name)] ?? OTHER_COLOUR;

@@ -41,7 +41,10 @@ std::string part_of_budget_text(const analysis::Budget& budget, std::int64_t ns)
 std::string step_text(const analysis::Steps& steps, const std::optional<analysis::Budget>& budget) {
   return "A step takes " +
          duration_text(static_cast<double>(budget ? budget->step_ns : steps.mean_ns)) +
-         " on average";
+         " on average" +
+         (!steps.marked && steps.calls_per_step == 1
+              ? ", but the calls are all alike, so a true step may hold several"
+              : "");
 }
 
 std::array<BudgetPart, 3> parts_of(const analysis::Budget& budget) {

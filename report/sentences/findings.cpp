@@ -199,12 +199,14 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
             " into the run";
   }
   const double share = straggler.period_ns > 0 ? straggler.delay_ns / straggler.period_ns : 0;
-  const std::string period = duration_text(straggler.period_ns);
+  const std::string gain = straggler.period_is_step
+                               ? cost_text({straggler.delay_ns, share})
+                               : duration_text(straggler.delay_ns) + " in every " +
+                                     duration_text(straggler.period_ns) + " (" +
+                                     percent_text(share) + ')';
   text += '.' + cause_sentence(finding.cause, true) +
           agree(finding.ranks, " Mending it", " Mending them") + " would win " +
-          bound_text(straggler.bound) + duration_text(straggler.delay_ns) +
-          (straggler.period_is_step ? " of each " + period + " step" : " in every " + period) +
-          " (" + percent_text(share) + (straggler.every > 1 ? ") on average." : ").");
+          bound_text(straggler.bound) + gain + (straggler.every > 1 ? " on average." : ".");
   return {text, has_slow_code(finding) ? kAdviceOnSlowCode : straggler_advice(finding.cause)};
 }
 

@@ -144,7 +144,7 @@ Verdict health_of(const Result& result) {
       (comparable < result.ranks.size() ? " that could be compared" : "") + " slows the job by " +
       percent_text(result.conclusion.least_cost_share) + " or more";
   if (!result.budget) {
-    return {Tone::good, text + '.'};
+    return {Tone::good, text + ", but the record does not show where the time goes."};
   }
   return {Tone::good, text + ", and " + (result.budget->is_inferred ? "at least " : "") +
                           percent_text(parts_of(*result.budget).front().share) +

@@ -92,7 +92,7 @@ def test_no_innocent_rank_is_named(tmp_path_factory, tmp_path, suffix, harm):
         failures = [it for it in report["findings"] if it["kind"] in ("hang", "mismatch", "error")]
         named = {rank for finding in failures for rank in finding["ranks"]}
         assert named <= {CULPRIT}, (seed, harmed, failures)
-        assert not report["verdict"].startswith("No hang"), (seed, harmed)
+        assert not report["verdict"].startswith("Nothing hangs"), (seed, harmed)
         if len(harmed) == 1 and files[CULPRIT] not in harmed:
             spared += 1
             found += named == {CULPRIT}

@@ -99,7 +99,7 @@ def test_without_ends_the_verdict_does_not_deny_a_hang(tmp_path):
         job.wait_in_next(SECOND + step * 30 * MS, absent=[], status="issued")
     report = job.report(TIMEOUT, timing="host")
     assert blame(report) == []
-    assert "No hang" not in report["verdict"]
+    assert "Nothing hangs" not in report["verdict"]
     assert "cannot be seen" in notes(report)
 
 

@@ -21,6 +21,7 @@ using analysis::Finding;
 using analysis::FindingKind;
 using analysis::LossKind;
 using analysis::Result;
+using Catch::Matchers::Equals;
 using Catch::Matchers::StartsWith;
 using Into = analysis::SlowdownEvidence::Into;
 
@@ -37,6 +38,7 @@ Result replayed_run() {
                    .wait_ns = 80 * kMilli,
                    .transfer_ns = 20 * kMilli,
                    .steps_replayed = 30};
+  result.steps = {.count = 30, .mean_ns = 400 * kMilli};
   return result;
 }
 
@@ -64,18 +66,19 @@ Finding slow_rank(double cost_ns, std::int64_t every = 1) {
 TEST_CASE("the budget is exact where waits were recorded, and else bounds") {
   Result result = replayed_run();
   result.communicators = {{.id = 1, .budget = analysis::CommunicatorBudget{7, 5}}, {.id = 2}};
-  CHECK(report::costs_of(result).at(0).text ==
-        "400 ms, the mean of 30 steps: 300 ms (75%) of work, 80 ms (20%) of waiting for other "
-        "ranks, and 20 ms (5%) of exposed transfer.");
+  CHECK_THAT(report::summary_text_of(told(result)),
+             ContainsSubstring("A step takes 400 ms on average") &&
+                 ContainsSubstring("█ work 300 ms (75%)  ░ waiting for ranks 80 ms (20%)  ▒ "
+                                   "exposed transfer 20 ms (5%)"));
   const nlohmann::json json = parsed(result);
   CHECK(json["budget"]["wait_ns"] == 80 * kMilli);
   CHECK(json["communicators"][0]["budget"]["transfer_ns"] == 5);
   CHECK(json["communicators"][1]["budget"].is_null());
-  CHECK_THAT(report::html_of(told(result)), ContainsSubstring(R"(class="clear")"));
+  CHECK_THAT(report::html_of(told(result)), ContainsSubstring(R"(class="good")"));
 
   result.budget = {.step_ns = 400 * kMilli, .wait_ns = 400 * kMilli, .is_inferred = true};
-  CHECK_THAT(report::costs_of(result).at(0).text,
-             ContainsSubstring("at most 400 ms (100%) of waiting"));
+  CHECK_THAT(report::summary_text_of(told(result)),
+             ContainsSubstring("waiting for ranks ≤ 400 ms (100%)"));
 }
 
 TEST_CASE("a large loss opens the verdict, and is no finding") {
@@ -88,28 +91,31 @@ TEST_CASE("a large loss opens the verdict, and is no finding") {
                     .stages = 2},
                    {.kind = LossKind::pipeline_bubble, .cost = {20e6, 0.05}, .stages = 2}};
   const nlohmann::json json = parsed(result);
-  CHECK_THAT(
-      json["verdict"].get<std::string>(),
-      StartsWith("25% of each step is lost with no rank at fault: heavy stage (ranks 2 and 3)."));
+  CHECK_THAT(json["verdict"].get<std::string>(),
+             Equals("A heavy pipeline stage (ranks 2 and 3) costs 100 ms a step (25%), and no rank "
+                    "is at fault."));
   CHECK(json["findings"].empty());
   CHECK(json["losses"][0]["kind"] == "heavy_stage");
   CHECK(json["losses"][0]["cost_ns"] == 100 * kMilli);
   CHECK(json["losses"][0]["summary"] ==
         "Stage 1 (ranks 2 and 3) of stages 0 to 1 has 1.33 times the mean stage's work. Equal "
-        "stages would win 100 ms of each 400 ms step (25%).");
-  CHECK_THAT(report::text_of(told(result), 24), ContainsSubstring("Loss     Pipeline bubble."));
+        "stages would win 100 ms a step (25%).");
+  CHECK_THAT(report::summary_text_of(told(result)), ContainsSubstring("5%  Pipeline bubble."));
   CHECK_THAT(report::html_of(told(result)),
-             ContainsSubstring("Move layers") && !ContainsSubstring(R"(class="clear")"));
+             ContainsSubstring("Move layers") && !ContainsSubstring(R"(class="good")"));
 
   result.losses.erase(result.losses.begin());
-  CHECK_THAT(report::verdict_of(result), StartsWith("No hang"));
+  CHECK_THAT(report::verdict_of(result).text(),
+             StartsWith("Nothing hangs or fails, no rank slows") &&
+                 ContainsSubstring("75% of each step is work."));
 }
 
 TEST_CASE("a run with no replayed step gets no all-clear") {
   Result result = replayed_run();
   result.budget.reset();
+  result.conclusion.comparable_ranks = 0;
   CHECK(parsed(result)["budget"].is_null());
-  CHECK_THAT(report::verdict_of(result), ContainsSubstring("no step could be replayed"));
+  CHECK_THAT(report::verdict_of(result).text(), ContainsSubstring("no step could be replayed"));
   const analysis::Note note{.topic = analysis::NoteTopic::no_step_replayed};
   CHECK_THAT(report::text_of(note, result).text, !ContainsSubstring("NCCL_TAP_SAMPLE=1"));
   result.coverage.sample = 8;
@@ -118,7 +124,7 @@ TEST_CASE("a run with no replayed step gets no all-clear") {
 
 TEST_CASE("a straggler is told with its cost and its rhythm") {
   CHECK(report::summary_of(slow_rank(40e6)) ==
-        "Rank 2 slows the job. Mending it would win 40 ms of each 400 ms step (10%).");
+        "Rank 2 slows the job. Mending it would win 40 ms a step (10%).");
   CHECK_THAT(report::summary_of(slow_rank(40e6, 25)),
              StartsWith("Rank 2 slows the job by 1 s every 25 steps."));
   Result result = replayed_run();
@@ -142,10 +148,10 @@ TEST_CASE("a slowdown blames ranks only for their own work") {
                             .before_ns = 400e6,
                             .after_ns = 800e6,
                             .comm = analysis::CommMention{.id = 1, .ranks = {0, 2}}}};
-  CHECK_THAT(report::summary_of(finding),
-             ContainsSubstring("at step 20, 8 s into the run") &&
-                 ContainsSubstring("from 400 ms to 800 ms") && ContainsSubstring(words) &&
-                 ContainsSubstring("would win 400 ms of each 800 ms step (50%)"));
+  CHECK_THAT(report::summary_of(finding), ContainsSubstring("at step 20, 8 s into the run") &&
+                                              ContainsSubstring("from 400 ms to 800 ms") &&
+                                              ContainsSubstring(words) &&
+                                              ContainsSubstring("would win 400 ms a step (50%)"));
   CHECK(report::blames_its_ranks(finding) == (into == Into::ranks_work));
 }
 

@@ -58,8 +58,8 @@ def report_json(*words: str | Path | int, **options: Any) -> Any:
 
 
 def report_words(*words: str | Path | int) -> str:
-    """The text report, with its line breaks and padding as single spaces."""
-    return " ".join(nccltap("report", *words).stdout.split())
+    """The text report with all its tables, and with its line breaks and padding as single spaces."""
+    return " ".join(nccltap("report", "--tables", *words).stdout.split())
 
 
 def blame(report: Any) -> list[tuple[str, list[int]]]:

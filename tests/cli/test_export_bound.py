@@ -129,7 +129,7 @@ def test_killed_attempts_share_what_is_left_on_their_own_host(out):
         assert files_of(journal).keys() == {".tail.csv", ".tail.trace.json"}
     assert ROOM / 2 < size_of(*cut) <= ROOM
     assert files_of(elsewhere).keys() == {".csv", ".trace.json"}
-    assert f"{ROWS} that move data" in report
+    assert f", {ROWS} calls" in report
     assert "files of 2 ranks" in errors
     follow_advice(errors, *cut)
 
@@ -143,6 +143,6 @@ def test_a_killed_export_is_finished_within_the_bound(out):
         report, errors = cli.communicate(timeout=PATIENCE_S)
     assert files_of(journal).keys() == {".tail.csv", ".tail.trace.json"}
     assert size_of(journal) <= BOUND
-    assert f"{ROWS} that move data" in report
+    assert f", {ROWS} calls" in report
     files_of(journal)[".tail.csv"].unlink()
     follow_advice(errors, journal)

@@ -1,107 +1,78 @@
-"""The HTML report, in headless Chromium with no network."""
+"""The HTML report's opening, charts and tables."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from selenium.webdriver import ActionChains, Chrome
 from selenium.webdriver.common.by import By
-from selenium.webdriver.remote.webelement import WebElement
 
 from tests.cli import made_up, ranged_job
-from tests.cli.made_up import Job
-from tests.cli.program import nccltap, report_json
-from tests.support import browser, tools
+from tests.cli.made_up import MS, SECOND, Job
+from tests.cli.program import report_json
+from tests.support import tools
+from tests.support.tracing import wait_until
 
 pytestmark = pytest.mark.browser
 
-# The darkness of each row of a heat map, read back from its image.
-ROW_DARKNESS = """
-const picture = new Image();
-picture.src = arguments[0].getAttribute("href");
-await picture.decode();
-const canvas = new OffscreenCanvas(picture.width, picture.height);
-const pen = canvas.getContext("2d", {willReadFrequently: true});
-pen.drawImage(picture, 0, 0);
-return Array.from({length: picture.height}, (_, row) =>
-  pen.getImageData(0, row, picture.width, 1).data.reduce((sum, value) => sum + 255 - value, 0));
-"""
+RECORDED = Path(__file__).parents[1] / "analysis/recorded"
 
 
-class Page:
-    def __init__(self, driver: Chrome, file: Path) -> None:
-        self.driver = driver
-        self.file = file
-        driver.get(file.as_uri())
-
-    def one(self, selector: str) -> WebElement:
-        return self.driver.find_element(By.CSS_SELECTOR, selector)
-
-    def count(self, selector: str) -> int:
-        return len(self.driver.find_elements(By.CSS_SELECTOR, selector))
-
-    def column(self, table: str, number: int) -> list[str]:
-        script = "return [...document.querySelectorAll(arguments[0])].map(cell => cell.innerText)"
-        return self.driver.execute_script(script, f"#{table} td:nth-child({number})")
-
-    def tooltip(self, selector: str, across: float = 0.5, down: float = 0.5) -> str:
-        shape = self.one(selector)
-        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", shape)
-        x = round((across - 0.5) * shape.rect["width"])
-        y = round((down - 0.5) * shape.rect["height"])
-        ActionChains(self.driver, duration=0).move_to_element_with_offset(shape, x, y).perform()
-        return self.one("#tooltip").text
-
-    def darkest_row(self) -> int:
-        darkness = self.driver.execute_script(ROW_DARKNESS, self.one("#lateness-chart image"))
-        return darkness.index(max(darkness))
-
-
-OpenReport = Callable[[Path], Page]
-
-
-@pytest.fixture(scope="module")
-def driver() -> Iterator[Chrome]:
-    with browser.chromium() as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def open_report(driver: Chrome, tmp_path: Path) -> Iterator[OpenReport]:
-    """Afterwards the page must have logged nothing, and asked for nothing."""
-
-    def open_page(run: Path) -> Page:
-        nccltap("report", run, "--html", tmp_path / "report.html")
-        return Page(driver, tmp_path / "report.html")
-
-    yield open_page
-    assert driver.get_log("browser") == []
-    assert driver.execute_script("return performance.getEntriesByType('resource').length") == 0
-
-
-def test_the_verdict_and_the_charts_show_a_straggler(
-    open_report: OpenReport, tmp_path: Path
-) -> None:
-    page = open_report(Job(straggler=2, pairs=True).write(tmp_path))
+def test_it_opens_with_the_verdict_and_the_budget(open_report, tmp_path: Path) -> None:
+    page = open_report(Job(straggler=2).write(tmp_path))
     report = report_json(tmp_path)
     assert made_up.GPU in page.one("h1").text
     assert page.one(".verdict").text == report["verdict"]
     assert page.one(".finding.straggler p").text == report["findings"][0]["summary"]
+    assert page.is_in_view(".bar")
+    widths = [part.rect["width"] / page.one(".bar").rect["width"] for part in page.all(".bar div")]
+    assert widths == pytest.approx([35 / 53, 15 / 53, 3 / 53], abs=0.01)
 
-    assert page.darkest_row() == 2
-    assert page.one("#lateness-chart .blamed").text.startswith("2")
-    assert page.tooltip("#lateness-chart image", down=0.6).startswith("rank 2, at ")
-    assert page.tooltip("#matrix-chart image", 0.9, 0.6) == "rank 2 to rank 3\n40 MiB"
-    assert page.count("#steps-chart .step") == len(report["steps"]["series"])
-    assert "53.3 ms" in page.tooltip("#steps-chart .step:nth-of-type(9)")
+
+def test_the_charts_show_a_straggler(open_report, tmp_path: Path) -> None:
+    page = open_report(Job(straggler=2, pairs=True).write(tmp_path))
+    opacities = [page.pixel_at("lateness-chart", SECOND, rank + 0.5)[3] for rank in range(4)]
+    assert [opacity > 10 for opacity in opacities] == [False, False, True, False]
+    assert page.tooltip_at("lateness-chart", SECOND, 2.5).endswith("\n10 ms late on average")
+    assert page.tooltip_at("matrix-chart", 3.5, 2.5) == "rank 2 to rank 3\n40 MiB"
+
+    stack = [page.colour_at("steps-chart", 8, ms * MS) for ms in (15, 42, 52)]
+    assert stack == ["work", "wait", "transfer"]
+    lines = page.tooltip_at("steps-chart", 8, 15 * MS).splitlines()
+    assert (lines[0].split(": ")[1], lines[2]) == ("53.3 ms", "waiting for ranks: 15 ms")
 
     # 64 MiB in 3 ms, or in 18 ms with the mean wait, times AllReduce's factor of 1.5.
-    assert "64 MiB\n33.6 GB/s" in page.tooltip("#bandwidth-chart .dot")
+    assert "64 MiB\n33.6 GB/s" in page.tooltip_at("bandwidth-chart", 26, 33.6)
     page.one("#bandwidth-chart label:last-child").click()
-    assert "64 MiB\n5.59 GB/s" in page.tooltip("#bandwidth-chart .dot")
+    assert "64 MiB\n5.59 GB/s" in page.tooltip_at("bandwidth-chart", 26, 5.59)
 
 
-def test_tables_sort_by_value(open_report: OpenReport, tmp_path: Path) -> None:
+def test_no_chart_is_empty(open_report, tmp_path: Path) -> None:
+    assert open_report(Job().write(tmp_path / "in")).charts() == ["timeline", "steps-chart"]
+    dumps = tools.shared_data() / "flight-recorder/lock_gil_1st"
+    assert open_report(dumps).charts() == ["hang", "matrix-chart"]
+
+
+def test_lateness_without_a_culprit_is_not_red(open_report) -> None:
+    page = open_report(RECORDED / "ddp-uneven")
+    times = [tenth * SECOND / 10 for tenth in range(20, 100, 7)]
+    cells = [page.pixel_at("lateness-chart", ns, rank + 0.5) for ns in times for rank in range(4)]
+    shaded = [(red, blue, opacity) for red, _, blue, opacity in cells if opacity > 20]
+    assert shaded
+    assert all(red < blue and opacity < 200 for red, blue, opacity in shaded)
+
+
+def test_light_and_dark(open_report, tmp_path: Path) -> None:
+    page = open_report(Job().write(tmp_path))
+
+    def brightness() -> tuple[int, int]:
+        background = page.one("body").value_of_css_property("background-color")
+        return int(background.split(",")[1]), page.pixel_at("steps-chart", 8, 15 * MS)[1]
+
+    assert min(brightness()) > 200
+    page.set_scheme("dark")
+    wait_until(lambda: max(brightness()) < 100, "the dark scheme")
+
+
+def test_tables_sort_by_value(open_report, tmp_path: Path) -> None:
     page = open_report(Job(ranks=2, pairs=True).write(tmp_path))
     size = page.one("#operations th:nth-child(3) button")
     size.click()
@@ -112,11 +83,12 @@ def test_tables_sort_by_value(open_report: OpenReport, tmp_path: Path) -> None:
     assert page.column("operations", 2) == ["AllReduce", "AllReduce", "Recv", "Send"]
 
 
-def test_a_large_job(open_report: OpenReport, tmp_path: Path) -> None:
+def test_a_large_job(open_report, tmp_path: Path) -> None:
     job = Job(ranks=512, steps=16, ranks_per_host=8, straggler=333, pairs=True)
     page = open_report(job.write(tmp_path))
     assert page.file.stat().st_size < 2_000_000
-    assert page.darkest_row() == 333 // 2
+    assert page.tooltip_at("lateness-chart", SECOND / 2, 333).startswith("ranks 332-333")
+    assert page.pixel_at("lateness-chart", SECOND / 2, 333)[3] > 100
     assert page.column("ranks", 1)[0] == "333"
 
     assert page.count("#ranks tbody tr") == 16
@@ -126,7 +98,7 @@ def test_a_large_job(open_report: OpenReport, tmp_path: Path) -> None:
     assert sorted(page.column("ranks", 1)) == [str(rank) for rank in range(504, 512)]
 
 
-def test_names_stay_text(open_report: OpenReport, tmp_path: Path) -> None:
+def test_names_stay_text(open_report, tmp_path: Path) -> None:
     name = '</script><!--<i id="x">"&amp;{{data}}'
     facts = dict.fromkeys(["gpu", "program", "NCCL_ALGO"], name)
     job = Job(straggler=1, host_prefix=name, comm_name=name, facts=facts)
@@ -139,9 +111,10 @@ def test_names_stay_text(open_report: OpenReport, tmp_path: Path) -> None:
     assert name in page.driver.title
     for place in ["h1", ".finding", "#ranks", "#operations", "#settings", "#communicators"]:
         assert name in page.one(place).text
+    assert name in page.tooltip_at("timeline", 40 * MS, 0.4)
 
 
-def test_the_flame_graph_zooms(open_report: OpenReport, tmp_path: Path) -> None:
+def test_the_flame_graph_zooms(open_report, tmp_path: Path) -> None:
     name = '<i id="x">&amp;'
     ranged_job.sketch(tmp_path / "in", forward=name).report()
     page = open_report(tmp_path / "in")
@@ -161,9 +134,3 @@ def test_the_flame_graph_zooms(open_report: OpenReport, tmp_path: Path) -> None:
     assert page.count(".flame .frame") == 0
     assert len(widths("range")) == 3
     assert name in page.one("#ranges").text
-
-
-def test_a_chart_without_data_says_why(open_report: OpenReport) -> None:
-    page = open_report(tools.shared_data() / "flight-recorder/lock_gil_1st")
-    assert page.count(".finding.hang") > 0
-    assert "none can be compared" in page.one("#lateness-chart").text

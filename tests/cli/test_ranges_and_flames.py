@@ -69,7 +69,7 @@ def test_very_many_ranges_are_bounded(tmp_path):
     report = job.report()
     assert (len(report["ranges"]), len(report["flame"])) == (5000, 4000)
     assert "left_out" in [note["kind"] for note in report["notes"]]
-    text = nccltap("report", tmp_path).stdout
+    text = nccltap("report", tmp_path, "--tables").stdout
     assert re.search(r"^  ….*/step 5100 ", text, re.MULTILINE)
     assert max(map(len, text.splitlines())) <= 110
     assert sum(folded(tmp_path).values()) == sum(range(1, 5101))

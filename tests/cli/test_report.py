@@ -13,17 +13,11 @@ import pytest
 from tests.cli import made_up
 from tests.cli.made_up import MS, Job, with_fact, write_csv
 from tests.cli.program import blame, command, nccltap, refusal, report_json, report_words
+from tests.cli.screen import read_until_closed, table_rows
 from tests.support import tools
 
 # Colour codes, a bell, C1's escape, and a change of direction.
 HOSTILE = 'a\x1b[31m\x07\r\n\x9b\u202e"\\,é'
-
-
-def table_rows(text: str, title: str) -> list[dict[str, str]]:
-    block = text.split(f"\n\n{title}\n")[1].split("\n\n")[0]
-    lines = [re.split(r" {2,}", line.strip()) for line in block.splitlines()]
-    headings, *rows = [cells for cells in lines if len(cells) > 1]
-    return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
 def test_a_healthy_run_has_the_promised_keys_and_figures(tmp_path: Path) -> None:
@@ -49,8 +43,8 @@ def test_a_healthy_run_has_the_promised_keys_and_figures(tmp_path: Path) -> None
 
 def test_the_verdict_comes_first_and_the_tables_bear_it_out(tmp_path: Path) -> None:
     folder = Job(straggler=3, pairs=True, skew_ns=7 * MS).write(tmp_path)
-    text = nccltap("report", folder).stdout
-    assert text.startswith(f"train.py: 4 ranks on 2 hosts ({made_up.GPU})\n")
+    text = nccltap("report", folder, "--tables").stdout
+    assert text.startswith(f"train.py: 4 ranks on 2 hosts ({made_up.GPU}), 480 calls in ")
     opening = " ".join(text.split("\nCoverage\n")[0].split())
     report = report_json(folder)
     assert blame(report) == [("straggler", [3])]
@@ -79,7 +73,7 @@ def test_grouped_sends_and_receives_are_one_all_to_all(tmp_path: Path) -> None:
 
     (exchange,) = report_json(tmp_path)["all_to_alls"]
     assert (exchange["calls"], exchange["uneven"], exchange["mean_ns"]) == (4, False, 8 * MS)
-    (row,) = table_rows(nccltap("report", tmp_path).stdout, "All-to-all")
+    (row,) = table_rows(nccltap("report", tmp_path, "--tables").stdout, "All-to-all")
     assert (row["Calls"], row["Splits"], row["Mean"]) == ("4", "even", "8 ms")
 
 
@@ -125,6 +119,7 @@ def test_names_cannot_steer_a_terminal_or_break_json(tmp_path: Path) -> None:
     folder = Job(straggler=1, host_prefix=HOSTILE, comm_name=HOSTILE, facts=facts).write(tmp_path)
     texts = [
         nccltap("report", folder).stdout,
+        nccltap("report", folder, "--tables").stdout,
         nccltap("report", folder, "--json").stdout,
         nccltap("diff", folder, folder).stdout,
         refusal("report", folder, "--run", HOSTILE),
@@ -139,21 +134,11 @@ def test_a_large_job_fits_a_page_or_two(tmp_path: Path) -> None:
     long_name = "compute-partition-a.rack-17.gpu-cluster.example.org-node"
     job = Job(ranks=512, steps=10, ranks_per_host=8, pairs=True, host_prefix=long_name)
     job.comm_name = long_name
-    lines = nccltap("report", job.write(tmp_path)).stdout.splitlines()
+    lines = nccltap("report", job.write(tmp_path), "--tables").stdout.splitlines()
     assert max(map(len, lines)) <= 110
     assert len(lines) < 220
     assert "  … and 488 more: --rows all shows them." in lines
     assert len(table_rows(nccltap("report", tmp_path, "--rows", "all").stdout, "Ranks")) == 512
-
-
-def read_until_closed(terminal: int) -> bytes:
-    shown = b""
-    try:
-        while chunk := os.read(terminal, 4096):
-            shown += chunk
-    except OSError:
-        pass  # Linux ends a terminal's output with EIO.
-    return shown
 
 
 def test_progress_shows_only_on_a_terminal_and_is_wiped(tmp_path: Path) -> None:

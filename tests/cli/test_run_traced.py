@@ -88,7 +88,7 @@ def test_a_clean_job_gets_its_report(bench: Bench) -> None:
 def test_only_this_run_is_reported(bench: Bench) -> None:
     assert bench.run("--no-report", "--export", "none", calls=2).stdout.strip().isdigit()
     second = bench.run(calls=3).stdout
-    assert "6 that move data" in second
+    assert ", 6 calls" in second
     assert "Runs" not in second
     assert bench.files() == ["csv", "tap", "tap", "trace.json"]
 
@@ -105,7 +105,7 @@ def test_a_job_that_began_meanwhile_is_not_taken_for_ours(bench: Bench) -> None:
         pipe = subprocess.PIPE
         with subprocess.Popen(words, stdin=pipe, stdout=pipe, env=env) as other:
             wait_until(lambda: bench.timed_calls() == 2)
-            assert f"{ROWS} that move data" in ours.communicate(timeout=PATIENCE_S)[0]
+            assert f", {ROWS} calls" in ours.communicate(timeout=PATIENCE_S)[0]
             other.communicate(timeout=PATIENCE_S)
 
 
@@ -114,14 +114,15 @@ def test_a_folder_with_placeholders(bench: Bench, tmp_path: Path) -> None:
     current.mkdir()
     env = bench.env | {"TEAM": "vision"}
     done = nccltap("run", "-o", "%q{TEAM}-%h/%p%%", "--", bench.job, CALLS, env=env, cwd=current)
-    assert f"{ROWS} that move data" in done.stdout
+    assert f", {ROWS} calls" in done.stdout
     assert len(list(current.glob("vision-*/*%/*/*.tap"))) == 1
 
 
 def test_a_name_that_is_not_utf8(bench: Bench, tmp_path: Path) -> None:
     bench.env["NCCL_IB_HCA"] = os.fsdecode(b"\xc3\xa9 \xff \xc0\x9b \xed\xa0\x80 \xe2\x82")
     shown = r"é \xff \xc0\x9b \xed\xa0\x80 \xe2\x82"
-    assert shown in bench.run().stdout
+    bench.run()
+    assert shown in report_words(bench.out)
     settings = report_json(bench.out, "--html", tmp_path / "page.html")["settings"]
     (value,) = [setting["value"] for setting in settings if setting["name"] == "NCCL_IB_HCA"]
     assert set(value) == {"é", " ", "\ufffd"}
@@ -147,7 +148,7 @@ def test_export_gives_the_bytes_of_a_clean_exit(bench: Bench, tmp_path: Path) ->
 def test_a_killed_job_gets_its_files(bench: Bench, export: str, expected: list[str]) -> None:
     with bench.waiting_job("--export", export) as (cli, pid):
         os.kill(pid, signal.SIGKILL)
-        assert f"{ROWS} that move data" in cli.communicate(timeout=PATIENCE_S)[0]
+        assert f", {ROWS} calls" in cli.communicate(timeout=PATIENCE_S)[0]
     assert (cli.returncode, bench.files()) == (-signal.SIGKILL, expected)
 
 

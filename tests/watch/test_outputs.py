@@ -11,7 +11,8 @@ import urllib.request
 
 import pytest
 
-from tests.cli.program import command, nccltap, refusal
+from tests.cli.program import command, nccltap, refusal, report_json
+from tests.cli.screen import on_terminal
 from tests.support import tools
 from tests.support.puppet import Puppet
 from tests.support.tracing import wait_until
@@ -111,6 +112,17 @@ def test_series_and_open_files_do_not_grow_with_the_ranks(tmp_path):
     assert large.sum("ranks") == large.sum("ranks", state="exited") == 512
     assert len(large.samples) < len(small.samples) + 25 < 120
     assert large.series("rank_caused_wait_ratio")[0][0]["rank"] == slow_rank
+
+
+def test_it_shows_the_step_and_its_budget_in_colour(tmp_path):
+    write_job(tmp_path, 32, calls=1000)
+    budget = report_json(tmp_path)["budget"]
+    plain = nccltap("watch", tmp_path, "--once").stdout
+    (step,) = re.findall(r"A step takes ([\d.]+) ms", plain)
+    assert float(step) * 1e6 == pytest.approx(budget["step_ns"], rel=0.02)
+    assert plain.count("░") - 1 == pytest.approx(75 * budget["wait_ns"] / budget["step_ns"], abs=2)
+    assert "\x1b[33m░" in on_terminal("watch", tmp_path, "--once")
+    assert "\x1b" not in plain + on_terminal("watch", tmp_path, "--once", NO_COLOR="1")
 
 
 def test_a_terminal_is_redrawn_within_its_height(tmp_path):
