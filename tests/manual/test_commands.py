@@ -125,6 +125,7 @@ def desk(tmp_path, tmp_path_factory):
     ("page", "printed"),
     [
         ("README.md", "AllReduce"),
+        ("docs/start.md", "AllReduce"),
         ("docs/command-line.md", "AllReduce"),
         ("docs/install.md", "nccltap.so"),
         ("docs/watch.md", "AllReduce"),

@@ -1,5 +1,6 @@
 """With no option and no change to the job, the report leads to the line of Python."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -108,6 +109,11 @@ def test_a_slow_loader(tmp_path):
     straggler = finding_of(job, "straggler", [1])
     assert f"a step more in `load_batch` ({line('slow loader')})." in straggler["summary"]
     (place,) = straggler["parties"][0]["whereabouts"]
+    assert f"Rank 1 is slow in `load_batch` ({line('slow loader')})" in job.report()["verdict"]
+    page = job.cli("report", job.out, "--html", "-").stdout
+    assert "<h1>lines.py: 3 ranks" in page
+    data = json.loads(re.search(r'id="chart-data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+    assert f"{line('backward')} in main" in {call["site"] for call in data["views"][1]["calls"]}
     assert place["spent_ns"] == pytest.approx(120 * MS, rel=0.3)
     assert place["stack"][0]["source"] == f"{SCRIPT.parent}/{line('slow loader')}"
     assert line("slow loader") not in str(job.report()["budget"]["idle"])
