@@ -11,6 +11,7 @@
 #include "analysis/match/second_pass.h"
 #include "analysis/match/split.h"
 #include "analysis/run/scanned_job.h"
+#include "analysis/tables/step_meter.h"
 #include "model/row_copy.h"
 
 namespace nccltap::analysis {
@@ -45,6 +46,7 @@ struct MatchedRows {
   std::optional<std::int64_t> wait_ns;
   std::optional<std::int64_t> transfer_ns;
   std::optional<int> last_rank;
+  std::optional<RowPlace> awaited;
 };
 
 bool is_split_by_its_match(const Entry& entry) {
@@ -56,6 +58,7 @@ class Annotator final : public PassObserver {
   Annotator(const ScannedJob& job, const RowVisitor& visit)
       : job_(job),
         visit_(visit),
+        steps_(job),
         fused_(job),
         backlogs_(job.layout.sources.size()),
         outcomes_(job.workers),
@@ -64,8 +67,12 @@ class Annotator final : public PassObserver {
 
   void row_read(int /*worker*/, int source, const Row& row, const RowContext& context) override {
     fused_.row_read(source, row, context);
-    HeldRow& held = backlogs_[source].rows.emplace_back(row);
-    held.annotation.step = context.step;
+    Backlog& backlog = backlogs_[source];
+    const RowPlace place{.rank = job_.layout.ranks[context.owner.rank].global,
+                         .row = backlog.first + std::ssize(backlog.rows)};
+    HeldRow& held = backlog.rows.emplace_back(row);
+    held.annotation.place = place;
+    held.annotation.step = steps_.counts(context.owner.rank) ? context.step : row.step;
     if (context.owner.endpoint != kNobody) {
       held.annotation.comm = job_.layout.group_of(context.owner.endpoint).id;
     }
@@ -97,16 +104,18 @@ class Annotator final : public PassObserver {
     fused_.matched(match, split);
     for (const Entry& member : match.members) {
       if (is_split_by_its_match(member)) {
-        outcomes_[worker].push_back(
-            split ? outcome_of(member, split->division_of(member), split->certain_last_endpoint())
-                  : rows_of(member));
+        outcomes_[worker].push_back(split ? outcome_of(member, split->division_of(member),
+                                                       split->certain_last_endpoint(),
+                                                       split->awaited_by(member))
+                                          : rows_of(member));
       }
     }
   }
 
   void round_ended() override {
     fused_.round_ended([this](const FusedLaunches::Part& part) {
-      outcomes_.front().push_back(outcome_of(part.entry, part.division, part.last_endpoint));
+      outcomes_.front().push_back(
+          outcome_of(part.entry, part.division, part.last_endpoint, part.awaited));
     });
     for (std::vector<MatchedRows>& outcomes : outcomes_) {
       for (const MatchedRows& outcome : outcomes) {
@@ -115,6 +124,7 @@ class Annotator final : public PassObserver {
           held.annotation.wait_ns = outcome.wait_ns;
           held.annotation.transfer_ns = outcome.transfer_ns;
           held.annotation.last_rank = outcome.last_rank;
+          held.annotation.awaited = outcome.awaited;
         });
       }
       outcomes.clear();
@@ -148,7 +158,8 @@ class Annotator final : public PassObserver {
   }
 
   [[nodiscard]] MatchedRows outcome_of(const Entry& entry, const Division& division,
-                                       std::optional<int> last_endpoint) const {
+                                       std::optional<int> last_endpoint,
+                                       std::optional<Latecomer> awaited) const {
     MatchedRows outcome = rows_of(entry);
     outcome.wait_ns = rounded(division.wait);
     if (entry.traits.has_duration && is_resolved(division.transfer, division.error)) {
@@ -156,6 +167,10 @@ class Annotator final : public PassObserver {
     }
     if (last_endpoint) {
       outcome.last_rank = job_.layout.global_of_endpoint(*last_endpoint);
+    }
+    if (awaited && is_resolved(division.wait, division.error)) {
+      outcome.awaited = {.rank = job_.layout.global_of_endpoint(awaited->endpoint),
+                         .row = awaited->first_row};
     }
     return outcome;
   }
@@ -170,6 +185,7 @@ class Annotator final : public PassObserver {
 
   const ScannedJob& job_;
   const RowVisitor& visit_;
+  StepMeter steps_;
   FusedLaunches fused_;
   std::vector<Backlog> backlogs_;
   // By worker.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -10,6 +11,16 @@
 
 namespace nccltap::analysis {
 
+// Tells a row from all others of its run, as its id need not.
+struct RowPlace {
+  // Global.
+  int rank = 0;
+  // Among its process's rows.
+  std::int64_t row = 0;
+
+  auto operator<=>(const RowPlace&) const = default;
+};
+
 // What only a view of all ranks can say of a row.
 struct Annotation {
   // Added to the row's times, it gives the aligned clock. Empty if the host could not be aligned.
@@ -19,7 +30,10 @@ struct Annotation {
   std::optional<std::int64_t> wait_ns;
   std::optional<std::int64_t> transfer_ns;
   std::optional<int> last_rank;
-  // The row's own, or else its place in the repeating pattern, from 0.
+  RowPlace place;
+  // The row whose arrival ended the launch's wait, if that wait is well beyond its error.
+  std::optional<RowPlace> awaited;
+  // The row's own, or else its place in the repeating pattern, from 0, as Result counts steps.
   std::optional<std::int64_t> step;
   // The row's communicator as Result names it, which differs from its own id only if it grew.
   std::optional<CommId> comm;

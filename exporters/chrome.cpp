@@ -12,6 +12,7 @@
 
 #include "exporters/chrome_events.h"
 #include "exporters/chrome_marks.h"
+#include "exporters/chrome_titles.h"
 #include "exporters/lanes.h"
 #include "exporters/text.h"
 #include "model/numbers.h"
@@ -19,8 +20,10 @@
 namespace nccltap {
 namespace {
 
+using chrome::gpu_title;
 using chrome::Lanes;
 using chrome::LaneSpan;
+using chrome::Slice;
 using chrome::TrackId;
 
 // A viewer hides a slice without length, and binds no flow to it.
@@ -31,13 +34,14 @@ constexpr std::int64_t kFarthest = std::int64_t{1} << 61;
 // The rows of one launch come close together, if not always one after another.
 constexpr std::size_t kMostRememberedLaunches = 64;
 
-struct Slice {
-  TrackId track;
-  LaneSpan span;
-};
+constexpr std::string_view kLaunchFlow = R"(,"cat":"launch","name":"launch")";
+constexpr std::string_view kWaitFlow = R"(,"cat":"wait","name":"wait")";
 
 struct Track {
   std::string name;
+  chrome::CommTitles comms;
+  // Of its latest launch.
+  const Communicator* comm = nullptr;
   Lanes lanes;
   std::vector<TrackId> ids;
   std::map<std::int64_t, Slice> shared_launches;
@@ -64,45 +68,11 @@ struct RankTrack {
   std::map<std::optional<int>, Track> replays;
   std::map<std::optional<int>, Track> standstills;
   std::optional<Standstill> standstill;
+  int numbered_streams = 0;
 };
-
-std::string rank_title(const Process& process, std::optional<int> rank) {
-  std::string title = rank ? "Rank " + std::to_string(*rank) : "Unknown rank";
-  if (!process.host.empty()) {
-    title += " on " + process.host;
-  }
-  if (process.pid) {
-    title += ", pid " + std::to_string(*process.pid);
-  }
-  return title;
-}
-
-using GpuNames = std::map<std::optional<int>, std::string>;
-
-GpuNames gpu_names_of(const Process& process) {
-  GpuNames names;
-  for (const Fact& known : process.facts) {
-    if (known.name == fact::kGpu) {
-      names.try_emplace(known.device, known.value);
-    }
-  }
-  return names;
-}
 
 std::optional<int> device_of(const Communicator* comm) {
   return comm != nullptr ? comm->device : std::nullopt;
-}
-
-std::string gpu_title(std::optional<int> device) {
-  return device ? "GPU " + std::to_string(*device) : "GPU";
-}
-
-std::string stream_title(const GpuNames& gpus, std::optional<int> device, std::uint64_t stream) {
-  std::string title = gpu_title(device);
-  if (const auto gpu = gpus.find(device); gpu != gpus.end()) {
-    title += " (" + gpu->second + ")";
-  }
-  return title + (stream == 0 ? " default stream" : " stream 0x" + to_hex(stream));
 }
 
 std::string comm_members_of(const Communicator& comm) {
@@ -139,7 +109,9 @@ class ChromeWriter::Trace {
     file_.write(R"({"traceEvents":[)");
   }
 
-  void write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
+  std::optional<Slice> write_row(const Process& process, const Row& row,
+                                 const MergedColumns& merged, std::string_view comm_title) {
+    const std::int64_t shift_ns = merged.clock_offset_ns.value_or(0);
     const auto span_of = [&](std::int64_t start_ns, std::optional<std::int64_t> duration) {
       const std::int64_t start =
           bounded(bounded_difference(start_ns, origin_ns_) + bounded(shift_ns));
@@ -149,26 +121,45 @@ class ChromeWriter::Trace {
     std::optional<Slice> call;
     // A replay was never called.
     if (row.host_start_ns && !row.replay) {
-      call = write_call(process, rank, row, span_of(*row.host_start_ns, row.host_dur_ns));
+      call = write_call(process, rank, row, merged, span_of(*row.host_start_ns, row.host_dur_ns));
     }
     if (!row.gpu_start_ns) {
-      return;
+      return std::nullopt;
+    }
+    Track& track = stream_track(process, rank, row);
+    if (row.comm != nullptr && std::exchange(track.comm, row.comm) != row.comm) {
+      track.comms.add(comm_title.empty() ? chrome::comm_title(process, *row.comm) : comm_title);
     }
     const Slice launch =
-        write_launch(process, rank, row, span_of(*row.gpu_start_ns, row.gpu_dur_ns));
+        write_launch(rank, track, row, merged, span_of(*row.gpu_start_ns, row.gpu_dur_ns));
     if (row.exposed_ns > 0) {
       add_standstill(rank, row, launch.span.end);
     }
     if (call && call->span.start <= launch.span.start) {
-      ++flows_;
-      write_flow_end(R"({"ph":"s")", *call);
-      write_flow_end(R"({"ph":"f","bp":"e")", launch);
+      events_.flow(kLaunchFlow, call->track, call->span.start, launch.track, launch.span.start);
     }
+    return launch;
   }
 
-  void write_mark(const Process& process, const Mark& mark) {
+  // Perfetto turns a flow around if its target began first, as a launch that waited did. So the
+  // target is a slice inside that launch, from the end of its wait.
+  void write_wait(const LaunchWait& wait) {
+    const auto [track, span] = wait.waiter;
+    const std::int64_t start = std::max({wait.end_ns, wait.last.span.start, span.start + 1});
+    if (start >= span.end) {
+      return;
+    }
+    events_.open_slice(track, "transfer", R"("Transfer")", start, span.end - start);
+    file_.write(R"("last_rank":)");
+    file_.write_number(wait.last_rank);
+    events_.number("wait_ns", wait.wait_ns);
+    file_.write("}}");
+    events_.flow(kWaitFlow, wait.last.track, wait.last.span.start, track, start);
+  }
+
+  void write_mark(const Process& process, std::optional<int> rank, const Mark& mark) {
     const std::int64_t start = bounded_difference(mark.start_ns, origin_ns_);
-    marks_.write(rank_of(process, process.rank).pid, mark, {start, start + bounded(mark.dur_ns)});
+    marks_.write(rank_of(process, rank).pid, mark, {start, start + bounded(mark.dur_ns)});
   }
 
   void write_kernel(const Process& process, const KernelSlice& kernel) {
@@ -189,6 +180,11 @@ class ChromeWriter::Trace {
   void finish(std::string_view note) {
     for (auto& [key, rank] : ranks_) {
       write_standstill(rank);
+      name_tracks(rank.threads);
+      name_tracks(rank.streams);
+      name_tracks(rank.profiled_streams);
+      name_tracks(rank.replays);
+      name_tracks(rank.standstills);
     }
     file_.write("\n],\"otherData\":{\"producer\":");
     file_.write(json_string("nccltap " + std::string(version())));
@@ -207,14 +203,15 @@ class ChromeWriter::Trace {
       // Real pids repeat across hosts, and 0 is special to viewers.
       rank.pid = static_cast<std::int64_t>(ranks_.size());
       events_.metadata("process_name", {.pid = rank.pid}, "name",
-                       json_string(rank_title(process, global_rank)));
+                       json_string(chrome::rank_title(process, global_rank)));
       events_.metadata("process_sort_index", {.pid = rank.pid}, "sort_index",
                        std::to_string(global_rank.value_or(-1)));
     }
     return rank;
   }
 
-  Slice write_call(const Process& process, RankTrack& rank, const Row& row, LaneSpan span) {
+  Slice write_call(const Process& process, RankTrack& rank, const Row& row,
+                   const MergedColumns& merged, LaneSpan span) {
     const std::int64_t thread = row.thread.value_or(process.pid.value_or(0));
     Track& track = rank.threads[thread];
     if (track.name.empty()) {
@@ -222,13 +219,13 @@ class ChromeWriter::Trace {
     }
     const Slice slice = place(rank, track, span, 0);
     open_slice(slice, "call", name_in_json(row));
-    write_call_arguments(row);
+    write_call_arguments(row, merged);
     file_.write("}}");
     return slice;
   }
 
-  Slice write_launch(const Process& process, RankTrack& rank, const Row& row, LaneSpan span) {
-    Track& track = stream_track(process, rank, row);
+  Slice write_launch(const RankTrack& rank, Track& track, const Row& row,
+                     const MergedColumns& merged, LaneSpan span) {
     const bool is_shared = row.launch && (row.launch_ops > 1 || row.is_in_replay());
     if (is_shared) {
       const auto drawn = track.shared_launches.find(row.launch.value_or(0));
@@ -244,7 +241,7 @@ class ChromeWriter::Trace {
       track.shared_launches.emplace(row.launch.value_or(0), slice);
     }
     open_slice(slice, "gpu", is_shared ? group_name(row) : name_in_json(row));
-    write_launch_arguments(row, is_shared);
+    write_launch_arguments(row, merged, is_shared);
     file_.write("}}");
     return slice;
   }
@@ -283,7 +280,7 @@ class ChromeWriter::Trace {
     file_.write("}}");
   }
 
-  Track& stream_track(const Process& process, RankTrack& rank, const Row& row) {
+  static Track& stream_track(const Process& process, RankTrack& rank, const Row& row) {
     const std::optional<int> device = device_of(row.comm);
     if (row.is_in_replay()) {
       // The row's stream is the one that captured it.
@@ -294,11 +291,7 @@ class ChromeWriter::Trace {
     const std::uint64_t stream = row.stream.value_or(0);
     Track& track = rank.streams[{device, stream}];
     if (track.name.empty()) {
-      const auto [gpus, is_new] = gpu_names_.try_emplace(&process);
-      if (is_new) {
-        gpus->second = gpu_names_of(process);
-      }
-      track.name = stream_title(gpus->second, device, stream);
+      track.name = chrome::stream_title(process, device, stream == 0 ? 0 : ++rank.numbered_streams);
     }
     return track;
   }
@@ -306,10 +299,21 @@ class ChromeWriter::Trace {
   Slice place(const RankTrack& rank, Track& track, LaneSpan span, std::int64_t slack) {
     const Lanes::Assignment found = track.lanes.place(span, slack);
     if (found.lane == track.ids.size()) {
-      const std::string suffix = found.lane == 0 ? "" : " (" + std::to_string(found.lane + 1) + ")";
-      track.ids.push_back(events_.add_track(rank.pid, track.name + suffix));
+      track.ids.push_back(events_.add_track(rank.pid));
     }
     return {.track = track.ids[found.lane], .span = found.span};
+  }
+
+  // At the end, since only then are a track's communicators known.
+  template <typename Key>
+  void name_tracks(const std::map<Key, Track>& tracks) {
+    for (const auto& [key, track] : tracks) {
+      const std::string title = track.comms.prefix() + track.name;
+      for (std::size_t lane = 0; lane < track.ids.size(); ++lane) {
+        events_.name_track(track.ids[lane],
+                           lane == 0 ? title : title + " (" + std::to_string(lane + 1) + ")");
+      }
+    }
   }
 
   std::string_view name_in_json(const Row& row) {
@@ -332,7 +336,7 @@ class ChromeWriter::Trace {
     return name_;
   }
 
-  void write_call_arguments(const Row& row) {
+  void write_call_arguments(const Row& row, const MergedColumns& merged) {
     file_.write_number(row.id);
     write_operation(row);
     events_.number("count", row.count);
@@ -345,11 +349,10 @@ class ChromeWriter::Trace {
     events_.number("root", row.root);
     events_.text("info", row.info);
     events_.text("range", row.range);
-    events_.number("step", row.step);
-    write_outcome(row);
+    write_outcome(row, merged);
   }
 
-  void write_launch_arguments(const Row& row, bool is_shared) {
+  void write_launch_arguments(const Row& row, const MergedColumns& merged, bool is_shared) {
     file_.write_number(row.id);
     if (is_shared) {
       events_.number("launch_ops", row.launch_ops);
@@ -362,13 +365,16 @@ class ChromeWriter::Trace {
       events_.key("busbw_gbs");
       file_.write_number(*row.busbw_gbs, std::chars_format::general, kBandwidthDigits);
     }
+    events_.number("wait_ns", merged.wait_ns);
+    events_.number("transfer_ns", merged.transfer_ns);
+    events_.number("last_rank", merged.last_rank);
     events_.number("uncertainty_ns", row.uncertainty_ns);
     events_.text("algo", row.algo);
     events_.text("proto", row.proto);
     if (!row.gpu_dur_ns && !is_unfinished(row.status)) {
       events_.word("duration", "unknown");
     }
-    write_outcome(row);
+    write_outcome(row, merged);
   }
 
   void write_comm(const Communicator* comm) {
@@ -388,7 +394,8 @@ class ChromeWriter::Trace {
     events_.number("peer", row.peer);
   }
 
-  void write_outcome(const Row& row) {
+  void write_outcome(const Row& row, const MergedColumns& merged) {
+    events_.number("step", row.step ? row.step : merged.step);
     events_.word("status", name_of(row.status));
     if (row.flags != 0) {
       events_.word("flags", name_of_flags(row.flags));
@@ -402,21 +409,11 @@ class ChromeWriter::Trace {
     file_.write(R"("id":)");
   }
 
-  void write_flow_end(std::string_view opening, const Slice& slice) {
-    events_.open(opening, slice.track);
-    file_.write(R"(,"cat":"launch","name":"launch","id":)");
-    file_.write_number(flows_);
-    events_.time("ts", slice.span.start);
-    file_.write('}');
-  }
-
   OutputFile& file_;
   chrome::Events events_{file_};
   chrome::MarkTracks marks_{events_};
   std::int64_t origin_ns_;
-  std::map<const Process*, GpuNames> gpu_names_;
   std::map<std::tuple<const Process*, std::optional<int>>, RankTrack> ranks_;
-  std::int64_t flows_ = 0;
   std::string name_;
   const Communicator* described_comm_ = nullptr;
   std::string comm_members_;
@@ -427,12 +424,18 @@ ChromeWriter::ChromeWriter(OutputFile& file, std::int64_t origin_ns)
 
 ChromeWriter::~ChromeWriter() = default;
 
-void ChromeWriter::write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
-  trace_->write_row(process, row, shift_ns);
+std::optional<Slice> ChromeWriter::write_row(const Process& process, const Row& row,
+                                             const MergedColumns& merged,
+                                             std::string_view comm_title) {
+  return trace_->write_row(process, row, merged, comm_title);
 }
 
-void ChromeWriter::write_mark(const Process& process, const Mark& mark) {
-  trace_->write_mark(process, mark);
+void ChromeWriter::write_wait(const LaunchWait& wait) {
+  trace_->write_wait(wait);
+}
+
+void ChromeWriter::write_mark(const Process& process, std::optional<int> rank, const Mark& mark) {
+  trace_->write_mark(process, rank, mark);
 }
 
 void ChromeWriter::write_kernel(const Process& process, const KernelSlice& kernel) {

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "exporters/chrome_events.h"
+#include "exporters/merged_columns.h"
 #include "exporters/output_file.h"
 #include "model/row.h"
 
@@ -23,6 +25,16 @@ struct KernelSlice {
   std::string_view arguments;
 };
 
+// One launch's wait for the rank that arrived last.
+struct LaunchWait {
+  chrome::Slice waiter;
+  chrome::Slice last;
+  // When that arrived, in the slices' time.
+  std::int64_t end_ns = 0;
+  int last_rank = 0;
+  std::optional<std::int64_t> wait_ns;
+};
+
 // Chrome's JSON trace format: a process per rank, a track per calling thread and per stream, and
 // a flow from each call to its launch's slice on the GPU.
 class ChromeWriter {
@@ -34,9 +46,13 @@ class ChromeWriter {
   ~ChromeWriter();
 
   // Each process's rows come in its source's order; processes may alternate, and each must stay
-  // at its address. `shift_ns` is added to the row's times.
-  void write_row(const Process& process, const Row& row, std::int64_t shift_ns = 0);
-  void write_mark(const Process& process, const Mark& mark);
+  // at its address. `comm_title` replaces what the process alone would call the row's
+  // communicator. Returns the launch's slice, if it has one.
+  std::optional<chrome::Slice> write_row(const Process& process, const Row& row,
+                                         const MergedColumns& merged = {},
+                                         std::string_view comm_title = {});
+  void write_wait(const LaunchWait& wait);
+  void write_mark(const Process& process, std::optional<int> rank, const Mark& mark);
   // On a track of the process's rank, beside its rows.
   void write_kernel(const Process& process, const KernelSlice& kernel);
   // `note` says what was left out, if anything.

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "exporters/lanes.h"
 #include "exporters/output_file.h"
 #include "exporters/text.h"
 #include "model/numbers.h"
@@ -15,6 +16,11 @@ namespace nccltap::chrome {
 struct TrackId {
   std::int64_t pid = 0;
   std::int64_t tid = 0;
+};
+
+struct Slice {
+  TrackId track;
+  LaneSpan span;
 };
 
 // The JSON of a trace's events.
@@ -57,10 +63,19 @@ class Events {
     file_.write("}}");
   }
 
-  [[nodiscard]] TrackId add_track(std::int64_t pid, std::string_view title) {
-    const TrackId track{.pid = pid, .tid = next_tid_++};
+  [[nodiscard]] TrackId add_track(std::int64_t pid) { return {.pid = pid, .tid = next_tid_++}; }
+
+  void name_track(TrackId track, std::string_view title) {
     metadata("thread_name", track, "name", json_string(title));
-    return track;
+  }
+
+  // Each end binds to the slice that is on its track at its time. `kind` is the members `cat` and
+  // `name`, each after a comma.
+  void flow(std::string_view kind, TrackId from, std::int64_t from_ns, TrackId to,
+            std::int64_t to_ns) {
+    ++flows_;
+    write_flow_end(R"({"ph":"s")", kind, from, from_ns);
+    write_flow_end(R"({"ph":"f","bp":"e")", kind, to, to_ns);
   }
 
   void key(std::string_view name) {
@@ -102,6 +117,16 @@ class Events {
   // From above any process, since viewers take equal numbers for a main thread.
   static constexpr std::int64_t kFirstMadeUpTid = std::int64_t{1} << 23;
 
+  void write_flow_end(std::string_view opening, std::string_view kind, TrackId track,
+                      std::int64_t ns) {
+    open(opening, track);
+    file_.write(kind);
+    file_.write(R"(,"id":)");
+    file_.write_number(flows_);
+    time("ts", ns);
+    file_.write('}');
+  }
+
   void write_time(std::int64_t ns) {
     if (ns < 0) {
       file_.write('-');
@@ -116,6 +141,7 @@ class Events {
 
   OutputFile& file_;
   std::int64_t next_tid_ = kFirstMadeUpTid;
+  std::int64_t flows_ = 0;
   bool is_first_ = true;
 };
 

@@ -38,7 +38,8 @@ void MarkTracks::write_slice(std::int64_t pid, const Mark& mark, LaneSpan span) 
   const Look look = look_of(mark);
   const auto [track, is_new] = tracks_.try_emplace({pid, mark.type, mark.thread});
   if (is_new) {
-    track->second = events_.add_track(pid, look.track);
+    track->second = events_.add_track(pid);
+    events_.name_track(track->second, look.track);
   }
   events_.open_slice(track->second, look.category, json_string(look.name), span.start,
                      span.end - span.start);

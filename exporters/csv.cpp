@@ -199,7 +199,7 @@ void CsvWriter::write_line(const Row& row, std::string_view place, std::string_v
   text_cell(file_, row.flags == 0 ? "" : name_of_flags(row.flags));
   text_cell(file_, row.algo);
   text_cell(file_, row.proto);
-  number_cell(file_, row.step);
+  number_cell(file_, row.step ? row.step : merged.step);
   text_cell(file_, row.range);
   number_cell(file_, row.stack);
   write_dependencies(file_, row);

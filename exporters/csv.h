@@ -7,18 +7,11 @@
 #include <string_view>
 #include <utility>
 
+#include "exporters/merged_columns.h"
 #include "exporters/output_file.h"
 #include "model/row.h"
 
 namespace nccltap {
-
-// What only a view of all ranks can add to a row.
-struct MergedColumns {
-  std::optional<std::int64_t> clock_offset_ns;
-  std::optional<std::int64_t> wait_ns;
-  std::optional<std::int64_t> transfer_ns;
-  std::optional<int> last_rank;
-};
 
 class CsvWriter {
  public:

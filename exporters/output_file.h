@@ -22,7 +22,8 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
-  void write(std::string_view text) {
+  // Most texts are short literals, which are copied without a call only where this is inlined.
+  [[gnu::always_inline]] void write(std::string_view text) {
     if (text.size() > room()) {
       write_through(text);
     } else if (!text.empty()) {

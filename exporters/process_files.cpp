@@ -92,7 +92,7 @@ bool write_marks(const RowSource& source, std::int64_t since_ns, Gate& gate, Chr
   bool is_whole = true;
   source.for_each_mark([&](const Mark& mark) {
     if (is_whole && mark.start_ns + mark.dur_ns >= since_ns) {
-      trace.write_mark(source.process(), mark);
+      trace.write_mark(source.process(), source.process().rank, mark);
       is_whole = gate.count_row();
     }
   });

@@ -75,6 +75,8 @@ inline constexpr std::string_view kPythonUnread = "python_unread";
 // Of Flight Recorder dumps: see dump_facts.h.
 inline constexpr std::string_view kAssumedEnd = "assumed_end";
 inline constexpr std::string_view kUnmatchedSplits = "unmatched_splits";
+// Of a merged CSV: its `step` was found from the pattern of calls, and not marked by the job.
+inline constexpr std::string_view kFoundSteps = "found_steps";
 // These are fields of Process, and facts only in the CSV.
 inline constexpr std::string_view kStart = "start_ns";
 inline constexpr std::string_view kHeartbeat = "heartbeat_ns";

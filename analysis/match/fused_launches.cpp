@@ -11,13 +11,19 @@ namespace {
 void wait_for_last_peer(std::span<FusedLaunches::Part> parts) {
   double met = std::numeric_limits<double>::lowest();
   double error = 0;
-  for (const auto& [entry, division, last_endpoint] : parts) {
-    met = division.wait > 0 ? std::max(met, entry.arrival + division.wait) : met;
-    error = std::max(error, division.error);
+  std::optional<Latecomer> awaited;
+  for (const FusedLaunches::Part& part : parts) {
+    if (const double until = part.entry.arrival + part.division.wait;
+        part.division.wait > 0 && until > met) {
+      met = until;
+      awaited = part.awaited;
+    }
+    error = std::max(error, part.division.error);
   }
-  for (auto& [entry, division, last_endpoint] : parts) {
-    const double wait = std::max(std::min(met, entry.end) - entry.arrival, 0.0);
-    division = {.wait = wait, .transfer = entry.length() - wait, .error = error};
+  for (FusedLaunches::Part& part : parts) {
+    const double wait = std::max(std::min(met, part.entry.end) - part.entry.arrival, 0.0);
+    part.division = {.wait = wait, .transfer = part.entry.length() - wait, .error = error};
+    part.awaited = awaited;
   }
 }
 
@@ -83,7 +89,8 @@ void FusedLaunches::matched(const Match& match, const std::optional<Split>& spli
       own.parts[held - own.held.begin()] = {
           .entry = member,
           .division = {.wait = split->wait_of(member), .error = split->error()},
-          .last_endpoint = split->certain_last_endpoint()};
+          .last_endpoint = split->certain_last_endpoint(),
+          .awaited = split->awaited_by(member)};
     }
   }
 }

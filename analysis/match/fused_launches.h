@@ -23,6 +23,8 @@ class FusedLaunches {
     Division division;
     // The endpoint at either end of this row that came last, if that is beyond the error.
     std::optional<int> last_endpoint;
+    // The peer whose arrival ended the whole launch's wait.
+    std::optional<Latecomer> awaited;
   };
   using Consumer = std::function<void(const Part&)>;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -14,6 +15,13 @@ namespace nccltap::analysis {
 [[nodiscard]] constexpr bool is_resolved(double time, double error) {
   return error <= time / 2;
 }
+
+// The member of an operation that came last.
+struct Latecomer {
+  int endpoint = 0;
+  // As in its Entry.
+  std::int64_t first_row = 0;
+};
 
 // One member's time in an operation, from its arrival on.
 struct Division {
@@ -31,7 +39,7 @@ class Split {
   [[nodiscard]] static std::optional<Split> of(const ScannedJob& job, const Match& match);
 
   [[nodiscard]] double wait_of(const Entry& member) const {
-    if (last().arrival > member.end && may_leave_early(member)) {
+    if (has_left_early(member)) {
       return early_wait_of(member);
     }
     return std::min(last().arrival, member.end) - member.arrival;
@@ -43,13 +51,21 @@ class Split {
   [[nodiscard]] std::optional<int> certain_last_endpoint() const {
     return certain_ ? std::optional(last().endpoint) : std::nullopt;
   }
+  // The last member, if it is certain and its arrival is what ended this one's wait.
+  [[nodiscard]] std::optional<Latecomer> awaited_by(const Entry& member) const {
+    if (!certain_ || member.endpoint == last().endpoint || has_left_early(member)) {
+      return std::nullopt;
+    }
+    return Latecomer{.endpoint = last().endpoint, .first_row = last().first_row};
+  }
   // How far the difference of two members' times may be off.
   [[nodiscard]] double error() const { return error_; }
 
  private:
   // A root or a sender may finish before the last rank arrives, and then did not wait for it.
-  [[nodiscard]] static bool may_leave_early(const Entry& member) {
-    return !member.needs_everyone() && member.arguments.op() != Op::recv;
+  [[nodiscard]] bool has_left_early(const Entry& member) const {
+    return last().arrival > member.end && !member.needs_everyone() &&
+           member.arguments.op() != Op::recv;
   }
   [[nodiscard]] double early_wait_of(const Entry& member) const;
 

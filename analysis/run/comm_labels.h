@@ -1,16 +1,9 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-
 #include "analysis/run/scanned_job.h"
 #include "analysis/run/stages.h"
 
 namespace nccltap::analysis {
-
-// What the job calls a communicator, without what PyTorch adds: `tp` for `mesh_tp:3`. Empty if that
-// leaves nothing of the job's.
-[[nodiscard]] std::string own_name_in(std::string_view name);
 
 void label_communicators(ScannedJob& job, const Stages& stages);
 

@@ -21,6 +21,8 @@ class StepMeter {
   // For the first row of each launch. Different ranks may come at once.
   void add_launch(int worker, const RowContext& context);
   [[nodiscard]] std::optional<Steps> steps() const;
+  // Whether the rank's steps are among those of the run.
+  [[nodiscard]] bool counts(int rank) const { return ranks_[rank].counts; }
 
  private:
   struct RankSteps {

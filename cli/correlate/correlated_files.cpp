@@ -10,10 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/analyse.h"
 #include "console/console.h"
 #include "exporters/chrome.h"
+#include "exporters/merged/drawing.h"
 #include "exporters/merged/nearest_rows.h"
-#include "exporters/merged/trace_marks.h"
 #include "exporters/text.h"
 #include "report/correlation.h"
 #include "report/table.h"
@@ -213,21 +214,21 @@ void write_correlated_trace(const analysis::Correlation& correlation, const Trac
   }
   for (const auto& kept : calls.rows) {
     const std::int64_t start_ns = kept->interval.start_ns;
-    earliest_ns = std::min(
-        {earliest_ns, start_ns,
-         kept->copy.row().host_start_ns.value_or(start_ns - kept->shift_ns) + kept->shift_ns});
+    const std::int64_t shift_ns = kept->annotation.clock_offset_ns.value_or(0);
+    earliest_ns =
+        std::min({earliest_ns, start_ns,
+                  kept->copy.row().host_start_ns.value_or(start_ns - shift_ns) + shift_ns});
   }
 
   // A whole second before everything, since Perfetto drops events at negative times.
   ChromeWriter writer(file, (earliest_ns / kSecond - 1) * kSecond);
-  TraceMarks marks;
-  for (const auto& kept : calls.rows) {
-    writer.write_row(*kept->process, kept->copy.row(), kept->shift_ns);
-    marks.note_row(*kept->process, kept->copy.row(), kept->shift_ns);
-  }
   if (correlation.run != nullptr) {
+    MergedDrawing merged(analysis::analyse(*correlation.run), writer);
+    for (const auto& kept : calls.rows) {
+      merged.write_row(*kept->process, kept->copy.row(), kept->annotation);
+    }
     calls.left_out +=
-        marks.write(correlation.run->sources, /*is_excerpt=*/true, limits.most_calls, writer);
+        merged.finish(correlation.run->sources, /*is_excerpt=*/true, limits.most_calls);
   }
   for (const ProfileDrawing& drawing : drawings) {
     drawing.draw(writer);

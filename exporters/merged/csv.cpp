@@ -12,6 +12,7 @@ struct RowCounts {
   std::int64_t next_id = 0;
   std::int64_t left_out = 0;
   bool any_written = false;
+  bool has_found_steps = false;
 };
 
 }  // namespace
@@ -33,11 +34,8 @@ void write_merged_csv(const Input& input, std::size_t run, const Selection& sele
                  return;
                }
                tally.any_written = true;
-               writer.write_row(process, row,
-                                {.clock_offset_ns = annotation.clock_offset_ns,
-                                 .wait_ns = annotation.wait_ns,
-                                 .transfer_ns = annotation.transfer_ns,
-                                 .last_rank = annotation.last_rank});
+               tally.has_found_steps = tally.has_found_steps || (annotation.step && !row.step);
+               writer.write_row(process, row, columns_of(annotation));
              });
   if (std::ranges::none_of(tallies, [](const auto& entry) { return entry.second.any_written; })) {
     throw InputError("no call of the run is selected");
@@ -51,6 +49,10 @@ void write_merged_csv(const Input& input, std::size_t run, const Selection& sele
     const RowCounts& tally = tallies[&source->process()];
     Process process = source->process();
     process.dropped += tally.left_out;
+    // From an excerpt they could not be found again, so there they pass for marked ones.
+    if (tally.has_found_steps && !selection.splits_ranks()) {
+      process.facts.push_back({.name = std::string(fact::kFoundSteps), .value = "1"});
+    }
     writer.write_meta_rows(process, tally.next_id);
   }
 }

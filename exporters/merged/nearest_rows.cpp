@@ -24,7 +24,7 @@ void NearestRows::offer(const Process& process, const Row& row,
     return;
   }
   KeptRow& kept = *heap_.emplace_back(std::make_unique<KeptRow>(process, row));
-  kept.shift_ns = annotation.clock_offset_ns.value_or(0);
+  kept.annotation = annotation;
   kept.interval = interval;
   kept.distance_ns = distance_ns;
   kept.place = offered_++;

@@ -16,7 +16,7 @@ struct KeptRow {
 
   const Process* process;
   RowCopy copy;
-  std::int64_t shift_ns = 0;
+  analysis::Annotation annotation;
   Interval interval;
   std::int64_t distance_ns = 0;
   std::size_t place = 0;

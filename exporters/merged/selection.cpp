@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <string>
 
-#include "analysis/run/comm_labels.h"
 #include "console/console.h"
 #include "console/errors.h"
+#include "model/comm_name.h"
 
 namespace nccltap {
 namespace {
@@ -16,8 +16,7 @@ std::set<CommId> communicators_called(const std::string& wanted, const analysis:
   std::set<CommId> by_id;
   for (const RowSource* source : run.sources) {
     for (const Communicator& communicator : source->process().communicators) {
-      if (!wanted.empty() &&
-          is_any_of(wanted, communicator.name, analysis::own_name_in(communicator.name))) {
+      if (!wanted.empty() && is_any_of(wanted, communicator.name, own_name_in(communicator.name))) {
         by_name.insert(communicator.id);
       } else if (!wanted.empty() && name_of_comm(communicator.id).starts_with(wanted)) {
         by_id.insert(communicator.id);
@@ -61,6 +60,14 @@ std::optional<Interval> interval_of(const Process& process, const Row& row,
   }
   const std::int64_t offset_ns = annotation.clock_offset_ns.value_or(0);
   return Interval{interval.start_ns + offset_ns, interval.end_ns + offset_ns};
+}
+
+MergedColumns columns_of(const analysis::Annotation& annotation) {
+  return {.clock_offset_ns = annotation.clock_offset_ns,
+          .wait_ns = annotation.wait_ns,
+          .transfer_ns = annotation.transfer_ns,
+          .last_rank = annotation.last_rank,
+          .step = annotation.step};
 }
 
 RowFilter::RowFilter(const Selection& selection, const analysis::Run& run, std::int64_t start_ns)

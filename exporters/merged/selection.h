@@ -6,6 +6,7 @@
 
 #include "analysis/annotate.h"
 #include "console/values.h"
+#include "exporters/merged_columns.h"
 #include "system/words.h"
 
 namespace nccltap {
@@ -36,6 +37,8 @@ struct Interval {
 // An unfinished one lasts until its process's last heartbeat.
 [[nodiscard]] std::optional<Interval> interval_of(const Process& process, const Row& row,
                                                   const analysis::Annotation& annotation);
+
+[[nodiscard]] MergedColumns columns_of(const analysis::Annotation& annotation);
 
 // A selection, applied to one run.
 class RowFilter {

@@ -10,8 +10,8 @@
 
 #include "console/console.h"
 #include "exporters/chrome.h"
+#include "exporters/merged/drawing.h"
 #include "exporters/merged/nearest_rows.h"
-#include "exporters/merged/trace_marks.h"
 #include "exporters/process_files.h"
 #include "model/numbers.h"
 #include "report/overview.h"
@@ -98,14 +98,14 @@ class TraceExport {
         result_(result),
         selection_(selection),
         filter_(selection, run, result.coverage.start_ns.value_or(0)),
-        writer_(file, origin_of(run, result)) {}
+        writer_(file, origin_of(run, result)),
+        drawing_(result, writer_) {}
 
   void write_all();
   void write_at_most(std::size_t most_calls);
   void finish(std::size_t most_marks);
 
  private:
-  void write_row(const Process& process, const Row& row, std::int64_t shift_ns);
   bool counts_as_selected(const Process& process, const Row& row, const Annotation& annotation);
 
   const analysis::Run& run_;
@@ -113,7 +113,7 @@ class TraceExport {
   const Selection& selection_;
   RowFilter filter_;
   ChromeWriter writer_;
-  TraceMarks marks_;
+  MergedDrawing drawing_;
   std::int64_t in_run_ = 0;
   std::int64_t selected_ = 0;
   // What the size limit left out.
@@ -128,15 +128,10 @@ bool TraceExport::counts_as_selected(const Process& process, const Row& row,
   return passes;
 }
 
-void TraceExport::write_row(const Process& process, const Row& row, std::int64_t shift_ns) {
-  writer_.write_row(process, row, shift_ns);
-  marks_.note_row(process, row, shift_ns);
-}
-
 void TraceExport::write_all() {
   visit_rows(run_, [this](const Process& process, const Row& row, const Annotation& annotation) {
     if (counts_as_selected(process, row, annotation)) {
-      write_row(process, row, annotation.clock_offset_ns.value_or(0));
+      drawing_.write_row(process, row, annotation);
     }
   });
 }
@@ -157,7 +152,7 @@ void TraceExport::write_at_most(std::size_t most_calls) {
   const auto rows = std::move(nearest).take();
   Interval shown{std::numeric_limits<std::int64_t>::max(), 0};
   for (const auto& kept : rows) {
-    write_row(*kept->process, kept->copy.row(), kept->shift_ns);
+    drawing_.write_row(*kept->process, kept->copy.row(), kept->annotation);
     shown.start_ns = std::min(shown.start_ns, kept->interval.start_ns);
     shown.end_ns = std::max(shown.end_ns, kept->interval.end_ns);
   }
@@ -181,7 +176,7 @@ void TraceExport::finish(std::size_t most_marks) {
     throw InputError("no call of the run is selected");
   }
   const bool is_excerpt = selection_.splits_ranks() || !cut_.empty();
-  if (const std::int64_t left_out = marks_.write(run_.sources, is_excerpt, most_marks, writer_);
+  if (const std::int64_t left_out = drawing_.finish(run_.sources, is_excerpt, most_marks);
       left_out > 0) {
     cut_ += fmt::format("{}It leaves out the last {} ranges and readings: raise --max-calls.",
                         cut_.empty() ? "" : " ", report::grouped_digits(left_out));

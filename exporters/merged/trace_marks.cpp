@@ -5,11 +5,14 @@
 
 namespace nccltap {
 
-void TraceMarks::note_row(const Process& process, const Row& row, std::int64_t shift_ns) {
+void TraceMarks::note_row(const Process& process, const Row& row,
+                          const analysis::Annotation& annotation) {
+  row_steps_.note_row(process, row, annotation);
   if (!row.host_start_ns) {
     return;
   }
-  const Point point{.time_ns = *row.host_start_ns, .shift_ns = shift_ns};
+  const Point point{.time_ns = *row.host_start_ns,
+                    .shift_ns = annotation.clock_offset_ns.value_or(0)};
   Extent& extent = extents_.try_emplace(&process, Extent{point, point}).first->second;
   extent.first = point.time_ns < extent.first.time_ns ? point : extent.first;
   extent.last = point.time_ns > extent.last.time_ns ? point : extent.last;
@@ -36,11 +39,14 @@ std::int64_t TraceMarks::write(std::span<RowSource* const> sources, bool is_exce
   for (const RowSource* source : sources) {
     const auto found = extents_.find(&source->process());
     if (found == extents_.end()) {
+      row_steps_.write(source->process(), writer);
       continue;
     }
     const Extent& extent = found->second;
     std::size_t room = most / extents_.size();
+    bool marks_steps = false;
     source->for_each_mark([&](Mark mark) {
+      marks_steps = marks_steps || mark.type == Mark::Type::step;
       const std::int64_t end_ns = mark.start_ns + mark.dur_ns;
       if (is_excerpt && (end_ns < extent.first.time_ns || mark.start_ns > extent.end_ns)) {
         return;
@@ -53,8 +59,11 @@ std::int64_t TraceMarks::write(std::span<RowSource* const> sources, bool is_exce
       room -= room > 0 ? 1 : 0;
       mark.start_ns = extent.aligned(mark.start_ns);
       mark.dur_ns = extent.aligned(end_ns) - mark.start_ns;
-      writer.write_mark(source->process(), mark);
+      writer.write_mark(source->process(), source->process().rank, mark);
     });
+    if (!marks_steps) {
+      row_steps_.write(source->process(), writer);
+    }
   }
   return left_out;
 }

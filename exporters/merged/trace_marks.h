@@ -5,16 +5,19 @@
 #include <map>
 #include <span>
 
+#include "analysis/annotate.h"
 #include "exporters/chrome.h"
+#include "exporters/merged/row_steps.h"
 #include "model/row.h"
 
 namespace nccltap {
 
-// The ranges, steps and memory that go with the rows of a merged trace.
+// The ranges, steps and memory that go with the rows of a merged trace. Where a process has no
+// marks of steps, its rows give them.
 class TraceMarks {
  public:
   // For each row that the trace shows.
-  void note_row(const Process& process, const Row& row, std::int64_t shift_ns);
+  void note_row(const Process& process, const Row& row, const analysis::Annotation& annotation);
 
   // Writes the marks of the processes that have rows. With `is_excerpt`, only those at the time of
   // their rows. Returns how many were left out for being beyond `most`.
@@ -37,6 +40,7 @@ class TraceMarks {
   };
 
   std::map<const Process*, Extent> extents_;
+  RowSteps row_steps_;
 };
 
 }  // namespace nccltap

@@ -32,6 +32,9 @@ class CsvSource final : public RowSource {
     for (const Communicator& comm : process_.communicators) {
       communicators_.emplace(std::pair(comm.id, comm.rank), &comm);
     }
+    has_found_steps_ = std::erase_if(process_.facts, [](const Fact& known) {
+                         return known.name == fact::kFoundSteps;
+                       }) > 0;
   }
 
   [[nodiscard]] const Process& process() const override { return process_; }
@@ -72,6 +75,10 @@ class CsvSource final : public RowSource {
     if (file_->layout.position_of(Column::id) == CsvLayout::kAbsent) {
       row_.id = given_++;
     }
+    // The analysis finds them again. It would measure marked ones otherwise.
+    if (has_found_steps_) {
+      row_.step.reset();
+    }
     row_.comm = nullptr;
     if (const std::optional<Communicator> key = record.comm_key()) {
       const auto found = communicators_.find({key->id, key->rank});
@@ -89,6 +96,7 @@ class CsvSource final : public RowSource {
   Process process_;
   CallsPlace place_;
   std::int64_t rounding_ns_;
+  bool has_found_steps_ = false;
   std::map<std::pair<CommId, std::optional<int>>, const Communicator*> communicators_;
   std::optional<CsvReader> reader_;
   std::uint64_t position_ = 0;

@@ -151,8 +151,11 @@ def test_perfetto_shows_every_slice(run: Path, tmp_path: Path, perfetto: Perfett
     perfetto.open(tmp_path / "all.json")
     # Perfetto notes that it has no use for displayTimeUnit, which is for chrome://tracing.
     assert set(perfetto.problems()) <= {"json_display_time_unit"}
-    assert perfetto.value("select count(*) from slice") == 2 * JOB.ops + JOB.ranks
-    assert perfetto.value("select count(*) from flow") == JOB.ops
+    assert perfetto.value(
+        "select count(*) from slice where depth = 0"
+    ) == 2 * JOB.ops + JOB.ranks * (1 + JOB.steps)
+    from_calls = "from flow join slice on slice_out = slice.id where category = 'call'"
+    assert perfetto.value(f"select count(*) {from_calls}") == JOB.ops
     assert perfetto.value("select count(*) from process where name like 'Rank %'") == JOB.ranks
 
 

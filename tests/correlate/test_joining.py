@@ -197,6 +197,8 @@ def test_perfetto_shows_the_kernels_inside_all_ranks_collectives(run, tmp_path, 
     written = [it for it in strict_json(trace.read_text())["traceEvents"] if it["ph"] in "Xb"]
     assert perfetto.value("select count(*) from slice") == len(written)
     assert perfetto.value("select count(*) from slice where name = 'gemm'") == len(STEPS)
+    assert perfetto.value("select count(*) from thread where name = 'Steps'") == JOB.ranks
+    assert perfetto.value("select count(*) from thread where name glob 'world*'") == JOB.ranks
 
     # The hosts' clocks and the profiler's are all apart, yet a collective ends at one moment.
     ending_together = f"""

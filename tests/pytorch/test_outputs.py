@@ -1,6 +1,7 @@
 """The files that a PyTorch job leaves, and what their readers make of them."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -91,8 +92,10 @@ def test_every_slice_and_flow_appears_in_perfetto(launch, perfetto, name):
         assert calls[row.id]["track"] == f"Thread {row.thread}"
         assert calls[row.id]["dur"] == row.host_dur_ns
     for row in first_of_launch.values():
-        stream = f"stream {row.stream:#x}" if row.stream else "default stream"
-        assert ("graph replays" if row.replay else stream) in kernels[row.id]["track"]
+        stream = r"stream \d" if row.stream else "default stream"
+        comm = "world" if row.comm_size == row.world_size else f"{row.comm[:7]}|others"
+        place = "graph replays" if row.replay else stream
+        assert re.search(f"({comm}).* on GPU .*{place}", kernels[row.id]["track"])
         assert kernels[row.id]["dur"] == pytest.approx(row.gpu_dur_ns, abs=row.uncertainty_ns)
 
     flows = perfetto.query(FLOWS)

@@ -100,9 +100,38 @@ TEST_CASE("a call and its launch are slices that a flow joins") {
   CHECK(text(events_with(trace, "name", "process_name").at(0), "/args/name") ==
         "Rank 3 on node, pid 7");
   CHECK(text(events_with(trace, "name", "thread_name").at(1), "/args/name") ==
-        "GPU 1 (Synthetic) default stream");
+        "c000000 on GPU 1 (Synthetic) default stream");
   CHECK(text(trace, "/otherData/origin_unix_ns") == std::to_string(kStartNs));
   CHECK(text(trace, "/otherData/note") == "2 calls are left out");
+}
+
+TEST_CASE("a stream's track is named for its first communicators, as one process knows them") {
+  ListedRows source;
+  source.owner = {.world_size = 8};
+  const std::vector<Communicator> comms{{.name = "mesh_tp:3", .size = 8},
+                                        {.name = "default_pg:0", .size = 8},
+                                        {.id = 0xabcdef12'00000000, .size = 2},
+                                        {.name = "a\"b"},
+                                        {.name = "fifth"}};
+  const auto launch_on = [&](std::uint64_t stream, std::initializer_list<std::size_t> indices) {
+    for (const std::size_t index : indices) {
+      const std::int64_t id = std::ssize(source.rows);
+      Row& row = source.rows.emplace_back(on_gpu(id, 100 * id, 10));
+      row.stream = stream;
+      row.comm = &comms[index];
+    }
+  };
+  launch_on(0x10, {0, 1, 0});
+  launch_on(0, {2});
+  launch_on(0x20, {0, 1, 2, 3, 4, 0});
+
+  std::vector<std::string> titles;
+  for (const json& track : events_with(trace_of(source), "name", "thread_name")) {
+    titles.push_back(text(track, "/args/name"));
+  }
+  CHECK(titles == std::vector<std::string>{
+                      "cabcdef of 2 ranks on GPU default stream", "tp, world on GPU stream 1",
+                      "tp, world, cabcdef of 2 ranks, a\"b and others on GPU stream 2"});
 }
 
 TEST_CASE("in random jobs no slices overlap on a track, and each flow begins and ends on one") {
