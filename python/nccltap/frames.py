@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Numbers = Union[SupportsIndex, str, Iterable[SupportsIndex]]
 
 _DTYPES = {"integer": "Int64", "real": "Float64", "text": "string"}
+_CALL_KINDS = ("coll", "p2p", "rma")
 
 
 def load(
@@ -22,6 +23,7 @@ def load(
     ranks: Numbers | None = None,
     steps: Numbers | None = None,
     comm: str | None = None,
+    calls_only: bool = False,
 ) -> pandas.DataFrame:
     """The rows of `nccltap export --format csv`, in order of rank and id.
 
@@ -30,6 +32,8 @@ def load(
     `path` is a folder or a file, or several. `run` is a run's number or job name, by default the
     newest. `ranks` and `steps` are a number, several, or text like "0-7,12". `comm` is a
     communicator's name, or the start of its id.
+
+    `calls_only` keeps the calls that communicate, and leaves out the `meta` and `setup` rows.
     """
     pandas = import_extra("pandas", "pandas")
     if int(pandas.__version__.split(".")[0]) < 2:
@@ -48,6 +52,8 @@ def load(
             keep_default_na=False,
             na_values=[""],
         )
+    if calls_only:
+        frame = frame[frame.kind.isin(_CALL_KINDS)]
     frame = frame.astype({name: _DTYPES[kind] for name, kind in types.items()})
     for name in texts:
         if any(text.startswith("'") for text in frame[name].dropna().unique()):

@@ -56,12 +56,21 @@ def test_selections(tmp_path):
     Job(steps=10, pairs=True).write(tmp_path)
     assert set(nccltap.load(tmp_path, ranks=0)["rank"]) == {0}
     assert set(nccltap.load(tmp_path, ranks="2-")["rank"]) == {2, 3}
-    calls = nccltap.load(tmp_path, ranks=range(2), steps=[3, 4], comm="pair").query(
-        "kind != 'meta'"
-    )
+    calls = nccltap.load(tmp_path, ranks=range(2), steps=[3, 4], comm="pair", calls_only=True)
     assert calls[["rank", "op", "seq"]].to_numpy().tolist() == [
         *([0, "Send", 3], [0, "Send", 4], [1, "Recv", 3], [1, "Recv", 4])
     ]
+
+
+def test_the_calls_alone_have_their_steps_and_the_same_types(tmp_path):
+    job = Job(steps=10, pairs=True)
+    rows = nccltap.load(job.write(tmp_path))
+    calls = nccltap.load(tmp_path, calls_only=True)
+    assert set(rows.kind) == {"setup", "coll", "p2p", "meta"}
+    assert calls.groupby("op").size().to_dict() == {"AllReduce": 80, "Recv": 20, "Send": 20}
+    assert calls.step.tolist() == [step for step in range(10) for _ in range(3)] * job.ranks
+    assert calls.dtypes.equals(rows.dtypes)
+    assert calls.index.equals(pandas.RangeIndex(job.ops))
 
 
 def test_of_several_runs_the_newest_is_taken_with_a_warning(tmp_path):

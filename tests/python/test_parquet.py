@@ -41,6 +41,7 @@ def test_a_node_alone_writes_what_the_whole_run_would(tmp_path, monkeypatch):
     for node, file in enumerate(files):
         (alone,) = nccltap.to_parquet(folder / f"host{node}", tmp_path / "apart")
         assert rows_of(alone) == rows_of(file)
+        assert {row["step"] for row in rows_of(alone)} == {*range(500), None}
         assert rows_of(file) == frame[frame.host == f"node{node}"].to_dict("records")
 
 

@@ -109,7 +109,7 @@ def test_a_folders_name_is_no_pattern(tmp_path):
         nccltap.to_parquet(tmp_path / f"run/rank{rank}.csv", tmp_path / name)
     for rank, name in enumerate(names):
         query = "SELECT DISTINCT rank, step, node = host AS is_on_node FROM calls"
-        assert on_duckdb(tmp_path / name, query) == [
+        assert on_duckdb(tmp_path / name, f"{query} WHERE kind = 'meta'") == [
             {"rank": rank, "step": None, "is_on_node": True}
         ]
     with pytest.raises(nccltap.Error, match="backslash"):

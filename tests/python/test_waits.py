@@ -15,7 +15,7 @@ def outcome(job, tmp_path):
     report = job.report()
     nccltap.to_parquet(job.folder, tmp_path / "calls")
     check_against(report, on_duckdb(tmp_path / "calls"), within_ns=1)
-    rows = nccltap.load(job.folder).query("kind in ('p2p', 'coll')")
+    rows = nccltap.load(job.folder, calls_only=True)
     columns = ["rank", "id", "wait_ns", "transfer_ns"]
     query = f"SELECT {', '.join(columns)} FROM waits ORDER BY rank, id"
     split = rows.dropna(subset="wait_ns").sort_values(["rank", "id"])
