@@ -52,12 +52,18 @@ def test_the_verdict_is_one_sentence(tmp_path, job, sentence):
 @pytest.mark.parametrize(
     ("run", "opening"),
     [
-        ("crash", "Rank 1 exited early, so the job broke off in AllReduce #20, where ranks 0 and 2"),
+        (
+            "crash",
+            "Rank 1 exited early, so the job broke off in AllReduce #20, where ranks 0 and 2",
+        ),
         ("one-call-too-many", "Rank 0 made one call too many, so the job hangs in AllReduce #30"),
         ("two-ranks", "Ranks disagree on the operation of call #45, so the job hangs in "),
         ("link-collapses", "Transfers among ranks 0-3 became slower at step 20, and the step went"),
         ("ddp-uneven", "Uneven work among the ranks costs "),
-        ("filtered-csv", "The job hangs in AllReduce #41, where ranks 0, 2 and 3 waited 3.98 s, and"),
+        (
+            "filtered-csv",
+            "The job hangs in AllReduce #41, where ranks 0, 2 and 3 waited 3.98 s, and",
+        ),
     ],
 )
 def test_the_verdict_of_a_recorded_job_says_what_is_wrong(run, opening):
@@ -66,7 +72,9 @@ def test_the_verdict_of_a_recorded_job_says_what_is_wrong(run, opening):
 
 def test_the_bar_divides_the_step(tmp_path):
     # Of 53 ms, the mean rank works for 35, waits for 15 and transfers for 3.
-    heading, bar, legend = summary(Job(straggler=3).write(tmp_path)).split("\n\n")[2].split("\n")[:3]
+    heading, bar, legend = (
+        summary(Job(straggler=3).write(tmp_path)).split("\n\n")[2].split("\n")[:3]
+    )
     assert heading == "A step takes 53.1 ms on average"
     assert bar.strip() == "█" * 50 + "░" * 21 + "▒" * 4
     assert re.findall(r"\((\d+)[.\d]*%\)", legend) == ["66", "28", "5"]
@@ -82,7 +90,9 @@ def test_only_findings_make_it_longer_than_thirty_lines(run):
 def test_notes_that_do_not_fit_are_counted(tmp_path):
     job = Job(ranks=64, pairs=True, transfer_ns=30 * MS)
     for rank, rows in enumerate(job.rows()):
-        damage = [rows[-1] | {"id": len(rows), "op": "damage", "info": f"Block {rank} is cut. " * 20}]
+        damage = [
+            rows[-1] | {"id": len(rows), "op": "damage", "info": f"Block {rank} is cut. " * 20}
+        ]
         write_csv(job.file_of(tmp_path, rank), rows + damage)
     report, text = report_json(tmp_path), summary(tmp_path)
     assert report["findings"] == []
