@@ -151,6 +151,7 @@ std::string summary_text_of(const Report& report, Palette palette) {
   text += findings_text(report, kDefaultRows, palette);
 
   std::vector<std::string> losses;
+  losses.reserve(result.losses.size());
   for (const analysis::Loss& loss : result.losses) {
     losses.push_back((losses.empty() ? losses_heading(palette) : "") +
                      loss_text(loss, losses.empty()));

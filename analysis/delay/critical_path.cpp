@@ -34,14 +34,18 @@ int last_rank_of(const Model& model, const Launch& launch) {
 }
 
 std::vector<StepView::Leg> critical_path_of(const Model& model, const JobStep& step) {
-  const std::vector<Launch>& launches = model.timelines()[model.sample.leader].launches;
-  const auto last = std::ranges::find(launches, step.end, &Launch::end);
-  const Launch* launch = last == launches.end() ? nullptr : &*last;
+  const Timeline& leader = model.timelines()[model.sample.leader];
+  const Launch* launch = nullptr;
+  for (const RankStep& kept : leader.steps) {
+    if (Period{step.begin, step.end}.holds(kept.middle())) {
+      launch = &leader.launches[kept.first + kept.count - 1];
+    }
+  }
   std::vector<StepView::Leg> path;
   for (std::size_t left = model.graph.size(); launch != nullptr && left > 0; --left) {
     const int rank = last_rank_of(model, *launch);
     if (path.empty() || path.back().rank != rank) {
-      path.push_back({.rank = rank, .until = launch->end});
+      path.push_back({.rank = rank, .until = path.empty() ? step.end : path.back().from});
     }
     launch = launch_awaited_by(model, *launch);
     launch = launch != nullptr && launch->end > step.begin ? launch : nullptr;

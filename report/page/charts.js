@@ -1,7 +1,14 @@
 // The charts of the whole run.
 
 const SERIES_COLOURS = [
-  "#3b7dd8", "#e07b00", "#1d9a5b", "#d2455e", "#8f66d6", "#12a0b0", "#a06e4d", "#c94fa8",
+  "#3b7dd8",
+  "#e07b00",
+  "#1d9a5b",
+  "#d2455e",
+  "#8f66d6",
+  "#12a0b0",
+  "#a06e4d",
+  "#c94fa8",
 ];
 const OTHER_COLOUR = "#9aa3b2";
 // The room that a chart's axes take above and below it.
@@ -14,7 +21,8 @@ function greatest(numbers) {
 // Each rank's label is at the middle of its cell, and ranks come in powers of two.
 function rankAxis(title, ranks, ranksWithPadding, mostLabels, reverse) {
   const step = 2 ** Math.max(Math.ceil(Math.log2(ranks / mostLabels)), 0);
-  const at = () => Array.from({ length: Math.ceil(ranks / step) }, (_, index) => index * step + 0.5);
+  const at = () =>
+    Array.from({ length: Math.ceil(ranks / step) }, (_, index) => index * step + 0.5);
   return axis(title, (middle) => middle - 0.5, { at, min: 0, max: ranksWithPadding, reverse });
 }
 
@@ -57,7 +65,12 @@ function drawSteps(section, { budgets, steps }) {
       grid: { display: false },
       ticks: { autoSkipPadding: 24 },
     }),
-    y: axis("", durationText, { stacked: true, min: 0, max: top * 1.05, ticks: { maxTicksLimit: 6 } }),
+    y: axis("", durationText, {
+      stacked: true,
+      min: 0,
+      max: top * 1.05,
+      ticks: { maxTicksLimit: 6 },
+    }),
     describe(index) {
       const item = series[index];
       if (!item) return null;
@@ -72,7 +85,10 @@ function drawSteps(section, { budgets, steps }) {
   });
   const caption = section.querySelector(".caption");
   if (budgets.length > 0) {
-    addLegend(section, parts.map(({ colour, label }) => ({ colour: tintOf(colour, 1), label })));
+    addLegend(
+      section,
+      parts.map(({ colour, label }) => ({ colour: tintOf(colour, 1), label })),
+    );
     caption.append("Where each step's time goes, as a mean over the ranks.");
     if (budgets.some((item) => item.replayed <= item.last - item.first)) {
       const replayed = budgets.reduce((sum, item) => sum + item.replayed, 0);
@@ -97,7 +113,8 @@ function drawLateness(section, data) {
   if (latest <= least || (step === 0 && blamedRows.size === 0)) return;
   section.hidden = false;
   // A straggler's delay is spread over all of a step's collectives, so it sets its own scale.
-  const darkest = greatest([...blamedRows].flatMap((row) => cells[row] ?? [])) || Math.max(latest, step);
+  const darkest =
+    greatest([...blamedRows].flatMap((row) => cells[row] ?? [])) || Math.max(latest, step);
   const start = data.lateness.start_ns - data.start_ns;
   const ranks = cells.length * ranksPerRow;
   const shadeOf = (ns, row) => [blamedRows.has(row) ? "bad" : "faint", Math.min(ns / darkest, 1)];
@@ -121,7 +138,10 @@ function drawLateness(section, data) {
   });
   const hue = blamedRows.size > 0 ? "bad" : "faint";
   const label = (share) => `${durationText(share * darkest)} late`;
-  addLegend(section, [1 / 4, 1 / 2, 1].map((share) => ({ colour: tintOf(hue, share), label: label(share) })));
+  addLegend(
+    section,
+    [1 / 4, 1 / 2, 1].map((share) => ({ colour: tintOf(hue, share), label: label(share) })),
+  );
   if (ranksPerRow > 1) {
     section.querySelector(".caption").append(` Each row shows the latest of ${ranksPerRow} ranks.`);
   }
@@ -158,7 +178,10 @@ function drawBandwidth(section, { bandwidths }) {
   });
   const legend = new Map(names.map((name) => [colourOf(name), name]));
   if (legend.has(OTHER_COLOUR)) legend.set(OTHER_COLOUR, "others");
-  addLegend(section, [...legend].map(([colour, label]) => ({ colour, label })));
+  addLegend(
+    section,
+    [...legend].map(([colour, label]) => ({ colour, label })),
+  );
 
   const measures = [
     { key: "transfer_busbw_gbs", label: "over the transfer alone" },
@@ -206,7 +229,10 @@ function drawMatrix(section, data) {
   const shades = [1 / 16, 1 / 4, 1 / 2, 1].map((share) => share * most);
   addLegend(
     section,
-    shades.map((bytes) => ({ colour: tintOf("transfer", opacityOf(bytes)), label: bytesText(bytes) })),
+    shades.map((bytes) => ({
+      colour: tintOf("transfer", opacityOf(bytes)),
+      label: bytesText(bytes),
+    })),
   );
   if (ranksPerCell > 1) {
     section.querySelector(".caption").append(` Each cell sums ${ranksPerCell} ranks a side.`);

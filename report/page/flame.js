@@ -38,7 +38,10 @@ class FlameGraph {
     }
     this.area = addElement(addElement(section, "div", { className: "flame" }), "div");
     const shown = new Map(boxes.map((box) => [FlameGraph.meaningOf(box), this.colourOf(box)]));
-    addLegend(section, [...shown].map(([label, colour]) => ({ label, colour })));
+    addLegend(
+      section,
+      [...shown].map(([label, colour]) => ({ label, colour })),
+    );
     this.show(flameTree(boxes, true));
   }
 
@@ -50,7 +53,8 @@ class FlameGraph {
   colourOf({ kind, category }) {
     // Paler than in the traces, so that the names can be read.
     if (kind !== "range") return FLAME_COLOURS[kind];
-    return Chart.helpers.color(this.categoryColours[category ?? "none"])
+    return Chart.helpers
+      .color(this.categoryColours[category ?? "none"])
       .mix(Chart.helpers.color("white"), 0.6)
       .hexString();
   }

@@ -8,7 +8,12 @@ function addShape(parent, tag, attributes) {
 
 // Straight up where it can go so. A cycle's last arrow goes round the side.
 function addArrow(svg, waiter, awaited) {
-  const edges = ({ offsetLeft: left, offsetTop: top, offsetWidth: width, offsetHeight: height }) => ({
+  const edges = ({
+    offsetLeft: left,
+    offsetTop: top,
+    offsetWidth: width,
+    offsetHeight: height,
+  }) => ({
     top,
     bottom: top + height,
     right: left + width,

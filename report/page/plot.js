@@ -105,7 +105,9 @@ function paintCells(pen, { chartArea: area }, cells, shadeOf) {
     values.forEach((value, column) => {
       const [name, opacity] = shadeOf(value, row);
       if (!colours.has(name)) colours.set(name, themeColour(name));
-      const [left, right] = [column, column + 1].map((at) => edge(area.left, area.width, at, columns));
+      const [left, right] = [column, column + 1].map((at) =>
+        edge(area.left, area.width, at, columns),
+      );
       pen.fillStyle = colours.get(name);
       pen.globalAlpha = opacity;
       pen.fillRect(left, top, right - left, bottom - top);

@@ -30,7 +30,9 @@ function describeLaunch(launch, { rank }) {
     lines.push(`${isReplay ? "kernels and transfers" : "transfer"}: ${durationText(end - met)}`);
   }
   if (!isReplay) {
-    lines.push(stop < end ? `compute stood still for ${durationText(end - stop)}` : "wholly overlapped");
+    lines.push(
+      stop < end ? `compute stood still for ${durationText(end - stop)}` : "wholly overlapped",
+    );
   }
   return lines.join("\n");
 }
@@ -64,7 +66,12 @@ class Timeline {
     this.picked = addElement(section, "p", { className: "picked" });
     this.followPointer(this.chart.canvas);
     // The first finding's step, if there is one, is what the reader came for.
-    this.show(Math.max(views.findIndex((view) => view.finding !== null), 0));
+    this.show(
+      Math.max(
+        views.findIndex((view) => view.finding !== null),
+        0,
+      ),
+    );
   }
 
   addControls() {
@@ -93,7 +100,9 @@ class Timeline {
     canvas.onpointerdown = (event) => {
       canvas.setPointerCapture(event.pointerId);
       this.heldAt = event.clientX;
-      this.picked.textContent = describeAt(this.chart, event, (time, row) => this.describe(time, row));
+      this.picked.textContent = describeAt(this.chart, event, (time, row) =>
+        this.describe(time, row),
+      );
     };
     canvas.addEventListener("pointermove", (event) => {
       if (!canvas.hasPointerCapture(event.pointerId)) return;
@@ -144,7 +153,9 @@ class Timeline {
       ...BUDGET_PARTS.map(({ colour, label }) => ({ colour: tintOf(colour, 1), label })),
       { colour: tintOf("overlap", 1), label: "overlapped transfer" },
       { colour: tintOf("overlap", OVERLAPPED_WAIT_OPACITY), label: "overlapped waiting" },
-      ...(hasUnsplit ? [{ colour: tintOf("unsplit", 1), label: "graph replay, or not matched" }] : []),
+      ...(hasUnsplit
+        ? [{ colour: tintOf("unsplit", 1), label: "graph replay, or not matched" }]
+        : []),
       { colour: "linear-gradient(#0000 35%, var(--path) 0 65%, #0000 0)", label: "critical path" },
     ];
     this.legend.replaceChildren();
@@ -219,14 +230,17 @@ class Timeline {
     pen.strokeStyle = themeColour("path");
     let before = null;
     for (const [rank, from, until] of this.view.path) {
-      const level = y.getPixelForValue((this.rowOfRank.get(rank) ?? this.rows.length) + COMPUTE_LANE.top);
+      const level = y.getPixelForValue(
+        (this.rowOfRank.get(rank) ?? this.rows.length) + COMPUTE_LANE.top,
+      );
       const [left, right] = [from, until].map((ns) => x.getPixelForValue(ns));
       const stroke = (width, opacity, ...ends) => {
         Object.assign(pen, { lineWidth: width, globalAlpha: opacity });
         pen.stroke(new Path2D(`M ${ends.join(" ")}`));
       };
       // Between short legs, the joints would cover the rows.
-      if (before?.until === from && right - left > 12) stroke(1, 0.6, left, before.level, left, level);
+      if (before?.until === from && right - left > 12)
+        stroke(1, 0.6, left, before.level, left, level);
       stroke(3, 1, left, level + 1, right, level + 1);
       before = { until, level };
     }
@@ -247,12 +261,16 @@ class Timeline {
       const distance = Math.max(from - time, time - until, 0);
       // Of those that cover the point, the shortest.
       const rating = distance > 0 ? distance : -1 / (until - from);
-      if (until > from && distance <= reach && !(nearest?.rating <= rating)) nearest = { launch, rating };
+      if (until > from && distance <= reach && !(nearest?.rating <= rating))
+        nearest = { launch, rating };
     }
     if (nearest) return describeLaunch(nearest.launch, row) + onPath;
     const stops = row.launches.filter(({ stop, end }) => stop < end);
     const from = greatest(stops.map(({ end }) => (end <= time ? end : 0)));
-    const until = Math.min(this.view.length, ...stops.map(({ stop }) => (stop >= time ? stop : Infinity)));
+    const until = Math.min(
+      this.view.length,
+      ...stops.map(({ stop }) => (stop >= time ? stop : Infinity)),
+    );
     const host = row.host ? ` on ${row.host}` : "";
     return `rank ${row.rank}${host}: ${durationText(until - from)} of its own work${onPath}`;
   }

@@ -58,8 +58,14 @@ def report_json(*words: str | Path | int, **options: Any) -> Any:
 
 
 def report_words(*words: str | Path | int) -> str:
-    """The text report with all its tables, and with its line breaks and padding as single spaces."""
+    """The text report with all its tables, and its line breaks and padding as single spaces."""
     return " ".join(nccltap("report", "--tables", *words).stdout.split())
+
+
+def page_data(run: Path) -> Any:
+    """What the HTML report's scripts draw."""
+    page = nccltap("report", run, "--html", "-").stdout
+    return strict_json(page.split('type="application/json">')[1].split("</script>")[0])
 
 
 def blame(report: Any) -> list[tuple[str, list[int]]]:

@@ -105,7 +105,7 @@ def test_like_communicators_share_a_row(tmp_path):
     rows = table_rows(summary(Job(ranks=16, pairs=True).write(tmp_path)), KEY_OPERATIONS)
     shown = [(row["Comm"], row["Operation"], row["Size"], row["Transfer"]) for row in rows]
     assert shown[0] == ("world", "AllReduce", "64 MiB", "3 ms")
-    assert shown.count(("8 × pair", "Send", "1 MiB", "100 µs")) == 1  # noqa: RUF001
+    assert shown.count(("8 × pair", "Send", "1 MiB", "100 µs")) == 1
     assert len(shown) == 4
 
 

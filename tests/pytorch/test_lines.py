@@ -1,12 +1,12 @@
 """With no option and no change to the job, the report leads to the line of Python."""
 
-import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.cli.program import page_data
 from tests.support import tools
 from tests.support.tracing import MS, Job, on_private_network
 
@@ -110,9 +110,8 @@ def test_a_slow_loader(tmp_path):
     assert f"a step more in `load_batch` ({line('slow loader')})." in straggler["summary"]
     (place,) = straggler["parties"][0]["whereabouts"]
     assert f"Rank 1 is slow in `load_batch` ({line('slow loader')})" in job.report()["verdict"]
-    page = job.cli("report", job.out, "--html", "-").stdout
-    assert "<h1>lines.py: 3 ranks" in page
-    data = json.loads(re.search(r'id="chart-data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+    assert job.cli("report", job.out).stdout.startswith("lines.py: 3 ranks")
+    data = page_data(job.out)
     assert f"{line('backward')} in main" in {call["site"] for call in data["views"][1]["calls"]}
     assert place["spent_ns"] == pytest.approx(120 * MS, rel=0.3)
     assert place["stack"][0]["source"] == f"{SCRIPT.parent}/{line('slow loader')}"
