@@ -17,6 +17,7 @@
 #include "analysis/faults/mismatches.h"
 #include "analysis/faults/missed_calls.h"
 #include "analysis/faults/replay_order.h"
+#include "analysis/faults/wait_chain.h"
 #include "analysis/faults/wait_history.h"
 #include "analysis/faults/whereabouts.h"
 #include "analysis/host/host_time.h"
@@ -127,10 +128,10 @@ void add_tables(const ScannedJob& job, Observers& seen, Result& result) {
   result.coverage = coverage_of(job);
   result.ranks = rank_summaries(job);
   result.communicators = communicator_summaries(job);
+  result.all_to_alls = all_to_alls_of(job);
   seen.waits.fill(result);
   result.operations = job.scan.operations.statistics(job.layout, recorded_duration_of(job),
                                                      seen.start_up.finish(result.coverage));
-  result.all_to_alls = all_to_alls_of(job);
   result.matrix = byte_matrix_of(job);
   result.steps = seen.steps.steps();
   result.clocks = job.clocks.table(job.layout);
@@ -145,6 +146,7 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   append(result.findings, seen.replay_order.findings());
   add_unmatched_splits(job.layout, result);
   add_hangs(job, endings, final_state, result);
+  add_wait_chain(job, final_state, result);
   add_errors(job, endings, options.stall_ns, result);
   result.conclusion = conclusion_of(job, endings, final_state);
   if (!result.conclusion.seen_and_whole_ns) {

@@ -159,6 +159,9 @@ struct AllToAllStats {
   std::optional<std::int64_t> mean_ns;
   std::optional<double> algbw_gbs;
   std::optional<double> busbw_gbs;
+  // From the last rank's arrival, where the timing resolves it.
+  std::optional<std::int64_t> transfer_mean_ns;
+  std::optional<double> transfer_busbw_gbs;
 };
 
 // Bytes whose route the call itself fixes: Send, PutSignal, AlltoAll, Gather and Scatter.
@@ -300,6 +303,8 @@ struct Conclusion {
   // How many ranks could be measured against peers, and the least cost for which one is named.
   std::size_t comparable_ranks = 0;
   double least_cost_share = 0;
+  // Some were compared in too few steps to say whether they are slow.
+  bool has_unproven_ranks = false;
 };
 
 // Ranks that stand alike in a hang.
@@ -307,10 +312,13 @@ struct WaitingRanks {
   std::vector<int> ranks;
   // What they wait in. Empty for ranks that wait for nobody, whose `role` says how they are absent.
   std::optional<CallMention> call;
+  // Of that call.
+  std::optional<Site> site;
   Role role = Role::entered;
+  bool is_at_fault = false;
   double waited_ns = 0;
-  // Above 1 where they wait in that many operations, of which `call` is one.
-  int operations = 1;
+  // How many they wait in, of which `call` is one.
+  int operations = 0;
   // How many waits lie between them and where the waiting ends.
   int depth = 0;
   // Those that they wait for, as indices into Result::wait_chain.

@@ -15,8 +15,8 @@ namespace nccltap::analysis {
 struct BudgetAtStep {
   std::int64_t first = 0;
   std::int64_t last = 0;
-  // How many of them were replayed. Each other one is divided like the nearest such of its length.
-  std::int64_t replayed = 0;
+  // How many of them were kept. Each other one is divided like the nearest such of its length.
+  std::int64_t sampled = 0;
   std::int64_t step_ns = 0;
   std::int64_t wait_ns = 0;
   std::int64_t transfer_ns = 0;

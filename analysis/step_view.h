@@ -15,7 +15,7 @@ namespace nccltap::analysis {
 struct StepView {
   // What many launches have in common.
   struct Call {
-    // Of the first of the launch's `calls`. The bytes are those of all.
+    // Of the first of the launch's `calls`. The bytes are those of all, in the larger direction.
     Op op = Op::other;
     int calls = 1;
     std::int64_t bytes = 0;
@@ -38,6 +38,8 @@ struct StepView {
     double exposed = 0;
     // Empty where the members could not be matched, and `met` then means nothing.
     std::optional<int> last_rank;
+    // Above 1 where a row had too many. The times are then sums, and the rest is the longest one's.
+    int launches = 1;
   };
 
   struct Row {
@@ -64,8 +66,6 @@ struct StepView {
   std::vector<Row> rows;
   // In order of time. It may pass through ranks that have no row.
   std::vector<Leg> critical_path;
-  // The rows had too many, and lack the shortest.
-  std::int64_t launches_left_out = 0;
 };
 
 }  // namespace nccltap::analysis

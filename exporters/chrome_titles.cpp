@@ -62,7 +62,7 @@ std::string CommTitles::prefix() const {
   for (const std::string& title : titles_) {
     text.append(text.empty() ? "" : ", ").append(title);
   }
-  return text.empty() ? text : text + (has_others_ ? " and others on " : " on ");
+  return text.empty() ? text : text + (has_others_ ? " and others: " : ": ");
 }
 
 }  // namespace nccltap::chrome

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -120,6 +121,8 @@ std::string page_json_of(const Report& report) {
   document.add("start_ns", or_null(result.coverage.start_ns));
   document.add("ranks", result.coverage.ranks_expected);
   document.add("late_ranks", blamed_for_lateness(result));
+  document.add("is_uneven", std::ranges::count(result.losses, analysis::LossKind::uneven_work,
+                                               &analysis::Loss::kind) > 0);
   document.add("least_lateness_ns", or_null(result.coverage.least_lateness_ns));
   document.add("lateness", lateness_json(result.lateness));
   document.add_list("flame", flame_of(report), flame_box_json);

@@ -17,7 +17,7 @@ Json bound_json(analysis::Bound bound) {
 Json budget_at_step_json(const analysis::BudgetAtStep& item) {
   return {{"first", item.first},
           {"last", item.last},
-          {"replayed", item.replayed},
+          {"sampled", item.sampled},
           {"step_ns", item.step_ns},
           {"work_ns", item.step_ns - item.wait_ns - item.transfer_ns},
           {"wait_ns", item.wait_ns},

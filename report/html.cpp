@@ -102,7 +102,7 @@ std::string findings_html(const Report& report) {
 }
 
 std::string budget_html(const analysis::Result& result) {
-  if (!result.steps) {
+  if (!result.steps || !shows_pace(result)) {
     return "";
   }
   const std::string heading = "<h2>" + escaped(step_text(*result.steps, result.budget)) + "</h2>";

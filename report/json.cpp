@@ -181,7 +181,9 @@ Json all_to_all_json(const analysis::AllToAllStats& exchange) {
           {"gpu_total_ns", exchange.gpu_total_ns},
           {"mean_ns", or_null(exchange.mean_ns)},
           {"algbw_gbs", or_null(exchange.algbw_gbs)},
-          {"busbw_gbs", or_null(exchange.busbw_gbs)}};
+          {"busbw_gbs", or_null(exchange.busbw_gbs)},
+          {"transfer_mean_ns", or_null(exchange.transfer_mean_ns)},
+          {"transfer_busbw_gbs", or_null(exchange.transfer_busbw_gbs)}};
 }
 
 Json clock_json(const analysis::ClockAlignment& clock) {

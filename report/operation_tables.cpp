@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <string>
-#include <tuple>
-#include <utility>
 #include <vector>
 
 #include "report/comm_names.h"
@@ -16,7 +14,6 @@ namespace {
 
 using analysis::OperationStats;
 using analysis::Result;
-using analysis::SteadyCalls;
 
 using Operations = std::vector<const OperationStats*>;
 
@@ -39,10 +36,7 @@ std::vector<Column> operation_columns(std::initializer_list<Column> more) {
 // For those columns.
 std::vector<Cell> operation_cells(const std::string& comm, const OperationStats& operation,
                                   std::initializer_list<Cell> more) {
-  std::vector<Cell> cells{text_cell(comm), text_cell(operation.op), bytes_cell(operation.bytes)};
-  if (operation.max_bytes && operation.max_bytes != operation.bytes) {
-    cells.back().text = "≤" + bytes_text(*operation.max_bytes);
-  }
+  std::vector<Cell> cells{text_cell(comm), text_cell(operation.op), size_cell(operation)};
   cells.insert(cells.end(), more);
   return cells;
 }
@@ -67,51 +61,15 @@ void add_times(const Result& result, bool of_start_up, std::size_t most_rows, Ta
   }
 }
 
-// The same operation on communicators of one name and size, as in each tensor-parallel group.
-struct LikeOperations {
-  Operations members;
-  std::int64_t calls = 0;
-
-  // Weighted by calls. Empty unless some member has the figure.
-  template <typename Figure>
-  [[nodiscard]] std::optional<double> mean(const Figure& figure_of) const {
-    double sum = 0;
-    double weight = 0;
-    for (const OperationStats* const member : members) {
-      if (const auto figure = std::invoke(figure_of, *member)) {
-        sum += static_cast<double>(*figure) * static_cast<double>(member->steady.calls);
-        weight += static_cast<double>(member->steady.calls);
-      }
-    }
-    return weight > 0 ? std::optional(sum / weight) : std::nullopt;
-  }
-
-  template <typename Number>
-  [[nodiscard]] std::optional<double> steady(std::optional<Number> SteadyCalls::*figure) const {
-    return mean([figure](const OperationStats& member) { return member.steady.*figure; });
-  }
-};
-
-std::vector<LikeOperations> like_operations(const Result& result,
-                                            std::map<CommId, std::string>& own_names) {
-  using Likeness =
-      std::tuple<std::string, std::optional<int>, std::string, std::optional<std::int64_t>>;
-  std::map<Likeness, std::size_t> places;
-  std::vector<LikeOperations> all;
-  for (const OperationStats* const one : operations_of(result, false)) {
-    const auto [place, is_new] = places.try_emplace(
-        {own_names[one->comm.value_or(0)], one->comm_size, one->op, one->bytes}, all.size());
-    LikeOperations& like = is_new ? all.emplace_back() : all[place->second];
-    like.members.push_back(one);
-    like.calls += one->steady.calls;
-  }
-  std::ranges::stable_sort(all, std::greater{}, [](const LikeOperations& like) {
-    return std::pair(like.steady(&SteadyCalls::exposed_share), like.steady(&SteadyCalls::share));
-  });
-  return all;
-}
-
 }  // namespace
+
+Cell size_cell(const OperationStats& operation) {
+  Cell cell = bytes_cell(operation.bytes);
+  if (operation.max_bytes && operation.max_bytes != operation.bytes) {
+    cell.text = "≤" + bytes_text(*operation.max_bytes);
+  }
+  return cell;
+}
 
 Table times_table(const Result& result, std::size_t most_rows) {
   Table table{.id = "operations",
@@ -162,43 +120,6 @@ Table bandwidth_table(const Result& result, std::size_t most_rows) {
          number_cell(one->algbw_gbs), number_cell(one->busbw_gbs),
          number_cell(one->transfer_busbw_gbs)}));
   }
-  return table;
-}
-
-Table key_operations_table(const Result& result, std::size_t most_rows) {
-  Table table{
-      .title = "The operations that matter most",
-      .columns = operation_columns(
-          {{"Calls"}, {"Mean"}, {"Transfer"}, {"Its busbw, GB/s"}, {"Of the time"}, {"Exposed"}})};
-  std::map<CommId, std::string> names = comm_names_of(result);
-  std::map<CommId, std::string> own_names;
-  for (const analysis::CommunicatorSummary& comm : result.communicators) {
-    own_names[comm.id] = comm.label.own_name;
-  }
-  std::vector<LikeOperations> all = like_operations(result, own_names);
-  all.resize(std::min(all.size(), most_rows));
-  for (const LikeOperations& like : all) {
-    const OperationStats& first = *like.members.front();
-    std::string comm = names[first.comm.value_or(0)];
-    if (like.members.size() > 1) {
-      const std::string& own = own_names[first.comm.value_or(0)];
-      comm = std::to_string(like.members.size()) + " × " +
-             (own.empty() ? count_text(first.comm_size.value_or(0), "rank") : own);
-    }
-    const std::optional<double> mean_ns = like.steady(&SteadyCalls::mean_ns);
-    // Otherwise only calls of the start-up have it, as beside a graph's replays.
-    const auto if_timed = [&](std::optional<double> figure) {
-      return mean_ns ? figure : std::nullopt;
-    };
-    table.rows.push_back(
-        operation_cells(comm, first,
-                        {count_cell(like.calls), duration_cell(mean_ns),
-                         duration_cell(if_timed(like.mean(&OperationStats::transfer_mean_ns))),
-                         number_cell(if_timed(like.mean(&OperationStats::transfer_busbw_gbs))),
-                         share_cell(like.steady(&SteadyCalls::share)),
-                         share_cell(like.steady(&SteadyCalls::exposed_share))}));
-  }
-  table.drop_empty_columns();
   return table;
 }
 

@@ -117,14 +117,16 @@ Table TableMaker::all_to_alls() const {
                           {"Total"},
                           {"Mean"},
                           {"algbw"},
-                          {"busbw"}}};
+                          {"busbw"},
+                          {"Transfer busbw"}}};
   for (const analysis::AllToAllStats& exchange : leading(result_.all_to_alls, most_rows_, table)) {
     table.rows.push_back({comm_cell(exchange.comm), index_cell(exchange.comm_size),
                           text_cell(exchange.uneven ? "uneven" : "even"),
                           count_cell(exchange.calls), bytes_cell(exchange.mean_bytes),
                           bytes_cell(exchange.total_bytes), total_cell(exchange.gpu_total_ns),
                           duration_cell(exchange.mean_ns), number_cell(exchange.algbw_gbs),
-                          number_cell(exchange.busbw_gbs)});
+                          number_cell(exchange.busbw_gbs),
+                          number_cell(exchange.transfer_busbw_gbs)});
   }
   return table;
 }

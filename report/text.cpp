@@ -7,7 +7,7 @@
 #include <span>
 
 #include "report/budget_bar.h"
-#include "report/operation_tables.h"
+#include "report/key_operations.h"
 #include "report/overview.h"
 #include "report/sentences/costs.h"
 #include "report/sentences/findings.h"
@@ -52,7 +52,7 @@ std::string opening_text(const Report& report, Palette palette) {
   if (!report.verdict.rest.empty()) {
     text += paragraph(std::string_view(report.verdict.rest).substr(1));
   }
-  if (report.result.steps) {
+  if (report.result.steps && shows_pace(report.result)) {
     text += '\n' + budget_bar(*report.result.steps, report.result.budget, palette);
   }
   return text;
@@ -127,7 +127,7 @@ std::string closing_text(const analysis::Result& result, std::int64_t losses, st
     more.push_back(count_text(start_up_calls, "start-up call"));
   }
   if (losses > 0) {
-    more.push_back(std::to_string(losses) + (losses == 1 ? " smaller loss" : " smaller losses"));
+    more.push_back(std::to_string(losses) + (losses == 1 ? " more loss" : " more losses"));
   }
   if (notes > 0) {
     more.push_back(count_text(notes, "more note"));
@@ -156,7 +156,10 @@ std::string summary_text_of(const Report& report, Palette palette) {
     losses.push_back((losses.empty() ? losses_heading(palette) : "") +
                      loss_text(loss, losses.empty()));
   }
-  const std::int64_t losses_left = append_fitting(losses, room, text);
+  // Beside a failure, what slowed the job can wait.
+  const bool has_failed = report.verdict.tone == Verdict::Tone::failed;
+  const std::int64_t losses_left =
+      has_failed ? std::ssize(losses) : append_fitting(losses, room, text);
 
   std::vector<std::string> notes = notes_of(report);
   if (report.runs.size() > 1) {
@@ -170,7 +173,7 @@ std::string summary_text_of(const Report& report, Palette palette) {
   const Table operations = key_operations_table(
       result, static_cast<std::size_t>(
                   std::clamp(kLeastOperations + room, kLeastOperations, kMostOperations)));
-  if (!operations.rows.empty() && report.verdict.tone != Verdict::Tone::failed) {
+  if (!operations.rows.empty() && !has_failed) {
     text += '\n' + text_of(operations, palette);
   }
   return text + '\n' + ending +

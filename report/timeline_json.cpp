@@ -39,7 +39,7 @@ std::string name_of_call(const StepView::Call& call) {
 Json launch_json(const StepView::Launch& launch) {
   return Json::array({launch.call, launch.seq, rounded(launch.arrival),
                       rounded(launch.met - launch.arrival), rounded(launch.end - launch.arrival),
-                      rounded(launch.exposed), or_null(launch.last_rank)});
+                      rounded(launch.exposed), or_null(launch.last_rank), launch.launches});
 }
 
 std::string host_of(int rank, const analysis::Result& result) {
@@ -76,16 +76,18 @@ std::string standing_text(const analysis::WaitingRanks& group) {
 }
 
 // Of the group's first rank.
-std::string place_in_hang(const analysis::WaitingRanks& group, const analysis::Finding& hang) {
-  const Site* const called = call_site_of(hang, group.ranks.front());
+std::string place_in_hang(const analysis::WaitingRanks& group, const analysis::Result& result) {
   if (group.call) {
-    return called != nullptr ? "called" + at_text(called) : "";
+    return group.site ? "called" + at_text(&*group.site) : "";
   }
-  if (const analysis::Whereabouts* const stall = stall_of(hang, group.ranks);
-      stall != nullptr && stall->site) {
-    return "stalled" + at_text(&*stall->site);
+  for (const analysis::Finding& finding : result.findings) {
+    const analysis::Whereabouts* const stall = stall_of(finding, group.ranks);
+    if (stall != nullptr && stall->site) {
+      return (stall->ranks == group.ranks ? "" : few_ranks_text(stall->ranks) + ' ') + "stalled" +
+             at_text(&*stall->site);
+    }
   }
-  return called != nullptr ? "last call" + at_text(called) : "";
+  return "";
 }
 
 }  // namespace
@@ -117,28 +119,18 @@ Json step_view_json(const StepView& view, const analysis::Result& result) {
           {"begins", time_in_run(result, view.start_ns)},
           {"length", rounded(view.length)},
           {"is_inferred", view.is_inferred},
-          {"left_out", view.launches_left_out},
           {"calls", list_json(view.calls, call_json)},
           {"rows", list_json(view.rows, row_json)},
           {"path", list_json(view.critical_path, leg_json)}};
 }
 
 Json waiting_ranks_json(const analysis::WaitingRanks& group, const analysis::Result& result) {
-  bool is_blamed = false;
-  std::string place;
-  for (const analysis::Finding& finding : result.findings) {
-    if (finding.kind == analysis::FindingKind::hang) {
-      is_blamed =
-          is_blamed || std::ranges::find_first_of(group.ranks, finding.ranks) != group.ranks.end();
-      place = place.empty() ? place_in_hang(group, finding) : place;
-    }
-  }
   const std::string host = group.ranks.size() == 1 ? host_of(group.ranks.front(), result) : "";
   return {{"who", capitalised(few_ranks_text(group.ranks)) + (host.empty() ? "" : " on " + host)},
           {"ranks", ranks_text(group.ranks)},
           {"standing", printable(standing_text(group))},
-          {"place", label_text(place)},
-          {"is_blamed", is_blamed},
+          {"place", label_text(place_in_hang(group, result))},
+          {"is_blamed", group.is_at_fault},
           {"depth", group.depth},
           {"awaited", group.awaited}};
 }

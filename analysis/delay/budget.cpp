@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <iterator>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,33 @@ const JobStep* nearest_to(const JobStep& step, const std::vector<const JobStep*>
   return is_before ? *std::prev(after) : *after;
 }
 
-std::vector<BudgetAtStep> budget_series(std::span<const JobStep> steps, const Usage& usage) {
+// Of each kept step, as a mean over the ranks. A standstill may reach over several steps.
+std::map<const JobStep*, Usage::Exposed> exposed_by_step(const Model& model) {
+  const std::vector<JobStep>& steps = model.sample.steps;
+  const auto takes_part = [](const Timeline& timeline) { return !timeline.launches.empty(); };
+  const auto ranks = static_cast<double>(std::ranges::count_if(model.timelines(), takes_part));
+  std::map<const JobStep*, Usage::Exposed> by_step;
+  for (const Timeline& timeline : model.timelines()) {
+    for (const Launch& launch : timeline.launches) {
+      const double stop = launch.end - launch.exposed;
+      const double met = std::clamp(launch.met, stop, launch.end);
+      for (auto step = std::ranges::upper_bound(steps, stop, {}, &JobStep::end);
+           step != steps.end() && step->begin < launch.end; ++step) {
+        const auto part = [&](double from, double until) {
+          return std::max(std::min(until, step->end) - std::max(from, step->begin), 0.0) / ranks;
+        };
+        Usage::Exposed& exposed = by_step[&*step];
+        exposed.wait += part(stop, met);
+        exposed.transfer += part(met, launch.end);
+      }
+    }
+  }
+  return by_step;
+}
+
+std::vector<BudgetAtStep> budget_series(const Model& model) {
+  const std::span<const JobStep> steps = model.sample.steps;
+  std::map<const JobStep*, Usage::Exposed> by_step = exposed_by_step(model);
   std::array<std::vector<const JobStep*>, kStrata> kept;
   std::vector<const JobStep*> all_kept;
   for (const JobStep& step : steps) {
@@ -42,14 +69,13 @@ std::vector<BudgetAtStep> budget_series(std::span<const JobStep> steps, const Us
     for (const JobStep& step : some) {
       const JobStep* const like =
           nearest_to(step, kept[step.stratum].empty() ? all_kept : kept[step.stratum]);
-      const auto found = usage.by_step.find(like);
-      const Usage::Exposed its = found == usage.by_step.end() ? Usage::Exposed() : found->second;
-      // A launch counts wholly in one step, though it may reach into the next.
+      const Usage::Exposed its = by_step[like];
+      // Where waits are inferred, those of two streams may overlap.
       const double scale = step.length() / std::max(like->length(), its.wait + its.transfer);
       length += step.length();
       exposed.wait += its.wait * scale;
       exposed.transfer += its.transfer * scale;
-      item.replayed += like == &step ? 1 : 0;
+      item.sampled += like == &step ? 1 : 0;
     }
     item.step_ns = rounded(length / count);
     item.wait_ns = rounded(exposed.wait / count);
@@ -72,7 +98,7 @@ void add_budget(const Model& model, const Usage& usage, Result& result) {
                 .steps_replayed = std::ranges::count_if(
                     model.sample.steps, [](const JobStep& kept) { return kept.weight > 0; }),
                 .is_inferred = model.is_inferred,
-                .series = budget_series(model.sample.steps, usage)};
+                .series = budget_series(model)};
   budget.transfer_ns = std::min(scaled(usage.overall.transfer), budget.step_ns - budget.wait_ns);
   budget.work_ns = budget.step_ns - budget.wait_ns - budget.transfer_ns;
   if (usage.is_coarse()) {

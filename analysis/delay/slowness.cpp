@@ -57,6 +57,7 @@ void add_doubts(const Model& model, const Suspects& suspects, Result& result) {
     result.notes.push_back({.topic = NoteTopic::incomparable, .ranks = globals_of(layout, alone)});
   }
   if (!suspects.unproven.empty()) {
+    result.conclusion.has_unproven_ranks = true;
     const auto is_compared = [](const RankStep& step) { return step.cohort != kNobody; };
     result.notes.push_back({.topic = NoteTopic::too_few_steps,
                             .ranks = globals_of(layout, suspects.unproven),

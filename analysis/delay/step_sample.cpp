@@ -15,6 +15,10 @@ namespace {
 constexpr double kWantedLaunches = 80'000;
 // Fewer would not show that a rank is slow all through the run.
 constexpr double kLeastPicks = 3;
+// Many slow ranks, as one on each host, take more steps to show than a single one. These are kept
+// as far as they fit in that many launches.
+constexpr double kPicksForManyRanks = 8;
+constexpr double kAffordableLaunches = 600'000;
 // Ranks end a step at slightly different times, so windows reach this part of a step further.
 constexpr double kWindowMargin = 0.1;
 
@@ -135,7 +139,8 @@ void StepSample::choose(double launches_per_step, double least_picks) {
       kMostLaunches / (2 * launches_per_step * static_cast<double>(strata.size()));
   const double steps_wanted = kWantedLaunches / launches_per_step;
   const double picks_wanted = std::max(
-      steps_wanted / (steps_wanted < static_cast<double>(steps.size()) ? 2 : 1), least_picks);
+      {steps_wanted / (steps_wanted < static_cast<double>(steps.size()) ? 2 : 1), least_picks,
+       std::min(kPicksForManyRanks, kAffordableLaunches / (2 * launches_per_step))});
   const auto most_picks = static_cast<std::size_t>(std::min(picks_wanted, picks_allowed));
   is_too_large = most_picks == 0;
   for (std::vector<JobStep*>& stratum : strata) {

@@ -1,6 +1,7 @@
 #include "analysis/delay/step_views.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <map>
 #include <set>
@@ -91,19 +92,43 @@ JobStep with_steps_before(const StepSample& sample, const JobStep& last, int mos
   return span;
 }
 
-// Keeps their order, and returns how many it dropped.
-template <typename Item, typename Length>
-std::int64_t keep_longest(std::vector<Item>& items, std::size_t most, const Length& length_of) {
-  if (items.size() <= most) {
-    return 0;
+// Launches that end within the same `width` become one, which has the sums of their times and the
+// name of the longest. Leaving some out would draw their time as work.
+std::vector<StepView::Launch> put_together(std::vector<StepView::Launch> launches, double width) {
+  std::ranges::stable_sort(launches, {}, &StepView::Launch::end);
+  std::vector<StepView::Launch> fewer;
+  double longest = 0;
+  for (StepView::Launch launch : launches) {
+    const double length = launch.end - launch.arrival;
+    if (fewer.empty() || std::floor(launch.end / width) != std::floor(fewer.back().end / width)) {
+      fewer.push_back(launch);
+      longest = length;
+      continue;
+    }
+    const StepView::Launch before = fewer.back();
+    StepView::Launch& sum = fewer.back() = length > longest ? launch : before;
+    longest = std::max(longest, length);
+    sum.end = launch.end;
+    sum.arrival = launch.arrival - (before.end - before.arrival);
+    sum.met = launch.met - (before.end - before.met);
+    sum.exposed = launch.exposed + before.exposed;
+    sum.launches = before.launches + 1;
   }
-  std::vector<double> lengths(items.size());
-  std::ranges::transform(items, lengths.begin(), length_of);
-  std::ranges::sort(lengths, std::greater{});
-  const auto before = std::ssize(items);
-  std::erase_if(items, [&](const Item& item) { return length_of(item) < lengths[most - 1]; });
-  items.resize(most);
-  return before - std::ssize(items);
+  return fewer;
+}
+
+// A leg takes in those after it until it is that long.
+std::vector<StepView::Leg> put_together(std::span<const StepView::Leg> legs, double width) {
+  std::vector<StepView::Leg> fewer;
+  for (const StepView::Leg& leg : legs) {
+    if (fewer.empty() || fewer.back().until - fewer.back().from >= width) {
+      fewer.push_back(leg);
+    } else {
+      fewer.back().rank = leg.until - leg.from >= width ? leg.rank : fewer.back().rank;
+      fewer.back().until = leg.until;
+    }
+  }
+  return fewer;
 }
 
 // A quarter each at most: the finding's ranks, the neighbours of the first on its host, and those
@@ -175,8 +200,10 @@ class ViewMaker {
     for (const int rank : ranks) {
       add_row(rank, most_in_row);
     }
-    keep_longest(view_.critical_path, most_in_row,
-                 [](const StepView::Leg& leg) { return leg.until - leg.from; });
+    if (view_.critical_path.size() > most_in_row) {
+      view_.critical_path =
+          put_together(view_.critical_path, view_.length / static_cast<double>(most_in_row));
+    }
     for (StepView::Leg& leg : view_.critical_path) {
       leg = {layout_.ranks[leg.rank].global, leg.from - step_.begin, leg.until - step_.begin};
     }
@@ -185,29 +212,27 @@ class ViewMaker {
 
  private:
   void add_row(int rank, std::size_t most) {
-    std::vector<const Launch*> launches;
-    for (const Launch& launch : model_.timelines()[rank].launches) {
-      if (launch.end > step_.begin && launch.arrival <= step_.end) {
-        launches.push_back(&launch);
-      }
-    }
-    view_.launches_left_out += keep_longest(
-        launches, most, [](const Launch* launch) { return launch->end - launch->arrival; });
     const StackNumbers& stacks = pool_.add(layout_.process_of(rank));
-    StepView::Row& row = view_.rows.emplace_back(StepView::Row{.rank = layout_.ranks[rank].global});
-    for (const Launch* const launch : launches) {
-      row.launches.push_back(
-          {.call = number_of_call(*launch, stacks.of(launch->stack)),
-           .seq = own_seq(launch->seq),
-           .arrival = launch->arrival - step_.begin,
-           .met = std::clamp(launch->met, launch->arrival, std::max(launch->end, launch->arrival)) -
-                  step_.begin,
-           .end = launch->end - step_.begin,
-           .exposed = launch->exposed});
-      if (launch->is_matched && (launch->is_replay || !launch->is_opaque)) {
-        row.launches.back().last_rank = layout_.ranks[last_rank_of(model_, *launch)].global;
+    std::vector<StepView::Launch> launches;
+    for (const Launch& launch : model_.timelines()[rank].launches) {
+      if (launch.end <= step_.begin || launch.arrival > step_.end) {
+        continue;
+      }
+      launches.push_back(
+          {.call = number_of_call(launch, stacks.of(launch.stack)),
+           .seq = own_seq(launch.seq),
+           .arrival = launch.arrival - step_.begin,
+           .met = std::max(std::min(launch.met, launch.end), launch.arrival) - step_.begin,
+           .end = launch.end - step_.begin,
+           .exposed = launch.exposed});
+      if (launch.is_matched && (launch.is_replay || !launch.is_opaque)) {
+        launches.back().last_rank = layout_.ranks[last_rank_of(model_, launch)].global;
       }
     }
+    if (launches.size() > most) {
+      launches = put_together(std::move(launches), view_.length / static_cast<double>(most));
+    }
+    view_.rows.push_back({.rank = layout_.ranks[rank].global, .launches = std::move(launches)});
   }
 
   std::size_t number_of_call(const Launch& launch, std::optional<std::int64_t> stack) {

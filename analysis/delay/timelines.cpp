@@ -81,7 +81,9 @@ void Timelines::add_row(const Row& row, const RowContext& context) {
   if (follower.kept_latest && was_launched(row)) {
     Launch& launch = run_.timelines[rank].launches.back();
     ++launch.calls;
-    launch.bytes += static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
+    (row.op == Op::recv ? follower.received : follower.sent) +=
+        static_cast<float>(std::max<std::int64_t>(or_unknown(row.bytes), 0));
+    launch.bytes = std::max(follower.sent, follower.received);
     // Before its arrival a launch waits for nobody, though its start event may have fired.
     const auto exposed = static_cast<float>(std::max<std::int64_t>(or_unknown(row.exposed_ns), 0));
     launch.exposed =
@@ -99,6 +101,7 @@ void Timelines::keep(const Row& row, const RowContext& context, bool is_after_br
     follower.ranges.push_back({.from = entry.launch, .first = index});
   }
   ++follower.ranges.back().count;
+  follower.sent = follower.received = 0;
   if (follower.step.count++ == 0) {
     follower.step.first = index;
     follower.step.position = follower.cutter.position();

@@ -45,7 +45,7 @@ struct Launch {
   // How far its times may be off: against its host's, and against its peers'.
   float uncertainty = 0;
   float error = 0;
-  // Of all its calls.
+  // Of all its calls, in the larger direction.
   float bytes = 0;
   int calls = 0;
   // Of the first, as its process numbers them.
@@ -204,6 +204,9 @@ class Timelines {
     int gaps = 0;
     bool is_keeping = false;
     bool kept_latest = false;
+    // By the latest launch.
+    float sent = 0;
+    float received = 0;
     RankStep step;
     std::vector<KeptRange> ranges;
   };

@@ -24,21 +24,17 @@ Usage::Usage(const Model& model, Period period, bool usual_steps_only)
   for (const Timeline& timeline : model.timelines()) {
     double& own = work.emplace_back(step);
     const JobStep* within = nullptr;
-    Exposed* in_step = nullptr;
     for (const Launch& launch : timeline.launches) {
       const double middle = launch.end - (launch.exposed / 2);
       if (within == nullptr || middle > within->end || middle <= within->begin) {
         within = model.sample.step_at(middle);
-        in_step = &by_step[within];
       }
       if (within == nullptr || !counts(*within)) {
         continue;
       }
       const double exposed = launch.exposed * within->weight / steps;
-      const double moving = std::clamp(launch.end - launch.met, 0.0, double{launch.exposed});
-      const double transfer = moving * within->weight / steps;
-      in_step->wait += (launch.exposed - moving) / ranks;
-      in_step->transfer += moving / ranks;
+      const double transfer =
+          std::clamp(launch.end - launch.met, 0.0, double{launch.exposed}) * within->weight / steps;
       const auto members =
           static_cast<double>(model.job.layout.groups[launch.group].endpoints.size());
       own -= exposed;

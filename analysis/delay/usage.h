@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "analysis/delay/model.h"
@@ -26,8 +25,6 @@ struct Usage {
   // Means over all ranks, and over each group's members.
   Exposed overall;
   std::vector<Exposed> by_group;
-  // Of each kept step alone, as a mean over all ranks.
-  std::map<const JobStep*, Exposed> by_step;
   // In launches whose waiting cannot be told from their transfer.
   double unsplit = 0;
   // The most that launches took which were too short for polling, and so count as work.

@@ -11,7 +11,6 @@
 #include "analysis/faults/hang_blame.h"
 #include "analysis/faults/hang_evidence.h"
 #include "analysis/faults/hang_origins.h"
-#include "analysis/faults/wait_chain.h"
 #include "analysis/numbers/arithmetic.h"
 #include "analysis/run/mentions.h"
 
@@ -348,12 +347,6 @@ class HangReporter {
 void add_hangs(const ScannedJob& job, const Endings& endings, const FinalState& final_state,
                Result& result) {
   HangReporter(job, endings, final_state, result).report();
-  const auto hang = std::ranges::find(result.findings, FindingKind::hang, &Finding::kind);
-  if (hang != result.findings.end()) {
-    const std::vector<int>& suspects = hang->ranks.empty() ? hang->cycle : hang->ranks;
-    result.wait_chain =
-        wait_chain_of(job.layout, final_state, suspects.empty() ? kNobody : suspects.front());
-  }
 }
 
 }  // namespace nccltap::analysis

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "analysis/faults/hang_evidence.h"
 #include "analysis/numbers/arithmetic.h"
@@ -14,78 +16,121 @@
 namespace nccltap::analysis {
 namespace {
 
-// A depth with more operations than this has one group for each kind, and then one for the rest.
-constexpr std::size_t kMostSideBySide = 4;
+// A depth with more than this has one group for each name of an operation, and one for the rest.
+constexpr std::size_t kMostSideBySide = 3;
 // All that lies deeper counts as this deep.
-constexpr int kDeepest = 16;
+constexpr int kDeepest = 7;
 
-// One for each operation that is waited in, and one for each way of being absent from those.
+// Ranks that wait in one operation with the same call, or are absent in the same way. They are all
+// at fault, or none is.
 struct Waiters {
+  // Null for the absent.
   const PendingOp* pending_op = nullptr;
-  Role role = Role::entered;
+  const Participant* first = nullptr;
+  bool is_at_fault = false;
   std::vector<int> ranks;
   std::vector<int> awaited;
   int depth = kNobody;
 };
 
-std::vector<Waiters> all_waiters(const Layout& layout, const FinalState& final_state) {
-  std::vector<Waiters> all;
-  std::vector<std::vector<int>> waits_by_rank(layout.ranks.size());
-  int index = 0;
-  for (const PendingOp& pending_op : final_state.pending_ops()) {
-    const auto waits_long = [&](int rank) {
-      return std::ranges::count(final_state.waits_of(rank), index) > 0;
-    };
-    if (!pending_op.waiters.empty() &&
-        (pending_op.stalled || std::ranges::any_of(pending_op.waiters, waits_long))) {
-      for (const int rank : pending_op.waiters) {
-        waits_by_rank[rank].push_back(static_cast<int>(all.size()));
+class WaitersFinder {
+ public:
+  WaitersFinder(const Layout& layout, std::set<int> at_fault)
+      : at_fault_(std::move(at_fault)), waits_by_rank_(layout.ranks.size()) {}
+
+  std::vector<Waiters> find(const FinalState& final_state) && {
+    int index = 0;
+    for (const PendingOp& pending_op : final_state.pending_ops()) {
+      const auto waits_long = [&](int rank) {
+        return std::ranges::count(final_state.waits_of(rank), index) > 0;
+      };
+      if (pending_op.stalled || std::ranges::any_of(pending_op.waiters, waits_long)) {
+        add_sides(pending_op);
       }
-      all.push_back({.pending_op = &pending_op, .ranks = globals_of(layout, pending_op.waiters)});
+      ++index;
     }
-    ++index;
-  }
-  std::map<Presence, int> absentees;
-  for (std::size_t op = 0, ops = all.size(); op < ops; ++op) {
-    const PendingOp& pending_op = *all[op].pending_op;
-    std::vector<int> awaited;
-    const auto add_absentee = [&](const Participant& participant) {
-      const auto [found, is_new] = absentees.try_emplace(participant.presence, all.size());
-      if (is_new) {
-        all.push_back({.role = role_of(participant.presence)});
+    for (std::size_t side = 0, sides = all_.size(); side < sides; ++side) {
+      if (all_[side].awaited.empty()) {
+        std::vector<int> awaited = awaited_in(*all_[side].pending_op);
+        all_[side].awaited = std::move(awaited);
       }
-      all[found->second].ranks.push_back(participant.global.value_or(0));
-      awaited.push_back(found->second);
+    }
+    return std::move(all_);
+  }
+
+ private:
+  template <typename Key>
+  int join(std::map<Key, int>& groups, const Key& key, const PendingOp* pending_op,
+           const Participant& member) {
+    const auto [group, is_new] = groups.try_emplace(key, all_.size());
+    if (is_new) {
+      all_.push_back(
+          {.pending_op = pending_op, .first = &member, .is_at_fault = is_at_fault(member)});
+    }
+    all_[group->second].ranks.push_back(member.global.value_or(0));
+    return group->second;
+  }
+
+  void add_sides(const PendingOp& pending_op) {
+    const auto first = static_cast<int>(all_.size());
+    const std::set<int> waiters(pending_op.waiters.begin(), pending_op.waiters.end());
+    std::map<std::tuple<bool, std::string, std::int64_t>, int> sides;
+    for (const Participant& member : pending_op.participants) {
+      if (member.call != nullptr && waiters.contains(member.rank)) {
+        const std::int64_t bytes =
+            member.call->op == Op::all_to_all ? 0 : member.call->bytes.value_or(0);
+        waits_by_rank_[member.rank].push_back(
+            join(sides, {is_at_fault(member), member.call->name, bytes}, &pending_op, member));
+      }
+    }
+    // With nobody absent, ranks that made different calls wait for each other.
+    for (int side = first; pending_op.absent.empty() && sides.size() > 1 && side < std::ssize(all_);
+         ++side) {
+      all_[side].awaited = {side == first ? first + 1 : first};
+    }
+  }
+
+  std::vector<int> awaited_in(const PendingOp& pending_op) {
+    std::vector<int> awaited;
+    const auto add_absentee = [&](const Participant& member) {
+      awaited.push_back(join(absentees_, {is_at_fault(member), member.presence}, nullptr, member));
     };
     for (const int absent : pending_op.absent) {
-      const std::vector<int>& theirs = waits_by_rank[pending_op.participants[absent].rank];
+      const std::vector<int>& theirs = waits_by_rank_[pending_op.participants[absent].rank];
       awaited.insert(awaited.end(), theirs.begin(), theirs.end());
       if (theirs.empty()) {
         add_absentee(pending_op.participants[absent]);
       }
     }
-    for (const Participant& participant : pending_op.participants) {
-      if (participant.global &&
-          is_any_of(participant.presence, Presence::no_file, Presence::unsure)) {
-        add_absentee(participant);
+    for (const Participant& member : pending_op.participants) {
+      if (member.global && is_any_of(member.presence, Presence::no_file, Presence::unsure)) {
+        add_absentee(member);
       }
     }
     sort_unique(awaited);
-    all[op].awaited = std::move(awaited);
+    return awaited;
   }
-  return all;
-}
 
-// Breadth first from where the waiting ends. What is left waits in or for a cycle.
-void set_depths(std::vector<Waiters>& all, int first_global) {
+  [[nodiscard]] bool is_at_fault(const Participant& member) const {
+    return member.global && at_fault_.contains(*member.global);
+  }
+
+  std::set<int> at_fault_;
+  std::vector<Waiters> all_;
+  std::vector<std::vector<int>> waits_by_rank_;
+  std::map<std::pair<bool, Presence>, int> absentees_;
+};
+
+// Breadth first from where the waiting ends, and then in each cycle from a rank at fault.
+void set_depths(std::vector<Waiters>& all) {
   std::vector<std::vector<int>> waited_for_by(all.size());
   std::vector<int> ends;
-  std::vector<int> in_cycles;
+  std::vector<int> others;
   for (int index = 0; index < std::ssize(all); ++index) {
     for (const int awaited : all[index].awaited) {
       waited_for_by[awaited].push_back(index);
     }
-    (all[index].awaited.empty() ? ends : in_cycles).push_back(index);
+    (all[index].awaited.empty() ? ends : others).push_back(index);
   }
   const auto spread_from = [&](std::vector<int> queue) {
     std::ranges::for_each(queue, [&](int start) { all[start].depth = 0; });
@@ -99,10 +144,10 @@ void set_depths(std::vector<Waiters>& all, int first_global) {
     }
   };
   spread_from(ends);
-  std::ranges::stable_partition(in_cycles, [&](int index) {
-    return std::ranges::binary_search(all[index].ranks, first_global);
+  std::ranges::stable_sort(others, std::greater{}, [&](int index) {
+    return std::pair(all[index].is_at_fault, !waited_for_by[index].empty());
   });
-  for (const int index : in_cycles) {
+  for (const int index : others) {
     if (all[index].depth == kNobody) {
       spread_from({index});
     }
@@ -116,41 +161,56 @@ std::vector<int> group_numbers(const std::vector<Waiters>& all) {
     by_depth[all[index].depth].push_back(index);
   }
   std::vector<int> numbers(all.size());
-  int first = 0;
-  for (auto& [depth, indices] : by_depth) {
-    std::ranges::stable_partition(indices,
-                                  [&](int index) { return all[index].pending_op == nullptr; });
-    std::map<std::pair<int, std::string>, int> kinds;
-    int end = first;
+  int groups = 0;
+  for (const auto& [depth, indices] : by_depth) {
+    std::map<std::pair<bool, std::string>, int> kinds;
     for (const int index : indices) {
-      const PendingOp* const pending_op = all[index].pending_op;
-      const bool stands_alone = indices.size() <= kMostSideBySide || pending_op == nullptr;
-      std::pair<int, std::string> kind(index, "");
-      if (!stands_alone) {
-        kind = {kNobody, pending_op->call->name};
-        kind.second = kinds.size() < kMostSideBySide || kinds.contains(kind) ? kind.second : "";
+      if (indices.size() <= kMostSideBySide || all[index].pending_op == nullptr) {
+        numbers[index] = groups++;
+        continue;
       }
-      numbers[index] = kinds.try_emplace(kind, end).first->second;
-      end = first + static_cast<int>(kinds.size());
+      std::pair kind(all[index].is_at_fault, all[index].first->call->name);
+      kind.second = kinds.size() < kMostSideBySide || kinds.contains(kind) ? kind.second : "";
+      const auto [group, is_new] = kinds.try_emplace(kind, groups);
+      groups += is_new ? 1 : 0;
+      numbers[index] = group->second;
     }
-    first = end;
   }
   return numbers;
 }
 
+void describe_call(ScannedJob& job, const Waiters& some, WaitingRanks& group) {
+  const KeptCall& call = *some.first->call;
+  StackPool& pool = job.scan.sites.pool;
+  group.call = mention_of(job.layout, call, some.pending_op->group);
+  if (const auto stack = pool.add(job.layout.process_of(some.first->rank)).of(call.stack)) {
+    group.site = leading_site_of(python_frames_of(pool.stacks(), *stack));
+  }
+}
+
 }  // namespace
 
-std::vector<WaitingRanks> wait_chain_of(const Layout& layout, const FinalState& final_state,
-                                        int first) {
-  std::vector<Waiters> all = all_waiters(layout, final_state);
-  set_depths(all, first);
+void add_wait_chain(ScannedJob& job, const FinalState& final_state, Result& result) {
+  std::set<int> at_fault;
+  bool hangs = false;
+  for (const Finding& finding : result.findings) {
+    if (finding.kind == FindingKind::hang) {
+      hangs = true;
+      at_fault.insert(finding.ranks.begin(), finding.ranks.end());
+    }
+  }
+  if (!hangs) {
+    return;
+  }
+  std::vector<Waiters> all = WaitersFinder(job.layout, std::move(at_fault)).find(final_state);
+  set_depths(all);
   const std::vector<int> numbers = group_numbers(all);
-  std::vector<WaitingRanks> chain(all.empty() ? 0 : std::ranges::max(numbers) + 1,
-                                  {.operations = 0});
+  result.wait_chain.resize(all.empty() ? 0 : std::ranges::max(numbers) + 1);
   for (std::size_t index = 0; index < all.size(); ++index) {
     const Waiters& some = all[index];
-    WaitingRanks& group = chain[numbers[index]];
-    group.role = some.role;
+    WaitingRanks& group = result.wait_chain[numbers[index]];
+    group.role = role_of(some.first->presence);
+    group.is_at_fault = some.is_at_fault;
     group.depth = some.depth;
     group.ranks.insert(group.ranks.end(), some.ranks.begin(), some.ranks.end());
     for (const int awaited : some.awaited) {
@@ -158,16 +218,15 @@ std::vector<WaitingRanks> wait_chain_of(const Layout& layout, const FinalState& 
     }
     if (some.pending_op != nullptr) {
       if (group.operations++ == 0) {
-        group.call = mention_of(layout, *some.pending_op->call, some.pending_op->group);
+        describe_call(job, some, group);
       }
       group.waited_ns = std::max(group.waited_ns, some.pending_op->waited);
     }
   }
-  for (WaitingRanks& group : chain) {
+  for (WaitingRanks& group : result.wait_chain) {
     sort_unique(group.ranks);
     sort_unique(group.awaited);
   }
-  return chain;
 }
 
 }  // namespace nccltap::analysis

@@ -326,6 +326,7 @@ void KeptCall::assign(int its_endpoint, const Row& row) {
   timing = row.timing;
   flags = row.flags;
   launch = row.launch;
+  stack = row.stack;
   set_unless_unknown(called_ns, call_time_of(row));
   set_unless_unknown(started_ns, or_unknown(row.gpu_start_ns));
 }

@@ -37,6 +37,8 @@ struct KeptCall {
   std::optional<std::int64_t> bytes;
   std::optional<std::int64_t> called_ns;
   std::optional<std::int64_t> started_ns;
+  // As its process numbers them.
+  std::optional<std::int64_t> stack;
   // For a split: the endpoint in the communicator that is being split.
   int parent_endpoint = kNobody;
 

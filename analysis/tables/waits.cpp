@@ -5,6 +5,7 @@
 
 #include "analysis/match/fused_launches.h"
 #include "analysis/numbers/arithmetic.h"
+#include "model/bandwidth.h"
 
 namespace nccltap::analysis {
 namespace {
@@ -45,6 +46,11 @@ void Waits::add(const Entry& member, const Division& division) {
   endpoint.wait += wait;
   endpoint.transfer += transfer;
   endpoint.error += error;
+  if (member.kind == EntryKind::all_to_all && member.tally == nullptr) {
+    ++endpoint.exchanges;
+    endpoint.exchange_transfer += division.transfer;
+    endpoint.exchange_error += division.error;
+  }
   if (member.tally != nullptr) {
     ++member.tally->with_wait;
     member.tally->split_ns += (member.end - member.start) * member.share;
@@ -65,6 +71,25 @@ void Waits::drop_unresolved_transfers(Result& result) const {
     }
     if (!is_resolved(transfer, error)) {
       result.communicators[group].transfer_total_ns.reset();
+    }
+  }
+}
+
+void Waits::fill_all_to_alls(Result& result) const {
+  for (AllToAllStats& stats : result.all_to_alls) {
+    double exchanges = 0;
+    double transfer = 0;
+    double error = 0;
+    for (const int endpoint :
+         std::ranges::find(job_.layout.groups, stats.comm, &ProcessGroup::id)->endpoints) {
+      exchanges += static_cast<double>(endpoints_[endpoint].exchanges);
+      transfer += endpoints_[endpoint].exchange_transfer;
+      error += endpoints_[endpoint].exchange_error;
+    }
+    if (transfer > 0 && is_resolved(transfer, error)) {
+      stats.transfer_mean_ns = rounded(transfer / exchanges);
+      stats.transfer_busbw_gbs = static_cast<double>(stats.mean_bytes) * exchanges / transfer *
+                                 bus_factor(Op::all_to_all, stats.comm_size.value_or(0));
     }
   }
 }
@@ -102,6 +127,7 @@ void Waits::fill(Result& result) const {
     }
   }
   drop_unresolved_transfers(result);
+  fill_all_to_alls(result);
 }
 
 }  // namespace nccltap::analysis

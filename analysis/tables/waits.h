@@ -30,9 +30,14 @@ class Waits {
     double wait = 0;
     double transfer = 0;
     double error = 0;
+    // The part of those that is from all-to-alls of sends and receives.
+    std::int64_t exchanges = 0;
+    double exchange_transfer = 0;
+    double exchange_error = 0;
   };
 
   void drop_unresolved_transfers(Result& result) const;
+  void fill_all_to_alls(Result& result) const;
 
   const ScannedJob& job_;
   std::vector<EndpointWaits> endpoints_;

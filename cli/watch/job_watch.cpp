@@ -8,6 +8,7 @@
 #include "analysis/analyse.h"
 #include "cli/watch/late_ranks.h"
 #include "inputs/liveness.h"
+#include "report/sentences/costs.h"
 
 namespace nccltap::cli {
 namespace {
@@ -145,7 +146,7 @@ void JobWatch::describe(const WatchedRun& watched, report::LiveStatus& status) {
   status.program = watched.run.program;
   status.missing_ranks = result.coverage.missing_ranks;
   status.late_ranks = late_ranks_of(result, recent_span_ns(watched.journals));
-  status.steps = result.steps;
+  status.steps = report::shows_pace(result) ? result.steps : std::nullopt;
   status.budget = result.budget;
   add_processes(watched, status);
   status.state = state_of(watched, status);

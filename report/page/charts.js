@@ -39,7 +39,7 @@ function drawSteps(section, { budgets, steps }) {
     step_ns: ns,
   });
   const series = budgets.length > 0 ? budgets : (steps?.series ?? []).map(lengthOnly);
-  if (series.length < 2) return;
+  if (series.length < 3) return;
   section.hidden = false;
   const parts = budgets.length > 0 ? BUDGET_PARTS : [{ key: "step_ns", colour: "unsplit" }];
   const longest = greatest(series.map((item) => item.step_ns));
@@ -53,7 +53,7 @@ function drawSteps(section, { budgets, steps }) {
     data: {
       labels: series.map((item) => item.first),
       datasets: parts.map(({ key, colour }) => ({
-        data: series.map((item) => item[key]),
+        data: series.map((item) => item[key] * Math.min(top / item.step_ns, 1)),
         backgroundColor: () => themeColour(colour),
         categoryPercentage: room,
         barPercentage: 1,
@@ -79,7 +79,7 @@ function drawSteps(section, { budgets, steps }) {
       const lines = parts
         .filter((part) => part.label)
         .map(({ key, label }) => `${label}: ${durationText(item[key])}`);
-      if (item.replayed === 0) lines.push("divided like the nearest replayed step");
+      if (item.sampled === 0) lines.push("divided like the nearest sampled step");
       return [`${name}: ${durationText(item.step_ns)}`, ...lines].join("\n");
     },
   });
@@ -90,17 +90,18 @@ function drawSteps(section, { budgets, steps }) {
       parts.map(({ colour, label }) => ({ colour: tintOf(colour, 1), label })),
     );
     caption.append("Where each step's time goes, as a mean over the ranks.");
-    if (budgets.some((item) => item.replayed <= item.last - item.first)) {
-      const replayed = budgets.reduce((sum, item) => sum + item.replayed, 0);
+    if (budgets.some((item) => item.sampled <= item.last - item.first)) {
+      const sampled = budgets.reduce((sum, item) => sum + item.sampled, 0);
       caption.append(
-        ` All lengths are measured, and ${numberText(replayed)} steps were replayed. The others are`,
-        " divided like the nearest of those.",
+        ` All lengths are measured, but the parts only in a sample of ${numberText(sampled)} steps.`,
+        " The others are divided like the nearest of those.",
       );
     }
   } else {
     caption.append("Each step's length.");
   }
-  if (longest > top) caption.append(` The longest, ${durationText(longest)}, is off the scale.`);
+  if (longest > top)
+    caption.append(` The longest, ${durationText(longest)}, is scaled down to fit.`);
 }
 
 function drawLateness(section, data) {
@@ -108,9 +109,8 @@ function drawLateness(section, data) {
   const blamedRows = new Set(data.late_ranks.map((rank) => Math.floor(rank / ranksPerRow)));
   const step = data.steps?.p50_ns ?? 0;
   const latest = greatest(cells.flat());
-  // Without a culprit, lateness is worth a chart only if it is a good part of a step.
-  const least = Math.max(blamedRows.size > 0 ? 0 : step / 10, 2 * data.least_lateness_ns);
-  if (latest <= least || (step === 0 && blamedRows.size === 0)) return;
+  // Where it costs nothing, it is only noise.
+  if ((blamedRows.size === 0 && !data.is_uneven) || latest <= 2 * data.least_lateness_ns) return;
   section.hidden = false;
   // A straggler's delay is spread over all of a step's collectives, so it sets its own scale.
   const darkest =

@@ -6,9 +6,9 @@ function addShape(parent, tag, attributes) {
   return parent.appendChild(shape);
 }
 
-// Straight up where it can go so. A cycle's last arrow goes round the side.
-function addArrow(svg, waiter, awaited) {
-  const edges = ({
+// From edge to edge between neighbouring rows. Others go round the side, behind any box there.
+function addArrow(svg, waiter, awaited, rowsDown) {
+  const edgesOf = ({
     offsetLeft: left,
     offsetTop: top,
     offsetWidth: width,
@@ -20,17 +20,38 @@ function addArrow(svg, waiter, awaited) {
     x: left + width / 2,
     y: top + height / 2,
   });
-  const [from, to] = [edges(waiter), edges(awaited)];
-  const goesUp = to.bottom < from.top;
-  const side = Math.max(from.right, to.right) + 48;
-  const line = goesUp
-    ? `M ${from.x} ${from.top} C ${from.x} ${from.top - 24} ${to.x} ${to.bottom + 32} ${to.x} ${to.bottom + 9}`
-    : `M ${from.right} ${from.y - 6} C ${side} ${from.y - 6} ${side} ${to.y + 6} ${to.right + 9} ${to.y + 6}`;
-  const head = goesUp
-    ? `M ${to.x} ${to.bottom} l 6 10 h -12 z`
-    : `M ${to.right} ${to.y + 6} l 10 6 v -12 z`;
-  addShape(svg, "path", { class: "arrow", d: line });
-  addShape(svg, "path", { class: "head", d: head });
+  const [from, to] = [waiter, awaited].map(edgesOf);
+  // Each end is a point, and the direction in which the line leaves its box there.
+  let ends = [
+    [from.right, from.y - 8, 1, 0],
+    [to.right, to.y + 8, 1, 0],
+  ];
+  if (rowsDown === -1)
+    ends = [
+      [from.x, from.top, 0, -1],
+      [to.x, to.bottom, 0, 1],
+    ];
+  if (rowsDown === 1)
+    ends = [
+      [from.x + 40, from.bottom, 0, 1],
+      [to.x + 40, to.top, 0, -1],
+    ];
+  if (rowsDown === 0 && waiter !== awaited)
+    ends = [
+      [from.x - 40, from.top, 0, -1],
+      [to.x + 40, to.top, 0, -1],
+    ];
+  const out = ([x, y, dx, dy], length, aside = 0) =>
+    `${x + dx * length + dy * aside} ${y + dy * length + dx * aside}`;
+  const [start, end] = ends;
+  addShape(svg, "path", {
+    class: "arrow",
+    d: `M ${out(start, 0)} C ${out(start, 30)} ${out(end, 36)} ${out(end, 9)}`,
+  });
+  addShape(svg, "path", {
+    class: "head",
+    d: `M ${out(end, 0)} L ${out(end, 10, 6)} ${out(end, 10, -6)} z`,
+  });
 }
 
 function drawHang(section, { wait_chain: groups }) {
@@ -50,8 +71,10 @@ function drawHang(section, { wait_chain: groups }) {
   const svg = addShape(chain, "svg", {});
   const drawArrows = () => {
     svg.replaceChildren();
-    groups.forEach(({ awaited }, waiter) => {
-      for (const index of awaited) addArrow(svg, boxes[waiter], boxes[index]);
+    groups.forEach(({ awaited, depth }, waiter) => {
+      for (const index of awaited) {
+        addArrow(svg, boxes[waiter], boxes[index], groups[index].depth - depth);
+      }
     });
   };
   drawArrows();

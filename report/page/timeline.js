@@ -7,18 +7,20 @@ const NARROWEST_WINDOW = 1000;
 // Waiting that compute does not feel is paler than moving data.
 const OVERLAPPED_WAIT_OPACITY = 0.4;
 
-function launchOf([call, seq, arrival, waited, length, exposed, lastRank], view) {
+function launchOf([call, seq, arrival, waited, length, exposed, lastRank, launches], view) {
   const end = arrival + length;
   const { name, is_replay: isReplay, ...rest } = view.calls[call];
   // Compute stands still from `stop` to the end. The last rank arrives at `met`.
   const times = { arrival, met: arrival + waited, stop: end - exposed, end };
-  return { ...rest, ...times, name, isReplay, seq, lastRank };
+  return { ...rest, ...times, name, isReplay, seq, lastRank, launches };
 }
 
 function describeLaunch(launch, { rank }) {
   const { name, seq, bytes, comm, site, arrival, met, stop, end, lastRank, isReplay } = launch;
   const lines = [`${name}${isReplay ? "" : ` #${seq}`}, ${bytesText(bytes)}, on ${comm}`];
   if (site) lines.push(site);
+  if (launch.launches > 1)
+    lines.push(`with ${launch.launches - 1} shorter, whose times are included`);
   if (lastRank === null) {
     lines.push(`rank ${rank}: ${durationText(end - arrival)}, of waiting or transfer`);
   } else if (lastRank === rank) {
@@ -131,7 +133,7 @@ class Timeline {
   }
 
   explain() {
-    const { step, begins, length, left_out: leftOut, is_inferred: isInferred } = this.view;
+    const { step, begins, length, is_inferred: isInferred } = this.view;
     const sentences = [
       `${step === null ? "These calls begin" : `Step ${step} begins`} ${begins} into the run, and`,
       `take${step === null ? "" : "s"} ${durationText(length)}.`,
@@ -142,7 +144,9 @@ class Timeline {
         "those longest on the critical path, and others from all over the job.",
       );
     }
-    if (leftOut > 0) sentences.push(`The ${numberText(leftOut)} shortest operations are left out.`);
+    if (this.rows.some((row) => row.launches.some(({ launches }) => launches > 1))) {
+      sentences.push("There are too many operations to draw, so neighbours are put together.");
+    }
     if (isInferred) sentences.push("What compute waited for is inferred, and may be overstated.");
     sentences.push("Drag to pan. To zoom, double-click, or scroll after a click or with Ctrl.");
     this.scope.textContent = sentences.join(" ");

@@ -14,8 +14,6 @@ using analysis::Loss;
 using analysis::LossKind;
 using Into = analysis::SlowdownEvidence::Into;
 
-constexpr double kGraveLossShare = 0.1;
-
 // "80 ms of each step in `load_batch` (data.py:41) and 20 ms in ...".
 std::string idle_places_text(const std::vector<analysis::Whereabouts>& places) {
   std::vector<std::string> each;
@@ -37,6 +35,12 @@ std::string part_of_budget_text(const analysis::Budget& budget, std::int64_t ns)
 }
 
 }  // namespace
+
+bool shows_pace(const analysis::Result& result) {
+  constexpr std::int64_t kLeastFoundSteps = 5;
+  return result.steps &&
+         (result.budget || result.steps->marked || result.steps->count >= kLeastFoundSteps);
+}
 
 std::string step_text(const analysis::Steps& steps, const std::optional<analysis::Budget>& budget) {
   return "A step takes " +
@@ -69,14 +73,21 @@ std::vector<std::string> remarks_on(const analysis::Budget& budget) {
     remarks.emplace_back("These are bounds, as the input does not say what waited for what.");
   }
   if (!budget.idle.empty()) {
-    remarks.push_back("While their GPUs may have nothing to do, all ranks' hosts spend " +
-                      idle_places_text(budget.idle) + '.');
+    remarks.push_back("The GPUs may stand idle while their hosts spend " +
+                      idle_places_text(budget.idle) + ", as a mean over ranks and steps.");
   }
   return remarks;
 }
 
 std::string cost_text(const Cost& cost) {
   return duration_text(cost.ns) + " a step (" + percent_text(cost.share) + ')';
+}
+
+std::string period_text(const analysis::StragglerEvidence& straggler) {
+  const auto& span = straggler.from_and_until_ns;
+  return span ? ", from " + duration_text(span->first) + " to " + duration_text(span->second) +
+                    " into the run"
+              : "";
 }
 
 std::string mending_text(const Cost& cost) {
@@ -103,8 +114,7 @@ std::string summary_of(const Loss& loss) {
       return "Ranks have unequal work in a step, and wait for the slowest. Even work would win " +
              gain + '.';
     case LossKind::heavy_stage:
-      return "Stage " + std::to_string(loss.stage) + " (" + ranks_text(loss.ranks) +
-             ") of stages 0 to " + std::to_string(loss.stages - 1) + " has " +
+      return "Stage " + std::to_string(loss.stage) + " (" + ranks_text(loss.ranks) + ") has " +
              number_text(loss.work_ratio) +
              " times the mean stage's work. Equal stages would win " + gain + '.' +
              (loss.idle.empty() ? "" : " Its hosts spend " + idle_places_text(loss.idle) + '.');
@@ -187,12 +197,6 @@ std::string advice_of(const analysis::SlowdownEvidence& slowdown) {
       break;
   }
   return "See what the job and its hosts logged at that time, and profile a step from after it.";
-}
-
-const Loss* grave_loss_of(const analysis::Result& result) {
-  const bool is_grave =
-      !result.losses.empty() && result.losses.front().cost.share >= kGraveLossShare;
-  return is_grave ? &result.losses.front() : nullptr;
 }
 
 }  // namespace nccltap::report

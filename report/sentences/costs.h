@@ -18,6 +18,8 @@ struct BudgetPart {
   double share = 0;
 };
 
+// Without a budget, a few repeats in a dump or a profile say nothing of the job's pace.
+[[nodiscard]] bool shows_pace(const analysis::Result& result);
 // "A step takes 412 ms on average".
 [[nodiscard]] std::string step_text(const analysis::Steps& steps,
                                     const std::optional<analysis::Budget>& budget);
@@ -28,6 +30,8 @@ struct BudgetPart {
 
 // "40 ms a step (10%)".
 [[nodiscard]] std::string cost_text(const analysis::Cost& cost);
+// ", from 2 s to 9 s into the run", or nothing if it lasted throughout.
+[[nodiscard]] std::string period_text(const analysis::StragglerEvidence& straggler);
 // "Mending it would win 40 ms a step (10%)."
 [[nodiscard]] std::string mending_text(const analysis::Cost& cost);
 
@@ -41,8 +45,5 @@ struct BudgetPart {
 [[nodiscard]] std::string summary_of(const analysis::Finding& finding,
                                      const analysis::SlowdownEvidence& slowdown);
 [[nodiscard]] std::string advice_of(const analysis::SlowdownEvidence& slowdown);
-
-// The largest loss, if it is too large for a run without findings to count as well.
-[[nodiscard]] const analysis::Loss* grave_loss_of(const analysis::Result& result);
 
 }  // namespace nccltap::report

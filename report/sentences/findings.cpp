@@ -194,10 +194,7 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
     text +=
         " by " + duration_text(straggler.each_ns) + " every " + count_text(straggler.every, "step");
   }
-  if (const auto& span = straggler.from_and_until_ns) {
-    text += ", from " + duration_text(span->first) + " to " + duration_text(span->second) +
-            " into the run";
-  }
+  text += period_text(straggler);
   const double share = straggler.period_ns > 0 ? straggler.delay_ns / straggler.period_ns : 0;
   const std::string gain = straggler.period_is_step
                                ? cost_text({straggler.delay_ns, share})
@@ -266,7 +263,7 @@ struct DetailText {
            std::to_string(totals.expected);
   }
   std::string operator()(const analysis::Lateness& lateness) const {
-    return "by " + percent_text(lateness.share) + " of the time, most of all on " +
+    return "costs " + percent_text(lateness.share) + " of the time, most of all on " +
            comm_text(lateness.comm);
   }
   std::string operator()(const analysis::Holdup& holdup) const {

@@ -16,6 +16,7 @@ namespace {
 using analysis::Cause;
 using analysis::Finding;
 using analysis::HangEvidence;
+using analysis::Moment;
 
 namespace hang = analysis::hang;
 
@@ -43,6 +44,12 @@ std::string_view outcome_text(Status status) {
 std::string stuck_call_text(const analysis::CallMention& call) {
   const char* const joint = call.kind == Kind::setup ? " of " : " on ";
   return operation_text(call) + (call.comm ? joint + comm_text(*call.comm) : "");
+}
+
+// Of its call in the finding's operation, or else of its oldest unfinished one.
+const Site* call_site_of(const Finding& finding, int rank) {
+  const Site* const site = site_of(finding, rank, Moment::call);
+  return site != nullptr ? site : site_of(finding, rank, Moment::last_call);
 }
 
 std::string opening_of(const Finding& finding, const HangEvidence& evidence) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <variant>
+#include <vector>
 
+#include "analysis/numbers/arithmetic.h"
 #include "report/sentences/costs.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/whereabouts.h"
@@ -65,30 +67,48 @@ std::string deed_text(const Finding& finding) {
   }
 }
 
-// "the job hangs in AllReduce #7, where ranks 0-2 waited 40 s".
-std::string standstill_text(const analysis::HangEvidence& hang) {
+// ", and ranks 0-2 waited 40 s": all who wait, in whichever operation.
+std::string waiters_text(const Finding& finding, const analysis::HangEvidence& hang) {
+  const auto stuck =
+      std::ranges::find(finding.parties, analysis::Role::waiting, &analysis::Party::role);
+  std::vector<int> ranks = hang.wait.ranks;
+  if (stuck != finding.parties.end()) {
+    ranks.insert(ranks.end(), stuck->ranks.begin(), stuck->ranks.end());
+  }
+  ranks.insert(ranks.end(), finding.cycle.begin(), finding.cycle.end());
+  analysis::sort_unique(ranks);
+  if (ranks.empty() || hang.wait.waited_ns <= 0) {
+    return "";
+  }
+  return ", and " + few_ranks_text(ranks) + " waited " +
+         (ranks == hang.wait.ranks ? "" : "about ") + duration_text(hang.wait.waited_ns);
+}
+
+// "the job hangs in AllReduce #7 on tp, and ranks 0-2 waited 40 s".
+std::string standstill_text(const Finding& finding, const analysis::HangEvidence& hang) {
   analysis::CallMention call = hang.wait.call;
   call.bytes.reset();
   std::string text =
       (hang.broke_off ? "the job broke off in " : "the job hangs in ") + operation_text(call);
-  if (!hang.wait.ranks.empty() && hang.wait.waited_ns > 0) {
-    text += ", where " + few_ranks_text(hang.wait.ranks) + " waited " +
-            duration_text(hang.wait.waited_ns);
+  if (call.comm && !call.comm->label.is_world && call.kind == Kind::coll) {
+    const std::string& name = call.comm->label.own_name;
+    text += name.empty() ? " among " + few_ranks_text(call.comm->ranks) : " on " + name;
   }
-  return text;
+  return text + waiters_text(finding, hang);
 }
 
 struct HeadlineWriter {
   std::string operator()(const analysis::HangEvidence& hang) const {
     if (!finding.ranks.empty()) {
-      return who + ' ' + deed_text(finding) + ", so " + standstill_text(hang);
+      return who + ' ' + deed_text(finding) + ", so " + standstill_text(finding, hang);
     }
     if (finding.cause == Cause::deadlock) {
-      return standstill_text(hang) + ", because its ranks wait for each other";
+      return "the job is deadlocked" + waiters_text(finding, hang);
     }
-    return standstill_text(hang) + (finding.cause == Cause::all_entered
-                                        ? ", though every member has called it"
-                                        : ", and the record does not show whose fault that is");
+    return standstill_text(finding, hang) +
+           (finding.cause == Cause::all_entered
+                ? ", though every member has called it"
+                : ", but the record does not show whose fault that is");
   }
 
   std::string operator()(analysis::UnreadHistory /*evidence*/) const { return "the job hangs"; }
@@ -127,7 +147,8 @@ struct HeadlineWriter {
            (straggler.every > 1 ? " every " + count_text(straggler.every, "step") : "") +
            ", which costs " + bound_text(straggler.bound) +
            (straggler.period_is_step ? cost_text({straggler.delay_ns, share})
-                                     : percent_text(share) + " of the time");
+                                     : percent_text(share) + " of the time") +
+           period_text(straggler);
   }
 
   std::string operator()(analysis::IncidentEvidence /*evidence*/) const {
@@ -163,7 +184,7 @@ struct HeadlineWriter {
     const auto hang = std::ranges::find_if(findings, analysis::follows_from_mismatch);
     const auto* const evidence =
         hang == findings.end() ? nullptr : std::get_if<analysis::HangEvidence>(&hang->evidence);
-    return text + (evidence != nullptr ? ", so " + standstill_text(*evidence)
+    return text + (evidence != nullptr ? ", so the job hangs" + waiters_text(*hang, *evidence)
                                        : ", which can hang the job or make its results wrong");
   }
 

@@ -35,9 +35,18 @@ std::string replays_text(const Coverage& coverage) {
 
 std::string no_replay_text(const Coverage& coverage) {
   return std::string(
-             "No step could be replayed, which takes two in a row that were recorded and timed on "
-             "all ranks. So there is no budget, cost or loss.") +
+             "No two steps in a row were recorded and timed on all ranks, so there is no budget, "
+             "cost or loss.") +
          (coverage.sample > 1 ? " NCCL_TAP_SAMPLE=1 times every launch." : "");
+}
+
+std::string remedy_for_few_steps(const Note& note, const analysis::Result& result) {
+  if (result.steps && result.steps->count > 2 * note.count + 2 && result.coverage.sample == 1) {
+    return "No more steps of a job this large fit in the analysis.";
+  }
+  return result.steps && !result.steps->marked
+             ? "A longer record would tell, or marking the steps if those found are too long."
+             : "A longer record would tell.";
 }
 
 }  // namespace
@@ -121,11 +130,12 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
     case steps_too_large:
       return {kNotEnoughEvidence,
               "Two steps of this job hold more than the " + count_text(note.count, "call") +
-                  " that can be replayed. So there is no budget, cost or loss."};
+                  " that can be analysed. So there is no budget, cost or loss."};
     case too_few_steps:
-      return {kNotEnoughEvidence,
-              capitalised(ranks) + " could be compared in only " + count_text(note.count, "step") +
-                  ", too few to tell a slow rank from chance. A longer record would tell."};
+      return {kNotEnoughEvidence, capitalised(ranks) + " could be compared in only " +
+                                      count_text(note.count, "step") +
+                                      ", too few to tell a slow rank from chance. " +
+                                      remedy_for_few_steps(note, result)};
     case adopted_comms:
       return {kNotEnoughEvidence,
               "The creation of " + count_text(note.count, "communicator") +

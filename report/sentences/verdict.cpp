@@ -22,6 +22,9 @@ using analysis::Result;
 using End = Conclusion::End;
 using Tone = Verdict::Tone;
 
+// Of the step. A job that loses this much gets no all-clear.
+constexpr double kGraveShare = 0.1;
+
 bool has_finding(const Result& result, FindingKind kind) {
   return std::ranges::count(result.findings, kind, &analysis::Finding::kind) > 0;
 }
@@ -109,40 +112,73 @@ std::string loss_clause(const analysis::Loss& loss) {
          bound_text(loss.bound) + cost_text(loss.cost);
 }
 
+// ", and 511 other ranks are slow too". Mending only one of those wins nothing.
+std::string other_stragglers_text(const Result& result) {
+  std::int64_t others = 0;
+  for (const analysis::Finding& finding : std::span(result.findings).subspan(1)) {
+    others += finding.kind == FindingKind::straggler ? std::ssize(finding.ranks) : 0;
+  }
+  for (const analysis::Note& note : result.notes) {
+    others += note.topic == analysis::NoteTopic::more_stragglers ? std::ssize(note.ranks) : 0;
+  }
+  return others == 0 ? ""
+                     : ", and " + count_text(others, "other rank") +
+                           (others == 1 ? " is" : " are") + " slow too";
+}
+
 // Of the most urgent finding. A loss that costs even more is named too.
 std::string findings_sentence(const Result& result) {
   const analysis::Finding& first = result.findings.front();
   std::string text = capitalised(headline_of(first, result.findings));
-  const analysis::Loss* const loss = grave_loss_of(result);
-  if (loss != nullptr && first.cost && loss->cost.share > first.cost->share) {
-    text += ", and " + loss_clause(*loss);
+  text += first.kind == FindingKind::straggler ? other_stragglers_text(result) : "";
+  if (first.cost && !result.losses.empty() &&
+      result.losses.front().cost.share > std::max(first.cost->share, kGraveShare)) {
+    text += ", and " + loss_clause(result.losses.front());
   }
   return text + '.';
+}
+
+// What costs a run without findings a good part of its time, or nothing.
+std::string waste_text(const Result& result) {
+  std::vector<analysis::Loss> losses = result.losses;
+  std::erase_if(losses, [](const analysis::Loss& loss) { return loss.cost.share < kGraveShare; });
+  // What is certain comes before what may be far less.
+  std::ranges::stable_partition(
+      losses, [](const auto& loss) { return loss.bound != analysis::Bound::upper; });
+  if (!losses.empty()) {
+    return loss_clause(losses.front()) +
+           (losses.size() > 1 ? " and " + loss_clause(losses[1]) : "");
+  }
+  const double waiting = result.budget ? parts_of(*result.budget)[1].share : 0;
+  if (!result.budget || waiting < kGraveShare) {
+    return "";
+  }
+  return std::string("ranks wait for each other for ") +
+         (result.budget->is_inferred ? "at most " : "") + percent_text(waiting) + " of each step";
 }
 
 // For a run without findings.
 Verdict health_of(const Result& result) {
   const Coverage& coverage = result.coverage;
-  const std::size_t comparable = result.conclusion.comparable_ranks;
+  const Conclusion& conclusion = result.conclusion;
   const std::string doubt = "there is not enough evidence to say whether ";
   if (coverage.ops > coverage.captured && coverage.unfinished == 0 &&
-      !result.conclusion.saw_a_launch_end) {
+      !conclusion.saw_a_launch_end) {
     return {.headline = "No rank failed or left the others, but " + doubt +
                         "the job is stuck, or a rank is slow."};
   }
-  if (const analysis::Loss* const loss = grave_loss_of(result)) {
-    return {Tone::costly, capitalised(loss_clause(*loss)) +
-                              (comparable > 0 ? ", and no rank is at fault."
-                                              : ", and " + doubt + "a rank is slow.")};
+  const bool can_tell = conclusion.comparable_ranks > 0 && !conclusion.has_unproven_ranks;
+  if (const std::string waste = waste_text(result); !waste.empty()) {
+    return {Tone::costly, capitalised(waste) + (can_tell ? ", and no rank is at fault."
+                                                         : ", and " + doubt + "a rank is slow.")};
   }
-  if (comparable == 0) {
-    return {.headline = "Nothing hangs or fails, but " + doubt + "a rank is slow" +
-                        (result.budget ? "." : ": no step could be replayed.")};
+  if (!can_tell) {
+    return {.headline = "Nothing hangs or fails, but " + doubt + "a rank is slow."};
   }
   const std::string text =
       std::string("Nothing hangs or fails, ") + (result.budget ? "" : "and ") + "no rank" +
-      (comparable < result.ranks.size() ? " that could be compared" : "") + " slows the job by " +
-      percent_text(result.conclusion.least_cost_share) + " or more";
+      (conclusion.comparable_ranks < result.ranks.size() ? " that has peers" : "") +
+      " slows the job by " + percent_text(conclusion.least_cost_share) + " or more";
   if (!result.budget) {
     return {Tone::good, text + ", but the record does not show where the time goes."};
   }
@@ -172,7 +208,7 @@ Verdict verdict_of(const Result& result) {
   }
   const bool is_whole =
       sentences.empty() || (conclusion.end == End::still_running && !conclusion.seen_and_whole_ns);
-  if (result.findings.empty() && (is_whole || grave_loss_of(result) != nullptr)) {
+  if (result.findings.empty() && (is_whole || !waste_text(result).empty())) {
     const Verdict health = health_of(result);
     tone = sentences.empty() ? health.tone : tone;
     sentences.push_back(health.headline);

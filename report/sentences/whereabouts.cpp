@@ -42,11 +42,6 @@ const Site* site_of(const Finding& finding, int rank, Moment moment) {
   return nullptr;
 }
 
-const Site* call_site_of(const Finding& finding, int rank) {
-  const Site* const site = site_of(finding, rank, Moment::call);
-  return site != nullptr ? site : site_of(finding, rank, Moment::last_call);
-}
-
 const Whereabouts* stall_of(const Finding& finding, std::span<const int> ranks) {
   for (const analysis::Party& party : finding.parties) {
     for (const Whereabouts& place : party.whereabouts) {

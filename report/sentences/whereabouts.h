@@ -11,8 +11,6 @@ namespace nccltap::report {
 // Of the first of the finding's places at that moment that has the rank and a site. May be null.
 [[nodiscard]] const Site* site_of(const analysis::Finding& finding, int rank,
                                   analysis::Moment moment);
-// Of its call in the finding's operation, or else of its oldest unfinished one. May be null.
-[[nodiscard]] const Site* call_site_of(const analysis::Finding& finding, int rank);
 // Where the first of those ranks stood the longest, and which of them stood there too. May be null.
 [[nodiscard]] const analysis::Whereabouts* stall_of(const analysis::Finding& finding,
                                                     std::span<const int> ranks);

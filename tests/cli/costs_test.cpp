@@ -74,7 +74,8 @@ TEST_CASE("the budget is exact where waits were recorded, and else bounds") {
   CHECK(json["budget"]["wait_ns"] == 80 * kMilli);
   CHECK(json["communicators"][0]["budget"]["transfer_ns"] == 5);
   CHECK(json["communicators"][1]["budget"].is_null());
-  CHECK_THAT(report::html_of(told(result)), ContainsSubstring(R"(class="good")"));
+  CHECK_THAT(report::html_of(told(result)),
+             ContainsSubstring(R"(class="wait" style="width: 20.00%)"));
 
   result.budget = {.step_ns = 400 * kMilli, .wait_ns = 400 * kMilli, .is_inferred = true};
   CHECK_THAT(report::summary_text_of(told(result)),
@@ -98,16 +99,23 @@ TEST_CASE("a large loss opens the verdict, and is no finding") {
   CHECK(json["losses"][0]["kind"] == "heavy_stage");
   CHECK(json["losses"][0]["cost_ns"] == 100 * kMilli);
   CHECK(json["losses"][0]["summary"] ==
-        "Stage 1 (ranks 2 and 3) of stages 0 to 1 has 1.33 times the mean stage's work. Equal "
+        "Stage 1 (ranks 2 and 3) has 1.33 times the mean stage's work. Equal "
         "stages would win 100 ms a step (25%).");
   CHECK_THAT(report::summary_text_of(told(result)), ContainsSubstring("5%  Pipeline bubble."));
   CHECK_THAT(report::html_of(told(result)),
              ContainsSubstring("Move layers") && !ContainsSubstring(R"(class="good")"));
 
+  // Waiting that nothing explains is no all-clear.
   result.losses.erase(result.losses.begin());
+  result.conclusion.has_unproven_ranks = true;
+  CHECK(report::verdict_of(result).text() ==
+        "Ranks wait for each other for 20% of each step, and there is not enough evidence to say "
+        "whether a rank is slow.");
+  result.conclusion.has_unproven_ranks = false;
+  result.budget = {.step_ns = 400 * kMilli, .work_ns = 380 * kMilli, .wait_ns = 20 * kMilli};
   CHECK_THAT(report::verdict_of(result).text(),
              StartsWith("Nothing hangs or fails, no rank slows") &&
-                 ContainsSubstring("75% of each step is work."));
+                 ContainsSubstring("95% of each step is work."));
 }
 
 TEST_CASE("a run with no replayed step gets no all-clear") {
@@ -115,7 +123,7 @@ TEST_CASE("a run with no replayed step gets no all-clear") {
   result.budget.reset();
   result.conclusion.comparable_ranks = 0;
   CHECK(parsed(result)["budget"].is_null());
-  CHECK_THAT(report::verdict_of(result).text(), ContainsSubstring("no step could be replayed"));
+  CHECK_THAT(report::verdict_of(result).text(), ContainsSubstring("not enough evidence"));
   const analysis::Note note{.topic = analysis::NoteTopic::no_step_replayed};
   CHECK_THAT(report::text_of(note, result).text, !ContainsSubstring("NCCL_TAP_SAMPLE=1"));
   result.coverage.sample = 8;

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from selenium.webdriver.common.by import By
 
+from tests.analysis.sketched_job import SketchedJob
 from tests.cli import made_up, ranged_job
 from tests.cli.made_up import MS, SECOND, Job
 from tests.cli.program import report_json
@@ -43,6 +44,18 @@ def test_the_charts_show_a_straggler(open_report, tmp_path: Path) -> None:
     assert "64 MiB\n33.6 GB/s" in page.tooltip_at("bandwidth-chart", 26, 33.6)
     page.one("#bandwidth-chart label:last-child").click()
     assert "64 MiB\n5.59 GB/s" in page.tooltip_at("bandwidth-chart", 26, 5.59)
+
+
+def test_a_pause_keeps_its_proportions_in_the_chart(open_report, tmp_path: Path) -> None:
+    job = SketchedJob(tmp_path, 4)
+    job.train(20)
+    job.work(1, SECOND)
+    job.train(20)
+    series = job.report()["budget"]["series"]
+    bar = max(range(len(series)), key=lambda index: series[index]["step_ns"])
+    page = open_report(tmp_path)
+    # Three of four ranks wait, and the bar ends at five usual steps.
+    assert [page.colour_at("steps-chart", bar, ms * MS) for ms in (30, 50)] == ["work", "wait"]
 
 
 def test_no_chart_is_empty(open_report, tmp_path: Path) -> None:

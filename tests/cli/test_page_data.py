@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.analysis.sketched_job import SketchedJob
+from tests.analysis.sketched_job import TRANSFER, SketchedJob
 from tests.cli.made_up import MS, US
 from tests.cli.program import page_data
 
@@ -49,7 +49,7 @@ def test_a_straggler_that_comes_now_and_then_is_shown_when_it_is_slow(tmp_path):
     assert [row["rank"] for row in slow["rows"] if row["is_blamed"]] == [2]
 
 
-def test_a_huge_step_keeps_its_longest_launches(tmp_path):
+def test_a_huge_step_keeps_all_of_its_time(tmp_path):
     job = SketchedJob(tmp_path, 2)
     for step in range(3):
         for call in range(20_000):
@@ -57,10 +57,12 @@ def test_a_huge_step_keeps_its_longest_launches(tmp_path):
             job.meet(job.world, cells_of=lambda _, step=step: {"step": step})
     job.report()
     (view,) = page_data(tmp_path)["views"]
-    assert [len(row["launches"]) for row in view["rows"]] == [18_000, 18_000]
-    assert view["left_out"] == pytest.approx(4000, abs=2)
-    waits = [launch[3] for launch in view["rows"][1]["launches"]]
-    assert max(waits) == pytest.approx(50 * MS, abs=30 * US)
+    launches = view["rows"][1]["launches"]
+    assert len(launches) <= 18_001
+    assert sum(launch[7] for launch in launches) == pytest.approx(20_000, abs=1)
+    transfers = sum(launch[4] - launch[3] for launch in launches)
+    assert transfers == pytest.approx(20_000 * TRANSFER, rel=0.001)
+    assert max(launch[3] for launch in launches) == pytest.approx(50 * MS, abs=100 * US)
 
 
 def test_the_budget_of_a_long_run_follows_a_change(tmp_path):
@@ -70,9 +72,22 @@ def test_the_budget_of_a_long_run_follows_a_change(tmp_path):
         job.train(1)
     series = job.report()["budget"]["series"]
     assert len(series) <= 256
-    assert 0 < sum(item["replayed"] for item in series) < 12_000 - 100
+    assert 0 < sum(item["sampled"] for item in series) < 12_000 - 100
     for item in series:
         if item["last"] < 8990 or item["first"] > 9010:
             # Seven of the eight ranks wait.
             waiting = 14 * MS if item["first"] > 9000 else 0
             assert item["wait_ns"] == pytest.approx(waiting, abs=50 * US)
+
+
+def test_a_standstill_counts_in_each_step_that_it_reaches():
+    series = page_data(RECORDED / "pipeline-heavy")["budgets"][:-1]
+    assert [item["wait_ns"] for item in series] == pytest.approx([136 * MS] * len(series), rel=0.04)
+
+
+def test_each_side_of_a_mismatch_is_drawn_with_its_own_call():
+    first, second = page_data(RECORDED / "two-ranks")["wait_chain"]
+    assert (first["who"].split(" on")[0], first["awaited"]) == ("Rank 0", [1])
+    assert (second["who"].split(" on")[0], second["awaited"]) == ("Rank 1", [0])
+    assert "in Broadcast #45" in first["standing"]
+    assert "in AllReduce #45" in second["standing"]

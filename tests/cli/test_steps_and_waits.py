@@ -131,7 +131,7 @@ def test_tracks_are_named_for_their_communicators(name: str, shown: str, tmp_pat
     run = Job(steps=2, pairs=True, comm_name=name).write(tmp_path)
     labels = [it["label"] for it in report_json(run)["communicators"] if 2 in it["ranks"]]
     assert labels == [shown, "pair (2 and 3)"]
-    assert f"{', '.join(labels)} on GPU 0 ({GPU}) stream 1" in tracks_of(export_trace(run)[0], 2)
+    assert f"{', '.join(labels)}: GPU 0 ({GPU}) stream 1" in tracks_of(export_trace(run)[0], 2)
 
 
 @pytest.mark.browser

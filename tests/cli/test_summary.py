@@ -1,5 +1,6 @@
 """The text that `report` prints by default."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.analysis.sketched_job import SketchedJob
 from tests.cli.made_up import MS, SECOND, Job, write_csv
-from tests.cli.program import nccltap, report_json
+from tests.cli.program import nccltap, page_data, report_json
 from tests.cli.screen import COLOUR, on_terminal, table_rows
 
 RECORDED = Path(__file__).parents[1] / "analysis/recorded"
@@ -33,7 +34,7 @@ def headline(run):
         (Job(straggler=3), "Rank 3 is slow on the CPU, which costs 20 ms a step (38%)."),
         (
             Job(absent=2),
-            "Rank 2 stopped making calls, so the job hangs in AllReduce #80, where ranks 0, 1 and "
+            "Rank 2 stopped making calls, so the job hangs in AllReduce #80, and ranks 0, 1 and "
             "3 waited 60 s.",
         ),
         (
@@ -54,15 +55,19 @@ def test_the_verdict_is_one_sentence(tmp_path, job, sentence):
     [
         (
             "crash",
-            "Rank 1 exited early, so the job broke off in AllReduce #20, where ranks 0 and 2",
+            "Rank 1 exited early, so the job broke off in AllReduce #20, and ranks 0 and 2",
         ),
         ("one-call-too-many", "Rank 0 made one call too many, so the job hangs in AllReduce #30"),
-        ("two-ranks", "Ranks disagree on the operation of call #45, so the job hangs in "),
+        (
+            "two-ranks",
+            "Ranks disagree on the operation of call #45, so the job hangs, and ranks 0 and 1",
+        ),
         ("link-collapses", "Transfers among ranks 0-3 became slower at step 20, and the step went"),
+        ("pipeline-heavy", "A heavy pipeline stage (ranks 2 and 3) costs 66.6 ms a step (16%) and"),
         ("ddp-uneven", "Uneven work among the ranks costs "),
         (
             "filtered-csv",
-            "The job hangs in AllReduce #41, where ranks 0, 2 and 3 waited 3.98 s, and",
+            "The job hangs in AllReduce #41, and ranks 0, 2 and 3 waited 3.98 s, but",
         ),
     ],
 )
@@ -145,3 +150,36 @@ def test_colour_only_on_a_terminal_that_wants_it(tmp_path):
 def test_rows_implies_tables(tmp_path):
     run = Job().write(tmp_path)
     assert summary(run, "--rows", "24") == summary(run, "--tables") != summary(run)
+
+
+def test_an_all_to_all_is_one_operation(tmp_path):
+    job = SketchedJob(tmp_path, 4)
+    for _ in range(20):
+        for rank in job.world:
+            job.work(rank, (13 if rank == 0 else 10) * MS)
+        end = max(job.now) + 2 * MS
+        for rank in job.world:
+            group = {"launch": job.now[rank], "launch_ops": 8, "bytes": 1 << 20}
+            group["gpu_share_ns"] = (end - job.now[rank]) // 8
+            for peer, op in itertools.product(job.world, ("Send", "Recv")):
+                job.call(job.world, rank, job.now[rank], end, op=op, peer=peer, **group)
+        job.now = [end] * 4
+    job.report()
+    (row,) = table_rows(summary(tmp_path), KEY_OPERATIONS)
+    # Three ranks wait 3 ms, and then 3/4 of 4 MiB cross the bus in 2 ms.
+    assert list(row.values())[1:3] == ["AlltoAll", "4 MiB"]
+    assert (row["Mean"], row["Transfer"], row["Bus GB/s"]) == ("4.25 ms", "2 ms", "1.57")
+    assert {call["bytes"] for call in page_data(tmp_path)["views"][0]["calls"]} == {4 << 20}
+
+
+def test_a_slow_gpu_on_every_host_is_named(tmp_path):
+    job = SketchedJob(tmp_path, 512)
+    for step in range(16):
+        for _ in range(25):
+            for rank in job.world:
+                job.work(rank, MS * (1.4 if rank % 8 == 1 else 1))
+            job.meet(job.world, cells_of=lambda _, step=step: {"step": step})
+    report = job.report()
+    named = {rank for finding in report["findings"] for rank in finding["ranks"]}
+    assert "and 63 other ranks are slow too" in report["verdict"]
+    assert named <= set(range(1, 512, 8))

@@ -87,6 +87,9 @@ def test_an_extra_collective_that_looks_like_the_next(tmp_path):
         ("call", 1, 2): f"{line('backward')} in main",
     }
     assert f"and rank 0 at {line('extra collective')} in log." in mismatch["summary"]
+    drawn = {(box["is_blamed"], box["place"]) for box in page_data(job.out)["wait_chain"]}
+    assert (True, f"called at {line('mean loss')} in log") in drawn
+    assert (False, f"called at {line('backward')} in main") in drawn
 
 
 def test_evaluation_on_rank_0_alone(tmp_path):

@@ -95,7 +95,7 @@ def test_every_slice_and_flow_appears_in_perfetto(launch, perfetto, name):
         stream = r"stream \d" if row.stream else "default stream"
         comm = "world" if row.comm_size == row.world_size else f"{row.comm[:7]}|others"
         place = "graph replays" if row.replay else stream
-        assert re.search(f"({comm}).* on GPU .*{place}", kernels[row.id]["track"])
+        assert re.search(f"({comm}).*: GPU .*{place}", kernels[row.id]["track"])
         assert kernels[row.id]["dur"] == pytest.approx(row.gpu_dur_ns, abs=row.uncertainty_ns)
 
     flows = perfetto.query(FLOWS)

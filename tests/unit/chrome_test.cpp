@@ -100,7 +100,7 @@ TEST_CASE("a call and its launch are slices that a flow joins") {
   CHECK(text(events_with(trace, "name", "process_name").at(0), "/args/name") ==
         "Rank 3 on node, pid 7");
   CHECK(text(events_with(trace, "name", "thread_name").at(1), "/args/name") ==
-        "c000000 on GPU 1 (Synthetic) default stream");
+        "c000000: GPU 1 (Synthetic) default stream");
   CHECK(text(trace, "/otherData/origin_unix_ns") == std::to_string(kStartNs));
   CHECK(text(trace, "/otherData/note") == "2 calls are left out");
 }
@@ -130,8 +130,8 @@ TEST_CASE("a stream's track is named for its first communicators, as one process
     titles.push_back(text(track, "/args/name"));
   }
   CHECK(titles == std::vector<std::string>{
-                      "cabcdef of 2 ranks on GPU default stream", "tp, world on GPU stream 1",
-                      "tp, world, cabcdef of 2 ranks, a\"b and others on GPU stream 2"});
+                      "cabcdef of 2 ranks: GPU default stream", "tp, world: GPU stream 1",
+                      "tp, world, cabcdef of 2 ranks, a\"b and others: GPU stream 2"});
 }
 
 TEST_CASE("in random jobs no slices overlap on a track, and each flow begins and ends on one") {
