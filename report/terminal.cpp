@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "model/utf8.h"
+#include "model/vocabulary.h"
 
 namespace nccltap::report {
 namespace {
@@ -15,6 +16,17 @@ bool steers_display(char32_t code) {
   const bool breaks_or_reverses = code >= 0x2028 && code <= 0x202e;
   const bool isolates = code >= 0x2066 && code <= 0x2069;
   return is_control || breaks_or_reverses || isolates;
+}
+
+// Up to the first space at which a line may end: a number stays with its unit.
+std::string_view first_word(std::string_view text) {
+  const std::string_view word = text.substr(0, text.find(' '));
+  const std::string_view rest = text.substr(std::min(word.size() + 1, text.size()));
+  const std::string_view unit = rest.substr(0, rest.find_first_of(" .,:;)"));
+  const bool is_number = !word.empty() && word.back() >= '0' && word.back() <= '9';
+  const bool has_unit =
+      is_any_of(unit, "ns", "µs", "ms", "s", "min", "h", "B", "KiB", "MiB", "GiB", "TiB");
+  return is_number && has_unit ? text.substr(0, text.find(' ', word.size() + 1)) : word;
 }
 
 }  // namespace
@@ -71,7 +83,7 @@ std::string paragraph(std::string_view text, std::string_view lead) {
   std::string lines(lead);
   std::size_t column = indent;
   for (std::string_view rest = safe; !rest.empty();) {
-    const std::string_view word = rest.substr(0, rest.find(' '));
+    const std::string_view word = first_word(rest);
     rest.remove_prefix(std::min(word.size() + 1, rest.size()));
     if (column > indent && column + 1 + width_of(word) > kPageWidth) {
       lines += '\n' + std::string(indent, ' ');

@@ -72,7 +72,9 @@ function drawHang(section, { wait_chain: groups }) {
   const drawArrows = () => {
     svg.replaceChildren();
     groups.forEach(({ awaited, depth }, waiter) => {
-      for (const index of awaited) {
+      // Of those that a group waits for, the ones nearest the origin say enough.
+      const above = awaited.filter((index) => groups[index].depth < depth);
+      for (const index of above.length > 0 ? above : awaited) {
         addArrow(svg, boxes[waiter], boxes[index], groups[index].depth - depth);
       }
     });

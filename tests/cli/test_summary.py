@@ -90,6 +90,7 @@ def test_only_findings_make_it_longer_than_thirty_lines(run):
     paragraphs = summary(run).split("\n\n")
     rest = "\n\n".join(text for text in paragraphs if not re.match(r"\d+\. ", text))
     assert len(rest.splitlines()) <= 30
+    assert not re.search(r"\d\n *(ms|s|MiB)\b", summary(run))
 
 
 def test_notes_that_do_not_fit_are_counted(tmp_path):
