@@ -1,5 +1,7 @@
 #include "report/key_operations.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -146,8 +148,8 @@ Table key_operations_table(const analysis::Result& result, std::size_t most_rows
     const std::string& own_name = own_names[first.comm.value_or(0)];
     std::string comm = names[first.comm.value_or(0)];
     if (like.members.size() > 1) {
-      comm = std::to_string(like.members.size()) +
-             (own_name.empty() ? " like " + comm : " × " + own_name);
+      comm = fmt::format("{} {} {}", like.members.size(), own_name.empty() ? "like" : "×",
+                         own_name.empty() ? comm : own_name);
     }
     table.rows.push_back({text_cell(comm), text_cell(first.op), size_cell(first),
                           count_cell(like.calls), duration_cell(like.steady(&SteadyCalls::mean_ns)),

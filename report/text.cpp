@@ -133,7 +133,8 @@ std::string closing_text(const analysis::Result& result, std::int64_t losses, st
     more.push_back(count_text(notes, "more note"));
   }
   return paragraph("nccltap report --tables adds " + list_text(more) +
-                   "; --html FILE draws a timeline.");
+                   (result.step_views.empty() ? "; --html FILE writes a page."
+                                              : "; --html FILE draws a timeline."));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string>
 #include <tuple>
@@ -49,7 +50,8 @@ class WaitersFinder {
       }
       ++index;
     }
-    for (std::size_t side = 0, sides = all_.size(); side < sides; ++side) {
+    // The absent are appended meanwhile.
+    for (const std::size_t side : std::views::iota(std::size_t{0}, all_.size())) {
       if (all_[side].awaited.empty()) {
         std::vector<int> awaited = awaited_in(*all_[side].pending_op);
         all_[side].awaited = std::move(awaited);

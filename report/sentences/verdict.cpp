@@ -128,7 +128,11 @@ std::string other_stragglers_text(const Result& result) {
 
 // Of the most urgent finding. A loss that costs even more is named too.
 std::string findings_sentence(const Result& result) {
-  const analysis::Finding& first = result.findings.front();
+  // A mismatch comes first in the list, even where the job outlived it and hung for another reason.
+  const auto hang = std::ranges::find_if(result.findings, [](const analysis::Finding& finding) {
+    return finding.kind == FindingKind::hang && !follows_from_mismatch(finding);
+  });
+  const analysis::Finding& first = hang != result.findings.end() ? *hang : result.findings.front();
   std::string text = capitalised(headline_of(first, result.findings));
   text += first.kind == FindingKind::straggler ? other_stragglers_text(result) : "";
   if (first.cost && !result.losses.empty() &&

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "analysis/diff.h"
 #include "catch_compat.h"
@@ -161,6 +163,41 @@ TEST_CASE("a slowdown blames ranks only for their own work") {
                                               ContainsSubstring(words) &&
                                               ContainsSubstring("would win 400 ms a step (50%)"));
   CHECK(report::blames_its_ranks(finding) == (into == Into::ranks_work));
+}
+
+TEST_CASE("the verdict names the finding that matters most") {
+  const analysis::CommMention pair{.id = 1, .label = {.own_name = "tp"}, .ranks = {0, 2}};
+  const Finding mismatch{.kind = FindingKind::mismatch,
+                         .cause = analysis::Cause::dtype,
+                         .ranks = {1},
+                         .evidence = analysis::MismatchEvidence{.comm = pair, .seq = 3}};
+  const Finding hang{.cause = analysis::Cause::died,
+                     .ranks = {2},
+                     .evidence = analysis::HangEvidence{
+                         .wait = {.call = {.name = "AllReduce", .seq = 90, .comm = pair},
+                                  .ranks = {0},
+                                  .waited_ns = 40e9},
+                         .reason = analysis::hang::Absence{}}};
+  const Finding error{.kind = FindingKind::error,
+                      .op = "Send",
+                      .evidence = analysis::ErrorEvidence{.result = "ncclSystemError"},
+                      .parties = {{.ranks = {3}}}};
+  const Finding slow_group{.kind = FindingKind::slow_group,
+                           .cost = analysis::Cost{40e6, 0.1},
+                           .evidence = analysis::SlowGroupEvidence{.comm = pair}};
+  const auto headline = [](std::vector<Finding> findings) {
+    Result result = replayed_run();
+    result.findings = std::move(findings);
+    return report::verdict_of(result).headline;
+  };
+  CHECK(headline({mismatch}) ==
+        "Rank 1 disagrees with the others on the dtype of call #3, which can hang the job or make "
+        "its results wrong.");
+  CHECK(headline({mismatch, hang}) ==
+        "Rank 2 died, so the job hangs in AllReduce #90 on tp, and rank 0 waited 40 s.");
+  CHECK(headline({error, slow_group}) == "Send failed on rank 3 with ncclSystemError.");
+  CHECK(headline({slow_group}) ==
+        "Transfers are slow on communicator tp (ranks 0 and 2), which costs 40 ms a step (10%).");
 }
 
 TEST_CASE("diff compares budgets and costs") {
