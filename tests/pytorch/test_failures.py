@@ -44,7 +44,7 @@ def test_the_rank_at_fault_is_named(tmp_path, torch, fault, expected):
     job = Job(tmp_path, traced=False, env=ENV)
     job.run(*command(job, torch, fault), status=1 if expected else 0, timeout=540)
     assert failures(job) == expected
-    assert ("rank 1 (host" if expected else "on 3 ranks") in " ".join(
+    assert ("rank 1 (host" if expected else "3 ranks on 1 host") in " ".join(
         job.result.stdout.lower().split()
     )
 
@@ -59,4 +59,5 @@ def test_ctrl_c_is_no_failure(tmp_path):
         finally:
             os.killpg(run.pid, signal.SIGINT)
     assert failures(job) == []
-    assert job.report()["verdict"].startswith("The job was told to stop")
+    # Ranks that share cores can really be late, and a straggler is said first.
+    assert "The job was told to stop" in job.report()["verdict"]

@@ -113,7 +113,8 @@ def test_calls_dropped_during_a_stall_are_counted(tmp_path):
     assert coverage["ops"] + coverage["dropped"] == 100_001
     assert (job.calls[-1].op, job.calls[-1].seq) == ("AllGather", 100_000)
     assert {row.status for row in job.calls} <= {"ok", "issued"}
-    assert "dropped" in job.cli("report", job.out).stdout
+    summary = " ".join(job.cli("report", job.out).stdout.split())
+    assert f"No record was kept of {coverage['dropped']} calls" in summary
     check_one_warning(job, "dropped")
 
 
