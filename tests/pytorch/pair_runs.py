@@ -15,8 +15,9 @@ RANKS = 4
 # The first two set things up, and are no part of the truth.
 STEPS = range(2, 26)
 MID_RUN = 14
-# Runs are repeated if the machine's stalls moved a mean step by half of the judge's tolerance.
-MOST_DISTURBANCE = 0.01
+# Runs are repeated if the machine's stalls take half of the judge's tolerance. A stall counts
+# twice: it adds to the truth, and hides a slow rank for as long as it lasts.
+MOST_DISTURBANCE = 0.005
 ATTEMPTS = 3
 MOST_AT_ONCE = 8
 
