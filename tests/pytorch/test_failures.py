@@ -59,5 +59,7 @@ def test_ctrl_c_is_no_failure(tmp_path):
         finally:
             os.killpg(run.pid, signal.SIGINT)
     assert failures(job) == []
-    # Ranks that share cores can really be late, and a straggler is said first.
-    assert "The job was told to stop" in job.report()["verdict"]
+    report = job.report()
+    # Only a finding, such as a rank that really was late, is said before the stop.
+    starts_at = report["verdict"].index("The job was told to stop")
+    assert (starts_at > 0) == bool(report["findings"])
