@@ -157,6 +157,10 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   }
   for (Finding& finding : result.findings) {
     locate(job.layout, finding);
+    finding.vendor = result.coverage.vendor;
+  }
+  for (Loss& loss : result.losses) {
+    loss.vendor = result.coverage.vendor;
   }
   add_whereabouts(job, result);
   add_notes(job, result);

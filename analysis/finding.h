@@ -118,6 +118,8 @@ struct Finding {
   std::map<int, RankLocation> locations;
   // Its evidence mentions a pool of communicators, of which `comm` is the one concerned.
   bool is_in_pool = false;
+  // Of the job's GPUs, whose tools the advice names.
+  Vendor vendor = Vendor::nvidia;
 };
 
 // It is a hang that a mismatch among the findings explains.

@@ -43,6 +43,7 @@ struct Coverage {
   // From the first operation's start to the last one's end.
   std::optional<std::int64_t> start_ns;
   std::optional<std::int64_t> duration_ns;
+  Vendor vendor = Vendor::nvidia;
   // The modes in force, joined by `+`; empty if unknown.
   std::string timing;
   // The sparsest sampling, as the N of one in N.

@@ -67,6 +67,8 @@ struct Loss {
   int stages = 1;
   // For exposed transfer: the communicator with the most of it.
   std::optional<CommMention> comm;
+  // As in Finding.
+  Vendor vendor = Vendor::nvidia;
 };
 
 [[nodiscard]] std::string_view name_of(LossKind kind);

@@ -26,6 +26,9 @@ class Tracer {
   struct Host {
     // NCCL has been told to load us as its profiler.
     bool offers_plugin = false;
+    const char* why_no_plugin = "";
+    // That of the first NCCL to be called.
+    gpu::Runtime runtime;
     decltype(JournalSink::Naming::stem_for) stem_for;
     // Must arrange for stop_timing() at exit.
     void (*before_timing)() = nullptr;
@@ -39,6 +42,7 @@ class Tracer {
   // Null unless NCCL was offered it.
   [[nodiscard]] Plugin* plugin() const { return plugin_.get(); }
   [[nodiscard]] const HostClock& clock() const { return clock_; }
+  [[nodiscard]] const gpu::Runtime& runtime() const { return drivers_.runtime(); }
   [[nodiscard]] bool is_paused() const { return marks_.is_paused(); }
   [[nodiscard]] StreamOrder& order() { return gpus_.order(); }
   [[nodiscard]] Graphs& graphs() { return graphs_; }
@@ -62,7 +66,7 @@ class Tracer {
  private:
   const Config config_;
   const HostClock clock_;
-  const NvtxRanges nvtx_;
+  const CallRanges ranges_;
   RowCounter row_counter_;
   Mailboxes mailboxes_;
   FactQueue fact_queue_;
@@ -74,8 +78,9 @@ class Tracer {
   const std::unique_ptr<python::Sampler> sampler_;
   const std::unique_ptr<CallStacks> stacks_;
   const std::unique_ptr<Plugin> plugin_;
+  gpu::DriverSource drivers_;
   Gpus gpus_;
-  Graphs graphs_{fact_queue_};
+  Graphs graphs_{fact_queue_, drivers_};
   CommTable comms_;
   CommBinder binder_{fact_queue_, gpus_};
   SetupCalls setups_;

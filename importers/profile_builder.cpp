@@ -6,7 +6,7 @@
 
 #include "importers/bytes/text.h"
 #include "importers/enclosing_span.h"
-#include "importers/kineto/trace.h"
+#include "importers/kernel_names.h"
 #include "importers/torch_terms.h"
 #include "model/numbers.h"
 

@@ -43,6 +43,8 @@ constexpr auto kDataTypes = std::to_array<std::pair<std::string_view, DataType>>
     {"uint64", DataType::uint64},
     {"float8e4m3fn", DataType::float8_e4m3},
     {"float8e5m2", DataType::float8_e5m2},
+    {"float8e4m3fnuz", DataType::float8_e4m3},
+    {"float8e5m2fnuz", DataType::float8_e5m2},
     {"signedchar", DataType::int8},
     {"unsignedchar", DataType::uint8},
     {"longint", DataType::int64},

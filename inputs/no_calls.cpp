@@ -55,11 +55,11 @@ void inspect_pytorch(const fs::path& python, Words& reasons) {
   if (folders.empty()) {
     return;
   }
-  const fs::path cuda_library = folders.front() / "libtorch_cuda.so";
+  const std::optional<fs::path> library = gpu_library_of_pytorch(folders.front().parent_path());
   const std::string pytorch = "The PyTorch in " + folders.front().parent_path().string();
-  if (!fs::exists(cuda_library)) {
-    reasons.push_back(pytorch + " is built without CUDA, so it has no NCCL.");
-  } else if (ProgramFile(cuda_library).holds_its_own_nccl()) {
+  if (!library) {
+    reasons.push_back(pytorch + " is built without CUDA or ROCm, so it has no NCCL.");
+  } else if (ProgramFile(*library).holds_its_own_nccl()) {
     reasons.push_back(pytorch + " has NCCL linked statically. The wheels from PyPI do not.");
   }
 }

@@ -22,7 +22,8 @@ const Bracket& bracket_of(const OpenCall& call) {
 // NCCL drops a collective of no elements, so its communicator's kernel does not wait for its
 // stream.
 bool ties_stream_to_comm(const OpenCall& call) {
-  return kind_of(call.arguments.op) != Kind::coll || call.arguments.count != 0;
+  const RecordedCall& passed = call.arguments;
+  return kind_of(passed.op) != Kind::coll || passed.count != 0 || passed.op == Op::all_to_all_v;
 }
 
 // A communicator's kernel starts once all of its streams are ready.
@@ -218,7 +219,7 @@ void GroupSettler::add_measured(OpenCall& call) {
   measured_.push_back(&call);
   LaunchMember& member = members_.emplace_back();
   member.kind = kind_of(arguments.op);
-  member.op = arguments.op;
+  member.op = op_of_row(arguments.op);
   member.ranks = arguments.ranks();
   member.bytes = arguments.bytes();
 }

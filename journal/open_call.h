@@ -212,7 +212,7 @@ static_assert(sizeof(OpenCall) <= 336);
 }
 
 [[nodiscard]] constexpr Op op_from(Field value) {
-  const bool known = value >= 0 && value <= static_cast<Field>(Op::comm_resume);
+  const bool known = value >= 0 && value <= static_cast<Field>(Op::all_to_all_v);
   return known ? static_cast<Op>(value) : Op::other;
 }
 

@@ -103,7 +103,7 @@ void apply_bracket(Row& row, const Bracket& bracket, bool saw_gap, const Survey&
 }
 
 void apply_arguments(Row& row, const RecordedCall& call) {
-  row.op = call.op;
+  row.op = op_of_row(call.op);
   row.kind = kind_of(call.op);
   row.comm = call.comm;
   row.flags = call.flags;
@@ -134,6 +134,10 @@ void apply_arguments(Row& row, const RecordedCall& call) {
     row.count = call.count;
     row.dtype = call.dtype;
     row.bytes = call.bytes();
+  }
+  if (call.op == Op::all_to_all_v) {
+    row.count.reset();
+    row.flags |= flag::kUneven;
   }
 }
 

@@ -4,7 +4,8 @@
 
 namespace nccltap {
 
-// Whether NCCL, PyTorch, CUDA or nccltap reads this variable, as a setting that is no credential.
+// Whether NCCL, RCCL, PyTorch, CUDA, ROCm or nccltap reads this variable, as a setting that is no
+// credential.
 [[nodiscard]] bool is_known_setting(std::string_view name);
 
 }  // namespace nccltap

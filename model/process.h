@@ -30,7 +30,8 @@ struct Fact {
   std::optional<int> device;
 };
 
-// Besides these, each NCCL_* and a few CUDA_* variables are facts under their own names.
+// Besides these, each NCCL_* and RCCL_* variable, and a few of the GPU's, are facts under their own
+// names.
 namespace fact {
 inline constexpr std::string_view kVersion = "nccltap_version";
 inline constexpr std::string_view kNcclVersion = "nccl_version";
@@ -38,6 +39,9 @@ inline constexpr std::string_view kNcclPath = "nccl_path";
 inline constexpr std::string_view kDriverVersion = "driver_version";
 inline constexpr std::string_view kDriverError = "driver_error";
 inline constexpr std::string_view kGpu = "gpu";
+// Only where it is not NVIDIA.
+inline constexpr std::string_view kVendor = "gpu_vendor";
+inline constexpr std::string_view kAmd = "AMD";
 inline constexpr std::string_view kGpuBus = "gpu_bus_id";
 inline constexpr std::string_view kProgram = "program";
 inline constexpr std::string_view kLauncher = "launcher";
@@ -117,6 +121,9 @@ struct Process {
       }
     }
     return latest;
+  }
+  [[nodiscard]] Vendor vendor() const {
+    return find_fact(fact::kVendor) == fact::kAmd ? Vendor::amd : Vendor::nvidia;
   }
 };
 

@@ -60,8 +60,8 @@ DigestKey random_key() {
 }  // namespace
 
 bool is_recorded_variable(std::string_view name) {
-  return name.starts_with("NCCL_") || name.starts_with("TORCH_NCCL_") ||
-         name.starts_with("TORCH_FR_") || (name.starts_with("CUDA_") && is_known_setting(name));
+  return name.starts_with("NCCL_") || name.starts_with("RCCL_") ||
+         name.starts_with("TORCH_NCCL_") || name.starts_with("TORCH_FR_") || is_known_setting(name);
 }
 
 bool is_harmless(std::string_view name, std::string_view value) {

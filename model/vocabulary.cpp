@@ -32,7 +32,7 @@ constexpr auto kTimings = words("", "events", "poll", "kernel");
 constexpr auto kStatuses = words("ok", "issued", "captured", "error", "aborted", "calling",
                                  "queued", "running", "unknown");
 constexpr auto kFlags =
-    words("first_use", "imprecise", "pool_empty", "unsampled", "barrier", "in_replay");
+    words("first_use", "imprecise", "pool_empty", "unsampled", "barrier", "in_replay", "uneven");
 constexpr auto kJoiners = words("", "order", "stream", "host");
 constexpr auto kResults = words("ncclSuccess", "ncclUnhandledCudaError", "ncclSystemError",
                                 "ncclInternalError", "ncclInvalidArgument", "ncclInvalidUsage",
@@ -70,7 +70,7 @@ std::string_view name_of(Kind kind) {
 }
 
 std::string_view name_of(Op op) {
-  return lookup(kOps, op, "Other");
+  return lookup(kOps, op_of_row(op), "Other");
 }
 
 std::string_view name_of(RedOp redop) {

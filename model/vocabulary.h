@@ -49,6 +49,8 @@ enum class Op : std::uint8_t {
   dev_comm_create,
   comm_suspend,
   comm_resume,
+  // RCCL's AlltoAllv, whose count is all that the rank sends. Only calls and journals have it.
+  all_to_all_v,
   // Not a call that this version knows: the row carries its name.
   other = 255,
 };
@@ -71,6 +73,8 @@ enum class DataType : std::int32_t {
 
 // NCCL scrambles the handles of user-made operators per communicator, so all are premul_sum.
 enum class RedOp : std::uint8_t { sum, prod, max, min, avg, premul_sum, invalid };
+
+enum class Vendor : std::uint8_t { nvidia, amd };
 
 enum class Timing : std::uint8_t { none, events, poll, kernel };
 
@@ -104,6 +108,8 @@ inline constexpr Flags kUnsampled = 8;
 inline constexpr Flags kBarrier = 16;
 // Its times are those of its graph's whole replay.
 inline constexpr Flags kInReplay = 32;
+// An AlltoAll with its own size for each peer. It has no count, and its bytes are those sent.
+inline constexpr Flags kUneven = 64;
 }  // namespace flag
 
 // The same on all of a communicator's ranks.
@@ -114,9 +120,14 @@ template <typename Value, std::equality_comparable_with<Value>... Others>
   return ((value == others) || ...);
 }
 
+// A rank's AlltoAllv can meet another's AlltoAll, so their rows have one name.
+[[nodiscard]] constexpr Op op_of_row(Op op) {
+  return op == Op::all_to_all_v ? Op::all_to_all : op;
+}
+
 [[nodiscard]] constexpr Kind kind_of(Op op) {
   if (is_any_of(op, Op::all_reduce, Op::broadcast, Op::reduce, Op::all_gather, Op::reduce_scatter,
-                Op::all_to_all, Op::gather, Op::scatter)) {
+                Op::all_to_all, Op::all_to_all_v, Op::gather, Op::scatter)) {
     return Kind::coll;
   }
   if (is_any_of(op, Op::send, Op::recv)) {

@@ -38,7 +38,34 @@
 
 #define NCCLTAP_LIST(...) __VA_ARGS__
 
-#define NCCLTAP_CALLS(X)                                                                           \
+#define NCCLTAP_CALLS(X) NCCLTAP_NCCL_CALLS(X) NCCLTAP_RCCL_CALLS(X)
+
+#define NCCLTAP_UNEVEN(X, name)                                                                    \
+  X(name, TraceData,                                                                               \
+    (const void* source, const std::size_t* sent, const std::size_t* source_offsets, void* target, \
+     const std::size_t* received, const std::size_t* target_offsets, int type, Comm comm,          \
+     Stream stream),                                                                               \
+    (source, sent, source_offsets, target, received, target_offsets, type, comm, stream),          \
+    .op = Op::all_to_all_v, .comm = comm, .stream = stream, .counts = sent, .dtype = type,         \
+    .source = source, .target = target)
+
+// What RCCL has besides NCCL's calls. It changed its spelling to NCCL's in 2.28.
+#define NCCLTAP_RCCL_CALLS(X)                                                                      \
+  X(ncclAllToAll, TraceData,                                                                       \
+    (const void* source, void* target, std::size_t count, int type, Comm comm, Stream stream),     \
+    (source, target, count, type, comm, stream),                                                   \
+    .op = Op::all_to_all, .comm = comm, .stream = stream, .count = count, .dtype = type,           \
+    .source = source, .target = target)                                                            \
+  NCCLTAP_UNEVEN(X, ncclAllToAllv)                                                                 \
+  NCCLTAP_UNEVEN(X, ncclAlltoAllv)                                                                 \
+  X(ncclAllReduceWithBias, TraceData,                                                              \
+    (const void* source, void* target, std::size_t count, int type, int redop, Comm comm,          \
+     Stream stream, const void* bias),                                                             \
+    (source, target, count, type, redop, comm, stream, bias),                                      \
+    .op = Op::all_reduce, .comm = comm, .stream = stream, .count = count, .dtype = type,           \
+    .redop = redop, .source = source, .target = target)
+
+#define NCCLTAP_NCCL_CALLS(X)                                                                      \
   NCCLTAP_WITH(X, ncclAllReduce, all_reduce, redop)                                                \
   NCCLTAP_WITH(X, ncclReduceScatter, reduce_scatter, redop)                                        \
   NCCLTAP_WITH(X, ncclBroadcast, broadcast, peer)                                                  \

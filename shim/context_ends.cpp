@@ -54,7 +54,7 @@ MakeHook hook_maker_for(std::string_view name) {
   if (name.ends_with("_v2")) {
     name.remove_suffix(3);
   }
-  if (name == "cudaDeviceReset") {
+  if (is_any_of(name, "cudaDeviceReset", "hipDeviceReset")) {
     return Hooks<reset_current_device>::around;
   }
   if (name == "cuDevicePrimaryCtxReset") {
@@ -91,6 +91,11 @@ extern "C" {
 [[gnu::visibility("default")]] gpu::Result cudaDeviceReset() {
   return pass_on(reset_current_device,
                  find_cuda_function(__builtin_return_address(0), "cudaDeviceReset"));
+}
+
+[[gnu::visibility("default")]] gpu::Result hipDeviceReset() {
+  return pass_on(reset_current_device,
+                 find_cuda_function(__builtin_return_address(0), "hipDeviceReset"));
 }
 
 [[gnu::visibility("default")]] gpu::Result cuDevicePrimaryCtxReset_v2(int device) {

@@ -7,7 +7,7 @@
 
 #include "collectors/gpu/driver.h"
 
-// What the wrappers of the CUDA runtime's and driver's calls share.
+// What the wrappers of the CUDA runtime's and driver's calls share, and those of HIP's.
 namespace nccltap::shim {
 
 // In the runtime and in the driver.

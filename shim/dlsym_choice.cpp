@@ -49,6 +49,9 @@ extern "C" nccltap::shim::Dlsym nccltap_choose_dlsym(void* handle, const char* n
   if (name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] != 's') {
     return choose_for_cuda(handle, name);
   }
+  if (name != nullptr && name[0] == 'h' && name[1] == 'i' && name[2] == 'p') {
+    return choose_for_cuda(handle, name);
+  }
   return next_dlsym();
 }
 

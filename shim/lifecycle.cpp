@@ -113,14 +113,22 @@ void start() {
   claim_nvtx_injection();
   const Config& config = settings.config;
   const bool wants_plugin = config.timing == TimingMode::kernel || config.level >= Level::detailed;
+  // Only a traced call starts us.
+  const nccl::Library& library = *this_thread.inside->library;
+  // RCCL's profiler interface has other events than NCCL's, and in some versions gives clock ticks.
+  const bool offers_plugin = wants_plugin && !library.is_rccl() && claim_plugin_slot(own_path());
   const auto stem_for = [folder = config.folder](const Process& process) {
     return folder / folder_of(process) / stem_of(process);
   };
-  started_tracer =
-      new Tracer(config, {.offers_plugin = wants_plugin && claim_plugin_slot(own_path()),
-                          .stem_for = stem_for,
-                          .before_timing = [] { std::atexit(stop_timing); },
-                          .find_symbol = find_and_pin});
+  started_tracer = new Tracer(
+      config,
+      {.offers_plugin = offers_plugin,
+       .why_no_plugin = library.is_rccl() ? "RCCL's profiler interface is not supported"
+                                          : "NCCL has been given another profiler plugin, or none",
+       .runtime = library.runtime,
+       .stem_for = stem_for,
+       .before_timing = [] { std::atexit(stop_timing); },
+       .find_symbol = find_and_pin});
 }
 
 Tracer* start_once() {

@@ -10,10 +10,11 @@
 
 #include "collectors/log.h"
 #include "collectors/program/marks.h"
-#include "collectors/program/nvtx_program_ranges.h"
+#include "collectors/program/program_ranges.h"
 #include "collectors/shield.h"
 #include "collectors/tracer.h"
 #include "shim/lifecycle.h"
+#include "shim/loaded_objects.h"
 #include "shim/settings/settings.h"
 
 namespace nccltap::shim {
@@ -22,7 +23,7 @@ namespace {
 constexpr std::int64_t kLastStep = std::numeric_limits<std::uint32_t>::max() - 1;
 
 constinit bool is_wanted = false;
-constinit NvtxProgramRanges nvtx;
+constinit ProgramRanges ranges;
 
 // Not a function's static, whose guard a forked child could inherit locked.
 void read_settings_once() {
@@ -32,7 +33,7 @@ void read_settings_once() {
       const Config config = read_settings().config;
       is_wanted = config.level != Level::off;
       if (is_wanted && config.nvtx) {
-        nvtx.connect();
+        ranges.connect(find_and_pin);
       }
     });
   });
@@ -59,14 +60,14 @@ void range_push(const char* name, int category, const char* metadata) {
     const Category taken =
         marks.push(shown, is_known ? static_cast<Category>(category) : Category::none,
                    metadata != nullptr ? metadata : "");
-    nvtx.push(shown, taken, metadata);
+    ranges.push(shown, taken, metadata);
   });
 }
 
 void range_pop() {
   with_marks([](ProgramMarks& marks) {
     if (marks.pop()) {
-      nvtx.pop();
+      ranges.pop();
     }
   });
 }
@@ -74,7 +75,7 @@ void range_pop() {
 void step_end() {
   with_marks([](ProgramMarks& marks) {
     marks.end_step();
-    nvtx.end_step();
+    ranges.end_step();
   });
 }
 
@@ -85,7 +86,7 @@ void step_begin(std::int64_t number) {
     return;
   }
   with_marks([&](ProgramMarks& marks) {
-    nvtx.begin_step(
+    ranges.begin_step(
         marks.begin_step(number >= 0 ? std::optional<std::uint32_t>(number) : std::nullopt));
   });
 }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "collectors/log.h"
@@ -70,6 +71,18 @@ void find_in(void* handle, const char* name, Function& function) {
   function = reinterpret_cast<Function>(find_in(handle, name));
 }
 
+// A wheel bundles its own HIP, so it is the one that this RCCL needs, and never the system's. HIP's
+// mere presence proves nothing: MPI may load it beside NCCL.
+gpu::Runtime runtime_of(void* handle, std::string_view path) {
+  constexpr const char* kOfHip = "hipGetDevice";
+  void* symbol = find_in(handle, kOfHip);
+  if (symbol == nullptr && path.substr(path.rfind('/') + 1).starts_with("librccl")) {
+    symbol = find_anywhere(kOfHip);
+  }
+  const std::optional<LoadedObject> hip = symbol != nullptr ? object_at(symbol) : std::nullopt;
+  return hip ? gpu::Runtime{.hip = pin(hip->path), .find = libc_dlsym()} : gpu::Runtime{};
+}
+
 Copy describe_copy(void* handle) {
   Copy copy{.handle = handle};
   find_in(handle, "ncclGetVersion", copy.library.get_version);
@@ -80,6 +93,7 @@ Copy describe_copy(void* handle) {
   // The linker's own text, which lasts as long as the object is pinned.
   link_map* map = nullptr;
   copy.library.path = dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
+  copy.library.runtime = runtime_of(handle, copy.library.path);
   return copy;
 }
 

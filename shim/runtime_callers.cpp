@@ -16,10 +16,17 @@ constinit std::array<RuntimeCaller, 256> runtime_callers;
 
 RuntimeCaller* add_runtime_caller(const void* caller) noexcept {
   MappedRange code;
-  shielded([&] { code = code_around(caller, object_at(caller)); });
+  bool is_nccl = false;
+  shielded([&] {
+    code = code_around(caller, object_at(caller));
+    is_nccl = std::ranges::any_of(loaded_objects("ncclGetVersion"), [&](const LoadedObject& one) {
+      return one.definition != nullptr && !one.path.empty() && one.holds(caller);
+    });
+  });
   for (RuntimeCaller& place : runtime_callers) {
     if (std::uintptr_t free = 0;
         code.size > 0 && place.start.compare_exchange_strong(free, code.start)) {
+      place.is_nccl = is_nccl;
       place.size = code.size;
       return &place;
     }

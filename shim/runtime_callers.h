@@ -7,9 +7,9 @@
 
 namespace nccltap::shim {
 
-// Where one shared object's calls to the CUDA runtime go on to.
+// Where one shared object's calls to the CUDA or HIP runtime go on to.
 struct RuntimeCaller {
-  static constexpr std::size_t kMostFunctions = 48;
+  static constexpr std::size_t kMostFunctions = 80;
 
   [[nodiscard]] bool covers(const void* address) const {
     const std::uintptr_t length = size.load(std::memory_order_acquire);
@@ -21,6 +21,8 @@ struct RuntimeCaller {
   std::atomic<std::uintptr_t> start{0};
   // 0 until it is ready.
   std::atomic<std::uintptr_t> size{0};
+  // RCCL calls HIP as the job does, and for a non-blocking communicator on a thread of its own.
+  std::atomic<bool> is_nccl{false};
   // Each is looked up when it is first called.
   std::array<std::atomic<void*>, kMostFunctions> functions{};
 };

@@ -21,6 +21,12 @@ struct NodeParameters {
   void* graph;
 };
 
+enum class CopyKind : std::uint32_t { host_to_device = 1, device_to_host = 2 };
+
+CopyKind kind_of_copy(const RuntimeCall& call) {
+  return static_cast<CopyKind>(reinterpret_cast<std::uintptr_t>(call.arguments[3]));
+}
+
 void mark_joins(const Joins& joins, JoinedBy by) {
   if (Caller* const caller = joins.count > 0 ? caller_here(false) : nullptr) {
     caller->waits().join(joins, by);
@@ -156,9 +162,18 @@ gpu::Result synchronize_device(Tracer& tracer, const RuntimeCall& call) {
 
 // One to pageable memory, as for `.cpu()`, returns only when the stream has got there.
 gpu::Result copy_memory(Tracer& /*tracer*/, const RuntimeCall& call) {
-  constexpr std::uint32_t kDeviceToHost = 2;
-  const auto kind = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(call.arguments[3]));
-  return kind == kDeviceToHost ? call_as_wait(call) : call();
+  return kind_of_copy(call) == CopyKind::device_to_host ? call_as_wait(call) : call();
+}
+
+// PyTorch's `.item()` on HIP, where CUDA has a copy and then a wait. One within the GPU does not
+// wait.
+gpu::Result copy_and_synchronize(Tracer& tracer, const RuntimeCall& call) {
+  if (!is_any_of(kind_of_copy(call), CopyKind::host_to_device, CopyKind::device_to_host)) {
+    return call();
+  }
+  Joins joins;
+  tracer.order().wait_on_host_for_stream(call.stream(4), joins);
+  return wait_on_host(tracer, joins, call);
 }
 
 // What is destroyed is forgotten first: afterwards another thread may already have its handle.
@@ -223,6 +238,10 @@ gpu::Result add_node(Tracer& tracer, const RuntimeCall& call) {
       add_node_in(tracer, call, *version >= 13000 ? 5 : 4);
     }
   });
+}
+
+gpu::Result add_node_without_edges(Tracer& tracer, const RuntimeCall& call) {
+  return follow_on_success(call, [&] { add_node_in(tracer, call, 4); });
 }
 
 gpu::Result add_node_with_edges(Tracer& tracer, const RuntimeCall& call) {

@@ -11,7 +11,7 @@ namespace nccltap {
 class Tracer;
 }  // namespace nccltap
 
-// How each of the CUDA runtime's wrapped calls is traced.
+// How each of the CUDA runtime's wrapped calls is traced, and HIP's, which has the same.
 namespace nccltap::shim {
 
 // All of them take up to six pointers and integers, which come in registers. All six are passed on,
@@ -50,6 +50,7 @@ gpu::Result synchronize_stream(Tracer& tracer, const RuntimeCall& call);
 gpu::Result synchronize_event(Tracer& tracer, const RuntimeCall& call);
 gpu::Result synchronize_device(Tracer& tracer, const RuntimeCall& call);
 gpu::Result copy_memory(Tracer& tracer, const RuntimeCall& call);
+gpu::Result copy_and_synchronize(Tracer& tracer, const RuntimeCall& call);
 gpu::Result destroy_event(Tracer& tracer, const RuntimeCall& call);
 gpu::Result destroy_stream(Tracer& tracer, const RuntimeCall& call);
 
@@ -60,6 +61,7 @@ gpu::Result create_graph(Tracer& tracer, const RuntimeCall& call);
 gpu::Result clone_graph(Tracer& tracer, const RuntimeCall& call);
 gpu::Result add_child_node(Tracer& tracer, const RuntimeCall& call);
 gpu::Result add_node(Tracer& tracer, const RuntimeCall& call);
+gpu::Result add_node_without_edges(Tracer& tracer, const RuntimeCall& call);
 gpu::Result add_node_with_edges(Tracer& tracer, const RuntimeCall& call);
 gpu::Result destroy_graph(Tracer& tracer, const RuntimeCall& call);
 gpu::Result instantiate(Tracer& tracer, const RuntimeCall& call);

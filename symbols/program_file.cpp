@@ -147,7 +147,9 @@ bool ProgramFile::is_static_program() const {
 
 bool ProgramFile::holds_its_own_nccl() const {
   // Part of the format of NCCL's log lines, which survives stripping.
-  return section(".dynstr").find("libnccl.so") == std::string_view::npos &&
+  const std::string_view names = section(".dynstr");
+  return names.find("libnccl.so") == std::string_view::npos &&
+         names.find("librccl") == std::string_view::npos &&
          section(".rodata").find("] NCCL INFO ") != std::string_view::npos;
 }
 
@@ -235,6 +237,15 @@ std::string_view ProgramFile::section(std::string_view name) const {
     }
   }
   return "";
+}
+
+std::optional<std::filesystem::path> gpu_library_of_pytorch(const std::filesystem::path& folder) {
+  for (const char* name : {"lib/libtorch_cuda.so", "lib/libtorch_hip.so"}) {
+    if (std::error_code unreadable; std::filesystem::exists(folder / name, unreadable)) {
+      return folder / name;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace nccltap

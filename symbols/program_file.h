@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,5 +46,9 @@ class ProgramFile {
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   Dwfl_Module* module_ = nullptr;
 };
+
+// The part of the PyTorch in that folder that calls NCCL or RCCL. Nothing in a build for the CPU.
+[[nodiscard]] std::optional<std::filesystem::path> gpu_library_of_pytorch(
+    const std::filesystem::path& folder);
 
 }  // namespace nccltap

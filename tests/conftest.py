@@ -14,6 +14,7 @@ MARKERS = {
     "torch": "runs real PyTorch",
     "browser": "needs Chromium",
     "release": "needs a large download: glibc 2.28, aarch64, nsys, Prometheus or the real libnccl",
+    "vendor": "is about what only nvidia or only amd has",
     "sanitize": "is run again against the ASan with UBSan, and the TSan builds",
 }
 

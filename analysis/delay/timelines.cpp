@@ -45,8 +45,10 @@ Timelines::Timelines(const ScannedJob& job, const Stages& stages, StepSample& sa
            .meetings = std::vector<Meetings>(job.workers)},
       blind_(job.workers, std::vector<bool>(sample.steps.size())) {
   for (int rank = 0; rank < std::ssize(job.layout.ranks); ++rank) {
-    run_.timelines[rank].has_one_queue =
-        job.layout.process_of(rank).find_fact("CUDA_DEVICE_MAX_CONNECTIONS") == "1";
+    // Megatron's scripts set it on AMD's GPUs too, where nothing reads it.
+    const Process& process = job.layout.process_of(rank);
+    run_.timelines[rank].has_one_queue = process.vendor() == Vendor::nvidia &&
+                                         process.find_fact("CUDA_DEVICE_MAX_CONNECTIONS") == "1";
     followers_.push_back({.cutter = StepCutter(job, stages, rank, sample.follows_marks)});
   }
 }

@@ -15,11 +15,10 @@ namespace {
 
 // Those that say how NCCL behaves. The tracer's own, and file names, differ harmlessly.
 bool is_setting(std::string_view name) {
-  if (name.starts_with("NCCL_")) {
-    return !name.starts_with("NCCL_TAP_") && name != "NCCL_DEBUG_FILE" && name != "NCCL_HOSTID";
-  }
-  if (name.starts_with("CUDA_")) {
-    return name != "CUDA_VISIBLE_DEVICES";
+  if (is_recorded_variable(name)) {
+    return !name.starts_with("NCCL_TAP_") && !name.starts_with("TORCH_") &&
+           !name.ends_with("_VISIBLE_DEVICES") &&
+           !is_any_of(name, "NCCL_DEBUG_FILE", "NCCL_HOSTID");
   }
   return name == fact::kNcclVersion || name == fact::kDriverVersion || name == fact::kGpu;
 }
@@ -87,7 +86,7 @@ std::vector<Setting> settings_of(const Layout& layout) {
     for (const int rank : reporting) {
       if (const auto found = values.find(rank); found != values.end()) {
         ranks_with[found->second].push_back(layout.ranks[rank].global);
-      } else if (name.starts_with("NCCL_") || name.starts_with("CUDA_")) {
+      } else if (is_recorded_variable(name)) {
         // A variable can be unset, whereas a missing version is merely unknown.
         ranks_with[""].push_back(layout.ranks[rank].global);
       }

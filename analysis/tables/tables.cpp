@@ -25,6 +25,7 @@ void add_processes(const Layout& layout, Coverage& coverage) {
     if (const std::optional<std::string_view> mode = process.find_fact(fact::kTiming)) {
       modes.insert(*mode);
     }
+    coverage.vendor = std::max(coverage.vendor, process.vendor());
     const std::string_view sample = process.find_fact(fact::kSample).value_or("");
     coverage.sample = std::max(coverage.sample, parse_integer<int>(sample).value_or(1));
   }

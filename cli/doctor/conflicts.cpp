@@ -68,16 +68,15 @@ Check check_queues() {
   return {"queues", Outcome::pass, "CUDA_DEVICE_MAX_CONNECTIONS is not 1"};
 }
 
-Check check_launch_blocking() {
-  const std::string_view value = variable("CUDA_LAUNCH_BLOCKING");
+Check check_launch_blocking(const char* name) {
+  const std::string_view value = variable(name);
   if (value.empty() || value == "0") {
-    return {"launch_blocking", Outcome::pass, "CUDA_LAUNCH_BLOCKING is off"};
+    return {"launch_blocking", Outcome::pass, fmt::format("{} is off", name)};
   }
-  return {
-      "launch_blocking", Outcome::warn,
-      fmt::format("CUDA_LAUNCH_BLOCKING={}: each call waits for its kernel, so nothing overlaps "
-                  "and times are not those of a normal run",
-                  value)};
+  return {"launch_blocking", Outcome::warn,
+          fmt::format("{}={}: each call waits for its kernel, so nothing overlaps "
+                      "and times are not those of a normal run",
+                      name, value)};
 }
 
 }  // namespace
@@ -103,7 +102,16 @@ std::optional<std::string> check_plugin_slot(Prober& prober, Checks& checks) {
 
 void check_conflicts(Checks& checks) {
   checks.insert(checks.end(), {check_preloads(), check_injection(), check_queues(),
-                               check_launch_blocking(), check_settings()});
+                               check_launch_blocking("CUDA_LAUNCH_BLOCKING"), check_settings()});
+}
+
+void check_conflicts_on_amd(Checks& checks) {
+  const bool is_needed = shim::read_settings().config.timing == TimingMode::kernel;
+  const Check plugin{"profiler_plugin", is_needed ? Outcome::fail : Outcome::note,
+                     "RCCL's is not used, so NCCL_TAP_TIMING=kernel falls back, and rows lack "
+                     "algorithm and protocol"};
+  checks.insert(checks.end(), {plugin, check_preloads(),
+                               check_launch_blocking("HIP_LAUNCH_BLOCKING"), check_settings()});
 }
 
 bool times_events_on_one_queue() {

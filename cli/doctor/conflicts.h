@@ -13,6 +13,7 @@ namespace nccltap::doctor {
 [[nodiscard]] std::optional<std::string> check_plugin_slot(Prober& prober, Checks& checks);
 
 void check_conflicts(Checks& checks);
+void check_conflicts_on_amd(Checks& checks);
 
 // Whether a job would record timed events under CUDA_DEVICE_MAX_CONNECTIONS=1.
 [[nodiscard]] bool times_events_on_one_queue();

@@ -37,13 +37,22 @@ doctor::Diagnosis diagnose(const DoctorOptions& options) {
   doctor::Diagnosis diagnosis;
   auto& [site, checks] = diagnosis;
   site.machine = doctor::inspect_machine(prober, checks);
-  checks.push_back(doctor::check_library(prober));
-  site.nccl = doctor::find_nccl(prober, options.nccl, checks);
-  site.other_plugin = doctor::check_plugin_slot(prober, checks);
-  doctor::check_conflicts(checks);
+  doctor::Checks of_libraries{doctor::check_library(prober)};
+  site.nccl = doctor::find_nccl(prober, options.nccl, !site.machine.gpus.empty(), of_libraries);
+  if (site.nccl && site.nccl->is_rccl) {
+    checks.clear();
+    site.machine = doctor::inspect_amd_machine(prober, site.nccl->path, checks);
+  }
+  checks.insert(checks.end(), of_libraries.begin(), of_libraries.end());
+  if (site.uses_rccl()) {
+    doctor::check_conflicts_on_amd(checks);
+  } else {
+    site.other_plugin = doctor::check_plugin_slot(prober, checks);
+    doctor::check_conflicts(checks);
+  }
   checks.push_back(doctor::check_output_folder());
 
-  if (!options.json && !site.machine.gpus.empty() && !options.modes.empty()) {
+  if (!options.json && !site.machine.gpus.empty() && !site.uses_rccl() && !options.modes.empty()) {
     tell("measuring, for at most " + std::to_string(options.time_limit.count()) + " s");
   }
   const doctor::Checks measured = doctor::measure_modes(prober, site, options.modes);
@@ -72,7 +81,7 @@ void add_doctor(CommandLine& command_line) {
                        "  nccltap doctor --nccl /opt/nccl/lib/libnccl.so.2 --json");
   const auto options = std::make_shared<DoctorOptions>();
   command.flag("--json", "Print one JSON object instead of text", options->json);
-  command.option("--nccl", "PATH", "The NCCL library that your job loads",
+  command.option("--nccl", "PATH", "The NCCL or RCCL library that your job loads",
                  [options](const std::string& path) { options->nccl = path; });
   command.option("--modes", "LIST", "Which of events,poll,kernel,host to measure (all), or none",
                  [options](const std::string& text) { options->modes = modes_in(text); });

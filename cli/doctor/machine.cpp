@@ -5,18 +5,20 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <utility>
 
 #include "cli/doctor/trial.h"
 
 namespace nccltap::doctor {
 namespace {
 
-// Such as 550.54.15. Empty where the kernel module does not say, as in some containers.
-std::string driver_release() {
-  std::ifstream file("/sys/module/nvidia/version");
+// With a release such as 550.54.15. Empty where the kernel module does not say, as in some
+// containers.
+std::string module_note(const std::string& module) {
+  std::ifstream file("/sys/module/" + module + "/version");
   std::string release;
   file >> release;
-  return release;
+  return release.empty() ? "" : ", kernel module " + release;
 }
 
 std::vector<GpuInfo> gpus_in(const Answers& answers) {
@@ -34,8 +36,28 @@ std::vector<GpuInfo> gpus_in(const Answers& answers) {
 }
 
 std::string visibility_note() {
-  const char* const devices = std::getenv("CUDA_VISIBLE_DEVICES");
-  return devices != nullptr ? fmt::format(" (CUDA_VISIBLE_DEVICES={})", devices) : "";
+  std::string note;
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
+    const char* const devices = std::getenv(name);
+    note += devices != nullptr ? fmt::format(" ({}={})", name, devices) : "";
+  }
+  return note;
+}
+
+void check_driver_and_gpus(const Answers& answers, Check if_it_starts, Machine& machine,
+                           Checks& checks) {
+  if (answers.obstacle) {
+    checks.push_back(answers.obstacle->as_check("driver"));
+    checks.back().detail += visibility_note();
+    return;
+  }
+  checks.push_back(std::move(if_it_starts));
+  machine.gpus = gpus_in(answers);
+  if (machine.gpus.empty()) {
+    checks.push_back({"gpus", Outcome::fail, "the driver shows none" + visibility_note()});
+  } else {
+    checks.push_back({"gpus", Outcome::pass, machine.gpus_text() + visibility_note()});
+  }
 }
 
 }  // namespace
@@ -63,21 +85,25 @@ Machine inspect_machine(Prober& prober, Checks& checks) {
   if (const std::int64_t version = answers.number("version"); version > 0) {
     machine.cuda_version = fmt::format("{}.{}", version / 1000, version / 10 % 100);
   }
-  if (answers.obstacle) {
-    checks.push_back(answers.obstacle->as_check("driver"));
-    checks.back().detail += visibility_note();
-    return machine;
+  const std::string detail = "for CUDA " + machine.cuda_version + module_note("nvidia");
+  check_driver_and_gpus(answers, {"driver", Outcome::pass, detail}, machine, checks);
+  return machine;
+}
+
+Machine inspect_amd_machine(Prober& prober, const std::string& rccl, Checks& checks) {
+  constexpr std::int64_t kFirstWithoutFences = 50'600'000;
+  const Answers answers = prober.ask({"hip", rccl});
+  const std::int64_t version = answers.number("version");
+  Machine machine;
+  if (version > 0) {
+    machine.hip_version = fmt::format("{}.{}", version / 10'000'000, version / 100'000 % 100);
   }
-  const std::string release = driver_release();
-  checks.push_back(
-      {"driver", Outcome::pass,
-       "for CUDA " + machine.cuda_version + (release.empty() ? "" : ", kernel module " + release)});
-  machine.gpus = gpus_in(answers);
-  if (machine.gpus.empty()) {
-    checks.push_back({"gpus", Outcome::fail, "the driver shows none" + visibility_note()});
-  } else {
-    checks.push_back({"gpus", Outcome::pass, machine.gpus_text() + visibility_note()});
+  Check driver{"driver", Outcome::pass, "for HIP " + machine.hip_version + module_note("amdgpu")};
+  if (version < kFirstWithoutFences) {
+    driver.outcome = Outcome::warn;
+    driver.detail += "; calls get GPU times from ROCm 5.6 on";
   }
+  check_driver_and_gpus(answers, driver, machine, checks);
   return machine;
 }
 

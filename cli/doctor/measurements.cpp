@@ -105,15 +105,21 @@ class Measurer {
   }
 
   Checks measure(const Words& modes) {
+    if (site_.machine.gpus.empty() || site_.uses_rccl()) {
+      for (const std::string& mode : modes) {
+        skip(mode, {kAspects.begin(), kAspects.end()},
+             site_.machine.gpus.empty() ? "there is no usable GPU"
+                                        : "the experiments need an NVIDIA GPU");
+      }
+      return in_order(modes);
+    }
     // The stand-in goes first: it is quick, and a hung NCCL uses up much of the time.
     for (const std::string& mode : modes) {
-      if (site_.machine.gpus.empty()) {
-        skip(mode, {kAspects.begin(), kAspects.end()}, "there is no usable GPU");
-      } else if (mode != "kernel") {
+      if (mode != "kernel") {
         measure_with_stand_in(mode);
       }
     }
-    for (const std::string& mode : site_.machine.gpus.empty() ? Words() : modes) {
+    for (const std::string& mode : modes) {
       if (mode == "kernel") {
         measure_kernel_mode();
       } else {

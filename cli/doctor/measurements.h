@@ -15,6 +15,8 @@ struct Site {
   Machine machine;
   std::optional<Nccl> nccl;
   std::optional<std::string> other_plugin;
+
+  [[nodiscard]] bool uses_rccl() const { return nccl && nccl->is_rccl; }
 };
 
 // For each mode: MODE.cost, MODE.error, MODE.overlap and MODE.overlap_one_queue. On a machine

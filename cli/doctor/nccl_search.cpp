@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 #include <vector>
@@ -18,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kSoname = "libnccl.so.2";
+constexpr const char* kRcclSoname = "librccl.so.1";
 constexpr int kOldestSupported = 21800;
 
 constexpr std::array<std::pair<const char*, const char*>, 2> kPathVariables{
@@ -36,16 +38,19 @@ if spec and spec.origin:
 
 // Where the loader finds the file's NCCL, through its RPATH and all else. None of the file is run.
 std::string resolve_dependency(Prober& prober, const fs::path& file) {
+  constexpr std::string_view kArrow = " => ";
   Dl_info loader{};
   if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0) {
     return "";
   }
-  const std::string lead = fmt::format("\t{} => ", kSoname);
   const Answers listing = prober.run({loader.dli_fname, file}, {{"LD_TRACE_LOADED_OBJECTS", "1"}});
   for (const std::string& line : listing.chatter) {
-    if (const std::size_t address = line.rfind(" (0x");
-        line.starts_with(lead) && address != std::string::npos) {
-      return line.substr(lead.size(), address - lead.size());
+    // ROCm's wheels call theirs librccl.so.
+    const bool is_wanted = line.starts_with("\tlibnccl.so.2 ") || line.starts_with("\tlibrccl");
+    const std::size_t start = line.find(kArrow);
+    const std::size_t address = line.rfind(" (0x");
+    if (is_wanted && start < address && address != std::string::npos) {
+      return line.substr(start + kArrow.size(), address - start - kArrow.size());
     }
   }
   return "";
@@ -56,7 +61,7 @@ class Search {
   Search(Prober& prober, Checks& checks)
       : prober_(prober), checks_(checks), by_soname_(prober.ask({"version", kSoname})) {}
 
-  std::optional<Nccl> run(const std::string& named) {
+  std::optional<Nccl> run(const std::string& named, bool has_nvidia_gpu) {
     if (!named.empty()) {
       try_named(named);
       // What the user's job does not load cannot fail it.
@@ -70,6 +75,7 @@ class Search {
     }
     try_pytorch();
     try_loader();
+    try_rccl();
 
     if (usable_.empty() || named_is_unusable) {
       checks_.push_back(
@@ -77,9 +83,13 @@ class Search {
            "there is none to measure with; --nccl names the one that your job loads"});
       return std::nullopt;
     }
-    const Nccl& chosen = usable_.front();
+    const auto rccl = std::ranges::find(usable_, true, &Nccl::is_rccl);
+    const Nccl& chosen =
+        named.empty() && !has_nvidia_gpu && rccl != usable_.end() ? *rccl : usable_.front();
     checks_.push_back(
-        {"nccl", Outcome::note, fmt::format("measurements use that of nccl.{}", chosen.source)});
+        {"nccl", Outcome::note,
+         fmt::format("{} that of nccl.{}", chosen.is_rccl ? "the driver is" : "measurements use",
+                     chosen.source)});
     return chosen;
   }
 
@@ -97,11 +107,13 @@ class Search {
     }
     const Nccl nccl{.path = fs::absolute(answers.text("path")),
                     .version = static_cast<int>(answers.number("version")),
-                    .source = source};
+                    .source = source,
+                    .is_rccl = answers.number("is_rccl") != 0};
     const bool is_old = nccl.version < kOldestSupported;
     add(source, is_old ? Outcome::warn : Outcome::pass,
-        fmt::format("{} in {}, {}{}", nccl.version_text(), fs::weakly_canonical(nccl.path).string(),
-                    how, is_old ? "; nccltap is made for 2.18 and later" : ""));
+        fmt::format("{}{} in {}, {}{}", nccl.is_rccl ? "RCCL " : "", nccl.version_text(),
+                    fs::weakly_canonical(nccl.path).string(), how,
+                    is_old ? "; nccltap is made for 2.18 and later" : ""));
     usable_.push_back(nccl);
   }
 
@@ -133,22 +145,23 @@ class Search {
       return;
     }
     const fs::path folder = fs::path(answers.text("torch")).parent_path();
-    const fs::path library = folder / "lib/libtorch_cuda.so";
+    const std::optional<fs::path> library = gpu_library_of_pytorch(folder);
     const std::string pytorch = "the PyTorch in " + folder.string();
     if (folder.empty()) {
       add("pytorch", Outcome::note, answers.text("python") + " has no PyTorch");
-    } else if (!fs::exists(library)) {
-      add("pytorch", Outcome::warn, pytorch + " is built without CUDA");
-    } else if (ProgramFile(library).holds_its_own_nccl()) {
+    } else if (!library) {
+      add("pytorch", Outcome::warn, pytorch + " is built without CUDA or ROCm");
+    } else if (ProgramFile(*library).holds_its_own_nccl()) {
       add("pytorch", on_trouble_,
           pytorch + " has NCCL linked statically, which hides its calls. The PyPI wheels do not");
-    } else if (is_preloaded()) {
+    } else if (is_preloaded() && library->filename() == "libtorch_cuda.so") {
       // An object that is loaded under that name comes before any search.
       report("pytorch", by_soname_, "preloaded, and so used by " + pytorch);
-    } else if (const std::string path = resolve_dependency(prober_, library); !path.empty()) {
+    } else if (const std::string path = resolve_dependency(prober_, *library); !path.empty()) {
       report("pytorch", prober_.ask({"version", path}), "linked by " + pytorch);
     } else {
-      add("pytorch", Outcome::warn, fmt::format("the loader finds no {} for {}", kSoname, pytorch));
+      add("pytorch", Outcome::warn,
+          fmt::format("the loader finds no {} or RCCL for {}", kSoname, pytorch));
     }
   }
 
@@ -157,6 +170,13 @@ class Search {
       add("loader", Outcome::note, "the loader's own search gives none: " + error);
     } else {
       report("loader", by_soname_, is_preloaded() ? "preloaded" : "found by the loader's search");
+    }
+  }
+
+  // Most machines have none, which is not worth a line.
+  void try_rccl() {
+    if (const Answers answers = prober_.ask({"version", kRcclSoname}); !answers.obstacle) {
+      report("rccl", answers, "found by the loader's search");
     }
   }
 
@@ -177,8 +197,9 @@ std::string Nccl::version_text() const {
   return fmt::format("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100);
 }
 
-std::optional<Nccl> find_nccl(Prober& prober, const std::string& named, Checks& checks) {
-  return Search(prober, checks).run(named);
+std::optional<Nccl> find_nccl(Prober& prober, const std::string& named, bool has_nvidia_gpu,
+                              Checks& checks) {
+  return Search(prober, checks).run(named, has_nvidia_gpu);
 }
 
 }  // namespace nccltap::doctor

@@ -72,6 +72,7 @@ std::string json_of(const Diagnosis& diagnosis) {
   document.add("verdict", verdict_of(diagnosis));
   document.add("failed", diagnosis.count(Outcome::fail));
   document.add("cuda_version", report::or_null(site.machine.cuda_version));
+  document.add("hip_version", report::or_null(site.machine.hip_version));
   document.add_list("gpus", site.machine.gpus, gpu_json);
   document.add("nccl", nccl_json(site.nccl));
   document.add_list("checks", diagnosis.checks, check_json);

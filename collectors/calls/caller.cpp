@@ -14,7 +14,8 @@ using journal::Watch;
 
 Caller::Caller(const Parts& parts, RowCounter& row_counter, bool measures_cost)
     : parts_(parts),
-      has_listeners_(parts.plugin != nullptr || parts.nvtx.are_heard() || parts.stacks != nullptr),
+      has_listeners_(parts.plugin != nullptr || parts.ranges.are_heard() ||
+                     parts.stacks != nullptr),
       ids_(row_counter),
       brackets_(parts.clock, parts.gpus, parts.mailbox, measures_cost),
       deferred_(parts.clock, parts.fact_queue, parts.error_texts, parts.mailbox, brackets_),
@@ -84,8 +85,8 @@ CallOrigin Caller::place_here(bool is_work) const noexcept {
 
 void Caller::announce(CallEntry& entry, const DataCall& call, const CommState* comm) noexcept {
   // First, so that it begins with the row: naming a new stack takes a while.
-  if (parts_.nvtx.are_heard()) {
-    parts_.nvtx.push(call.op, NvtxLabel::of_data(entry, comm));
+  if (parts_.ranges.are_heard()) {
+    parts_.ranges.push(call.op, RangeLabel::of_data(entry, comm));
   }
   entry.place = place_here(/*is_work=*/true);
   if (parts_.plugin != nullptr && comm != nullptr && comm->is_ready()) {
@@ -152,10 +153,10 @@ void Caller::end_otherwise(CallInFlight flight, nccl::Result result) noexcept {
       }
     });
   }
-  if (parts_.nvtx.are_heard()) {
-    parts_.nvtx.pop();
+  if (parts_.ranges.are_heard()) {
+    parts_.ranges.pop();
     if (entry.watch == Watch::grouped) {
-      groups_[flight.library->index].label.add_member(NvtxLabel::of_data(entry, flight.claim.comm),
+      groups_[flight.library->index].label.add_member(RangeLabel::of_data(entry, flight.claim.comm),
                                                       entry.group_distance == 0);
     }
   }
@@ -229,8 +230,8 @@ void Caller::begin_group_end(const nccl::Library& library, Op op) noexcept {
     return;
   }
   const Ticks now = parts_.clock.ticks();
-  if (parts_.nvtx.are_heard()) [[unlikely]] {
-    parts_.nvtx.push(Op::group_end, group.label);
+  if (parts_.ranges.are_heard()) [[unlikely]] {
+    parts_.ranges.push(Op::group_end, group.label);
   }
   if (op != Op::group_end) {
     return;
@@ -267,7 +268,7 @@ void Caller::end_group_end(Op op, nccl::Result result) noexcept {
     return;
   }
   const Ticks now = parts_.clock.ticks();
-  const bool has_range = !group.members.empty() && parts_.nvtx.are_heard();
+  const bool has_range = !group.members.empty() && parts_.ranges.are_heard();
   shielded([&] {
     if (nccl::failed(result)) {
       drop_group(group, Watch::rejected, result, now);
@@ -279,7 +280,7 @@ void Caller::end_group_end(Op op, nccl::Result result) noexcept {
   });
   group.clear();
   if (has_range) [[unlikely]] {
-    parts_.nvtx.pop();
+    parts_.ranges.pop();
   }
 }
 
@@ -336,16 +337,16 @@ void Caller::begin_setup(const nccl::Library& library, const SetupCall& call) no
     const CallOrigin place = place_here(/*is_work=*/creates_communicator(call.op));
     setups_ = parts_.setups.begin(library, call, thread_, place, ids_);
   });
-  if (parts_.nvtx.are_heard()) {
+  if (parts_.ranges.are_heard()) {
     for (const OpenSetup& setup : setups_) {
-      parts_.nvtx.push(call.op, NvtxLabel::of_setup(setup.record.id, setup.comm));
+      parts_.ranges.push(call.op, RangeLabel::of_setup(setup.record.id, setup.comm));
     }
   }
 }
 
 void Caller::end_setup(nccl::Result result) noexcept {
-  for (std::size_t row = 0; parts_.nvtx.are_heard() && row < setups_.size(); ++row) {
-    parts_.nvtx.pop();
+  for (std::size_t row = 0; parts_.ranges.are_heard() && row < setups_.size(); ++row) {
+    parts_.ranges.pop();
   }
   shielded([&] {
     CallGroup& group = groups_[library_->index];
@@ -400,9 +401,9 @@ void Caller::record_failure(const nccl::Library& library, Op op, nccl::Comm hand
             .end = now,
             .result = result,
             .watch = Watch::rejected};
-  if (parts_.nvtx.are_heard()) {
-    parts_.nvtx.push(op, NvtxLabel::of_setup(entry->id, comm));
-    parts_.nvtx.pop();
+  if (parts_.ranges.are_heard()) {
+    parts_.ranges.push(op, RangeLabel::of_setup(entry->id, comm));
+    parts_.ranges.pop();
   }
   shielded([&] {
     parts_.binder.note_library(library);

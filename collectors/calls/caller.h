@@ -49,7 +49,7 @@ class alignas(kCacheLine) Caller {
     CallStacks* stacks;
     // This thread's own.
     python::CallFrames* python;
-    const NvtxRanges& nvtx;
+    const CallRanges& ranges;
     const ProgramMarks& marks;
     FactQueue& fact_queue;
     ErrorTexts& error_texts;
@@ -131,7 +131,7 @@ class alignas(kCacheLine) Caller {
   void drop_group(CallGroup& group, journal::Watch watch, nccl::Result result, Ticks now);
 
   Parts parts_;
-  // The plugin, a profiler's NVTX, or the taking of stacks.
+  // The plugin, a profiler's ranges, or the taking of stacks.
   bool has_listeners_;
   RowIds ids_;
   std::int32_t thread_ = 0;

@@ -40,7 +40,7 @@ void CommBinder::bind(CommState& comm) {
   comm.device = ask(library.comm_cu_device, handle);
   write_comm(comm);
 
-  comm.context = gpus_.acquire(comm.id, comm.device);
+  comm.context = gpus_.acquire(comm.id, library.runtime, comm.device);
   expected = Phase::being_bound;
   comm.phase.compare_exchange_strong(expected, Phase::ready);
 }
@@ -73,6 +73,9 @@ void CommBinder::note_library(const nccl::Library& library) {
     fact_queue_.note(fact::kNcclVersion, nccl_version_name(code));
   }
   fact_queue_.note(fact::kNcclPath, library.path);
+  if (library.is_rccl()) {
+    fact_queue_.note(fact::kVendor, fact::kAmd);
+  }
 }
 
 }  // namespace nccltap

@@ -13,6 +13,8 @@ struct DataCall {
   nccl::Comm comm = nullptr;
   nccl::Stream stream = nullptr;
   std::size_t count = 0;
+  // In place of that for an uneven all-to-all: the elements sent to each rank.
+  const std::size_t* counts = nullptr;
   int dtype = 0;
   int redop = 0;
   // Or the root.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "collectors/calls/caller.h"
 #include "collectors/gpu/sampling.h"
 #include "collectors/plugin/plugin.h"
@@ -19,7 +21,16 @@ namespace nccltap {
 
 // NCCL does a collective on one rank as a copy, there and then, even inside a group.
 [[nodiscard, gnu::always_inline]] inline bool bypasses_groups(const CommState* comm, Op op) {
-  return kind_of(op) == Kind::coll && comm != nullptr && comm->is_ready() && comm->size == 1;
+  return kind_of(op) == Kind::coll && op != Op::all_to_all_v && comm != nullptr &&
+         comm->is_ready() && comm->size == 1;
+}
+
+[[nodiscard, gnu::always_inline]] inline std::size_t count_of(const DataCall& call,
+                                                              const CommState* comm) {
+  if (call.counts == nullptr || comm == nullptr || !comm->is_ready()) {
+    return call.count;
+  }
+  return std::accumulate(call.counts, call.counts + comm->size.value_or(0), std::size_t{0});
 }
 
 // Even a call that is dropped takes its number, so that the next ones still match other ranks'.
@@ -31,7 +42,7 @@ namespace nccltap {
   if (kind == Kind::p2p) {
     return {.comm = comm, .sequence = comm->transfers(call.op, call.peer)};
   }
-  const std::uint32_t bit = 1U << static_cast<unsigned>(call.op);
+  const std::uint32_t bit = 1U << static_cast<unsigned>(op_of_row(call.op));
   return {.comm = comm,
           .sequence = kind == Kind::coll ? &comm->collectives : &comm->one_sided,
           .first_use = bit & ~comm->ops_used.load(std::memory_order_relaxed)};
@@ -70,7 +81,7 @@ namespace nccltap {
   CallEntry& entry = *flight.entry;
   entry.id = id;
   entry.start = start;
-  entry.count = call.count;
+  entry.count = count_of(call, comm);
   entry.seq = seq;
   entry.stream = call.stream;
   entry.comm = comm != nullptr ? comm->index : 0;

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "collectors/calls/call_ranges.h"
 #include "collectors/calls/comm_table.h"
-#include "collectors/calls/nvtx_ranges.h"
 #include "collectors/calls/setup_calls.h"
 #include "collectors/gpu/brackets.h"
 
@@ -116,7 +116,7 @@ class CallGroup {
   std::vector<StreamLaunch> launches;
   std::vector<OpenSetup> setups;
   // Kept only under a profiler.
-  NvtxLabel label;
+  RangeLabel label;
 };
 
 }  // namespace nccltap

@@ -3,8 +3,10 @@
 #include <array>
 #include <cstddef>
 
+#include "collectors/gpu/driver.h"
+
 // NCCL's binary interface, declared here because we wrap calls that are newer than any one nccl.h.
-// A test holds these against the newest real header.
+// RCCL has the same. Tests hold these against the real headers of both.
 namespace nccltap::nccl {
 
 using Result = int;
@@ -65,6 +67,9 @@ struct Library {
   Result (*comm_user_rank)(Comm, int*) = nullptr;
   Result (*comm_cu_device)(Comm, int*) = nullptr;
   const char* (*get_last_error)(Comm) = nullptr;
+  gpu::Runtime runtime;
+
+  [[nodiscard]] bool is_rccl() const { return runtime.hip != nullptr; }
 };
 
 }  // namespace nccltap::nccl

@@ -111,7 +111,7 @@ EventBatch* GpuContext::make_batch(EventKind kind, std::uint32_t events) {
   for (; batch->size < events; ++batch->size) {
     if (driver_.create_event(&batch->events[batch->size], flags) != gpu::kSuccess) {
       cannot_make_ = true;
-      log::fault("the CUDA driver makes no more events, so some calls will have no GPU time");
+      log::fault(driver_.title() + " makes no more events, so some calls will have no GPU time");
       break;
     }
   }

@@ -1,93 +1,23 @@
 #include "collectors/gpu/driver.h"
 
-#include <dlfcn.h>
-
-#include <initializer_list>
+#include "collectors/gpu/driver_loading.h"
 
 namespace nccltap::gpu {
-namespace {
-
-class Loader {
- public:
-  explicit Loader(void* library) : library_(library) {}
-
-  // Takes the first of the names that exists.
-  template <typename Function>
-  void want(Function& function, std::initializer_list<const char*> names) {
-    for (const char* name : names) {
-      if (function == nullptr) {
-        function = reinterpret_cast<Function>(dlsym(library_, name));
-      }
-    }
-  }
-
-  template <typename Function>
-  void need(Function& function, std::initializer_list<const char*> names) {
-    want(function, names);
-    if (function == nullptr) {
-      missing = *names.begin();
-    }
-  }
-
-  const char* missing = nullptr;
-
- private:
-  void* library_;
-};
-
-}  // namespace
 
 std::string Driver::describe(Result result) const {
-  const char* name = nullptr;
-  if (error_name != nullptr && error_name(result, &name) == kSuccess && name != nullptr) {
-    return name;
+  const char* text = nullptr;
+  if (error_name != nullptr && error_name(result, &text) == kSuccess && text != nullptr) {
+    return text;
   }
-  return "CUDA error " + std::to_string(result);
+  return name + (" error " + std::to_string(result));
 }
 
-std::optional<Driver> load_driver(std::string& why_not) {
-  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) {
-    const char* reason = dlerror();
-    why_not = reason != nullptr ? reason : "libcuda.so.1 cannot be loaded";
-    return std::nullopt;
+const Driver* DriverSource::load() {
+  const std::lock_guard lock(mutex_);
+  if (!driver_ && why_not_.empty()) {
+    driver_ = runtime_.hip != nullptr ? load_hip(runtime_, why_not_) : load_cuda(why_not_);
   }
-  // No `_ptsz` names: NCCL takes handle 0 for the legacy stream, and so must we.
-  Driver driver;
-  Loader loader(library);
-  loader.need(driver.get_current, {"cuCtxGetCurrent"});
-  loader.need(driver.is_capturing, {"cuStreamIsCapturing"});
-  loader.need(driver.record, {"cuEventRecord"});
-  loader.need(driver.set_current, {"cuCtxSetCurrent"});
-  loader.need(driver.push_current, {"cuCtxPushCurrent_v2"});
-  loader.need(driver.pop_current, {"cuCtxPopCurrent_v2"});
-  loader.need(driver.current_device, {"cuCtxGetDevice"});
-  loader.need(driver.create_event, {"cuEventCreate"});
-  loader.need(driver.query, {"cuEventQuery"});
-  loader.need(driver.elapsed, {"cuEventElapsedTime_v2", "cuEventElapsedTime"});
-  loader.need(driver.create_stream, {"cuStreamCreate"});
-  loader.need(driver.exchange_capture_mode, {"cuThreadExchangeStreamCaptureMode"});
-  loader.want(driver.context_id, {"cuCtxGetId"});
-  loader.want(driver.stream_context, {"cuStreamGetCtx"});
-  loader.want(driver.stream_flags, {"cuStreamGetFlags"});
-  loader.want(driver.capture_info, {"cuStreamGetCaptureInfo_v2", "cuStreamGetCaptureInfo"});
-  loader.want(driver.primary_state, {"cuDevicePrimaryCtxGetState"});
-  loader.want(driver.retain_primary, {"cuDevicePrimaryCtxRetain"});
-  loader.want(driver.release_primary,
-              {"cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxRelease"});
-  loader.want(driver.device_name, {"cuDeviceGetName"});
-  loader.want(driver.device_bus_id, {"cuDeviceGetPCIBusId"});
-  loader.want(driver.memory_info, {"cuMemGetInfo_v2"});
-  loader.want(driver.version, {"cuDriverGetVersion"});
-  loader.want(driver.error_name, {"cuGetErrorName"});
-  // The job must not find our misses in its own dlerror().
-  dlerror();
-
-  if (loader.missing != nullptr) {
-    why_not = std::string("libcuda.so.1 lacks ") + loader.missing;
-    return std::nullopt;
-  }
-  return driver;
+  return driver_ ? &*driver_ : nullptr;
 }
 
 }  // namespace nccltap::gpu

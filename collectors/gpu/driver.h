@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <string>
 
-// Every call into the GPU driver goes through this table, which is filled at run time.
+// Every call into the GPU driver goes through this table, which is filled at run time. It has
+// CUDA's numbers and meanings, and hip_driver.cpp gives HIP the same.
 namespace nccltap::gpu {
 
 using Result = int;
@@ -34,11 +36,17 @@ inline constexpr int kCaptureModeRelaxed = 2;
 }
 
 struct Driver {
+  // For messages: CUDA or HIP.
+  const char* name = "";
+  // All streams share one, in which a timed event would hold up the others.
+  bool has_one_queue = false;
+
   Result (*get_current)(Context*) = nullptr;
   Result (*is_capturing)(Stream, int*) = nullptr;
   Result (*record)(Event, Stream) = nullptr;
   Result (*set_current)(Context) = nullptr;
   Result (*push_current)(Context) = nullptr;
+  // Is given the context that was current before the push, and may overwrite it.
   Result (*pop_current)(Context*) = nullptr;
   Result (*current_device)(int*) = nullptr;
   Result (*create_event)(Event*, unsigned) = nullptr;
@@ -62,29 +70,57 @@ struct Driver {
   Result (*version)(int*) = nullptr;
   Result (*error_name)(Result, const char**) = nullptr;
 
+  [[nodiscard]] std::string title() const { return std::string("the ") + name + " driver"; }
   [[nodiscard]] std::string describe(Result result) const;
 };
 
-// Nothing, with the reason in `why_not`, where there is no usable driver. Never initialises it.
-[[nodiscard]] std::optional<Driver> load_driver(std::string& why_not);
+// What a copy of NCCL launches its kernels through.
+struct Runtime {
+  // A handle to the HIP that RCCL uses. Null for CUDA.
+  void* hip = nullptr;
+  // Looks a function up there, past our own wrappers.
+  void* (*find)(void* handle, const char* name) = nullptr;
+
+  [[nodiscard]] const char* name() const { return hip != nullptr ? "HIP" : "CUDA"; }
+  bool operator==(const Runtime&) const = default;
+};
+
+// The table for one runtime, filled when it is first asked for. Never initialises the driver.
+class DriverSource {
+ public:
+  explicit DriverSource(Runtime runtime) : runtime_(runtime) {}
+
+  [[nodiscard]] const Runtime& runtime() const { return runtime_; }
+  // Null where there is no usable driver, and why_not() then has the reason.
+  [[nodiscard]] const Driver* load();
+  [[nodiscard]] const std::string& why_not() const { return why_not_; }
+
+ private:
+  const Runtime runtime_;
+  std::mutex mutex_;
+  std::optional<Driver> driver_;
+  std::string why_not_;
+};
 
 // Makes a context current on one of the job's threads, and puts back what was.
 class ContextScope {
  public:
   // Does nothing for a null context.
   ContextScope(const Driver& driver, Context context)
-      : driver_(driver), pushed_(context != nullptr && driver.push_current(context) == kSuccess) {}
+      : driver_(driver),
+        pushed_(context != nullptr && driver.get_current(&previous_) == kSuccess &&
+                driver.push_current(context) == kSuccess) {}
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope() {
     if (pushed_) [[unlikely]] {
-      Context popped = nullptr;
-      driver_.pop_current(&popped);
+      driver_.pop_current(&previous_);
     }
   }
 
  private:
   const Driver& driver_;
+  Context previous_ = nullptr;
   bool pushed_;
 };
 

@@ -6,7 +6,6 @@
 
 #include "collectors/log.h"
 #include "collectors/plugin/plugin.h"
-#include "collectors/program/launcher.h"
 
 namespace nccltap {
 namespace {
@@ -21,16 +20,21 @@ GpuTimingMaker maker_of(Timing timing, bool has_one_queue) {
 
 Gpus::Gpus(Parts parts) : sample_shift_(parts.config.sample_shift), parts_(std::move(parts)) {}
 
-GpuContext* Gpus::acquire(CommId comm, std::optional<int> device) {
+GpuContext* Gpus::acquire(CommId comm, const gpu::Runtime& runtime, std::optional<int> device) {
   start();
   Timer* const timer = timer_;
   if (timer == nullptr || !device || is_exiting_) {
     return nullptr;
   }
+  if (runtime != parts_.drivers.runtime()) {
+    log::fault(
+        "this process has NCCLs for two GPU runtimes, and only calls on the first are timed");
+    return nullptr;
+  }
   note_gpu(*device);
   GpuContext* const context = contexts_->acquire(*device);
   if (context == nullptr) {
-    log::fault("the CUDA driver shows no context on GPU " + std::to_string(*device) +
+    log::fault(driver_.title() + " shows no context on GPU " + std::to_string(*device) +
                ", so calls there have no GPU time");
   } else {
     const std::lock_guard lock(mutex_);
@@ -92,7 +96,6 @@ void Gpus::start() {
     return;
   }
   parts_.before_start();
-  has_one_queue_ = variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1";
   const Timing timing = choose_timing();
   parts_.fact_queue.note(fact::kTiming, timing == Timing::none ? "host" : name_of(timing));
   if (timing == Timing::none) {
@@ -112,7 +115,7 @@ void Gpus::start() {
     parts_.fact_queue.note(fact::kSample, std::to_string(1U << parts_.config.sample_shift));
   }
   contexts_ =
-      std::make_unique<GpuContexts>(driver_, [this, make = maker_of(timing, has_one_queue_)] {
+      std::make_unique<GpuContexts>(driver_, [this, make = maker_of(timing, has_one_queue())] {
         return make(driver_, parts_.clock, parts_.config);
       });
   Timer::Parts timer_parts{
@@ -141,11 +144,10 @@ Timing Gpus::choose_timing() {
   if (parts_.config.timing == TimingMode::host) {
     return Timing::none;
   }
-  std::string why_not;
-  const std::optional<gpu::Driver> loaded = gpu::load_driver(why_not);
-  if (!loaded) {
-    log::fault("there is no CUDA driver (" + why_not +
-               "), so calls are recorded without GPU times");
+  const gpu::Driver* const loaded = parts_.drivers.load();
+  if (loaded == nullptr) {
+    log::fault(std::string("there is no ") + parts_.drivers.runtime().name() + " driver (" +
+               parts_.drivers.why_not() + "), so calls are recorded without GPU times");
     return Timing::none;
   }
   driver_ = *loaded;
@@ -157,15 +159,15 @@ Timing Gpus::choose_timing() {
     return Timing::kernel;
   }
 
-  const Timing timing = has_one_queue_ ? Timing::poll : Timing::events;
+  const Timing timing = has_one_queue() ? Timing::poll : Timing::events;
   if (parts_.config.timing == TimingMode::kernel) {
     const std::string cause =
         parts_.plugin != nullptr
             ? "this NCCL did not load our profiler plugin, which needs 2.27 or later"
-            : "NCCL has been given another profiler plugin, or none";
+            : parts_.why_no_plugin;
     log::warn("NCCL_TAP_TIMING=kernel falls back to " + std::string(name_of(timing)) + ": " +
               cause);
-  } else if (has_one_queue_) {
+  } else if (has_one_queue()) {
     log::warn(
         "CUDA_DEVICE_MAX_CONNECTIONS=1: timed events would stop compute from overlapping "
         "communication, so timing is by poll, to about 1 ms. NCCL_TAP_TIMING=kernel is finer.");

@@ -27,10 +27,13 @@ class Gpus {
   struct Parts {
     const Config& config;
     const HostClock& clock;
+    gpu::DriverSource& drivers;
     Mailboxes& mailboxes;
     FactQueue& fact_queue;
     // Null unless NCCL was offered it.
     Plugin* plugin;
+    // If it was not.
+    const char* why_no_plugin;
     // Must arrange for stop() at exit.
     std::function<void()> before_start;
     std::function<void(Timer&)> timer_started;
@@ -39,7 +42,8 @@ class Gpus {
   explicit Gpus(Parts parts);
 
   // For one more rank of that communicator. Null if its launches cannot be timed.
-  [[nodiscard]] GpuContext* acquire(CommId comm, std::optional<int> device);
+  [[nodiscard]] GpuContext* acquire(CommId comm, const gpu::Runtime& runtime,
+                                    std::optional<int> device);
   // Once NCCL has ended that rank.
   void release(CommId comm, GpuContext& context);
 
@@ -61,7 +65,7 @@ class Gpus {
   // False where the plugin does that, and events only show that they end.
   [[nodiscard]] bool times_calls() const { return times_calls_; }
   // Timed events would then stop compute from overlapping communication.
-  [[nodiscard]] bool has_one_queue() const { return has_one_queue_; }
+  [[nodiscard]] bool has_one_queue() const { return driver_.has_one_queue; }
   [[nodiscard]] StreamOrder& order() { return order_; }
 
  private:
@@ -76,7 +80,6 @@ class Gpus {
 
   std::atomic<unsigned> sample_shift_;
   bool times_calls_ = true;
-  bool has_one_queue_ = false;
   gpu::Driver driver_;
   Parts parts_;
   std::unique_ptr<GpuContexts> contexts_;

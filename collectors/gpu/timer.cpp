@@ -95,7 +95,7 @@ void Timer::let_go_of(const ContextEnd& end) {
 void Timer::stop() {
   stop_by_ = parts_.host.now() + kExitTime;
   if (!await(kExitTime + kPatience, [this] { return has_stopped_.load(); })) {
-    log::fault("the CUDA driver stopped answering us, so the last calls have no GPU time");
+    log::fault(parts_.driver.title() + " stopped answering us, so the last calls have no GPU time");
   }
 }
 
@@ -278,7 +278,7 @@ void Timer::fail(GpuContext& context, WatchedContext& launches, gpu::Result resu
   }
   const std::string error = parts_.driver.describe(result);
   parts_.fact_queue.note(fact::kDriverError, error, context.device());
-  log::fault("the CUDA driver reports " + error + " on " + where +
+  log::fault(parts_.driver.title() + " reports " + error + " on " + where +
              ", so calls there are no longer timed");
 }
 

@@ -1,7 +1,6 @@
 #include "collectors/graphs/graphs.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "collectors/threads.h"
@@ -18,18 +17,17 @@ std::pair<gpu::Stream, std::int32_t> origin_of(gpu::Stream stream) {
 std::optional<Graphs::CaptureId> Graphs::capture_of(gpu::Stream stream) const {
   int status = 0;
   CaptureId id = 0;
+  const gpu::Driver* const driver = driver_;
   const bool is_capturing =
-      driver_ && driver_->capture_info != nullptr &&
-      driver_->capture_info(stream, &status, &id, nullptr, nullptr, nullptr) == gpu::kSuccess &&
+      driver != nullptr && driver->capture_info != nullptr &&
+      driver->capture_info(stream, &status, &id, nullptr, nullptr, nullptr) == gpu::kSuccess &&
       status != 0;
   return is_capturing ? std::optional(id) : std::nullopt;
 }
 
 void Graphs::begin_capture(gpu::Stream stream, bool adds_to_graph) {
   const std::lock_guard lock(mutex_);
-  if (std::string why_not; !std::exchange(has_tried_driver_, true)) {
-    driver_ = gpu::load_driver(why_not);
-  }
+  driver_ = drivers_.load();
   if (const std::optional<CaptureId> capture = capture_of(stream)) {
     open_[*capture] = {.origin = origin_of(stream), .adds_to_graph = adds_to_graph};
     open_captures_ = static_cast<int>(open_.size());

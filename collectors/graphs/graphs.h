@@ -39,7 +39,8 @@ class Graphs {
  public:
   using CaptureId = std::uint64_t;
 
-  explicit Graphs(FactQueue& fact_queue) : fact_queue_(fact_queue) {}
+  Graphs(FactQueue& fact_queue, gpu::DriverSource& drivers)
+      : fact_queue_(fact_queue), drivers_(drivers) {}
 
   [[nodiscard]] bool is_any_capture_open() const {
     return open_captures_.load(std::memory_order_acquire) > 0;
@@ -88,12 +89,12 @@ class Graphs {
 
   FactQueue& fact_queue_;
   std::atomic<int> open_captures_{0};
-  // Its own, since with `host` timing nothing else has loaded it.
-  std::optional<gpu::Driver> driver_;
+  gpu::DriverSource& drivers_;
+  // Null before the first capture.
+  std::atomic<const gpu::Driver*> driver_{nullptr};
   HandleTable<std::atomic<Captures*>, 15> executables_;
 
   std::mutex mutex_;
-  bool has_tried_driver_ = false;
   std::map<CaptureId, OpenCapture> open_;
   std::map<const void*, Captures> graphs_;
   std::uint32_t graphs_on_record_ = 0;

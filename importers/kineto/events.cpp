@@ -272,6 +272,9 @@ class EventCollector final : public JsonHandler {
       header.host = value.text;
     } else if (is(Section::device, "name")) {
       header.gpu_names.back() = value.text;
+      header.is_of_amd = header.is_of_amd || value.text.starts_with("AMD ");
+    } else if (is(Section::root, "hip_runtime_version")) {
+      header.is_of_amd = true;
     } else if (is(Section::distributed, "rank")) {
       header.rank = value.rank();
     } else if (is(Section::distributed, "world_size")) {

@@ -58,6 +58,7 @@ struct TraceEvent {
 
 struct TraceHeader {
   bool has_events = false;
+  bool is_of_amd = false;
   std::int64_t base_ns = 0;
   std::optional<int> rank;
   std::optional<int> world_size;

@@ -51,6 +51,7 @@ void add_facts(const KinetoTrace& trace, std::uint64_t job, Process& process) {
   add(fact::kJob, "profile-" + to_hex(job));
   add(fact::kTiming, std::string(name_of(Timing::kernel)));
   add(fact::kNcclVersion, trace.header.nccl_version);
+  add(fact::kVendor, std::string(trace.header.is_of_amd ? fact::kAmd : ""));
   std::set<std::optional<int>> devices;
   for (const Communicator& comm : process.communicators) {
     const bool is_named = comm.device && std::cmp_less(*comm.device, trace.header.gpu_names.size());

@@ -1,7 +1,6 @@
 #include "importers/kineto/trace.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <string>
@@ -12,6 +11,7 @@
 #include "importers/bytes/byte_stream.h"
 #include "importers/bytes/text.h"
 #include "importers/enclosing_span.h"
+#include "importers/kernel_names.h"
 #include "importers/kineto/processes.h"
 #include "importers/limits.h"
 #include "importers/siblings.h"
@@ -65,6 +65,7 @@ class TraceReader {
     for (KernelEvent& event : kernels_) {
       join(event);
     }
+    drop_warm_up();
     std::ranges::stable_sort(trace_.kernels, {}, [](const TracedKernel& kernel) {
       return kernel.launch ? kernel.launch->start_ns : 0;
     });
@@ -147,6 +148,17 @@ class TraceReader {
     kernel.group = group_of(notes);
     kernel.peer = peer_of(kernel, notes, annotated.name);
     trace_.kernels.push_back(kernel);
+  }
+
+  // ROCm's profiles begin with kernels of the step before, of which nothing else was recorded. RCCL
+  // has one kernel for all operations, so they could belong to any.
+  void drop_warm_up() {
+    std::vector<TracedKernel>& kernels = trace_.kernels;
+    const auto first = std::ranges::find_if(
+        kernels, [](const TracedKernel& kernel) { return kernel.launch || kernel.group; });
+    if (trace_.header.is_of_amd && first != kernels.end()) {
+      kernels.erase(kernels.begin(), first);
+    }
   }
 
   // NCCL may split the work of one call over several kernels.
@@ -279,28 +291,6 @@ class TraceReader {
 };
 
 }  // namespace
-
-std::optional<Op> op_in_kernel_name(std::string_view name) {
-  // A kernel of the job's own may have NCCL's types among its parameters.
-  name = name.substr(0, name.find_first_of("(<"));
-  consume(name, "void ");
-  if (consume(name, "_Z")) {
-    name.remove_prefix(std::min(name.find_first_not_of("0123456789"), name.size()));
-  }
-  if (!name.starts_with("nccl") || !contains(name, "Kernel")) {
-    return std::nullopt;
-  }
-  // NCCL's name for a group of broadcasts from several roots.
-  if (contains(name, "AllGatherV")) {
-    return Op::broadcast;
-  }
-  // Each before the names that are part of it.
-  constexpr std::array kNamed{Op::all_reduce, Op::reduce_scatter, Op::all_gather, Op::all_to_all,
-                              Op::broadcast,  Op::reduce,         Op::send};
-  const auto* const op =
-      std::ranges::find_if(kNamed, [&](Op named) { return contains(name, name_of(named)); });
-  return op != kNamed.end() ? *op : Op::other;
-}
 
 void TracedKernel::describe(const Process& process, Row& row) const {
   row.comm = &process.communicators[comm];

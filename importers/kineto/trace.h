@@ -63,11 +63,6 @@ struct KinetoTrace {
   std::optional<std::int64_t> end_ns;
 };
 
-// Nothing if it is no kernel of NCCL's; Op::other if its name does not tell, and Op::send for
-// the one kernel that serves all transfers. Its type, operator, algorithm and protocol are never
-// taken from it: NCCL runs many of those through the kernel that is named for one.
-[[nodiscard]] std::optional<Op> op_in_kernel_name(std::string_view name);
-
 // One for each process in the file.
 [[nodiscard]] std::vector<KinetoTrace> read_kineto_traces(const std::filesystem::path& file);
 

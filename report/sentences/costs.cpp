@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "report/sentences/naming.h"
+#include "report/sentences/vendor_terms.h"
 #include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
@@ -153,8 +154,9 @@ std::string advice_of(const Loss& loss) {
     case LossKind::exposed_transfer:
       break;
   }
-  return "Compare the transfer busbw with what nccl-tests gives on those links. If it is as good, "
-         "overlap more by prefetching or with smaller buckets, send a narrower type, or do more "
+  return "Compare the transfer busbw with what " + terms_of(loss.vendor).benchmarks +
+         " gives on those links. If it is as good, overlap more by prefetching or with smaller "
+         "buckets, send a narrower type, or do more "
          "work for each transfer.";
 }
 
@@ -182,17 +184,20 @@ std::string summary_of(const analysis::Finding& finding,
   return text + "Nothing shows where the time went.";
 }
 
-std::string advice_of(const analysis::SlowdownEvidence& slowdown) {
+std::string advice_of(const analysis::Finding& finding,
+                      const analysis::SlowdownEvidence& slowdown) {
+  const VendorTerms& terms = terms_of(finding.vendor);
   switch (slowdown.into) {
     case Into::ranks_work:
-      return "See what changed there at that time: the GPU's clocks and temperature in nvidia-smi, "
-             "another process on the GPU or the host, or slower storage.";
+      return "See what changed there at that time: the GPU's clocks and temperature in " +
+             terms.monitor + ", another process on the GPU or the host, or slower storage.";
     case Into::everyones_work:
       return "See what changed for all ranks at that time: longer sequences or larger batches, a "
              "new phase of training, shared storage, or memory that is running out.";
     case Into::transfers:
       return "See what happened to those ranks' links at that time: their speed and error "
-             "counters, and other jobs on the same network. Run nccl-tests on them.";
+             "counters, and other jobs on the same network. Run " +
+             terms.benchmarks + " on them.";
     case Into::unknown:
       break;
   }

@@ -44,6 +44,7 @@ struct BudgetPart {
 
 [[nodiscard]] std::string summary_of(const analysis::Finding& finding,
                                      const analysis::SlowdownEvidence& slowdown);
-[[nodiscard]] std::string advice_of(const analysis::SlowdownEvidence& slowdown);
+[[nodiscard]] std::string advice_of(const analysis::Finding& finding,
+                                    const analysis::SlowdownEvidence& slowdown);
 
 }  // namespace nccltap::report

@@ -7,6 +7,7 @@
 #include "report/sentences/costs.h"
 #include "report/sentences/hangs.h"
 #include "report/sentences/naming.h"
+#include "report/sentences/vendor_terms.h"
 #include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
@@ -46,14 +47,14 @@ bool has_slow_code(const Finding& finding) {
                              [](const Party& party) { return !party.whereabouts.empty(); });
 }
 
-std::string straggler_advice(Cause cause) {
+std::string straggler_advice(Cause cause, const VendorTerms& terms) {
   switch (cause) {
     case Cause::cpu_late:
       return "Look at the host side of that rank: data loading, garbage collection, logging, CPU "
              "affinity, or other processes. A profile of that rank shows where.";
     case Cause::gpu_busy:
-      return "Check that GPU's clocks, temperature and other users with nvidia-smi, and whether "
-             "the rank gets more work, such as longer sequences or busier experts.";
+      return "Check that GPU's clocks, temperature and other users with " + terms.monitor +
+             ", and whether the rank gets more work, such as longer sequences or busier experts.";
     case Cause::inside_call:
       return "Run with NCCL_DEBUG=INFO to see whether it keeps making connections or registering "
              "buffers, and check that host for a starved CPU or a full launch queue.";
@@ -75,7 +76,7 @@ std::string mismatch_advice(Cause cause, bool blames) {
          "job may hang or its results be wrong.";
 }
 
-std::string error_advice(std::string_view result) {
+std::string error_advice(std::string_view result, const VendorTerms& terms) {
   if (result == "ncclInvalidArgument" || result == "ncclInvalidUsage") {
     return "The job passed NCCL something that it refuses: fix that call.";
   }
@@ -84,8 +85,10 @@ std::string error_advice(std::string_view result) {
            "links of the hosts named.";
   }
   if (result == "ncclUnhandledCudaError") {
-    return "A CUDA call failed inside NCCL. Look for an earlier CUDA error or a lack of memory on "
-           "that rank, and for Xid messages in its host's kernel log.";
+    return "A " + terms.runtime + " call failed inside " + terms.library +
+           ". Look for an earlier " + terms.runtime +
+           " error or a lack of memory on that rank, and for " + terms.fault_messages +
+           " in its host's kernel log.";
   }
   return "Run with NCCL_DEBUG=WARN for NCCL's own account, and check the network interfaces, "
          "shared memory and limits of the hosts named.";
@@ -174,7 +177,7 @@ Wording wording_of(const Finding& finding, const analysis::ErrorEvidence& error)
   } else if (error.blames_gone_peers) {
     text += ' ' + capitalised(who_text(finding, finding.ranks)) + " had stopped just before.";
   }
-  return {text, error_advice(error.result)};
+  return {text, error_advice(error.result, terms_of(finding.vendor))};
 }
 
 Wording wording_of(const Finding& finding, const analysis::ExitEvidence& failure) {
@@ -183,7 +186,7 @@ Wording wording_of(const Finding& finding, const analysis::ExitEvidence& failure
               (has_died ? " died of " : " failed with ") + exit_text(failure.exit) +
               (finding.ranks.empty() ? ". No rank is shown to have been spared."
                                      : ", which ended the job."),
-          has_died ? hang_advice(Cause::died, true)
+          has_died ? hang_advice(Cause::died, true, finding.vendor)
                    : "Look for an exception or an error at the end of that rank's log."};
 }
 
@@ -204,7 +207,8 @@ Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& st
   text += '.' + cause_sentence(finding.cause, true) +
           agree(finding.ranks, " Mending it", " Mending them") + " would win " +
           bound_text(straggler.bound) + gain + (straggler.every > 1 ? " on average." : ".");
-  return {text, has_slow_code(finding) ? kAdviceOnSlowCode : straggler_advice(finding.cause)};
+  return {text, has_slow_code(finding) ? kAdviceOnSlowCode
+                                       : straggler_advice(finding.cause, terms_of(finding.vendor))};
 }
 
 Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence*/) {
@@ -221,7 +225,7 @@ Wording wording_of(const Finding& finding, analysis::IncidentEvidence /*evidence
 }
 
 Wording wording_of(const Finding& finding, const analysis::SlowdownEvidence& slowdown) {
-  return {summary_of(finding, slowdown), advice_of(slowdown)};
+  return {summary_of(finding, slowdown), advice_of(finding, slowdown)};
 }
 
 Wording wording_of(const Finding& finding, const analysis::SlowGroupEvidence& slow) {
@@ -240,11 +244,13 @@ Wording wording_of(const Finding& finding, const analysis::SlowGroupEvidence& sl
     wording.summary += " It differs from the other ranks in " + list_text(differences) + '.';
     wording.advice = "Make those settings agree first. ";
   }
+  const VendorTerms& terms = terms_of(finding.vendor);
   wording.advice += slow.spans_hosts
-                        ? "Check the network between those hosts: link speed and error counters, "
-                          "GPUDirect, and nccl-tests on just those hosts."
-                        : "Check the links between those GPUs with nvidia-smi topo -m and nvlink "
-                          "-s, and run nccl-tests on just them.";
+                        ? "Check the network between those hosts: link speed and error counters, " +
+                              terms.direct_rdma + ", and " + terms.benchmarks +
+                              " on just those hosts."
+                        : "Check the links between those GPUs with " + terms.link_commands +
+                              ", and run " + terms.benchmarks + " on just them.";
   return wording;
 }
 

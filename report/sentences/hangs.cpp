@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "report/sentences/naming.h"
+#include "report/sentences/vendor_terms.h"
 #include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
@@ -201,7 +202,7 @@ std::string reason_text(const Finding& /*finding*/, const hang::Doubt& doubt) {
          (clauses.empty() ? "not all of its members are known" : list_text(clauses)) + '.';
 }
 
-std::string reason_text(const Finding& /*finding*/, hang::AllCalled state) {
+std::string reason_text(const Finding& finding, hang::AllCalled state) {
   switch (state) {
     case hang::AllCalled::queued:
       return " No rank has reached it: on all that called it, earlier work on the GPU has not "
@@ -216,7 +217,8 @@ std::string reason_text(const Finding& /*finding*/, hang::AllCalled state) {
              "queued behind other GPU work.";
     case hang::AllCalled::in_replay:
       return " All its ranks have launched that replay, and it does not end. They may be at any "
-             "of its calls or kernels: NCCL_TAP_TIMING=kernel shows which.";
+             "of its calls or kernels" +
+             if_kernel_timing_exists(finding.vendor, ": NCCL_TAP_TIMING=kernel shows which") + '.';
     case hang::AllCalled::entered:
       break;
   }
@@ -237,18 +239,18 @@ std::string advice_of(const Finding& finding, const HangEvidence& hang) {
   }
   const auto* const absence = std::get_if<hang::Absence>(&hang.reason);
   if (absence == nullptr) {
-    return hang_advice(finding.cause, hang.job_has_ended);
+    return hang_advice(finding.cause, hang.job_has_ended, finding.vendor);
   }
   const auto& [cause, ranks, is_elsewhere] = absence->absentees.front();
   const analysis::Whereabouts* const stall = stall_of(finding, ranks);
   if (cause == Cause::never_called && stall != nullptr && stall->waits_for_gpu) {
-    return hang_advice(Cause::queued_behind_gpu_work, hang.job_has_ended);
+    return hang_advice(Cause::queued_behind_gpu_work, hang.job_has_ended, finding.vendor);
   }
   if (cause == Cause::never_called && stall != nullptr) {
     return "Find what that line waits for, such as a data loader's workers, storage or a lock. If "
            "only some ranks should run it, the others must not call a collective meanwhile.";
   }
-  std::string advice = hang_advice(cause, hang.job_has_ended);
+  std::string advice = hang_advice(cause, hang.job_has_ended, finding.vendor);
   if (absence->exit.status == 0 && finding.cause == Cause::exited) {
     advice +=
         " A rank that catches Ctrl-C or SIGTERM and exits looks the same, unless the job is "
@@ -266,17 +268,18 @@ std::string last_seen_text(const analysis::LastSeen& seen) {
          std::string(outcome_text(seen.call->status));
 }
 
-std::string hang_advice(Cause cause, bool job_has_ended) {
+std::string hang_advice(Cause cause, bool job_has_ended, Vendor vendor) {
+  const VendorTerms& terms = terms_of(vendor);
   // A process that has ended has no stack to take.
   const std::string look = job_has_ended
                                ? "Read the end of that rank's log"
                                : "Take a stack of that rank (py-spy dump), or read its log";
   switch (cause) {
     case Cause::queued_behind_gpu_work:
-      return std::string(job_has_ended ? "Look at the kernels that it launches before that point"
-                                       : "Look for a kernel that does not end on that GPU, with "
-                                         "cuda-gdb or nvidia-smi") +
-             ", and for Xid messages in its host's kernel log.";
+      return (job_has_ended ? "Look at the kernels that it launches before that point"
+                            : "Look for a kernel that does not end on that GPU, with " +
+                                  terms.debugger + " or " + terms.monitor) +
+             ", and for " + terms.fault_messages + " in its host's kernel log.";
     case Cause::stuck_in_call:
       return std::string(job_has_ended ? "Run again"
                                        : "Take a native stack of that process (py-spy dump "
@@ -290,7 +293,8 @@ std::string hang_advice(Cause cause, bool job_has_ended) {
              "other: see NCCL_SOCKET_IFNAME, the firewall and NCCL_DEBUG=INFO.";
     case Cause::died:
       return "Read that rank's log for an error, and its host's kernel log for an out-of-memory "
-             "kill or an Xid.";
+             "kill or " +
+             terms.fault + '.';
     case Cause::exited:
       return "That rank left its loop early: look for an exception in its log, or for ranks with "
              "different numbers of batches.";

@@ -10,7 +10,7 @@ namespace nccltap::report {
                                      const analysis::HangEvidence& hang);
 [[nodiscard]] std::string advice_of(const analysis::Finding& finding,
                                     const analysis::HangEvidence& hang);
-[[nodiscard]] std::string hang_advice(analysis::Cause cause, bool job_has_ended);
+[[nodiscard]] std::string hang_advice(analysis::Cause cause, bool job_has_ended, Vendor vendor);
 // "last seen in AllReduce #11 on ..., which ended".
 [[nodiscard]] std::string last_seen_text(const analysis::LastSeen& seen);
 

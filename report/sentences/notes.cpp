@@ -1,6 +1,7 @@
 #include "report/sentences/notes.h"
 
 #include "report/sentences/naming.h"
+#include "report/sentences/vendor_terms.h"
 #include "report/sentences/wording.h"
 
 namespace nccltap::report {
@@ -29,8 +30,11 @@ std::string replays_text(const Coverage& coverage) {
          "their replays were not seen: no figure or finding covers them. " +
          (coverage.timing == name_of(Timing::kernel)
               ? "Either they were never replayed, or NCCL does not report their kernels."
-              : "Replays are followed where the job uses the shared CUDA runtime. Otherwise "
-                "NCCL_TAP_TIMING=kernel, which needs NCCL 2.27 or later, shows them.");
+              : "Replays are followed where the job uses the shared " +
+                    terms_of(coverage.vendor).runtime + " runtime." +
+                    if_kernel_timing_exists(coverage.vendor,
+                                            " Otherwise NCCL_TAP_TIMING=kernel, which needs NCCL "
+                                            "2.27 or later, shows them."));
 }
 
 std::string no_replay_text(const Coverage& coverage) {
@@ -93,7 +97,8 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
     case timed_by_replay:
       return {"graph_replays_timed_whole",
               "Graph replays are timed as a whole, so the tables' times leave out " +
-                  count_text(note.count, "replayed call") + ". NCCL_TAP_TIMING=kernel times each."};
+                  count_text(note.count, "replayed call") + '.' +
+                  if_kernel_timing_exists(coverage.vendor, " NCCL_TAP_TIMING=kernel times each.")};
     case replay_ends_unseen:
       return {"graph_replays_unseen",
               "The ends of " + count_text(note.count, "replayed call") +

@@ -205,7 +205,9 @@ Verdict verdict_of(const Result& result) {
     sentences.push_back("Most of the run was not seen: the record covers " +
                         duration_text(time->first) + " of " + duration_text(time->second) +
                         ", and not the replays of CUDA graphs, in which the job may have hung.");
-    sentences.emplace_back("NCCL_TAP_TIMING=kernel records them.");
+    if (result.coverage.vendor == Vendor::nvidia) {
+      sentences.emplace_back("NCCL_TAP_TIMING=kernel records them.");
+    }
   }
   if (!has_finding(result, FindingKind::hang) && !has_finding(result, FindingKind::error)) {
     std::ranges::move(ending_sentences(conclusion), std::back_inserter(sentences));

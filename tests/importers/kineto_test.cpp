@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "catch_compat.h"
+#include "importers/kernel_names.h"
 #include "importers/kineto/trace.h"
 #include "tests/importers/support.h"
 

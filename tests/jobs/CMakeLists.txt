@@ -1,10 +1,18 @@
 # A job that does what a script says. tests/support/puppet.py writes the scripts.
-add_executable(puppet
+add_library(puppet_objects OBJECT
   cuda_api.cpp cuda_commands.cpp graph_commands.cpp mark_commands.cpp nccl_commands.cpp
   process_commands.cpp script.cpp stream_commands.cpp)
+target_link_libraries(puppet_objects PUBLIC gpusim Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(puppet_objects PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(puppet_objects PRIVATE -O1)
+
+add_executable(puppet $<TARGET_OBJECTS:puppet_objects>)
 target_link_libraries(puppet PRIVATE gpusim_cudart gpusim_nccl Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(puppet PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(puppet PRIVATE -O1)
+
+# The same on AMD's libraries. Whatever builds the one builds the other.
+add_executable(puppet-hip cuda_on_hip.cpp)
+target_link_libraries(puppet-hip PRIVATE puppet_objects gpusim_rccl)
+add_dependencies(puppet puppet-hip)
 
 # Preloaded to make the disk stall or fill up.
 add_library(faulty_disk SHARED faulty_disk.cpp)

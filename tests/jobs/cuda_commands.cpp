@@ -57,6 +57,7 @@ Commands cuda_commands() {
   return {
       {"device", [](const Line& line) { report(line, cudaSetDevice(line.integer("number"))); }},
       {"say_device", say_device},
+      {"last_error", [](const Line& line) { report(line, cudaGetLastError()); }},
       {"reset", reset},
       {"context", make_context},
       {"destroy_context", destroy_context},

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <fstream>
 #include <functional>
+#include <sstream>
 
 #include "script.h"
 
@@ -137,6 +138,24 @@ std::function<int()> bind_collective(const Line& line, Arguments... arguments) {
   return [=] { return function(arguments...); };
 }
 
+// `sent` and `received` list the elements for each peer. Each part begins at the buffer's start.
+std::function<int()> bind_uneven(const Line& line) {
+  const auto counts = [&](const std::string& key) {
+    std::vector<std::size_t> numbers;
+    std::istringstream words(line.text(key, line.text("sent")));
+    for (std::string word; std::getline(words, word, ',');) {
+      numbers.push_back(std::stoul(word));
+    }
+    return numbers;
+  };
+  return [&line, sent = counts("sent"), received = counts("received")] {
+    const std::vector<std::size_t> offsets(sent.size());
+    return call("nccl" + line.command, buffers_of(line).source, sent.data(), offsets.data(),
+                buffers_of(line).target, received.data(), offsets.data(),
+                line.integer("type", ncclFloat32), comm_named(line), stream_of(line));
+  };
+}
+
 std::function<int()> bind_operation(const Line& line) {
   void* source = buffers_of(line).source;
   void* target = buffers_of(line).target;
@@ -159,7 +178,13 @@ std::function<int()> bind_operation(const Line& line) {
   if (op == "Reduce") {
     return bind_collective(line, source, target, count, type, redop, root, comm, stream);
   }
-  if (op == "AllGather" || op == "AlltoAll") {
+  if (op == "AllReduceWithBias") {
+    return bind_collective(line, source, target, count, type, redop, comm, stream, source);
+  }
+  if (op == "AllToAllv" || op == "AlltoAllv") {
+    return bind_uneven(line);
+  }
+  if (op == "AllGather" || op == "AlltoAll" || op == "AllToAll") {
     return bind_collective(line, source, target, count, type, comm, stream);
   }
   if (op == "Bcast" || op == "Send" || op == "Recv") {
@@ -268,9 +293,9 @@ Commands nccl_commands() {
       {"fill", fill},
       {"say_result", say_result},
   };
-  for (const char* op :
-       {"AllReduce", "Reduce", "Broadcast", "Bcast", "AllGather", "ReduceScatter", "AlltoAll",
-        "Gather", "Scatter", "Send", "Recv", "PutSignal", "Signal", "WaitSignal"}) {
+  for (const char* op : {"AllReduce", "Reduce", "Broadcast", "Bcast", "AllGather", "ReduceScatter",
+                         "AlltoAll", "Gather", "Scatter", "Send", "Recv", "PutSignal", "Signal",
+                         "WaitSignal", "AllToAll", "AllToAllv", "AlltoAllv", "AllReduceWithBias"}) {
     commands[op] = operate;
   }
   return commands;

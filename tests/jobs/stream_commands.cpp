@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <utility>
 
 #include "cuda_api.h"
@@ -65,6 +67,19 @@ void sync_event(const Line& line) {
   report(line, chosen(line, "cuEventSynchronize", cudaEventSynchronize)(event_of(line)));
 }
 
+void query_event(const Line& line) {
+  report(line, cudaEventQuery(event_of(line)));
+}
+
+// HIP's alone.
+void copy_with_stream(const Line& line) {
+  using Copy = int (*)(void*, const void*, std::size_t, int, cudaStream_t);
+  static float value = 0;
+  const auto copy = reinterpret_cast<Copy>(dlsym(RTLD_DEFAULT, "hipMemcpyWithStream"));
+  report(line,
+         copy(&value, &value, 0, line.integer("kind", cudaMemcpyDeviceToHost), stream_of(line)));
+}
+
 }  // namespace
 
 cudaStream_t stream_of(const Line& line) {
@@ -72,14 +87,19 @@ cudaStream_t stream_of(const Line& line) {
   if (name == "per_thread") {
     return cudaStreamPerThread;
   }
+  if (name == "legacy") {
+    return cudaStreamLegacy;
+  }
   return name.empty() ? nullptr : named<cudaStream_t>(name);
 }
 
 Commands stream_commands() {
   return {
-      {"stream", make_stream},      {"destroy_stream", destroy_stream}, {"record", record_event},
-      {"wait", wait_for_event},     {"destroy_event", destroy_event},   {"sync", sync_device},
-      {"sync_stream", sync_stream}, {"sync_event", sync_event},
+      {"stream", make_stream},          {"destroy_stream", destroy_stream},
+      {"record", record_event},         {"wait", wait_for_event},
+      {"destroy_event", destroy_event}, {"sync", sync_device},
+      {"sync_stream", sync_stream},     {"sync_event", sync_event},
+      {"query", query_event},           {"copy_with_stream", copy_with_stream},
   };
 }
 

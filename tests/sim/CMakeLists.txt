@@ -41,7 +41,7 @@ target_compile_options(gpusim PRIVATE -fno-semantic-interposition)
 # LD_LIBRARY_PATH and also serves a preloaded tracer's dlopen.
 target_link_options(gpusim PRIVATE LINKER:-z,nodelete INTERFACE LINKER:--disable-new-dtags)
 
-# A library under the name, and with the exports, of one of NVIDIA's.
+# A library under the name, and with the exports, of one of NVIDIA's or AMD's.
 function(gpusim_add_stand_in target)
   cmake_parse_arguments(ARG "" "NAME;MAJOR;EXPORTS" "SOURCES" ${ARGN})
   get_filename_component(exports ${ARG_EXPORTS} ABSOLUTE)
@@ -62,6 +62,9 @@ gpusim_add_stand_in(gpusim_old_cuda NAME cuda MAJOR 1 EXPORTS driver/exports_11_
   SOURCES $<TARGET_OBJECTS:gpusim_driver_objects>)
 set_target_properties(gpusim_old_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${gpusim_output}/old-driver)
 
+add_library(gpusim_logged_calls OBJECT runtime/logged_calls.cpp)
+target_link_libraries(gpusim_logged_calls PRIVATE gpusim_options)
+
 add_library(gpusim_runtime_objects OBJECT
   runtime/devices.cpp runtime/graphs.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp
   runtime/unsupported.cpp)
@@ -77,18 +80,35 @@ foreach(major 12 13)
   configure_file(runtime/exports.map.in cudart${major}.map @ONLY)
   gpusim_add_stand_in(${target} NAME cudart MAJOR ${major}
     EXPORTS ${CMAKE_CURRENT_BINARY_DIR}/cudart${major}.map
-    SOURCES $<TARGET_OBJECTS:gpusim_runtime_objects> runtime/versioned.cpp)
+    SOURCES $<TARGET_OBJECTS:gpusim_runtime_objects> $<TARGET_OBJECTS:gpusim_logged_calls>
+    runtime/versioned.cpp)
   target_compile_definitions(${target} PRIVATE GPUSIM_CUDA_MAJOR=${major})
   add_dependencies(${target} gpusim_cuda gpusim_old_cuda)
 endforeach()
 
-gpusim_add_stand_in(gpusim_nccl NAME nccl MAJOR 2 EXPORTS nccl/exports.map SOURCES
+add_library(gpusim_nccl_objects OBJECT
   nccl/api_creation.cpp nccl/api_memory.cpp nccl/api_operations.cpp nccl/api_queries.cpp
   nccl/api_teardown.cpp
   nccl/communicator.cpp nccl/data.cpp nccl/enqueue.cpp nccl/group.cpp nccl/kernel.cpp
   nccl/launch.cpp nccl/meeting.cpp nccl/nccl_call.cpp nccl/plugin.cpp nccl/profiler.cpp
   nccl/proxy.cpp nccl/reduce.cpp nccl/task.cpp
   nccl/unsupported.cpp)
+target_link_libraries(gpusim_nccl_objects PRIVATE gpusim_options)
+gpusim_add_stand_in(gpusim_nccl NAME nccl MAJOR 2 EXPORTS nccl/exports.map
+  SOURCES $<TARGET_OBJECTS:gpusim_nccl_objects> nccl/nvidia.cpp)
+
+gpusim_add_stand_in(gpusim_hip NAME amdhip64 MAJOR 7 EXPORTS hip/exports.map
+  SOURCES $<TARGET_OBJECTS:gpusim_logged_calls>
+  hip/devices.cpp hip/graphs.cpp hip/hip_call.cpp hip/streams.cpp)
+gpusim_add_stand_in(gpusim_rccl NAME rccl MAJOR 1 EXPORTS nccl/exports.map
+  SOURCES $<TARGET_OBJECTS:gpusim_nccl_objects> hip/rccl.cpp)
+add_library(gpusim_roctx SHARED hip/roctx.cpp)
+set_target_properties(gpusim_roctx PROPERTIES OUTPUT_NAME roctx64 SUFFIX .so.4)
+target_compile_options(gpusim_roctx PRIVATE -fno-sanitize=all)
+# As the real one, RCCL loads rocTX whether or not anything listens.
+target_link_libraries(gpusim_rccl PUBLIC gpusim_hip PRIVATE -Wl,--no-as-needed gpusim_roctx)
+set_target_properties(gpusim_hip gpusim_rccl gpusim_roctx PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${gpusim_output}/rocm)
 # Instrumented, this arithmetic would take far longer than the operations that it is part of.
 set_source_files_properties(nccl/reduce.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 

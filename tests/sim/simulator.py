@@ -39,6 +39,8 @@ def environment(
         env[f"GPUSIM_{name.upper()}"] = str(int(value) if isinstance(value, bool) else value)
 
     search = libraries / "no-driver" if env.get("GPUSIM_DRIVER") == "missing" else libraries
+    if env.get("GPUSIM_VENDOR") == "amd":
+        search = libraries / "rocm"
     env["LD_LIBRARY_PATH"] = _join(str(search), env.get("LD_LIBRARY_PATH"))
     env["LD_PRELOAD"] = _join(env.get("LD_PRELOAD"), str(loader))
     return env
@@ -113,6 +115,10 @@ class Log:
         """How many timed events `file` recorded."""
         return sum(call["timed_records"] for call in self.calls_from(file))
 
+    def system_fences(self, file: str) -> int:
+        """How many of the events that `file` recorded made an AMD GPU flush its caches."""
+        return sum(call["system_fences"] for call in self.calls_from(file))
+
     def contexts_made_by(self, file: str) -> list[Record]:
         """The contexts that a driver call from `file` brought into being."""
         return [
@@ -152,14 +158,14 @@ def _read_process(path: Path, log: Log) -> None:
     stream_calls: list[tuple[str, Record]] = []
     pid = int(path.name.split("-")[1])
     ops: dict[int, Record] = {}
-    calls: dict[tuple[int, str, str], Record] = {}
+    calls: dict[tuple[int, str, str, str], Record] = {}
     for record in _records(path):
         kind = record.pop("type")
         record["pid"] = pid
         if kind == "op":
             ops[record["id"]] = record
         elif kind == "calls":
-            calls[record["thread"], record["object"], record["call"]] = record
+            calls[record["thread"], record["object"], record["call"], record["api"]] = record
         elif kind in stream_lists:
             stream_calls.append((kind, record))
         else:

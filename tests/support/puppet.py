@@ -16,7 +16,8 @@ class Puppet(Job):
     def _command(self, script):
         path = self.folder / "script"
         path.write_text(script)
-        return [str(tools.build_dir() / "bin/puppet"), str(path)]
+        program = "puppet-hip" if self.is_on_amd else "puppet"
+        return [str(tools.build_dir() / "bin" / program), str(path)]
 
     def play(self, script, **options):
         return self.run(*self._command(script), **options)

@@ -106,6 +106,10 @@ class Job:
         return self
 
     @property
+    def is_on_amd(self):
+        return self.env.get("GPUSIM_VENDOR") == "amd"
+
+    @property
     def warnings(self):
         return [line for line in self.result.stderr.splitlines() if line.startswith("nccltap:")]
 
@@ -153,6 +157,7 @@ class Job:
         assert not self.log.violations
         assert not self.log.blocking_calls("nccltap.so")
         assert not self.log.contexts_made_by("nccltap.so")
+        assert not self.log.system_fences("nccltap.so")
 
     def paired(self):
         """Each call's row with its operation in the simulator's log. They must be the same set."""

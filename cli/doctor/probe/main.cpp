@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/doctor/probe/experiments.h"
+#include "cli/doctor/probe/hip.h"
 #include "cli/doctor/probe/peers.h"
 #include "cli/doctor/probe/protocol.h"
 #include "shim/settings/plugin_slot.h"
@@ -19,7 +20,7 @@ namespace {
 using Words = std::span<const std::string>;
 
 constexpr const char* kUsage =
-    "this is run by `nccltap doctor`, as: driver | version NCCL | plugin LIBRARY | "
+    "this is run by `nccltap doctor`, as: driver | hip RCCL | version NCCL | plugin LIBRARY | "
     "call-once STAND_IN | stand-in STAND_IN 0 EXPERIMENT... | "
     "nccl NCCL 0|0,0|0,1 EXPERIMENT... | peers NCCL";
 
@@ -34,6 +35,14 @@ void answer(const std::string& key, std::int64_t value) {
   answer(key, std::to_string(value));
 }
 
+void answer(const std::vector<GpuDescription>& gpus) {
+  for (const GpuDescription& gpu : gpus) {
+    answer("gpu", gpu.name);
+    answer("capability", std::to_string(gpu.major) + '.' + std::to_string(gpu.minor));
+    answer("mebibytes", static_cast<std::int64_t>(gpu.bytes >> 20));
+  }
+}
+
 void describe_driver() {
   try {
     answer("version", driver_version());
@@ -41,11 +50,13 @@ void describe_driver() {
     answer("absent", error.what());
     return;
   }
-  for (const GpuDescription& gpu : describe_gpus()) {
-    answer("gpu", gpu.name);
-    answer("capability", std::to_string(gpu.major) + '.' + std::to_string(gpu.minor));
-    answer("mebibytes", static_cast<std::int64_t>(gpu.bytes >> 20));
-  }
+  answer(describe_gpus());
+}
+
+void describe_hip(const std::string& name) {
+  const SharedObject rccl(name);
+  answer("version", hip_version(rccl));
+  answer(describe_amd_gpus(rccl));
 }
 
 void describe_nccl(const std::string& name) {
@@ -55,6 +66,7 @@ void describe_nccl(const std::string& name) {
   const SharedObject library(name);
   answer("path", library.path());
   answer("version", nccl_version(library));
+  answer("is_rccl", uses_hip(library) ? 1 : 0);
 }
 
 // This may load the other plugin.
@@ -127,6 +139,8 @@ void run(Words words) {
   const std::string task = words.empty() ? "" : words[0];
   if (task == "driver") {
     describe_driver();
+  } else if (task == "hip" && words.size() == 2) {
+    describe_hip(words[1]);
   } else if (task == "version" && words.size() == 2) {
     describe_nccl(words[1]);
   } else if (task == "plugin" && words.size() == 2) {

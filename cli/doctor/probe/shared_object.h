@@ -28,6 +28,9 @@ class SharedObject {
     return dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
   }
 
+  // Itself, or in one of the libraries that it needs.
+  [[nodiscard]] bool has(const char* name) const { return dlsym(handle_, name) != nullptr; }
+
   template <typename Function>
   [[nodiscard]] Function* find(const char* name) const {
     void* const found = dlsym(handle_, name);

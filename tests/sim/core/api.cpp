@@ -75,6 +75,7 @@ void admit(Api api) {
 }
 
 void admit_to_init() {
+  require(!is_amd(), Status::no_device);
   require(driver_works(), Status::no_device);
   initialize();
 }

@@ -18,10 +18,9 @@ void admit_to_init();
 // Keeps a runtime call's error for cudaGetLastError.
 Status conclude(Api api, Status status);
 
-// Runs `body` with the lock held. It returns a Status or nothing, or throws a Failure.
+// With the lock held. `body` returns a Status or nothing, or throws a Failure.
 template <typename Body>
-Status api_call(Api api, Entry entry, Body&& body) {
-  const Locked locked;
+Status run_call(Api api, Entry entry, Body&& body) {
   enter(api, entry);
   try {
     admit(api);
@@ -34,6 +33,12 @@ Status api_call(Api api, Entry entry, Body&& body) {
   } catch (const Failure& failure) {
     return conclude(api, failure.status);
   }
+}
+
+template <typename Body>
+Status api_call(Api api, Entry entry, Body&& body) {
+  const Locked locked;
+  return run_call(api, entry, body);
 }
 
 // Stores a result through an API function's pointer, converting to the API's own type.

@@ -48,7 +48,8 @@ CallTotal& find_total(Caller& caller, Api api, Entry entry) {
   if (const std::size_t version = call.rfind("_v"); version != std::string::npos)
     call.erase(version, call.find('_', version + 1) - version);
 
-  CallTotal& total = caller.totals[{call, object}];
+  // In HIP one function can be both a tool's own call and one that it passes on.
+  CallTotal& total = caller.totals[{call, object, api}];
   total.api = api;
   total.call = call;
   total.object = object;
@@ -88,7 +89,8 @@ JsonLine CallTotal::line() const {
       .flag("job_thread", job_thread)
       .flag("blocking", blocking)
       .unsigned_number("count", count)
-      .unsigned_number("timed_records", timed_records);
+      .unsigned_number("timed_records", timed_records)
+      .unsigned_number("system_fences", system_fences);
 }
 
 Caller& this_caller() {
@@ -101,7 +103,7 @@ Caller& this_caller() {
 
 void enter(Api api, Entry entry) {
   Caller& caller = this_caller();
-  CallTotal*& total = caller.totals_by_site[{entry.function, entry.return_address}];
+  CallTotal*& total = caller.totals_by_site[{entry.function, entry.return_address, api}];
   if (!total)
     total = &find_total(caller, api, entry);
   ++total->count;

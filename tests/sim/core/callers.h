@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "core/error.h"
@@ -37,6 +38,7 @@ struct CallTotal {
   bool blocking = false;
   std::uint64_t count = 0;
   std::uint64_t timed_records = 0;
+  std::uint64_t system_fences = 0;
   std::uint64_t contexts_created = 0;
   bool changed = false;
 
@@ -59,8 +61,8 @@ struct Caller {
   CaptureMode capture_mode = CaptureMode::global;
   Status last_runtime_error = Status::success;
 
-  std::map<std::pair<std::string, std::string>, CallTotal> totals;  // By call and object.
-  std::map<std::pair<const void*, const void*>, CallTotal*> totals_by_site;
+  std::map<std::tuple<std::string, std::string, Api>, CallTotal> totals;  // By call and object.
+  std::map<std::tuple<const void*, const void*, Api>, CallTotal*> totals_by_site;
 };
 
 Caller& this_caller();

@@ -8,6 +8,7 @@
 #include "core/immortal.h"
 #include "core/log.h"
 #include "core/memory.h"
+#include "core/settings.h"
 #include "core/stream.h"
 
 namespace gpusim {
@@ -26,6 +27,8 @@ struct Contexts {
 };
 
 void log_context(const char* event, const Context& context) {
+  if (is_amd())
+    return;  // HIP has only devices, and choosing one makes nothing.
   log(line_about_call("context")
           .text("event", event)
           .number("device", context.device->ordinal)

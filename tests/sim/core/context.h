@@ -26,8 +26,12 @@ struct Context {
   std::map<int, StreamPtr> per_thread_streams;
   // Every stream that may still have work, destroyed ones included.
   std::vector<StreamPtr> recently_used;
-  std::vector<std::shared_ptr<HardwareQueue>> hardware_queues;
-  std::size_t streams_created = 0;
+  struct QueuePool {
+    std::vector<std::shared_ptr<HardwareQueue>> queues;
+    std::size_t streams_created = 0;
+  };
+  // HIP has one for each priority.
+  std::map<int, QueuePool> queue_pools;
 };
 
 using ContextPtr = std::shared_ptr<Context>;

@@ -55,7 +55,8 @@ struct Devices {
   std::vector<Device> visible;
 
   Devices() {
-    const char* selection = std::getenv("CUDA_VISIBLE_DEVICES");
+    const char* selection = is_amd() ? std::getenv("HIP_VISIBLE_DEVICES") : nullptr;
+    selection = selection ? selection : std::getenv("CUDA_VISIBLE_DEVICES");
     if (!selection) {
       for (int physical = 0; physical < settings().gpus; ++physical)
         add(physical);

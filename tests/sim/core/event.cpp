@@ -17,7 +17,7 @@ HandleTable<Event>& events() {
 }
 
 void stamp(Event& event, Stream& stream) {
-  const QueueUse use = event.timed ? QueueUse::holds : QueueUse::passes;
+  const QueueUse use = event.timed || is_amd() ? QueueUse::holds : QueueUse::passes;
   event.mark = enqueue(stream, {.work = nullptr, .after = {}, .queue_use = use});
   event.marker.reset();
 }
@@ -41,6 +41,8 @@ void check_readable(const Event& event) {
   check_unsafe_call();
 }
 
+}  // namespace
+
 void block_while(const Fault& fault, const Event& event) {
   const Device& device = *event.context->device;
   if (!afflicts_caller(fault, device))
@@ -48,8 +50,6 @@ void block_while(const Fault& fault, const Event& event) {
   log_fault(fault, device);
   wait_until([&] { return !afflicts_caller(fault, device); });
 }
-
-}  // namespace
 
 void* create_event(const ContextPtr& context, unsigned flags) {
   check_usable(*context);
@@ -69,6 +69,11 @@ EventPtr find_event(void* handle) {
     violate("invalid_event", Status::invalid_handle);
   check_usable(*event->context);
   return event;
+}
+
+bool is_tools_event(void* handle) {
+  const EventPtr event = events().find(handle);
+  return event && event->is_tools;
 }
 
 void destroy_event(void* handle) {
@@ -144,15 +149,19 @@ Status elapsed_time(float* milliseconds, const EventPtr& start, const EventPtr& 
   block_while(settings().block_elapsed, *start);
   check_readable(*start);
   check_readable(*end);
-  if (start->context != end->context)
+  return time_between(milliseconds, *start, *end);
+}
+
+Status time_between(float* milliseconds, const Event& start, const Event& end) {
+  if (start.context != end.context)
     violate("event_of_another_context", Status::invalid_handle);
-  if (!start->timed || !end->timed)
+  if (!start.timed || !end.timed)
     violate("elapsed_time_of_untimed_event", Status::invalid_handle);
-  if (!start->mark || !end->mark)
+  if (!start.mark || !end.mark)
     violate("elapsed_time_of_unrecorded_event", Status::invalid_handle);
-  if (!has_passed(start->mark) || !has_passed(end->mark))
+  if (!has_passed(start.mark) || !has_passed(end.mark))
     return Status::not_ready;
-  const auto nanoseconds = static_cast<double>(gpu_time(end->mark->at) - gpu_time(start->mark->at));
+  const auto nanoseconds = static_cast<double>(gpu_time(end.mark->at) - gpu_time(start.mark->at));
   *milliseconds = static_cast<float>(nanoseconds * settings().elapsed_factor / kMillisecond);
   return Status::success;
 }

@@ -57,6 +57,12 @@ void parse(std::string_view microseconds, Time& value) {
   value = microseconds == "forever" ? kNever : to_count(microseconds, kMicrosecond);
 }
 
+void parse(std::string_view text, Vendor& vendor) {
+  if (text != "nvidia" && text != "amd")
+    throw BadValue{};
+  vendor = text == "amd" ? Vendor::amd : Vendor::nvidia;
+}
+
 void parse(std::string_view text, DriverKind& value) {
   constexpr std::array<std::string_view, 4> kNames{"present", "old", "broken", "missing"};
   const auto* found = std::ranges::find(kNames, text);
@@ -105,11 +111,13 @@ struct Option {
   std::string_view name;
   std::variant<int Settings::*, bool Settings::*, double Settings::*, Time Settings::*,
                std::size_t Settings::*, std::string Settings::*, DriverKind Settings::*,
-               Fault Settings::*>
+               Vendor Settings::*, Fault Settings::*>
       member;
 };
 
 constexpr auto kOptions = std::to_array<Option>({
+    {"VENDOR", &Settings::vendor},
+    {"HIP_VERSION", &Settings::hip_version},
     {"GPUS", &Settings::gpus},
     {"LOG", &Settings::log_folder},
     {"DIR", &Settings::meeting_folder},
@@ -166,8 +174,12 @@ struct Current {
   Current() {
     const char* temporary = std::getenv("TMPDIR");
     values.meeting_folder = temporary ? temporary : "/tmp";
-    if (const char* connections = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS"))
-      values.hardware_queues = std::strtoul(connections, nullptr, 10);
+    if (const char* vendor = std::getenv("GPUSIM_VENDOR"))
+      assign(values, "VENDOR", vendor);
+    const bool is_hip = values.vendor == Vendor::amd;
+    if (const char* queues =
+            std::getenv(is_hip ? "GPU_MAX_HW_QUEUES" : "CUDA_DEVICE_MAX_CONNECTIONS"))
+      values.hardware_queues = std::strtoul(queues, nullptr, 10);
     for (char** variable = environ; *variable; ++variable)
       read_variable(*variable);
   }

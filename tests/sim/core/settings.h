@@ -30,7 +30,11 @@ struct Fault {
 
 enum class DriverKind { present, old, broken, missing };
 
+enum class Vendor { nvidia, amd };
+
 struct Settings {
+  Vendor vendor = Vendor::nvidia;
+  int hip_version = 70051831;
   int gpus = 4;
   std::string log_folder;
   std::string meeting_folder;
@@ -70,6 +74,9 @@ struct Settings {
 };
 
 const Settings& settings();
+inline bool is_amd() {
+  return settings().vendor == Vendor::amd;
+}
 void change_setting(std::string_view name, std::string_view value);
 
 // Ends the process: a test that asks for something impossible must not pass by accident.

@@ -18,13 +18,14 @@ HandleTable<Stream>& streams() {
   return immortal<HandleTable<Stream>>();
 }
 
-std::shared_ptr<HardwareQueue> next_hardware_queue(Context& context) {
+std::shared_ptr<HardwareQueue> next_hardware_queue(Context& context, int priority) {
   const std::size_t count = settings().hardware_queues;
   if (count == 0)
     return nullptr;
-  while (context.hardware_queues.size() < count)
-    context.hardware_queues.push_back(std::make_shared<HardwareQueue>());
-  return context.hardware_queues[context.streams_created++ % count];
+  Context::QueuePool& pool = context.queue_pools[is_amd() ? priority : 0];
+  while (pool.queues.size() < count)
+    pool.queues.push_back(std::make_shared<HardwareQueue>());
+  return pool.queues[pool.streams_created++ % count];
 }
 
 StreamPtr default_stream(void* handle, const ContextPtr& context) {
@@ -71,13 +72,14 @@ std::vector<MarkPtr> outstanding_work(Stream& stream) {
 
 }  // namespace
 
-StreamPtr make_stream(const ContextPtr& context, StreamKind kind) {
+StreamPtr make_stream(const ContextPtr& context, StreamKind kind, int priority) {
   static std::uint64_t last_id = 0;
   auto stream = std::make_shared<Stream>();
   stream->context = context;
   stream->kind = kind;
   stream->id = ++last_id;
-  stream->timeline = std::make_shared<Timeline>(next_hardware_queue(*context));
+  stream->timeline = std::make_shared<Timeline>(next_hardware_queue(*context, priority));
+  stream->priority = priority;
   return stream;
 }
 
@@ -85,14 +87,15 @@ void* create_stream(const ContextPtr& context, unsigned flags, int priority) {
   check_usable(*context);
   require(flags <= kNonBlockingFlag);
   const StreamKind kind = flags == 0 ? StreamKind::blocking : StreamKind::non_blocking;
-  StreamPtr stream = make_stream(context, kind);
-  stream->priority = std::clamp(priority, kGreatestPriority, 0);
-  return streams().add(std::move(stream));
+  priority = is_amd() ? std::clamp(priority, -1, 1) : std::clamp(priority, kGreatestPriority, 0);
+  return streams().add(make_stream(context, kind, priority));
 }
 
 void destroy_stream(void* handle) {
-  if (!streams().find(handle))
+  const StreamPtr stream = streams().find(handle);
+  if (!stream)
     violate("invalid_stream", Status::invalid_handle);
+  stream->destroyed = true;
   streams().remove(handle);
 }
 

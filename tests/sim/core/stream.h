@@ -23,12 +23,13 @@ struct Stream : std::enable_shared_from_this<Stream> {
   std::uint64_t id = 0;
   std::shared_ptr<Timeline> timeline;
   bool recently_used = false;
+  bool destroyed = false;
 
   std::shared_ptr<Capture> capture;
   std::size_t lane = 0;  // Its number within that capture.
 };
 
-StreamPtr make_stream(const ContextPtr& context, StreamKind kind);
+StreamPtr make_stream(const ContextPtr& context, StreamKind kind, int priority = 0);
 void* create_stream(const ContextPtr& context, unsigned flags, int priority);
 void destroy_stream(void* handle);
 void destroy_streams_of(Context& context);

@@ -5,6 +5,9 @@
 namespace {
 
 [[gnu::constructor]] void open_stand_ins() {
+  const char* vendor = std::getenv("GPUSIM_VENDOR");
+  if (vendor && std::string(vendor) == "amd")
+    return;
   gpusim::open_sibling("libcudart.so.12", RTLD_LOCAL);
   gpusim::open_sibling("libcudart.so.13", RTLD_LOCAL);
   // Local, as under real PyTorch, where RTLD_NEXT does not find NCCL.

@@ -43,6 +43,9 @@ struct Communicator {
   std::unique_ptr<Meeting> meeting;
   std::vector<int> global_ranks;
   MarkPtr last_kernel;
+  // RCCL's.
+  void* own_stream = nullptr;
+  void* own_event = nullptr;
   std::shared_ptr<Profiler> profiler;
 
   std::uint64_t collective_rounds = 0;

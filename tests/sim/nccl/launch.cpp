@@ -9,6 +9,7 @@
 #include "nccl/kernel.h"
 #include "nccl/nccl_call.h"
 #include "nccl/profiler.h"
+#include "nccl/vendor.h"
 
 namespace gpusim::nccl {
 namespace {
@@ -152,6 +153,8 @@ void launch_batch(Batch& batch) {
 
   const StreamPtr& stream = batch.streams.back();
   const std::span others(batch.streams.begin(), batch.streams.end() - 1);
+  void* const handle = batch.tasks.front().stream;
+  before_kernel(comm, handle);
   wait_for_room(stream);
   check_usable(*comm.context);
   for (const StreamPtr& other : others)
@@ -168,6 +171,7 @@ void launch_batch(Batch& batch) {
 
   for (const StreamPtr& other : others)
     order_streams(*other, *stream);
+  after_kernel(comm, handle);
 }
 
 void launch_on_one_rank(const CommPtr& comm, const Task& task, const StreamPtr& stream) {

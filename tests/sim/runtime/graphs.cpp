@@ -2,8 +2,7 @@
 #include "core/capture.h"
 #include "core/executable.h"
 #include "core/graph.h"
-#include "core/log.h"
-#include "core/stream_log.h"
+#include "runtime/logged_calls.h"
 #include "runtime/runtime_call.h"
 
 using namespace gpusim;
@@ -16,24 +15,6 @@ struct UpdateInfo {
   void* error_node;
   void* error_from_node;
 };
-
-void finish_capture(void* stream, void** graph) {
-  store(graph, static_cast<void*>(nullptr));
-  store(graph, end_capture(*runtime_stream(stream)));
-}
-
-void logged_launch(void* executable, void* handle) {
-  const Time called = logging() ? now() : kNever;
-  const StreamPtr stream = working_stream(handle);
-  const GraphLaunch launch = launch_graph(executable, *stream);
-  if (called == kNever)
-    return;
-  log_stream_call({.type = StreamCall::Type::graph_launch,
-                   .stream = handle,
-                   .device = stream->context->device->ordinal,
-                   .called = called,
-                   .moments = {Moment{launch.head}, Moment{launch.end}}});
-}
 
 }  // namespace
 

@@ -3,14 +3,16 @@
 #include <atomic>
 #include <cstdint>
 
+#include "collectors/program/roctx.h"
 #include "model/marks.h"
 
 namespace nccltap {
 
-// The job's ranges and steps, in the NVTX domain `nccltap ranges`. Silent without a profiler.
-class NvtxProgramRanges {
+// The job's ranges and steps, in the NVTX domain `nccltap ranges` or in rocTX. Silent without a
+// profiler.
+class ProgramRanges {
  public:
-  void connect();
+  void connect(Roctx::FindSymbol find);
 
   // `metadata` may be null.
   void push(const char* name, Category category, const char* metadata) const;
@@ -19,6 +21,7 @@ class NvtxProgramRanges {
   void end_step();
 
  private:
+  Roctx roctx_;
   void* domain_ = nullptr;
   std::atomic<std::uint64_t> open_step_{0};
 };

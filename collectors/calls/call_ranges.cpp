@@ -1,4 +1,4 @@
-#include "collectors/calls/nvtx_ranges.h"
+#include "collectors/calls/call_ranges.h"
 
 #include <nvtx3/nvToolsExt.h>
 // CUDA 12's headers lack this extension, and a range then carries only its row's id. The macro
@@ -7,6 +7,8 @@
 #include <nvtx3/nvToolsExtPayload.h>
 #endif
 
+#include <cinttypes>
+#include <cstdio>
 #include <string>
 
 #include "collectors/calls/comm_table.h"
@@ -59,7 +61,7 @@ std::uint64_t register_schema(nvtxDomainHandle_t domain, std::size_t last_field)
 }
 
 // name_of_comm would allocate.
-Payload payload_of(const NvtxLabel& label) {
+Payload payload_of(const RangeLabel& label) {
   Payload payload{.id = label.id, .bytes = label.bytes.value_or(0), .seq = label.seq.value_or(0)};
   payload.comm[0] = 'c';
   CommId rest = label.comm.value_or(0);
@@ -69,7 +71,7 @@ Payload payload_of(const NvtxLabel& label) {
   return payload;
 }
 
-void push_labelled(nvtxDomainHandle_t domain, nvtxEventAttributes_t range, const NvtxLabel& label,
+void push_labelled(nvtxDomainHandle_t domain, nvtxEventAttributes_t range, const RangeLabel& label,
                    std::uint64_t schema, std::size_t last_field) {
   const Payload payload = payload_of(label);
   const nvtxPayloadData_t data{
@@ -88,12 +90,12 @@ std::uint64_t register_schema(nvtxDomainHandle_t /*domain*/, std::size_t /*last_
 }
 
 void push_labelled(nvtxDomainHandle_t /*domain*/, nvtxEventAttributes_t /*range*/,
-                   const NvtxLabel& /*label*/, std::uint64_t /*schema*/,
+                   const RangeLabel& /*label*/, std::uint64_t /*schema*/,
                    std::size_t /*last_field*/) {}
 
 #endif
 
-std::size_t last_field_of(const NvtxLabel& label) {
+std::size_t last_field_of(const RangeLabel& label) {
   if (!label.comm) {
     return 0;
   }
@@ -103,14 +105,27 @@ std::size_t last_field_of(const NvtxLabel& label) {
   return label.seq ? 3 : 2;
 }
 
+void push_as_text(const Roctx& roctx, Op op, const RangeLabel& label) {
+  std::array<char, 160> text{};
+  std::snprintf(text.data(), text.size(),
+                "nccltap %s id=%" PRId64 " comm=c%016" PRIx64 " bytes=%" PRId64 " seq=%" PRId64,
+                name_of(op).data(), label.id, label.comm.value_or(0), label.bytes.value_or(0),
+                label.seq.value_or(0));
+  constexpr std::array kFirstUnknown{" comm=", " bytes=", " seq="};
+  if (const std::size_t last_field = last_field_of(label); last_field < kFirstUnknown.size()) {
+    text[std::string_view(text.data()).find(kFirstUnknown[last_field])] = '\0';
+  }
+  roctx.push(text.data());
+}
+
 }  // namespace
 
-NvtxLabel NvtxLabel::of_setup(std::int64_t id, const CommState* comm) {
+RangeLabel RangeLabel::of_setup(std::int64_t id, const CommState* comm) {
   return {.id = id, .comm = comm != nullptr ? std::optional(comm->id) : std::nullopt};
 }
 
-NvtxLabel NvtxLabel::of_data(const CallEntry& entry, const CommState* comm) {
-  NvtxLabel label = of_setup(entry.id, comm);
+RangeLabel RangeLabel::of_data(const CallEntry& entry, const CommState* comm) {
+  RangeLabel label = of_setup(entry.id, comm);
   if (has_buffer(entry.op)) {
     const std::optional<int> ranks =
         comm != nullptr && comm->is_ready() ? comm->size : std::nullopt;
@@ -122,7 +137,7 @@ NvtxLabel NvtxLabel::of_data(const CallEntry& entry, const CommState* comm) {
   return label;
 }
 
-void NvtxLabel::add_member(const NvtxLabel& member, bool is_first) {
+void RangeLabel::add_member(const RangeLabel& member, bool is_first) {
   if (is_first) {
     *this = member;
   } else if (bytes && __builtin_add_overflow(*bytes, member.bytes.value_or(0), &*bytes)) {
@@ -130,8 +145,9 @@ void NvtxLabel::add_member(const NvtxLabel& member, bool is_first) {
   }
 }
 
-NvtxRanges::NvtxRanges(bool wanted) {
-  nvtxDomainHandle_t domain = wanted ? nvtxDomainCreateA("nccltap") : nullptr;
+CallRanges::CallRanges(bool wanted, Roctx::FindSymbol find)
+    : roctx_(wanted ? Roctx::under_profiler(find) : Roctx{}) {
+  nvtxDomainHandle_t domain = wanted && !roctx_.is_heard() ? nvtxDomainCreateA("nccltap") : nullptr;
   if (domain == nullptr) {
     return;
   }
@@ -145,7 +161,11 @@ NvtxRanges::NvtxRanges(bool wanted) {
   }
 }
 
-void NvtxRanges::push(Op op, const NvtxLabel& label) const {
+void CallRanges::push(Op op, const RangeLabel& label) const {
+  if (roctx_.is_heard()) {
+    push_as_text(roctx_, op, label);
+    return;
+  }
   auto* const domain = static_cast<nvtxDomainHandle_t>(domain_);
   nvtxEventAttributes_t event{};
   event.version = NVTX_VERSION;
@@ -153,7 +173,8 @@ void NvtxRanges::push(Op op, const NvtxLabel& label) const {
   event.colorType = NVTX_COLOR_ARGB;
   event.color = colour_of(op);
   event.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-  event.message.registered = static_cast<nvtxStringHandle_t>(names_[static_cast<std::size_t>(op)]);
+  event.message.registered =
+      static_cast<nvtxStringHandle_t>(names_[static_cast<std::size_t>(op_of_row(op))]);
   event.payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64;
   event.payload.ullValue = static_cast<std::uint64_t>(label.id);
 
@@ -168,8 +189,12 @@ void NvtxRanges::push(Op op, const NvtxLabel& label) const {
   nvtxDomainMarkEx(domain, &event);
 }
 
-void NvtxRanges::pop() const {
-  nvtxDomainRangePop(static_cast<nvtxDomainHandle_t>(domain_));
+void CallRanges::pop() const {
+  if (roctx_.is_heard()) {
+    roctx_.pop();
+  } else {
+    nvtxDomainRangePop(static_cast<nvtxDomainHandle_t>(domain_));
+  }
 }
 
 }  // namespace nccltap

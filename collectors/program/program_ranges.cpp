@@ -1,4 +1,4 @@
-#include "collectors/program/nvtx_program_ranges.h"
+#include "collectors/program/program_ranges.h"
 
 #include <nvtx3/nvToolsExt.h>
 
@@ -27,8 +27,9 @@ nvtxEventAttributes_t event_of(const char* text, Category category) {
 
 }  // namespace
 
-void NvtxProgramRanges::connect() {
-  domain_ = nvtxDomainCreateA("nccltap ranges");
+void ProgramRanges::connect(Roctx::FindSymbol find) {
+  roctx_ = Roctx::under_profiler(find);
+  domain_ = roctx_.is_heard() ? nullptr : nvtxDomainCreateA("nccltap ranges");
   for (std::uint32_t number = 1; domain_ != nullptr; ++number) {
     const std::string name(name_of(static_cast<Category>(number)));
     if (name.empty()) {
@@ -38,37 +39,47 @@ void NvtxProgramRanges::connect() {
   }
 }
 
-void NvtxProgramRanges::push(const char* name, Category category, const char* metadata) const {
-  if (domain_ == nullptr) {
+void ProgramRanges::push(const char* name, Category category, const char* metadata) const {
+  if (domain_ == nullptr && !roctx_.is_heard()) {
     return;
   }
   std::string text = name;
   if (metadata != nullptr && *metadata != '\0') {
     text.append(": ").append(metadata);
   }
+  if (roctx_.is_heard()) {
+    roctx_.push(text.c_str());
+    return;
+  }
   const nvtxEventAttributes_t event = event_of(text.c_str(), category);
   nvtxDomainRangePushEx(handle(domain_), &event);
 }
 
-void NvtxProgramRanges::pop() const {
-  if (domain_ != nullptr) {
+void ProgramRanges::pop() const {
+  if (roctx_.is_heard()) {
+    roctx_.pop();
+  } else if (domain_ != nullptr) {
     nvtxDomainRangePop(handle(domain_));
   }
 }
 
-void NvtxProgramRanges::begin_step(std::uint32_t number) {
-  if (domain_ == nullptr) {
+void ProgramRanges::begin_step(std::uint32_t number) {
+  if (domain_ == nullptr && (roctx_.start == nullptr || roctx_.stop == nullptr)) {
     return;
   }
   end_step();
   const std::string text = "Step " + std::to_string(number);
   const nvtxEventAttributes_t event = event_of(text.c_str(), Category::none);
-  open_step_ = nvtxDomainRangeStartEx(handle(domain_), &event);
+  open_step_ = domain_ != nullptr ? nvtxDomainRangeStartEx(handle(domain_), &event)
+                                  : roctx_.start(text.c_str());
 }
 
-void NvtxProgramRanges::end_step() {
-  if (const nvtxRangeId_t step = open_step_.exchange(0); step != 0) {
+void ProgramRanges::end_step() {
+  const std::uint64_t step = open_step_.exchange(0);
+  if (step != 0 && domain_ != nullptr) {
     nvtxDomainRangeEnd(handle(domain_), step);
+  } else if (step != 0) {
+    roctx_.stop(step);
   }
 }
 
