@@ -13,7 +13,7 @@ MARKERS = {
     "slow": "takes more than a few seconds",
     "torch": "runs real PyTorch",
     "browser": "needs Chromium",
-    "release": "needs a large download: glibc 2.28, aarch64, nsys, Prometheus or the real libnccl",
+    "release": "needs a large download: glibc 2.28, aarch64, nsys, Prometheus, HIP or NCCL",
     "vendor": "is about what only nvidia or only amd has",
     "sanitize": "is run again against the ASan with UBSan, and the TSan builds",
 }

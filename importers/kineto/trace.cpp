@@ -156,7 +156,8 @@ class TraceReader {
     std::vector<TracedKernel>& kernels = trace_.kernels;
     const auto first = std::ranges::find_if(
         kernels, [](const TracedKernel& kernel) { return kernel.launch || kernel.group; });
-    if (trace_.header.is_of_amd && first != kernels.end()) {
+    if (trace_.header.is_of_amd && first != kernels.begin() && first != kernels.end()) {
+      trace_.start_ns = first->launch ? first->launch->start_ns : first->start_ns;
       kernels.erase(kernels.begin(), first);
     }
   }

@@ -1,6 +1,7 @@
 #include "report/sentences/findings.h"
 
 #include <cstdint>
+#include <regex>
 #include <vector>
 
 #include "catch_compat.h"
@@ -37,6 +38,29 @@ TEST_CASE("a hang says which operation, who entered and where the absent rank wa
   CHECK(hang.parties[0].ranks == Ranks{0, 1, 2});
   CHECK_THAT(report::summary_of(hang), ContainsSubstring("Rank 3 (host node0) never called it"));
   CHECK_THAT(report::summary_of(hang), ContainsSubstring("last seen in AllReduce #2"));
+}
+
+TEST_CASE("advice names the tools of the job's own GPUs") {
+  using namespace analysis;
+  std::vector<Finding> findings{
+      {.cause = Cause::gpu_busy, .evidence = StragglerEvidence{}},
+      {.evidence = SlowdownEvidence{.into = SlowdownEvidence::Into::ranks_work}},
+      {.evidence = SlowdownEvidence{.into = SlowdownEvidence::Into::transfers}},
+      {.evidence = SlowGroupEvidence{.spans_hosts = false}},
+      {.evidence = SlowGroupEvidence{.spans_hosts = true}},
+      {.evidence = ErrorEvidence{.result = "ncclUnhandledCudaError"}},
+      {.cause = Cause::died, .evidence = HangEvidence{.reason = hang::AllCalled::entered}},
+      {.cause = Cause::queued_behind_gpu_work,
+       .evidence = HangEvidence{.reason = hang::AllCalled::queued}}};
+  const std::regex nvidias("nvidia|cuda|CUDA|Xid|nvlink|nccl-tests|GPUDirect");
+  const std::regex amds("amd-smi|amdgpu|rccl-tests");
+  for (Finding& finding : findings) {
+    finding.parties.push_back({.ranks = {0}});
+    CHECK(std::regex_search(report::advice_of(finding), nvidias));
+    finding.vendor = Vendor::amd;
+    CHECK(std::regex_search(report::advice_of(finding), amds));
+    CHECK_FALSE(std::regex_search(report::advice_of(finding), nvidias));
+  }
 }
 
 TEST_CASE("of two waits for one rank the first is shown, whichever has the later heartbeat") {

@@ -55,6 +55,17 @@ def test_by_payload(run, tmp_path, ranges, offset_ns):
     assert result["profiles"][0]["profile_offset_ns"] == -offset_ns
 
 
+def test_a_profile_of_rccl(run, tmp_path):
+    profile = profile_of(JOB, 3, STEPS, 0)
+    path = profile.write_kineto(tmp_path / "rank3.json")
+    text = path.read_text().replace(NCCL_NAME, "void rcclGenericKernel<1, false>(Storage)")
+    text = text.replace("cuLaunchKernelEx", "hipExtLaunchKernel").replace(
+        "cuda_driver", "cuda_runtime"
+    )
+    path.write_text('{"hip_runtime_version": 60443483,' + text[1:])
+    check_joined(correlate(run, "--with", path), profile)
+
+
 @pytest.mark.parametrize("offset_ns", [0, 461 * MS, -3600 * SECOND])
 @pytest.mark.parametrize("tool", ["nsight", "kineto"])
 def test_by_time_whatever_the_profilers_clock_says(run, tmp_path, tool, offset_ns):

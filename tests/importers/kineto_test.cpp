@@ -139,6 +139,42 @@ TEST_CASE("An all-gather of a list has a size only if its kernel shows that it i
   CHECK(row.count == count);
 }
 
+TEST_CASE("RCCL's kernels are known by the names of all its versions") {
+  for (const char* nameless :
+       {"rccl_main_kernel(ncclDevComm*, unsigned long, ncclWork*)",
+        "ncclDevKernel_Generic_4(ncclDevKernelArgsStorage<4096ul>)",
+        "void rcclGenericKernel<1, false>(ncclDevKernelArgsStorage<4096ul>)",
+        "mscclKernel_Sum_hip_bfloat16_Simple_false(ncclDevComm*, mscclAlgo*, mscclWork*)"}) {
+    CHECK(op_in_kernel_name(nameless) == Op::other);
+  }
+  CHECK(op_in_kernel_name("void allreduce7<float>(float*, mscclpp::SmChannelDeviceHandle*)") ==
+        Op::all_reduce);
+  CHECK(op_in_kernel_name("void allreduceAllToAll<int>(int*, mscclpp::SmChannelDeviceHandle*)") ==
+        Op::all_reduce);
+  CHECK(op_in_kernel_name("void meta::comms::ddaAllGatherIpc<float, 8>(float*)") == Op::all_gather);
+  CHECK_FALSE(op_in_kernel_name("void allreduce7<float>(float*)"));
+  CHECK_FALSE(op_in_kernel_name("Cijk_Ailk_Bljk_BBS_BH_MT256x256x32(rcclComm*)"));
+}
+
+TEST_CASE("A ROCm profile has the operations of PyTorch's notes, without its warm-up's kernels") {
+  constexpr std::string_view kGeneric = "ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)";
+  Trace trace(0, 2);
+  trace.event("kernel", kGeneric, 500, 100, R"("correlation":90,"device":0,"stream":7)");
+  trace.kernel(kGeneric, 1000, 1100, notes("allreduce", 30, 30));
+  trace.kernel("rccl_main_kernel(x)", 2000, 2100, notes("all_to_allv", 30, 50));
+  Folder folder;
+  folder.write("trace.json", R"({"hip_runtime_version":60443483,)" + trace.json().substr(1));
+  const Imported imported = folder.import();
+  const Process& process = imported.processes.at(0).source->process();
+  CHECK(process.vendor() == Vendor::amd);
+  CHECK(process.communicators.size() == 1);
+  CHECK(process.start_ns == kEpochNs + 980'125);
+  const std::vector<Row> rows = rows_of(imported.processes[0]);
+  REQUIRE(rows.size() == 2);
+  CHECK((rows[0].op == Op::all_reduce && rows[0].bytes == 60));
+  CHECK((rows[1].op == Op::all_to_all && rows[1].bytes == 60));
+}
+
 TEST_CASE("Kernel names of every generation are known, and tell only the operation") {
   CHECK(op_in_kernel_name("ncclAllReduceRingLLKernel_sum_f32(ncclColl)") == Op::all_reduce);
   CHECK(op_in_kernel_name("ncclKernel_ReduceScatter_RING_LL_Sum_half(x)") == Op::reduce_scatter);

@@ -33,7 +33,19 @@ OTHER_RUNTIME_CALLS = [
     *("GraphExecChildGraphNodeSetParams", "GraphCreate"),
     *("StreamCreate", "StreamCreateWithFlags", "StreamCreateWithPriority"),
 ]
+RCCL_CALLS = ["AllToAll", "AllToAllv", "AlltoAllv", "AllReduceWithBias"]
+HIP_CALLS_WITHOUT_PER_THREAD_FORM = {
+    *("EventRecordWithFlags", "StreamBeginCaptureToGraph", "GraphInstantiateWithParams"),
+}
+HIP_CALLS = {
+    *RUNTIME_CALLS_ON_STREAMS,
+    *(f"{name}_spt" for name in set(RUNTIME_CALLS_ON_STREAMS) - HIP_CALLS_WITHOUT_PER_THREAD_FORM),
+    *(set(OTHER_RUNTIME_CALLS) - {"GraphAddNode_v2"}),
+    *("MemcpyWithStream", "ExtStreamCreateWithCUMask"),
+}
 EXPORTS = {
+    *(f"hip{name}" for name in HIP_CALLS),
+    *(f"nccl{name}" for name in RCCL_CALLS),
     *(f"cuda{name}{variant}" for name in RUNTIME_CALLS_ON_STREAMS for variant in ("", "_ptsz")),
     *(f"cuda{name}" for name in OTHER_RUNTIME_CALLS),
     *(f"nccl{name}{variant}" for name in COLLECTIVES for variant in ("", "Config")),

@@ -21,7 +21,7 @@ def cuda_headers(torch):
 
 def driver_checks():
     table = (tools.ROOT / "collectors/gpu/driver.h").read_text()
-    loader = (tools.ROOT / "collectors/gpu/driver.cpp").read_text()
+    loader = (tools.ROOT / "collectors/gpu/cuda_driver.cpp").read_text()
     first_names = dict(re.findall(r'\(driver\.(\w+),\s*\{"(\w+)"', loader))
     assert first_names.keys() == set(re.findall(r"Result \(\*(\w+)\)", table))
     # The template has this one.

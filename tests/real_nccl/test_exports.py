@@ -55,8 +55,9 @@ def test_every_export_is_accounted_for(which):
     assert exports - wrapped() - passed_over(exports) == set()
 
 
-def test_we_wrap_nothing_that_nccl_lacks():
-    assert wrapped() - real_exports("newest") == set()
+def test_we_wrap_nothing_else_but_rccls_own():
+    of_rccl = {"ncclAllToAll", "ncclAllToAllv", "ncclAlltoAllv", "ncclAllReduceWithBias"}
+    assert wrapped() - real_exports("newest") == of_rccl
 
 
 def test_the_list_of_reasons_is_current():

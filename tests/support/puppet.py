@@ -13,11 +13,14 @@ class Puppet(Job):
     def __init__(self, folder, **options):
         super().__init__(folder, **({"loader": False, "phantom_peers": 1} | options))
 
+    @property
+    def program(self):
+        return tools.build_dir() / "bin" / ("puppet-hip" if self.is_on_amd else "puppet")
+
     def _command(self, script):
         path = self.folder / "script"
         path.write_text(script)
-        program = "puppet-hip" if self.is_on_amd else "puppet"
-        return [str(tools.build_dir() / "bin" / program), str(path)]
+        return [str(self.program), str(path)]
 
     def play(self, script, **options):
         return self.run(*self._command(script), **options)

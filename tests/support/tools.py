@@ -68,6 +68,19 @@ def real_nccl(which: Literal["oldest", "newest"]) -> RealNccl:
     return RealNccl(library=folder / "lib/libnccl.so.2", header=folder / "include/nccl.h")
 
 
+@dataclass(frozen=True)
+class RealHip:
+    library: Path
+    headers: Path
+
+
+def real_hip() -> RealHip:
+    """AMD's own runtime, as the distribution has it."""
+    folder = _cached("hip", "hip") / "usr"
+    (library,) = folder.glob("lib/*/libamdhip64.so.[0-9]")
+    return RealHip(library=library, headers=folder / "include")
+
+
 def nsys() -> Path:
     return _cached("nsys", "nsys") / "nsys"
 

@@ -9,6 +9,7 @@ from tests.sim import simulator
 from tests.support import tools
 from tests.support.puppet import Puppet
 from tests.support.tracing import wait_until
+from tests.support.vendors import KERNEL, nvidia_only, on_nvidia
 
 WORK = """
     fill value=3
@@ -125,7 +126,7 @@ def test_a_job_that_closes_our_descriptor_keeps_its_own_files(tmp_path):
     assert len(job.calls) == 20
 
 
-@pytest.mark.parametrize("driver", ["missing", "broken"])
+@pytest.mark.parametrize("driver", [on_nvidia("missing"), "broken"])
 def test_no_driver(tmp_path, driver):
     job = Puppet(tmp_path, driver=driver, loader=True).play(JOB, status=7)
     assert job.said == RESULT
@@ -156,8 +157,9 @@ def test_a_sticky_error(tmp_path):
     job = Puppet(tmp_path / "traced").play(script, status=3)
     assert job.said == Puppet(tmp_path / "plain", traced=False).play(script, status=3).said
     assert [row.status for row in job.calls[:2]] == ["unknown"] * 2
-    assert job.facts["driver_error"] == "CUDA_ERROR_ILLEGAL_ADDRESS"
-    check_one_warning(job, "CUDA_ERROR_ILLEGAL_ADDRESS")
+    error = "hipErrorIllegalAddress" if job.is_on_amd else "CUDA_ERROR_ILLEGAL_ADDRESS"
+    assert job.facts["driver_error"] == error
+    check_one_warning(job, error)
 
 
 @pytest.mark.sanitize
@@ -178,7 +180,7 @@ def test_a_driver_that_shuts_down_before_us(tmp_path):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("driver", ["present", "old"])
+@pytest.mark.parametrize("driver", ["present", on_nvidia("old")])
 def test_a_device_reset_and_a_new_start(tmp_path, driver):
     life = "init size=2" + WORK + "destroy\nreset\n"
     job = Puppet(tmp_path, driver=driver, loader=driver == "old").play(life * 6)
@@ -192,9 +194,12 @@ def test_a_device_reset_and_a_new_start(tmp_path, driver):
     ("start", "end", "driver"),
     [
         ("", "reset", "present"),
-        ("", "reset", "old"),
-        *[("", f"reset by={way}", "present") for way in ("link", "handle", "address")],
-        *[("context", f"destroy_context by={way}", "present") for way in ("link", "address")],
+        on_nvidia("", "reset", "old"),
+        *[on_nvidia("", f"reset by={way}", "present") for way in ("link", "handle", "address")],
+        *[
+            on_nvidia("context", f"destroy_context by={way}", "present")
+            for way in ("link", "address")
+        ],
     ],
 )
 def test_a_context_that_ends_under_a_live_communicator(tmp_path, start, end, driver):
@@ -221,6 +226,7 @@ def test_a_context_that_ends_under_a_live_communicator(tmp_path, start, end, dri
 
 
 @pytest.mark.parametrize("order", ["{tool}:{ours}", "{ours}:{tool}"])
+@nvidia_only
 def test_another_tools_wrapper_sees_a_reset_once(tmp_path, order):
     job = Puppet(tmp_path)
     tool = tools.build_dir() / "bin/libcuda_tool.so"
@@ -287,7 +293,8 @@ def test_captures_are_not_broken_by_the_timer(tmp_path):
     assert job.said == []
     assert [capture["result"] for capture in job.log.captures] == [0] * 200
     assert [row.timing for row in job.calls] == ["events"] * 50
-    assert any(call["call"] == "cuEventQuery" for call in job.log.calls_from("nccltap.so"))
+    query = "hipEventElapsedTime" if job.is_on_amd else "cuEventQuery"
+    assert any(call["call"] == query for call in job.log.calls_from("nccltap.so"))
     job.check_no_harm()
 
 
@@ -366,8 +373,8 @@ def test_communicators_that_come_and_go(tmp_path, count):
     job.play(f"repeat times={count} {{\ninit size=2\nAllReduce\ndestroy\n}}")
     assert len({row.comm for row, _ in job.paired()}) == count
     assert {(row.seq, row.status, row.timing) for row in job.calls} == {(0, "ok", "events")}
-    made = [call for call in job.log.calls_from("nccltap.so") if call["call"] == "cuEventCreate"]
-    assert sum(call["count"] for call in made) < 10_000
+    made = [call for call in job.log.calls_from("nccltap.so") if "EventCreate" in call["call"]]
+    assert 0 < sum(call["count"] for call in made) < 10_000
     job.check_no_harm()
 
 
@@ -417,7 +424,7 @@ def test_our_threads_are_named_and_take_no_signal(tmp_path):
 
 
 @pytest.mark.parametrize("drift", [-50, 50])
-@pytest.mark.parametrize("timing", ["events", "poll", "kernel"])
+@pytest.mark.parametrize("timing", ["events", "poll", KERNEL])
 def test_a_long_hang_that_is_aborted_is_no_success(tmp_path, timing, drift):
     job = Puppet(tmp_path, settings={"timing": timing}, loader=True, drift_ppm=drift, hang="from=1")
     with job.playing("init size=2\nAllReduce times=2\npause\nskip_time seconds=600\nabort"):

@@ -4,9 +4,10 @@ import pytest
 
 from tests.support.puppet import Puppet
 from tests.support.tracing import wait_until
+from tests.support.vendors import KERNEL, nvidia_only
 
 pytestmark = pytest.mark.sanitize
-modes = pytest.mark.parametrize("timing", ["events", "kernel"])
+modes = pytest.mark.parametrize("timing", ["events", KERNEL])
 
 
 @modes
@@ -55,6 +56,7 @@ def test_a_paused_call_records_no_event(tmp_path):
     assert job.log.timed_records("nccltap.so") < 100
 
 
+@nvidia_only
 def test_a_graph_captured_in_a_pause_has_rows_for_its_later_replays(tmp_path):
     job = Puppet(tmp_path, settings={"timing": "kernel"})
     with job.playing("""

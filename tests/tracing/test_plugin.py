@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.puppet import Puppet
 from tests.support.tracing import US
+from tests.support.vendors import nvidia_only
 
-pytestmark = pytest.mark.sanitize
+pytestmark = [pytest.mark.sanitize, nvidia_only]
 KERNEL = {"timing": "kernel"}
 versions = pytest.mark.parametrize("version", [22707, 22809, 23207], ids=["v4", "v5", "newest"])
 

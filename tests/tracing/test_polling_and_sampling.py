@@ -4,11 +4,13 @@ import pytest
 
 from tests.support.puppet import Puppet
 from tests.support.tracing import US
+from tests.support.vendors import nvidia_only
 
 MEGATRON = {"CUDA_DEVICE_MAX_CONNECTIONS": 1}
 
 
 @pytest.mark.sanitize
+@nvidia_only
 def test_one_hardware_queue_gets_no_timed_event(tmp_path):
     job = Puppet(tmp_path, env=MEGATRON, latency_us=60_000).play("""
         init size=2
@@ -39,6 +41,7 @@ def test_one_hardware_queue_gets_no_timed_event(tmp_path):
     job.check_no_harm()
 
 
+@nvidia_only
 def test_timed_events_can_still_be_asked_for(tmp_path):
     job = Puppet(tmp_path, env=MEGATRON, settings={"timing": "events"}).play(
         "init size=2\nAllReduce\nsync"
@@ -87,7 +90,9 @@ def test_all_ranks_pick_the_same_operations(tmp_path):
     assert {("coll", seq) for seq in range(128 * 8, 136 * 8)} <= picked[0]
     assert {("p2p", seq) for seq in range(128, 136)} <= picked[0]
     assert all(("unsampled" in row.flags) == (not row.timing) for row in job.calls)
-    assert job.log.timed_records("nccltap.so") < 4 * len(picked[0]) + 500
+    # On HIP an untimed event would cost the same.
+    if not job.is_on_amd:
+        assert job.log.timed_records("nccltap.so") < 4 * len(picked[0]) + 500
 
 
 def test_a_launch_is_timed_if_any_member_is_picked(tmp_path):

@@ -274,7 +274,7 @@ def test_each_distinct_stack_is_stored_once(tmp_path):
     assert len(stacks[second]) > len(stacks[first])
 
     files = {words[0]: words[1:] for words in map(str.split, facts(job.rows, "code_file"))}
-    puppet = tools.build_dir() / "bin/puppet"
+    puppet = job.program
     build_id, path = files[stacks[first][0].split("+")[0]]
     assert path == str(puppet.resolve())
     assert build_id in subprocess.check_output(["readelf", "-n", puppet], text=True)
@@ -324,7 +324,8 @@ assert "torch" not in sys.modules
 @pytest.mark.parametrize("traced", [True, False])
 def test_the_python_functions(tmp_path, traced):
     job = Job(tmp_path, traced=traced, loader=False, env={"PYTHONPATH": tools.ROOT / "python"})
-    job.run(sys.executable, "-c", PYTHON_JOB, tools.build_dir() / "sim/libnccl.so.2")
+    nccl = "sim/rocm/librccl.so.1" if job.is_on_amd else "sim/libnccl.so.2"
+    job.run(sys.executable, "-c", PYTHON_JOB, tools.build_dir() / nccl)
     if not traced:
         assert job.files() == []
         return

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.puppet import Puppet
 from tests.support.tracing import US
+from tests.support.vendors import KERNEL, nvidia_only, on_nvidia
 
 pytestmark = pytest.mark.sanitize
 MODES = {
@@ -16,7 +17,9 @@ MODES = {
     "host": {"timing": "host"},
     "sampled": {"sample": 4},
 }
-every_mode = pytest.mark.parametrize("mode", MODES)
+every_mode = pytest.mark.parametrize(
+    "mode", [KERNEL if mode == "kernel" else mode for mode in MODES]
+)
 
 
 def capture(*counts, end, begin=""):
@@ -145,8 +148,10 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("mode", ["events", "kernel", "host"])
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("mode", ["events", KERNEL, "host"])
+@pytest.mark.parametrize(
+    "shape", [on_nvidia(name) if "by=driver" in SHAPES[name][0] else name for name in SHAPES]
+)
 def test_graphs_are_followed(tmp_path, shape, mode):
     script, expected = SHAPES[shape]
     job = play(tmp_path, script, mode, reuse_handles=1)
@@ -156,6 +161,7 @@ def test_graphs_are_followed(tmp_path, shape, mode):
 
 
 @pytest.mark.parametrize("version", [22707, 23207])
+@nvidia_only
 def test_the_plugin_times_the_graph_that_was_launched(tmp_path, version):
     """The two hold the same call on the same buffers."""
     graphs = capture(1000, end="graph=a") + capture(1000, end="graph=b")
@@ -196,6 +202,7 @@ def test_a_replaced_child_is_reported_as_unseen(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["events", "kernel"])
+@nvidia_only
 def test_with_a_static_runtime_only_the_plugin_sees_replays(tmp_path, mode):
     script = (
         capture(1, begin="by=driver", end="graph=g by=driver") + "replay graph=g by=driver\n" * 2

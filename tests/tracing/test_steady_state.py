@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.puppet import Puppet
 from tests.support.tracing import Job, library, read_rows
+from tests.support.vendors import nvidia_only
 
 MEGABYTE = 1 << 20
 
@@ -21,6 +22,7 @@ def environment(out, **settings):
 @pytest.mark.parametrize(
     "settings", [{}, {"timing": "poll"}, {"sample": 4}, {"sample": "auto"}], ids=str
 )
+@nvidia_only
 def test_no_lock_allocation_or_system_call(build_dir, tmp_path, settings):
     env = environment(tmp_path, export="none", **settings)
     done = subprocess.run(
@@ -66,6 +68,7 @@ def run_loop(build_dir, env, calls):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("calls", [1_000_000, 10_000_000])
+@nvidia_only
 def test_memory_stays_flat(build_dir, tmp_path, calls):
     peak, _ = run_loop(build_dir, environment(tmp_path, export="csv"), calls)
     coverage = json.loads(Job.cli("report", tmp_path, "--json").stdout)["coverage"]
@@ -76,6 +79,7 @@ def test_memory_stays_flat(build_dir, tmp_path, calls):
 
 
 @pytest.mark.slow
+@nvidia_only
 def test_exit_after_more_calls_than_a_ranks_share_holds(build_dir, tmp_path):
     calls = 2_000_000
     one_of_many = {"RANK": "0", "WORLD_SIZE": "16", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "16"}

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.puppet import Puppet
 from tests.support.tracing import MS, US
+from tests.support.vendors import KERNEL, nvidia_only, on_nvidia
 
 pytestmark = pytest.mark.sanitize
 LATENCY = {"latency_us": 10_000}
@@ -63,7 +64,7 @@ def records_by_us(job):
     return sum(call["count"] for call in calls if call["job_thread"] and "Record" in call["call"])
 
 
-@pytest.mark.parametrize("timing", ["events", "kernel"])
+@pytest.mark.parametrize("timing", ["events", KERNEL])
 def test_queued_buckets(tmp_path, timing):
     job = play(tmp_path, queued_buckets(), settings={"timing": timing})
     close = CLOSE if timing == "events" else 5 * MS
@@ -82,7 +83,8 @@ def test_queued_buckets(tmp_path, timing):
 
 def test_under_poll_no_event_is_timed(tmp_path):
     job = play(tmp_path, queued_buckets() * 5, settings={"timing": "poll"})
-    assert job.log.timed_records("nccltap.so") == 0
+    if not job.is_on_amd:
+        assert job.log.timed_records("nccltap.so") == 0
     assert {row.joined_by for row in job.calls} == {"stream"}
     known = [row for row in job.calls[2::3] if row.exposed_ns is not None]
     assert known
@@ -97,6 +99,7 @@ def test_a_blocking_call_too_short_for_polling_still_holds_compute(tmp_path):
     assert None in [row.exposed_ns for row in job.calls]
 
 
+@nvidia_only
 def test_in_one_queue_a_fork_is_not_held_back_by_its_own_launch(tmp_path):
     step = held("".join(f"kernel us=2000\n{bucket(name)}" for name in "ab") + "wait event=b")
     one_queue = {"CUDA_DEVICE_MAX_CONNECTIONS": 1}
@@ -319,14 +322,14 @@ def test_each_gpu_has_its_own_default_stream(tmp_path):
     job.check_no_harm()
 
 
-@pytest.mark.parametrize("by", ["", "by=driver"])
+@pytest.mark.parametrize("by", ["", on_nvidia("by=driver")])
 def test_no_event_goes_on_a_destroyed_stream(tmp_path, by):
     script = f"{fork('side', 'stream=own')}\ndestroy_stream stream=own {by}\nAllReduce stream=side"
     job = play(tmp_path, queued_buckets("stream=own") + script)
     assert job.calls[-1].fork_ns is None
 
 
-@pytest.mark.parametrize("by", ["", "by=driver"])
+@pytest.mark.parametrize("by", ["", on_nvidia("by=driver")])
 @pytest.mark.parametrize("between", ["AllReduce stream=side", "sync_stream stream=side"])
 def test_no_event_makes_blocking_streams_wait_for_each_other(tmp_path, between, by):
     """An event on the legacy stream would put the last kernel behind the gate."""
@@ -375,6 +378,7 @@ def test_unsampled_launches_get_no_extra_event(tmp_path):
     assert [row for row in job.calls if row.exposed_ns is not None] == picked != []
 
 
+@nvidia_only
 def test_with_a_static_runtime_the_report_says_what_was_not_seen(tmp_path):
     job = Puppet(tmp_path).play("""
         stream name=side

@@ -15,8 +15,8 @@ constexpr unsigned kReleaseFlags = 0xe000'0000;
 
 Status make_hip_stream(Entry entry, void** stream, unsigned flags, int priority) {
   const Locked locked;
-  return hip_call(api_of_caller(entry, !this_caller().job_thread), entry,
-                  [&] { store(stream, create_stream(runtime_context(), flags, priority)); });
+  return hip_call(api_of_caller(entry, this_caller().uses_driver && !this_caller().job_thread),
+                  entry, [&] { store(stream, create_stream(runtime_context(), flags, priority)); });
 }
 
 void* make_hip_event(unsigned flags) {
