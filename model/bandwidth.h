@@ -30,7 +30,9 @@ namespace nccltap {
   const std::int64_t parts = counts_per_rank(op) ? ranks.value_or(0) : 1;
   const std::int64_t unit = parts * element_size(type).value_or(0);
   std::int64_t bytes = 0;
-  if (unit < 1 || __builtin_mul_overflow(count, unit, &bytes)) {
+  // Without `ranks`, the count of an uneven call could not be added up.
+  if (unit < 1 || (op == Op::all_to_all_v && !ranks) ||
+      __builtin_mul_overflow(count, unit, &bytes)) {
     return std::nullopt;
   }
   return bytes;

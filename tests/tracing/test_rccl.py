@@ -68,6 +68,7 @@ def test_an_uneven_call_keeps_its_size_in_a_graph_and_when_it_fails(tmp_path):
         ("AlltoAll", None, "error"),
     ]
     assert [(row.bytes, "uneven" in row.flags) for row in job.calls[:2]] == [(28, True)] * 2
+    assert job.calls[2].bytes is None
 
 
 def test_uneven_sizes_are_no_mismatch_and_have_no_route(tmp_path):
