@@ -106,11 +106,12 @@ std::size_t last_field_of(const RangeLabel& label) {
 }
 
 void push_as_text(const Roctx& roctx, Op op, const RangeLabel& label) {
+  const std::string_view name = name_of(op);
   std::array<char, 160> text{};
   std::snprintf(text.data(), text.size(),
-                "nccltap %s id=%" PRId64 " comm=c%016" PRIx64 " bytes=%" PRId64 " seq=%" PRId64,
-                name_of(op).data(), label.id, label.comm.value_or(0), label.bytes.value_or(0),
-                label.seq.value_or(0));
+                "nccltap %.*s id=%" PRId64 " comm=c%016" PRIx64 " bytes=%" PRId64 " seq=%" PRId64,
+                static_cast<int>(name.size()), name.data(), label.id, label.comm.value_or(0),
+                label.bytes.value_or(0), label.seq.value_or(0));
   constexpr std::array kFirstUnknown{" comm=", " bytes=", " seq="};
   if (const std::size_t last_field = last_field_of(label); last_field < kFirstUnknown.size()) {
     text[std::string_view(text.data()).find(kFirstUnknown[last_field])] = '\0';

@@ -155,7 +155,8 @@ def test_a_stream_can_be_destroyed_before_its_calls_are_timed(tmp_path):
 
 
 def test_the_job_never_finds_our_failure_as_its_last_error(tmp_path):
-    script = "init size=2\nlast_error\nAllReduce\nlast_error\nallocate bytes=9000000000000\nAllReduce\nlast_error"
+    script = "init size=2\nlast_error\nAllReduce\nlast_error\n"
+    script += "allocate bytes=9000000000000\nAllReduce\nlast_error"
     job = Puppet(tmp_path, fail_event_create="object=nccltap.so,code=1").play(script)
     assert job.said == ["allocate -> 2", "last_error -> 2"]
 

@@ -14,8 +14,8 @@ Api api_of_file(const std::string& path) {
   if (name.starts_with("librccl"))
     return Api::nccl;
   const char* preloads = std::getenv("LD_PRELOAD");
-  const bool is_preloaded =
-      !name.empty() && preloads && std::string_view(preloads).find(name) != std::string::npos;
+  const bool is_preloaded = !name.empty() && preloads != nullptr &&
+                            std::string_view(preloads).find(name) != std::string::npos;
   return is_preloaded ? Api::driver : Api::runtime;
 }
 

@@ -29,20 +29,20 @@ void* make_hip_event(unsigned flags) {
   return handle;
 }
 
-Status record_hip_event(Entry entry, void* handle, void* stream, unsigned flags) {
+Status record_hip_event(Entry entry, void* event, void* stream, unsigned flags) {
   const Locked locked;
-  const Api api = api_of_caller(entry, is_tools_event(handle));
+  const Api api = api_of_caller(entry, is_tools_event(event));
   return hip_call(api, entry, [&] {
     if (stream == reinterpret_cast<void*>(1) && !is_at_least(6, 4))
       violate("legacy_stream_taken_for_pointer", Status::invalid_handle);
-    const EventPtr event = find_event(handle);
+    const EventPtr found = find_event(event);
     const StreamPtr on = runtime_stream(stream);
-    event->last_stream = on->kind == StreamKind::legacy ? nullptr : on;
-    current_call()->system_fences += event->fences_system ? 1 : 0;
+    found->last_stream = on->kind == StreamKind::legacy ? nullptr : on;
+    current_call()->system_fences += found->fences_system ? 1 : 0;
     if (api == Api::runtime)
-      logged_record(handle, stream, flags);
+      logged_record(event, stream, flags);
     else
-      record_event(event, *on, flags);
+      record_event(found, *on, flags);
   });
 }
 
