@@ -139,6 +139,19 @@ void add_tables(const ScannedJob& job, Observers& seen, Result& result) {
   result.settings = settings_of(job.layout);
 }
 
+void pass_on_vendor(Result& result) {
+  const Vendor vendor = result.coverage.vendor;
+  for (Finding& finding : result.findings) {
+    finding.vendor = vendor;
+  }
+  for (Loss& loss : result.losses) {
+    loss.vendor = vendor;
+  }
+  if (result.budget) {
+    result.budget->vendor = vendor;
+  }
+}
+
 void add_findings(ScannedJob& job, Observers& seen, const Options& options, Result& result) {
   const Endings endings(job, seen.missed, options.is_running || may_have_gone_on(job.layout));
   const FinalState final_state(job, endings, seen.history.longest(), options.stall_ns);
@@ -157,11 +170,8 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   }
   for (Finding& finding : result.findings) {
     locate(job.layout, finding);
-    finding.vendor = result.coverage.vendor;
   }
-  for (Loss& loss : result.losses) {
-    loss.vendor = result.coverage.vendor;
-  }
+  pass_on_vendor(result);
   add_whereabouts(job, result);
   add_notes(job, result);
 }

@@ -163,6 +163,8 @@ enum class AllCalled : std::uint8_t {
   reused_id,
   perhaps_queued,
   in_replay,
+  // An uneven all-to-all, whose splits are not on record.
+  with_unknown_splits,
   entered
 };
 

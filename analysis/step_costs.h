@@ -39,6 +39,8 @@ struct Budget {
   std::vector<Whereabouts> idle;
   // Over the run. At most 256.
   std::vector<BudgetAtStep> series;
+  // As in Finding.
+  Vendor vendor = Vendor::nvidia;
 };
 
 // One communicator's part of the budget's wait and transfer, as a mean over its own ranks.

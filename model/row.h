@@ -94,6 +94,7 @@ struct Row {
   std::string_view proto;
   std::string_view range;
 
+  [[nodiscard]] bool is_uneven() const { return (flags & flag::kUneven) != 0; }
   [[nodiscard]] bool is_in_replay() const { return (flags & flag::kInReplay) != 0; }
   [[nodiscard]] std::string_view op_name() const {
     return other_op.empty() ? name_of(op) : other_op;

@@ -328,6 +328,12 @@ class HangReporter {
       return begin(pending_op, Cause::all_entered, AllCalled::in_replay);
     }
     const bool is_sure = !has(pending_op, Presence::perhaps_entered);
+    const auto is_uneven = [](const Participant& one) {
+      return one.call != nullptr && (one.call->flags & flag::kUneven) != 0;
+    };
+    if (is_sure && std::ranges::any_of(pending_op.participants, is_uneven)) {
+      return begin(pending_op, Cause::all_entered, AllCalled::with_unknown_splits);
+    }
     return begin(pending_op, Cause::all_entered,
                  is_sure ? AllCalled::entered : AllCalled::perhaps_queued);
   }

@@ -174,7 +174,7 @@ void EntryMaker::add_entry(const Row& row, RowOwner owner, RankState& state,
 }
 
 OperationTally* EntryMaker::tally_of(const Row& row, int group, RankState& state) const {
-  const std::int64_t bytes = or_unknown(row.bytes);
+  const std::int64_t bytes = tallied_size_of(row);
   OperationTally* tally = state.tallies.find(group, row.op, bytes);
   if (tally == nullptr) {
     tally = job_.scan.operations.find(group, row);

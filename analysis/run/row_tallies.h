@@ -56,8 +56,8 @@ inline void note_bytes(const Row& row, std::int64_t bytes, EndpointScan& endpoin
   }
   const int size = std::max(row.comm->size.value_or(0), 0);
   const bool is_root = row.root && row.root == row.comm->rank;
-  const bool is_even = (row.flags & flag::kUneven) == 0;
-  if (size > 0 && ((row.op == Op::all_to_all && is_even) || (row.op == Op::scatter && is_root))) {
+  if (size > 0 &&
+      ((row.op == Op::all_to_all && !row.is_uneven()) || (row.op == Op::scatter && is_root))) {
     add_to(endpoint.bytes_to_each, bytes / size);
   } else if (size > 0 && row.op == Op::gather && row.root) {
     add_to(endpoint.peers[*row.root].bytes_sent, bytes / size);

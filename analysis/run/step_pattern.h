@@ -19,7 +19,7 @@ namespace nccltap::analysis {
 
 // What a launch looks like, judged by its first row.
 struct Signature {
-  // Its communicator, operation and peer.
+  // Its communicator, operation and peer, and whether it is a graph's whole replay.
   std::uint32_t shape = 0;
   // Those, and a collective's size.
   std::uint32_t exact = 0;
@@ -28,9 +28,9 @@ struct Signature {
     // Odd, and unrelated to kScatter.
     constexpr std::uint64_t kScatterAgain = 0xbf58476d1ce4e5b9;
     const auto peer = static_cast<std::uint32_t>(row.peer.value_or(-1));
-    const std::uint64_t call = (static_cast<std::uint64_t>(endpoint) << 40) ^
-                               (std::uint64_t{peer} << 8) ^
-                               static_cast<std::uint64_t>(op_of_launch(row));
+    const std::uint64_t call =
+        (static_cast<std::uint64_t>(endpoint) << 40) ^ (std::uint64_t{peer} << 8) ^
+        (std::uint64_t{row.is_in_replay()} << 63) ^ static_cast<std::uint64_t>(op_of_launch(row));
     const bool sized = row.kind == Kind::coll && row.op != Op::all_to_all;
     const std::uint64_t size = sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0;
     return {

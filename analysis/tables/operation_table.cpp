@@ -189,9 +189,9 @@ void OperationTable::look_up_and_add(int group, const Row& row) {
     operations.push_back({.kind = row.kind, .op = row.op, .name = std::string(row.op_name())});
     sizes = &operations.back();
   }
-  OperationTally& tally = sizes->by_size[sizes->key_of(figures.bytes)];
+  OperationTally& tally = sizes->by_size[sizes->key_of(tallied_size_of(row))];
   tally.add(row, figures);
-  recent_.remember(group, row.op, figures.bytes, &tally);
+  recent_.remember(group, row.op, tallied_size_of(row), &tally);
   if (sizes->bound_sizes()) {
     recent_ = {};
   }
@@ -223,7 +223,7 @@ OperationTally* OperationTable::find(int group, const Row& row) {
   if (sizes == nullptr) {
     return nullptr;
   }
-  const auto tally = sizes->by_size.find(sizes->key_of(or_unknown(row.bytes)));
+  const auto tally = sizes->by_size.find(sizes->key_of(tallied_size_of(row)));
   return tally == sizes->by_size.end() ? nullptr : &tally->second;
 }
 
@@ -236,6 +236,9 @@ std::vector<OperationStats> OperationTable::statistics(const Layout& layout,
     for (const OperationSizes& sizes : operations) {
       for (const auto& [key, tally] : sizes.by_size) {
         table.push_back(statistics_of(group, sizes, tally, run_duration_ns, start_up));
+        if (key == kVaryingSize) {
+          table.back().bytes.reset();
+        }
       }
     }
   }

@@ -17,6 +17,14 @@
 
 namespace nccltap::analysis {
 
+// The ranks of an uneven all-to-all send different amounts in the same time. Only over all of them
+// does that give a bandwidth, so they count as one size.
+inline constexpr std::int64_t kVaryingSize = kUnknown - 1;
+
+[[nodiscard]] inline std::int64_t tallied_size_of(const Row& row) {
+  return row.is_uneven() ? kVaryingSize : or_unknown(row.bytes);
+}
+
 // The calls of one communicator, operation and size.
 struct OperationTally {
   // Filled by the first pass.
@@ -139,7 +147,7 @@ struct OperationSizes {
   Kind kind = Kind::coll;
   Op op = Op::other;
   std::string name;
-  // Keyed by bytes, or by the power of two at or below them; -1 where they are unknown.
+  // Keyed by bytes, or by the power of two at or below them; or else kUnknown or kVaryingSize.
   std::map<std::int64_t, OperationTally> by_size;
   bool bucketed = false;
 
@@ -152,7 +160,7 @@ class OperationTable {
  public:
   // `group` may be kNobody.
   void add(int group, const Row& row, const RowFigures& figures) {
-    if (OperationTally* tally = recent_.find(group, row.op, figures.bytes)) {
+    if (OperationTally* tally = recent_.find(group, row.op, tallied_size_of(row))) {
       tally->add(row, figures);
     } else {
       look_up_and_add(group, row);

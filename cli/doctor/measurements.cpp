@@ -105,11 +105,12 @@ class Measurer {
   }
 
   Checks measure(const Words& modes) {
-    if (site_.machine.gpus.empty() || site_.uses_rccl()) {
+    if (site_.uses_rccl() && !modes.empty()) {
+      return {{"measurements", Outcome::not_checked, "the experiments need an NVIDIA GPU"}};
+    }
+    if (site_.machine.gpus.empty()) {
       for (const std::string& mode : modes) {
-        skip(mode, {kAspects.begin(), kAspects.end()},
-             site_.machine.gpus.empty() ? "there is no usable GPU"
-                                        : "the experiments need an NVIDIA GPU");
+        skip(mode, {kAspects.begin(), kAspects.end()}, "there is no usable GPU");
       }
       return in_order(modes);
     }

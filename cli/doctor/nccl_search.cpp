@@ -86,10 +86,10 @@ class Search {
     const auto rccl = std::ranges::find(usable_, true, &Nccl::is_rccl);
     const Nccl& chosen =
         named.empty() && !has_nvidia_gpu && rccl != usable_.end() ? *rccl : usable_.front();
-    checks_.push_back(
-        {"nccl", Outcome::note,
-         fmt::format("{} that of nccl.{}", chosen.is_rccl ? "the driver is" : "measurements use",
-                     chosen.source)});
+    checks_.push_back({"nccl", Outcome::note,
+                       fmt::format("{} that of nccl.{}",
+                                   chosen.is_rccl ? "HIP was reached through" : "measurements use",
+                                   chosen.source)});
     return chosen;
   }
 

@@ -13,10 +13,17 @@ constexpr int kAttempts = 3;
 constexpr std::int64_t kShortestInterval = 50 * kMillisecond;
 // A failed query says that the event was not yet visible, which is a little after it fired.
 constexpr std::int64_t kVisibilityDelay = 10 * kMicrosecond;
+constexpr int kRecordsPerStream = 256;
 
 }  // namespace
 
 gpu::Result ContextClock::prepare() {
+  // Only an idle stream ends at once.
+  if (driver_.retire_stream != nullptr && records_on_stream_ >= kRecordsPerStream &&
+      !is_blocked()) {
+    driver_.retire_stream(std::exchange(stream_, nullptr));
+    records_on_stream_ = 0;
+  }
   gpu::Result result = gpu::kSuccess;
   if (stream_ == nullptr) {
     result = driver_.create_stream(&stream_, gpu::kStreamNonBlocking);
@@ -58,6 +65,7 @@ gpu::Result ContextClock::look_for_candidate() {
   const bool is_new = !candidate_unfired_;
   const std::int64_t began = host_.now();
   if (is_new) {
+    ++records_on_stream_;
     if (const gpu::Result result = driver_.record(candidate_, stream_); result != gpu::kSuccess) {
       return result;
     }

@@ -40,6 +40,7 @@ class ContextClock {
   const gpu::Driver& driver_;
   const HostClock& host_;
   gpu::Stream stream_ = nullptr;
+  int records_on_stream_ = 0;
   // The one before serves launches that the timer comes to only after a long pause.
   Anchor previous_;
   Anchor current_;

@@ -56,6 +56,8 @@ struct Driver {
   Result (*exchange_capture_mode)(int*) = nullptr;
 
   // These may be missing.
+  // For a driver that keeps every event recorded on a stream with no other work, until it ends.
+  Result (*retire_stream)(Stream) = nullptr;
   Result (*context_id)(Context, unsigned long long*) = nullptr;
   Result (*stream_context)(Stream, Context*) = nullptr;
   Result (*stream_flags)(Stream, unsigned*) = nullptr;

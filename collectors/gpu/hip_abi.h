@@ -22,6 +22,7 @@ struct HipFunctions {
   Result (*create_event)(Event*, unsigned) = nullptr;
   Result (*elapsed)(float*, Event, Event) = nullptr;
   Result (*create_stream)(Stream*, unsigned, int) = nullptr;
+  Result (*destroy_stream)(Stream) = nullptr;
   Result (*exchange_capture_mode)(int*) = nullptr;
   Result (*stream_device)(Stream, int*) = nullptr;
   Result (*stream_flags)(Stream, unsigned*) = nullptr;

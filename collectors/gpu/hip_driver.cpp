@@ -94,6 +94,9 @@ void add_streams_and_events(Driver& driver) {
   driver.create_stream = [](Stream* stream, unsigned flags) {
     return call_hip<&HipFunctions::create_stream>(stream, flags, kHipLowPriority);
   };
+  // Each record holds a signal, of which a process has few. Querying the stream would free them
+  // too, but can invalidate another thread's capture.
+  driver.retire_stream = call_hip<&HipFunctions::destroy_stream>;
   driver.is_capturing = call_hip<&HipFunctions::is_capturing>;
   driver.capture_info = call_hip<&HipFunctions::capture_info>;
   driver.exchange_capture_mode = call_hip<&HipFunctions::exchange_capture_mode>;
@@ -111,6 +114,7 @@ const char* find_hip_functions(const Runtime& runtime) {
   loader.need(hip.elapsed, {"hipEventElapsedTime"});
   loader.need(hip.exchange_capture_mode, {"hipThreadExchangeStreamCaptureMode"});
   loader.want(hip.create_stream, {"hipStreamCreateWithPriority"});
+  loader.want(hip.destroy_stream, {"hipStreamDestroy"});
   loader.want(hip.device_count, {"hipGetDeviceCount"});
   loader.want(hip.stream_device, {"hipStreamGetDevice"});
   loader.want(hip.stream_flags, {"hipStreamGetFlags"});

@@ -57,6 +57,7 @@ class TraceReader {
       header.rank = header.rank ? header.rank : rank_named_in(file);
       header.host = header.host.empty() ? host_in_name(file, trace_.pid) : header.host;
     }
+    drop_warm_up();
     sort_by_thread_and_start(calls_);
     sort_by_thread_and_start(annotations_);
     sort_by_thread_and_start(steps_);
@@ -65,7 +66,6 @@ class TraceReader {
     for (KernelEvent& event : kernels_) {
       join(event);
     }
-    drop_warm_up();
     std::ranges::stable_sort(trace_.kernels, {}, [](const TracedKernel& kernel) {
       return kernel.launch ? kernel.launch->start_ns : 0;
     });
@@ -153,12 +153,16 @@ class TraceReader {
   // ROCm's profiles begin with kernels of the step before, of which nothing else was recorded. RCCL
   // has one kernel for all operations, so they could belong to any.
   void drop_warm_up() {
-    std::vector<TracedKernel>& kernels = trace_.kernels;
-    const auto first = std::ranges::find_if(
-        kernels, [](const TracedKernel& kernel) { return kernel.launch || kernel.group; });
-    if (trace_.header.is_of_amd && first != kernels.begin() && first != kernels.end()) {
-      trace_.start_ns = first->launch ? first->launch->start_ns : first->start_ns;
-      kernels.erase(kernels.begin(), first);
+    if (!trace_.header.is_of_amd || launches_.empty()) {
+      return;
+    }
+    const auto& [number, first] =
+        *std::ranges::min_element(launches_, {}, [](const auto& launch) { return launch.first; });
+    const auto is_earlier = [first_number = number](const KernelEvent& event) {
+      return event.correlation && *event.correlation < first_number && event.notes.name.empty();
+    };
+    if (std::erase_if(kernels_, is_earlier) > 0) {
+      trace_.start_ns = first.start_ns;
     }
   }
 

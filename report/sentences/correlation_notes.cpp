@@ -51,8 +51,8 @@ std::vector<std::string> notes_on(const analysis::Correlation& correlation) {
        "The kernels inside CUDA graphs are missing from ",
        ". Profile with --cuda-graph-trace=node.");
   note(has_untimed_replays, "The run has no times for the calls of CUDA graph replays in ",
-       ". Their kernels can be joined only with captured calls, by order. With "
-       "NCCL_TAP_TIMING=kernel each replayed call is timed.");
+       ". Their kernels can be joined only with captured calls, by order. With NCCL, "
+       "NCCL_TAP_TIMING=kernel times each replayed call.");
   note([](const auto& entry) { return entry.process != nullptr && !entry.clock; },
        "Only the order of kernels could be compared for ", ", and its clock is not aligned.");
   return notes;

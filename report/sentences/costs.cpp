@@ -69,7 +69,8 @@ std::vector<std::string> remarks_on(const analysis::Budget& budget) {
   if (budget.unresolved_ns > 0) {
     remarks.push_back("Polling could not time the shortest calls, so up to " +
                       part_of_budget_text(budget, budget.unresolved_ns) +
-                      " more may be transfer. NCCL_TAP_TIMING=kernel times them.");
+                      " more may be transfer. NCCL_TAP_TIMING=" +
+                      (budget.vendor == Vendor::amd ? "events" : "kernel") + " times them.");
   } else if (budget.is_inferred) {
     remarks.emplace_back("These are bounds, as the input does not say what waited for what.");
   }

@@ -219,6 +219,7 @@ std::string reason_text(const Finding& finding, hang::AllCalled state) {
       return " All its ranks have launched that replay, and it does not end. They may be at any "
              "of its calls or kernels" +
              if_kernel_timing_exists(finding.vendor, ": NCCL_TAP_TIMING=kernel shows which") + '.';
+    case hang::AllCalled::with_unknown_splits:
     case hang::AllCalled::entered:
       break;
   }
@@ -236,6 +237,11 @@ std::string summary_of(const Finding& finding, const HangEvidence& hang) {
 std::string advice_of(const Finding& finding, const HangEvidence& hang) {
   if (std::holds_alternative<hang::AfterMismatch>(hang.reason)) {
     return "Fix the mismatch.";
+  }
+  if (const auto* const state = std::get_if<hang::AllCalled>(&hang.reason);
+      state != nullptr && *state == hang::AllCalled::with_unknown_splits) {
+    return "Check the splits first: what each rank sends to a peer must be what that peer expects "
+           "from it. If they agree, check the links and the kernel logs of those hosts.";
   }
   const auto* const absence = std::get_if<hang::Absence>(&hang.reason);
   if (absence == nullptr) {

@@ -14,7 +14,7 @@ def test_hip_its_gpus_and_rccl(tmp_path):
     assert found.says("gpus", "pass", "2 x Simulated GPU (HIP_VISIBLE_DEVICES=0,2)")
     assert found.says("nccl.rccl", "pass", "RCCL 2.32.7")
     assert found.json["nccl"]["path"].endswith("librccl.so.1")
-    assert found.says("events.error", "not_checked", "NVIDIA")
+    assert found.says("measurements", "not_checked", "NVIDIA")
     assert "CUDA_DEVICE_MAX_CONNECTIONS" not in repr(found)
 
 

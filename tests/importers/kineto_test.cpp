@@ -159,20 +159,21 @@ TEST_CASE("RCCL's kernels are known by the names of all its versions") {
 TEST_CASE("A ROCm profile has the operations of PyTorch's notes, without its warm-up's kernels") {
   constexpr std::string_view kGeneric = "ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)";
   Trace trace(0, 2);
-  trace.event("kernel", kGeneric, 500, 100, R"("correlation":90,"device":0,"stream":7)");
+  trace.event("kernel", kGeneric, 500, 100, R"("correlation":0,"device":0,"stream":7)");
   trace.kernel(kGeneric, 1000, 1100, notes("allreduce", 30, 30));
   trace.kernel("rccl_main_kernel(x)", 2000, 2100, notes("all_to_allv", 30, 50));
+  trace.event("kernel", kGeneric, 3000, 100, R"("correlation":90,"device":0,"stream":7)");
   Folder folder;
   folder.write("trace.json", R"({"hip_runtime_version":60443483,)" + trace.json().substr(1));
   const Imported imported = folder.import();
   const Process& process = imported.processes.at(0).source->process();
   CHECK(process.vendor() == Vendor::amd);
-  CHECK(process.communicators.size() == 1);
   CHECK(process.start_ns == kEpochNs + 980'125);
   const std::vector<Row> rows = rows_of(imported.processes[0]);
-  REQUIRE(rows.size() == 2);
-  CHECK((rows[0].op == Op::all_reduce && rows[0].bytes == 60));
-  CHECK((rows[1].op == Op::all_to_all && rows[1].bytes == 60));
+  REQUIRE(rows.size() == 3);
+  CHECK((rows[0].op == Op::other && rows[0].gpu_start_ns == kEpochNs + 3'000'125));
+  CHECK((rows[1].op == Op::all_reduce && rows[1].bytes == 60));
+  CHECK((rows[2].op == Op::all_to_all && rows[2].bytes == 60));
 }
 
 TEST_CASE("Kernel names of every generation are known, and tell only the operation") {

@@ -23,7 +23,8 @@ def driver_checks():
     table = (tools.ROOT / "collectors/gpu/driver.h").read_text()
     loader = (tools.ROOT / "collectors/gpu/cuda_driver.cpp").read_text()
     first_names = dict(re.findall(r'\(driver\.(\w+),\s*\{"(\w+)"', loader))
-    assert first_names.keys() == set(re.findall(r"Result \(\*(\w+)\)", table))
+    # Only HIP needs that one.
+    assert first_names.keys() == set(re.findall(r"Result \(\*(\w+)\)", table)) - {"retire_stream"}
     # The template has this one.
     assert first_names.pop("capture_info") == "cuStreamGetCaptureInfo_v2"
     return "\n".join(

@@ -98,6 +98,32 @@ def test_uneven_sizes_are_no_mismatch_and_have_no_route(tmp_path):
         assert report["matrix"]["unrouted_bytes"] == 10 * 4 * (501 + 32 + 16)
 
 
+def test_an_uneven_call_has_one_bandwidth_however_much_each_rank_sends(tmp_path):
+    sizes = [1_000_000 * turn for turn in range(1, 21)]
+    body = "".join(
+        f"only rank=0 {{\nAllToAllv sent=0,{size} received=0,100 type=0\n}}\n"
+        f"only rank=1 {{\nAllToAllv sent=100,0 received={size},0 type=0\n}}\n"
+        for size in sizes
+    )
+    job = in_two_processes(tmp_path, body + "sync\ndestroy", bandwidth_gbs=1)
+    (operation,) = job.report()["operations"]
+    assert (operation["calls"], operation["bytes"], operation["max_bytes"]) == (40, None, sizes[-1])
+    true_ns = sum(op.end_ns - op.arrived_ns for op in job.log.ops if op.count >= sizes[0])
+    expected = (sum(sizes) + 20 * 100) / true_ns / 2
+    assert operation["transfer_busbw_gbs"] == pytest.approx(expected, rel=0.1)
+
+
+def test_a_hang_from_splits_that_disagree_is_not_laid_on_the_network(tmp_path):
+    body = "AllToAllv sent=4,4\nsync\nonly rank=0 {\nAllToAll count=4\n}\n"
+    body += "only rank=1 {\nAllToAllv sent=4,4 received=9,4\n}\n"
+    job = in_two_processes(
+        tmp_path, body + "flush\nskip_time seconds=600\nflush\n_exit", loader=True
+    )
+    (hang,) = job.report()["findings"]
+    assert (hang["cause"], hang["ranks"]) == ("all_entered", [])
+    assert hang["advice"].startswith("Check the splits first")
+
+
 def test_a_hang_in_an_uneven_call_names_its_rank_and_amds_tools(tmp_path):
     job = in_two_processes(
         tmp_path,
@@ -179,6 +205,17 @@ def test_the_threads_device_is_put_back(tmp_path):
     job = Puppet(tmp_path).play(script + "\ndevice number=2\nsync")
     assert job.said == ["device 1"]
     assert [(row.device, row.timing) for row in job.calls] == [(2, "events")]
+
+
+def test_the_clocks_stream_does_not_hoard_hips_signals(tmp_path):
+    anchor = "skip_time seconds=2\ngate name=g\nAllReduce\nopen_gate name=g\nsync\nflush"
+    job = Puppet(tmp_path, loader=True, drift_ppm=50)
+    job.play(f"init size=2\nrepeat times=1200 {{\n{anchor}\n}}")
+    ours = job.log.calls_from("nccltap.so")
+    assert sum(call["timed_records"] for call in ours if not call["job_thread"]) > 1000
+    for row, true in job.paired():
+        assert abs(row.gpu_start_ns - true.head_ns) <= max(row.uncertainty_ns, 5 * US)
+    job.check_no_harm()
 
 
 def test_our_clock_does_not_wait_in_the_jobs_hardware_queue(tmp_path):

@@ -66,7 +66,7 @@ SELECT
   coalesce(host, concat('rank ', rank)) AS clock,
   comm, comm_rank, rank, host, pid, id, step,
   CASE WHEN is_exchange THEN 'AlltoAll' ELSE op END AS op,
-  CASE WHEN NOT is_exchange THEN bytes END AS bytes,
+  CASE WHEN NOT is_exchange AND coalesce(flags, '') NOT LIKE '%uneven%' THEN bytes END AS bytes,
   CASE WHEN is_exchange THEN rows_alike ELSE 1 END AS calls,
   CASE
     WHEN NOT is_exchange AND fused AND gpu_dur_ns > 0

@@ -13,11 +13,11 @@ WITH sums AS (
 ),
 
 means AS (
-  SELECT comm, op, bytes,
+  SELECT comm, op, CASE WHEN coalesce(flags, '') NOT LIKE '%uneven%' THEN bytes END AS bytes,
     avg(coalesce(gpu_share_ns, floor(gpu_dur_ns / coalesce(launch_ops, 1)))) AS mean_ns
   FROM calls
   WHERE kind IN ('coll', 'p2p') AND status = 'ok' AND coalesce(flags, '') NOT LIKE '%in_replay%'
-  GROUP BY comm, op, bytes
+  GROUP BY 1, 2, 3
 )
 
 -- Long calls are the likeliest to be split, and are long by waiting. So it is their share of waiting

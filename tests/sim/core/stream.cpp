@@ -64,6 +64,7 @@ void note_use(Stream& stream) {
 std::vector<MarkPtr> outstanding_work(Stream& stream) {
   check_not_capturing(stream);
   check_unsafe_call();
+  stream.records_in_a_row = 0;
   std::vector<MarkPtr> marks{stream.timeline->tail()};
   if (stream.kind == StreamKind::legacy)
     add_implicit_waits(stream, marks);
@@ -132,6 +133,7 @@ StreamPtr find_stream(void* handle, const std::function<ContextPtr()>& defaults)
 MarkPtr enqueue(Stream& stream, Command command) {
   add_implicit_waits(stream, command.after);
   note_use(stream);
+  stream.records_in_a_row = command.work ? 0 : stream.records_in_a_row;
   return stream.timeline->push(std::move(command));
 }
 

@@ -24,6 +24,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
   std::shared_ptr<Timeline> timeline;
   bool recently_used = false;
   bool destroyed = false;
+  std::size_t records_in_a_row = 0;
 
   std::shared_ptr<Capture> capture;
   std::size_t lane = 0;  // Its number within that capture.

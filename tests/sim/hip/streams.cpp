@@ -11,12 +11,17 @@ using namespace gpusim::hip;
 namespace {
 
 constexpr unsigned kNoSystemFence = 0x2000'0000;
+constexpr std::size_t kMostRecordsKept = 1000;
 constexpr unsigned kReleaseFlags = 0xe000'0000;
+
+bool is_tools_thread() {
+  return this_caller().uses_driver && !this_caller().job_thread;
+}
 
 Status make_hip_stream(Entry entry, void** stream, unsigned flags, int priority) {
   const Locked locked;
-  return hip_call(api_of_caller(entry, this_caller().uses_driver && !this_caller().job_thread),
-                  entry, [&] { store(stream, create_stream(runtime_context(), flags, priority)); });
+  return hip_call(api_of_caller(entry, is_tools_thread()), entry,
+                  [&] { store(stream, create_stream(runtime_context(), flags, priority)); });
 }
 
 void* make_hip_event(unsigned flags) {
@@ -38,6 +43,10 @@ Status record_hip_event(Entry entry, void* event, void* stream, unsigned flags) 
     const EventPtr found = find_event(event);
     const StreamPtr on = runtime_stream(stream);
     found->last_stream = on->kind == StreamKind::legacy ? nullptr : on;
+    // HIP frees a stream's records only along with other work, or when it is asked about the
+    // stream.
+    if (api == Api::driver && ++on->records_in_a_row == kMostRecordsKept)
+      report_violation("records_never_freed");
     current_call()->system_fences += found->fences_system ? 1 : 0;
     if (api == Api::runtime)
       logged_record(event, stream, flags);
@@ -81,7 +90,9 @@ Status hipStreamCreateWithPriority(void** stream, unsigned flags, int priority) 
 }
 
 Status hipStreamDestroy(void* stream) {
-  return job_call(GPUSIM_ENTRY, [&] { destroy_stream(stream); });
+  const Locked locked;
+  return hip_call(api_of_caller(GPUSIM_ENTRY, is_tools_thread()), GPUSIM_ENTRY,
+                  [&] { destroy_stream(stream); });
 }
 
 Status hipStreamGetDevice(void* stream, int* device) {
