@@ -222,8 +222,8 @@ struct ErrorEvidence {
   int first_rank = 0;
   std::int64_t calls = 0;
   bool follows_another_fault = false;
-  // The finding's ranks had stopped just before.
-  bool blames_gone_peers = false;
+  // If the finding's ranks had stopped just before: how, as far as they ended alike.
+  std::optional<ExitCause> gone_peers;
 };
 
 // The ranks that ended so are the finding's first party.

@@ -106,7 +106,7 @@ Table bandwidth_table(const Result& result, std::size_t most_rows) {
                                             {"Transfer busbw"}})};
   const Operations operations = operations_of(result, false);
   const auto has_figures = [](const OperationStats* one) {
-    return one->bytes || one->wait_mean_ns;
+    return one->max_bytes || one->wait_mean_ns;
   };
   if (result.coverage.timed == 0 || std::ranges::none_of(operations, has_figures)) {
     return table;
@@ -115,7 +115,7 @@ Table bandwidth_table(const Result& result, std::size_t most_rows) {
   for (const OperationStats* const one : leading(operations, most_rows, table)) {
     table.rows.push_back(operation_cells(
         names[one->comm.value_or(0)], *one,
-        {index_cell(one->comm_size), one->bytes ? bytes_cell(one->total_bytes) : Cell{},
+        {index_cell(one->comm_size), one->max_bytes ? bytes_cell(one->total_bytes) : Cell{},
          duration_cell(one->wait_mean_ns), duration_cell(one->transfer_mean_ns),
          number_cell(one->algbw_gbs), number_cell(one->busbw_gbs),
          number_cell(one->transfer_busbw_gbs)}));

@@ -73,7 +73,7 @@ void StepSample::read_leader(ScannedJob& job, const Stages& stages) {
   bool has_lead_in = false;
   const auto add = [&](const CutStep& step) {
     if (step.is_whole && step.begin >= from && step.length() > 0) {
-      steps.push_back({step, 0, has_lead_in ? 1.0 : 0.0});
+      steps.push_back({step, 0, has_lead_in ? 1.0 : 0.0, steps.empty() && !has_lead_in});
       from = step.end;
     }
     has_lead_in = step.is_timed;

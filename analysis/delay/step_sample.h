@@ -29,6 +29,9 @@ struct JobStep : CutStep {
   // counts. That needs the step before, in which a change takes hold.
   double weight = 0;
   double replay_weight = 0;
+  // It begins where the start-up's last call ended, so it holds the rest of that: the first step of
+  // the optimizer, which allocates its state and loads its kernels.
+  bool follows_start_up = false;
   // It has the calls of the steps in which most of the time is spent.
   bool is_usual = false;
   Stratum stratum = usual_step;

@@ -10,7 +10,8 @@ namespace nccltap::analysis::delay {
 Usage::Usage(const Model& model, Period period, bool usual_steps_only)
     : by_group(model.job.layout.groups.size()) {
   const auto counts = [&](const JobStep& kept) {
-    return period.holds(kept.middle()) && (kept.is_usual || !usual_steps_only);
+    return period.holds(kept.middle()) && !kept.follows_start_up &&
+           (kept.is_usual || !usual_steps_only);
   };
   double steps = 0;
   for (const JobStep& kept : model.sample.steps) {

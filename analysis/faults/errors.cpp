@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -51,6 +52,16 @@ std::vector<int> peers_gone(const ScannedJob& job, const Endings& endings,
   return gone;
 }
 
+ExitCause common_exit(const Layout& layout, const Endings& endings, const std::vector<int>& gone) {
+  std::set<std::pair<std::optional<int>, std::optional<int>>> exits;
+  for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
+    if (std::ranges::binary_search(gone, layout.ranks[rank].global)) {
+      exits.emplace(endings.of(rank).exit_status, endings.of(rank).signal);
+    }
+  }
+  return exits.size() == 1 ? ExitCause{exits.begin()->first, exits.begin()->second} : ExitCause{};
+}
+
 Finding describe(const ScannedJob& job, const Endings& endings, const Outbreak& outbreak,
                  bool is_second_hand) {
   const Layout& layout = job.layout;
@@ -77,7 +88,7 @@ Finding describe(const ScannedJob& job, const Endings& endings, const Outbreak& 
   if (const std::vector<int> gone = peers_gone(job, endings, outbreak);
       !is_second_hand && first.result == kRemoteError && !gone.empty()) {
     finding.ranks = gone;
-    evidence.blames_gone_peers = true;
+    evidence.gone_peers = common_exit(layout, endings, gone);
   }
   finding.evidence = std::move(evidence);
   return finding;

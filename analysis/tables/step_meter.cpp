@@ -119,6 +119,10 @@ void StepMeter::add_to_pattern(const RowContext& context, RankSteps& rank, Worke
     rank.busy_before = rank.busy.length();
     ++rank.begun;
   }
+  // NCCL connects in its first calls, which can take seconds.
+  if (rank.begun == 1 && launch.traits.first_use) {
+    rank.began.reset();
+  }
   rank.whole = context.completes_step ? rank.begun : rank.whole;
 }
 

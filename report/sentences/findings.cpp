@@ -76,6 +76,12 @@ std::string mismatch_advice(Cause cause, bool blames) {
          "job may hang or its results be wrong.";
 }
 
+std::string exit_advice(const analysis::ExitCause& exit, Vendor vendor) {
+  return exit.status && !exit.signal
+             ? "Look for an exception or an error at the end of that rank's log."
+             : hang_advice(Cause::died, true, vendor);
+}
+
 std::string error_advice(std::string_view result, const VendorTerms& terms) {
   if (result == "ncclInvalidArgument" || result == "ncclInvalidUsage") {
     return "The job passed NCCL something that it refuses: fix that call.";
@@ -174,20 +180,20 @@ Wording wording_of(const Finding& finding, const analysis::ErrorEvidence& error)
   text += error.text.empty() ? "." : ": \"" + error.text + "\".";
   if (error.follows_another_fault) {
     text += " That probably follows from the other fault.";
-  } else if (error.blames_gone_peers) {
-    text += ' ' + capitalised(who_text(finding, finding.ranks)) + " had stopped just before.";
+  } else if (const std::optional<analysis::ExitCause>& exit = error.gone_peers) {
+    text +=
+        ' ' + capitalised(who_text(finding, finding.ranks)) + ending_text(*exit) + " just before.";
+    return {text, exit_advice(*exit, finding.vendor)};
   }
   return {text, error_advice(error.result, terms_of(finding.vendor))};
 }
 
 Wording wording_of(const Finding& finding, const analysis::ExitEvidence& failure) {
-  const bool has_died = failure.exit.signal.has_value();
   return {capitalised(who_text(finding, finding.parties.front().ranks)) +
-              (has_died ? " died of " : " failed with ") + exit_text(failure.exit) +
+              ending_text(failure.exit) +
               (finding.ranks.empty() ? ". No rank is shown to have been spared."
                                      : ", which ended the job."),
-          has_died ? hang_advice(Cause::died, true, finding.vendor)
-                   : "Look for an exception or an error at the end of that rank's log."};
+          exit_advice(failure.exit, finding.vendor)};
 }
 
 Wording wording_of(const Finding& finding, const analysis::StragglerEvidence& straggler) {

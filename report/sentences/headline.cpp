@@ -130,14 +130,13 @@ struct HeadlineWriter {
   }
 
   std::string operator()(const analysis::ErrorEvidence& error) const {
-    return finding.op + " failed on " + few_ranks_text(finding.parties.front().ranks) +
-           (error.result.empty() ? "" : " with " + error.result) +
-           (error.blames_gone_peers ? ", just after " + who + " had stopped" : "");
+    return (error.gone_peers ? who + ending_text(*error.gone_peers) + ", and then " : "") +
+           finding.op + " failed on " + few_ranks_text(finding.parties.front().ranks) +
+           (error.result.empty() ? "" : " with " + error.result);
   }
 
   std::string operator()(const analysis::ExitEvidence& failure) const {
-    return few_ranks_text(finding.parties.front().ranks) +
-           (failure.exit.signal ? " died of " : " failed with ") + exit_text(failure.exit) +
+    return few_ranks_text(finding.parties.front().ranks) + ending_text(failure.exit) +
            ", which ended the job";
   }
 

@@ -145,4 +145,11 @@ std::string exit_text(const analysis::ExitCause& exit) {
                              : "signal " + std::to_string(*exit.signal);
 }
 
+std::string ending_text(const analysis::ExitCause& exit) {
+  if (exit.signal) {
+    return " died of " + exit_text(exit);
+  }
+  return exit.status.value_or(0) == 0 ? " stopped" : " failed with " + exit_text(exit);
+}
+
 }  // namespace nccltap::report

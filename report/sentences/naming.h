@@ -25,6 +25,8 @@ namespace nccltap::report {
 [[nodiscard]] std::string call_text(const analysis::Arguments& arguments);
 // "exit status 1", "the signal SIGKILL", or nothing if that is unknown.
 [[nodiscard]] std::string exit_text(const analysis::ExitCause& exit);
+// To follow the ranks' names: " died of the signal SIGKILL", " stopped".
+[[nodiscard]] std::string ending_text(const analysis::ExitCause& exit);
 
 // `one` for a single rank, and `several` otherwise.
 [[nodiscard]] inline std::string agree(std::span<const int> ranks, const char* one,
