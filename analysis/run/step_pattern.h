@@ -21,7 +21,7 @@ namespace nccltap::analysis {
 struct Signature {
   // Its communicator, operation and peer, and whether it is a graph's whole replay.
   std::uint32_t shape = 0;
-  // Those, and a collective's size.
+  // Those, a collective's size, and in a graph whose calls are timed, which of them it is.
   std::uint32_t exact = 0;
 
   [[nodiscard]] static Signature of(int endpoint, const Row& row) {
@@ -32,7 +32,10 @@ struct Signature {
         (static_cast<std::uint64_t>(endpoint) << 40) ^ (std::uint64_t{peer} << 8) ^
         (std::uint64_t{row.is_in_replay()} << 63) ^ static_cast<std::uint64_t>(op_of_launch(row));
     const bool sized = row.kind == Kind::coll && row.op != Op::all_to_all;
-    const std::uint64_t size = sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0;
+    const auto captured =
+        static_cast<std::uint64_t>(row.replay && !row.is_in_replay() ? row.seq.value_or(0) : 0);
+    const std::uint64_t size =
+        (sized ? static_cast<std::uint64_t>(row.bytes.value_or(0)) : 0) + (captured << 40);
     return {
         .shape = static_cast<std::uint32_t>((call * kScatter) >> 32),
         .exact = static_cast<std::uint32_t>(((call * kScatter) + (size * kScatterAgain)) >> 32)};

@@ -100,7 +100,8 @@ def test_the_track_of_steps_has_the_reports_steps(run: Path) -> None:
     tracks = [tracks_of(trace, rank)["Steps"] for rank in range(JOB.ranks)]
     for track in tracks:
         assert [it["name"] for it in track] == [f"Step {step}" for step in range(JOB.steps)]
-    assert len(series) == JOB.steps - 1
+    # The first step has the first calls, in which NCCL connects, and the last has no end.
+    assert [step["first"] for step in series] == list(range(1, JOB.steps - 1))
     for step in series:
         drawn = [track[step["first"]] for track in tracks]
         start_ns, duration_ns = (sum(it[key] for it in drawn) * US / 4 for key in ("ts", "dur"))

@@ -55,6 +55,21 @@ def test_60_replays_of_4_calls_are_240_rows(tmp_path, mode):
     assert "graph_replays_unseen" not in str(job.report()["notes"])
 
 
+@pytest.mark.parametrize("mode", ["events", KERNEL])
+def test_a_replay_of_identical_calls_is_one_step(tmp_path, mode):
+    script = capture(64, 64, 64, end="graph=g") + "repeat times=40 {\nreplay graph=g\n}"
+    steps = play(tmp_path, script, mode).report()["steps"]
+    assert (steps["count"], steps["calls_per_step"]) == (40, 3)
+
+
+def test_an_eager_warm_up_is_not_taken_for_quicker_replays(tmp_path):
+    script = "AllReduce stream=s count=64 times=12\n" + capture(64, 64, 64, end="graph=g")
+    script += "repeat times=40 {\nkernel us=2000 stream=s\nreplay graph=g stream=s\n}"
+    steps = play(tmp_path, script).report()["steps"]
+    assert steps["calls_per_step"] == 3
+    assert min(step["duration_ns"] for step in steps["series"]) >= 2000 * US
+
+
 def test_a_replay_has_a_start_and_an_end(tmp_path):
     body = "kernel us=3000 stream=s\nAllReduce stream=s times=2\nkernel us=2000 stream=s"
     graph = f"begin_capture stream=s\n{body}\nend_capture stream=s graph=g"
