@@ -157,15 +157,21 @@ def time_lost(ops, rank, start_ns, end_ns):
 
 
 def findings_of(job, report):
-    """All but the incidents that the log confirms: a busy test machine really does pause ranks."""
+    """All but the delays that the log confirms: a busy test machine really does hold ranks up."""
 
     def really_happened(incident):
         time, delay = incident["time_ns"], incident["measures"]["delay_ns"]
         around = (time - delay - 20 * MS, time + 2 * delay + 20 * MS)
         return time_lost(job.log.ops, incident["ranks"][0], *around) >= delay / 2
 
+    def really_slowed(slowdown):
+        began, ended = slowdown["time_ns"], max(op.start_ns or 0 for op in job.log.ops)
+        lost = [time_lost(job.log.ops, rank, began, ended) for rank in slowdown["ranks"]]
+        return max(lost, default=0) >= slowdown["cost_share"] * (ended - began) / 2
+
+    is_confirmed = {"incident": really_happened, "slowdown": really_slowed}
     return [
         (finding["kind"], finding["ranks"])
         for finding in report["findings"]
-        if finding["kind"] != "incident" or not really_happened(finding)
+        if finding["kind"] not in is_confirmed or not is_confirmed[finding["kind"]](finding)
     ]

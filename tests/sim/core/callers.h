@@ -56,6 +56,8 @@ struct Caller {
   bool uses_driver = false;
   bool job_thread = false;
   CallTotal* current_call = nullptr;
+  // An address in RCCL, while that calls HIP. A tool's wrapper may hide it from the return address.
+  const void* rccl_code = nullptr;
 
   std::vector<StackedContext> contexts;
   CaptureMode capture_mode = CaptureMode::global;

@@ -29,10 +29,12 @@ void order_with_own_stream(Communicator& comm, void* stream, bool is_before) {
   }
   void* const waiter = is_before ? stream : comm.own_stream;
   void* const awaited = is_before ? comm.own_stream : stream;
+  this_caller().rccl_code = reinterpret_cast<const void*>(&order_with_own_stream);
   call_out([waiter, awaited, event = comm.own_event] {
     hipEventRecord(event, awaited);
     hipStreamWaitEvent(waiter, event, 0);
   });
+  this_caller().rccl_code = nullptr;
 }
 
 bool has_failed(Result result) {

@@ -34,8 +34,15 @@ void* make_hip_event(unsigned flags) {
   return handle;
 }
 
+Entry true_caller(Entry entry, void* event) {
+  if (this_caller().rccl_code != nullptr && !is_tools_event(event))
+    entry.return_address = this_caller().rccl_code;
+  return entry;
+}
+
 Status record_hip_event(Entry entry, void* event, void* stream, unsigned flags) {
   const Locked locked;
+  entry = true_caller(entry, event);
   const Api api = api_of_caller(entry, is_tools_event(event));
   return hip_call(api, entry, [&] {
     if (stream == reinterpret_cast<void*>(1) && !is_at_least(6, 4))
@@ -56,7 +63,9 @@ Status record_hip_event(Entry entry, void* event, void* stream, unsigned flags) 
 }
 
 Status wait_for_hip_event(Entry entry, void* stream, void* event, unsigned flags) {
-  return job_call(entry, [&] {
+  const Locked locked;
+  entry = true_caller(entry, event);
+  return hip_call(api_of_caller(entry, false), entry, [&] {
     if (current_call()->api == Api::nccl)
       wait_for_event(*runtime_stream(stream), find_event(event), flags);
     else

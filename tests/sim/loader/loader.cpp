@@ -6,7 +6,7 @@ namespace {
 
 [[gnu::constructor]] void open_stand_ins() {
   const char* vendor = std::getenv("GPUSIM_VENDOR");
-  if (vendor && std::string(vendor) == "amd")
+  if (vendor != nullptr && std::string(vendor) == "amd")
     return;
   gpusim::open_sibling("libcudart.so.12", RTLD_LOCAL);
   gpusim::open_sibling("libcudart.so.13", RTLD_LOCAL);
