@@ -77,18 +77,20 @@ class Checker:
         if self._clean.contains(identity):
             return ""
 
-        with tempfile.NamedTemporaryFile() as dependencies:
-            started = os.fstat(dependencies.fileno()).st_mtime_ns
+        # In a folder, since clang removes the file when a header is missing.
+        with tempfile.TemporaryDirectory() as folder:
+            dependencies = Path(folder, "dependencies")
+            started = Path(folder).stat().st_mtime_ns
             # clang-tidy drops a plain -MD, but not one that is addressed to the preprocessor.
             result = subprocess.run(
-                [*command, f"-Wp,-MD,{dependencies.name}"],
+                [*command, f"-Wp,-MD,{dependencies}"],
                 capture_output=True,
                 text=True,
                 errors="replace",
             )
             if result.returncode != 0:
                 return result.stdout or f"{file}: clang-tidy failed\n{result.stderr}"
-            inputs = read_dependencies(Path(dependencies.name)) + configurations_for(file)
+            inputs = read_dependencies(dependencies) + configurations_for(file)
 
         if not any(path.exists() and path.stat().st_mtime_ns >= started for path in inputs):
             self._clean.add(identity, inputs)

@@ -67,7 +67,9 @@ Result exchange(const void* input, Sent sent, void* output, Received received, D
                         stream);
   }
   const Result ended = ncclGroupEnd();
-  return has_failed(result) ? result : has_failed(ended) ? ended : Result::success;
+  if (has_failed(result))
+    return result;
+  return has_failed(ended) ? ended : Result::success;
 }
 
 }  // namespace
