@@ -88,6 +88,8 @@ struct CallMention {
 struct ExitCause {
   std::optional<int> status;
   std::optional<int> signal;
+
+  bool operator==(const ExitCause&) const = default;
 };
 
 // A rank's oldest unfinished call, or else its last. Empty if it made none.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/evidence.h"
 #include "analysis/faults/missed_calls.h"
 #include "analysis/run/scanned_job.h"
 #include "model/numbers.h"
@@ -30,6 +31,7 @@ struct Ending {
   // It is stale, or its file is damaged or stops short. The end of it says nothing of the rank's.
   bool is_cut = false;
 
+  [[nodiscard]] ExitCause cause() const { return {exit_status, signal}; }
   [[nodiscard]] bool failed() const { return exit_status.value_or(0) != 0; }
   // By its signal, or by a status that stands for one.
   [[nodiscard]] bool was_asked_to_stop() const;

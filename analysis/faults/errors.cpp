@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -52,14 +51,16 @@ std::vector<int> peers_gone(const ScannedJob& job, const Endings& endings,
   return gone;
 }
 
+// One rank at least is gone.
 ExitCause common_exit(const Layout& layout, const Endings& endings, const std::vector<int>& gone) {
-  std::set<std::pair<std::optional<int>, std::optional<int>>> exits;
+  std::vector<ExitCause> exits;
   for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
     if (std::ranges::binary_search(gone, layout.ranks[rank].global)) {
-      exits.emplace(endings.of(rank).exit_status, endings.of(rank).signal);
+      exits.push_back(endings.of(rank).cause());
     }
   }
-  return exits.size() == 1 ? ExitCause{exits.begin()->first, exits.begin()->second} : ExitCause{};
+  return std::ranges::count(exits, exits.front()) == std::ssize(exits) ? exits.front()
+                                                                       : ExitCause{};
 }
 
 Finding describe(const ScannedJob& job, const Endings& endings, const Outbreak& outbreak,

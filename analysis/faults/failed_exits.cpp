@@ -21,10 +21,6 @@ std::optional<std::int64_t> failure_ns(const Endings& endings, int rank) {
   return endings.stop_ns() && ending.last_ns > endings.stop_ns() ? std::nullopt : ending.left_ns;
 }
 
-bool ended_alike(const Ending& one, const Ending& other) {
-  return one.exit_status == other.exit_status && one.signal == other.signal;
-}
-
 // Whether `other` was spared what happened to `first`.
 bool fared_otherwise(const Endings& endings, int first, int other) {
   const Ending& failed = endings.of(first);
@@ -68,13 +64,14 @@ std::optional<Finding> find_failed_exit(const ScannedJob& job, const Endings& en
   if (std::ranges::any_of(ranks, was_stopped_before) || (!stands_out && ending.signal == SIGKILL)) {
     return std::nullopt;
   }
-  const std::vector<int> failed = globals_where(
-      layout, [&](int rank) { return ended_alike(endings.of(rank), ending) && !was_spared(rank); });
+  const std::vector<int> failed = globals_where(layout, [&](int rank) {
+    return endings.of(rank).cause() == ending.cause() && !was_spared(rank);
+  });
   return Finding{.kind = FindingKind::error,
                  .cause = ending.signal ? Cause::died : Cause::exited,
                  .ranks = stands_out ? failed : std::vector<int>(),
                  .time_ns = failure_ns(endings, first),
-                 .evidence = ExitEvidence{{ending.exit_status, ending.signal}},
+                 .evidence = ExitEvidence{ending.cause()},
                  .parties = {{.role = Role::failed, .ranks = failed}}};
 }
 

@@ -193,7 +193,7 @@ class HangReporter {
     if (all.size() == 1) {
       absence.last_seen = last_seen(job_, all.front());
       if (cause == Cause::exited || cause == Cause::died) {
-        absence.exit = {endings_.of(all.front()).exit_status, endings_.of(all.front()).signal};
+        absence.exit = endings_.of(all.front()).cause();
       }
     }
     Finding finding = begin(shown, cause, std::move(absence));
