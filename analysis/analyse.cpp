@@ -20,6 +20,8 @@
 #include "analysis/faults/wait_chain.h"
 #include "analysis/faults/wait_history.h"
 #include "analysis/faults/whereabouts.h"
+#include "analysis/health/actions.h"
+#include "analysis/health/explanations.h"
 #include "analysis/host/host_time.h"
 #include "analysis/match/fused_launches.h"
 #include "analysis/match/second_pass.h"
@@ -174,6 +176,8 @@ void add_findings(ScannedJob& job, Observers& seen, const Options& options, Resu
   pass_on_vendor(result);
   add_whereabouts(job, result);
   add_notes(job, result);
+  health::add_health(job, endings, result);
+  health::add_actions(job, endings, result);
 }
 
 }  // namespace

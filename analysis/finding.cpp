@@ -42,6 +42,13 @@ constexpr auto kMoments = std::to_array<std::string_view>(
     {"odd_call", "call", "last_call", "stall", "end", "other_thread", "slow"});
 static_assert(kMoments.size() == static_cast<std::size_t>(Moment::slow) + 1);
 
+constexpr auto kActions =
+    std::to_array<std::string_view>({"fix_code", "restart", "exclude_hosts", "investigate"});
+static_assert(kActions.size() == static_cast<std::size_t>(Action::investigate) + 1);
+
+constexpr auto kCulprits = std::to_array<std::string_view>({"host", "program", "shared", "nobody"});
+static_assert(kCulprits.size() == static_cast<std::size_t>(Culprit::nobody) + 1);
+
 constexpr auto kLossKinds = std::to_array<std::string_view>(
     {"uneven_work", "heavy_stage", "pipeline_bubble", "exposed_transfer"});
 static_assert(kLossKinds.size() == static_cast<std::size_t>(LossKind::exposed_transfer) + 1);
@@ -51,6 +58,14 @@ static_assert(kLossKinds.size() == static_cast<std::size_t>(LossKind::exposed_tr
 bool follows_from_mismatch(const Finding& finding) {
   return finding.kind == FindingKind::hang &&
          is_any_of(finding.cause, Cause::op, Cause::count, Cause::dtype, Cause::redop, Cause::root);
+}
+
+std::string_view name_of(Action action) {
+  return kActions[static_cast<std::size_t>(action)];
+}
+
+std::string_view name_of(Culprit culprit) {
+  return kCulprits[static_cast<std::size_t>(culprit)];
 }
 
 std::string_view name_of(LossKind kind) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/evidence.h"
+#include "analysis/health_evidence.h"
 #include "analysis/whereabouts.h"
 #include "model/vocabulary.h"
 
@@ -23,6 +24,9 @@ enum class FindingKind : std::uint8_t {
   slowdown,
   incident
 };
+
+// What a script should do about a finding.
+enum class Action : std::uint8_t { fix_code, restart, exclude_hosts, investigate };
 
 // One rank's own call in a finding's operation, by the numbers of the analysis's Layout.
 struct PartyCall {
@@ -98,6 +102,11 @@ struct Finding {
   std::vector<int> ranks;
   // Of those ranks, where known.
   std::vector<std::string> hosts;
+  Action action = Action::investigate;
+  // Only those with evidence against the machine itself.
+  std::vector<std::string> exclude_hosts;
+  // What the machines showed at its time and place, the weightiest first.
+  std::vector<HealthEvidence> health;
   std::optional<CommId> comm;
   std::optional<std::int64_t> seq;
   // As PyTorch's watchdog counts, where that is known.
@@ -125,7 +134,14 @@ struct Finding {
 // It is a hang that a mismatch among the findings explains.
 [[nodiscard]] bool follows_from_mismatch(const Finding& finding);
 
+// Otherwise it only slows the job.
+[[nodiscard]] inline bool is_failure(const Finding& finding) {
+  return finding.kind <= FindingKind::error;
+}
+
 // The enumerators' own names.
+[[nodiscard]] std::string_view name_of(Action action);
+[[nodiscard]] std::string_view name_of(Culprit culprit);
 [[nodiscard]] std::string_view name_of(FindingKind kind);
 [[nodiscard]] std::string_view name_of(Cause cause);
 [[nodiscard]] std::string_view name_of(Moment moment);

@@ -9,6 +9,7 @@ namespace nccltap::analysis {
 // In the order in which they are told. Each says which of a Note's fields it fills, and takes
 // what else it needs from the Result.
 enum class NoteTopic : std::uint8_t {
+  machine_faults,  // count: how many of Result::health joined no finding; amount: the first's index
   missing_ranks,
   dropped,      // ranks
   paused,       // ranks, whose records end in a pause

@@ -50,6 +50,9 @@ struct Coverage {
   int sample = 1;
   // A rank late by less than this could not have been told from the others.
   std::optional<std::int64_t> least_lateness_ns;
+  // The ranks whose GPU's health was read, and the hosts whose ports' was.
+  int ranks_with_gpu_health = 0;
+  int hosts_with_port_health = 0;
 };
 
 struct RankSummary {
@@ -57,6 +60,8 @@ struct RankSummary {
   // Empty where unknown.
   std::string host;
   std::string gpu;
+  std::string gpu_uuid;
+  std::string gpu_bus_id;
   std::optional<std::int64_t> pid;
   std::optional<int> device;
   bool exited = false;
@@ -338,6 +343,8 @@ struct Result {
   std::vector<StepView> step_views;
   // If there is a hang. By depth.
   std::vector<WaitingRanks> wait_chain;
+  // All that the GPUs and ports showed in the whole run, the gravest first.
+  std::vector<HealthEvidence> health;
   std::vector<Note> notes;
   Coverage coverage;
   std::vector<RankSummary> ranks;

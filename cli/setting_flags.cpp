@@ -72,7 +72,7 @@ struct SettingFlag {
   const char* help;
 };
 
-constexpr std::array<SettingFlag, 10> kFlags{{
+constexpr std::array<SettingFlag, 11> kFlags{{
     {"-o,--output,--dir", "DIR", "NCCL_TAP_DIR", checked_folder,
      "Where the files go (nccltap-out); %h, %p and %q{VAR} expand"},
     {"--level", "LEVEL", "NCCL_TAP_LEVEL", checked_level, "off, basic (default), detailed or full"},
@@ -83,6 +83,8 @@ constexpr std::array<SettingFlag, 10> kFlags{{
      "What each rank leaves beside its journal (csv,chrome), or none"},
     {"--nvtx", "0|1", "NCCL_TAP_NVTX", checked_switch, "Emit NVTX ranges (1)"},
     {"--python", "0|1", "NCCL_TAP_PYTHON", checked_switch, "Record Python's stacks (1)"},
+    {"--health", "0|1", "NCCL_TAP_HEALTH", checked_switch,
+     "Record the GPUs' and ports' health (1)"},
     {"--max-mb", "N", "NCCL_TAP_MAX_MB", checked_size, "Cap on each process's journal (1024)"},
     {"--log", "LEVEL", "NCCL_TAP_LOG", checked_log,
      "The library's messages: quiet, warn (default), info or debug"},

@@ -1,8 +1,9 @@
 # Looks for NVIDIA's headers on the system, in scripts/setup's cache and among pip's, and sets
 #   nccltap_cuda_include   the folder of cuda.h, cuda_runtime_api.h, crt/ and nvtx3/
 #   nccltap_nccl_include   the folder of nccl.h
-# Each is empty where no usable copy exists. Run with `cmake -P`, it prints "cuda" and "nccl" for
-# those that are missing, so that scripts/setup downloads only what the build would ask for.
+#   nccltap_nvml_include   the folder of nvml.h
+# Each is empty where no usable copy exists. Run with `cmake -P`, it prints "cuda", "nccl" and
+# "nvml" for those that are missing, so that scripts/setup downloads only what the build asks for.
 cmake_minimum_required(VERSION 3.20)
 
 function(nccltap_cache_folder result)
@@ -65,6 +66,11 @@ function(nccltap_locate_nvidia_headers)
     list(APPEND nccl_folders "${cache}/nccl-newest/nvidia/nccl/include")
   endif()
 
+  set(nvml_folders ${toolkits})
+  if(EXISTS "${cache}/nvml-header/.complete")
+    list(APPEND nvml_folders "${cache}/nvml-header/nvidia/cu13/include")
+  endif()
+
   # Under pip, the packages of the build's requirements are on this path.
   foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
     list(APPEND cuda_folders "${prefix}/nvidia/cu13/include")
@@ -72,6 +78,9 @@ function(nccltap_locate_nvidia_headers)
 
   nccltap_first_recent_header(cuda cuda.h CUDA_VERSION 12000 ${cuda_folders})
   nccltap_first_recent_header(nccl nccl.h NCCL_VERSION_CODE 22700 ${nccl_folders})
+  # By a field that came with CUDA 12.8.
+  nccltap_first_recent_header(nvml nvml.h NVML_FI_DEV_GET_GPU_RECOVERY_ACTION 230 ${nvml_folders})
+  set(nccltap_nvml_include "${nvml}" PARENT_SCOPE)
   set(nccltap_cuda_include "${cuda}" PARENT_SCOPE)
   set(nccltap_nccl_include "${nccl}" PARENT_SCOPE)
 endfunction()
@@ -79,7 +88,7 @@ endfunction()
 nccltap_locate_nvidia_headers()
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  foreach(name cuda nccl)
+  foreach(name cuda nccl nvml)
     if(NOT nccltap_${name}_include)
       execute_process(COMMAND "${CMAKE_COMMAND}" -E echo ${name})
     endif()

@@ -21,6 +21,7 @@ struct Config {
   bool export_chrome = true;
   bool nvtx = true;
   bool python = true;
+  bool health = true;
   bool allow_cycle_counter = true;
   std::uint64_t max_bytes = std::uint64_t{1024} << 20;
 };

@@ -41,12 +41,16 @@ Tracer::Tracer(Config config, const Host& host)
                   ? std::make_unique<Plugin>(config_.timing == TimingMode::kernel, clock_,
                                              mailboxes_.add(), fact_queue_, row_counter_)
                   : nullptr),
+      health_(config_.health
+                  ? std::make_unique<HealthWatch>(clock_, fact_queue_, [this] { recorder_.wake(); })
+                  : nullptr),
       drivers_(host.runtime),
       gpus_({.config = config_,
              .clock = clock_,
              .drivers = drivers_,
              .mailboxes = mailboxes_,
              .fact_queue = fact_queue_,
+             .health = health_.get(),
              .plugin = plugin_.get(),
              .why_no_plugin = host.why_no_plugin,
              .before_start = host.before_timing,
@@ -66,6 +70,9 @@ Tracer::Tracer(Config config, const Host& host)
   recorder_.start();
   if (sampler_) {
     shielded([this] { sampler_->start(); });
+  }
+  if (health_) {
+    shielded([this] { health_->watch_ports(); });
   }
 }
 
@@ -112,6 +119,9 @@ void Tracer::stop_timing() {
     sampler_->hand_over();
   }
   gpus_.stop();
+  if (health_) {
+    health_->stop();
+  }
   if (plugin_) {
     plugin_->drain(kPluginLag);
   }

@@ -53,6 +53,7 @@ class Tracer {
 
   // Returns once nothing of ours will touch that context again.
   void let_go_of(const ContextEnd& end) { gpus_.let_go_of(end); }
+  void notice_failure(gpu::Result result) const { gpus_.notice_failure(result); }
   // Waits, within a limit, until the journal holds what has happened.
   void flush();
 
@@ -78,6 +79,8 @@ class Tracer {
   const std::unique_ptr<python::Sampler> sampler_;
   const std::unique_ptr<CallStacks> stacks_;
   const std::unique_ptr<Plugin> plugin_;
+  // Null if it is switched off.
+  const std::unique_ptr<HealthWatch> health_;
   gpu::DriverSource drivers_;
   Gpus gpus_;
   Graphs graphs_{fact_queue_, drivers_};

@@ -43,6 +43,7 @@ inline constexpr std::string_view kGpu = "gpu";
 inline constexpr std::string_view kVendor = "gpu_vendor";
 inline constexpr std::string_view kAmd = "AMD";
 inline constexpr std::string_view kGpuBus = "gpu_bus_id";
+inline constexpr std::string_view kGpuUuid = "gpu_uuid";
 inline constexpr std::string_view kProgram = "program";
 inline constexpr std::string_view kLauncher = "launcher";
 // What the launcher calls this attempt at the job; equal on all of its ranks.

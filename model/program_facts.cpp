@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "model/fact_words.h"
 #include "model/numbers.h"
 
 namespace nccltap {
@@ -12,26 +13,6 @@ namespace {
 
 constexpr std::string_view kAbsent = "-";
 constexpr int kHex = 16;
-
-// Takes a fact's value apart at its spaces.
-class Words {
- public:
-  explicit Words(std::string_view text) : rest_(text) {}
-
-  std::string_view word() {
-    const std::string_view first = rest_.substr(0, rest_.find(' '));
-    rest_.remove_prefix(std::min(first.size() + 1, rest_.size()));
-    return first;
-  }
-  std::optional<std::int64_t> number() {
-    const std::optional<std::int64_t> value = parse_integer<std::int64_t>(word());
-    return value && *value >= 0 ? value : std::nullopt;
-  }
-  [[nodiscard]] std::string_view rest() const { return rest_; }
-
- private:
-  std::string_view rest_;
-};
 
 std::string word_of(std::optional<std::int64_t> number) {
   return number ? std::to_string(*number) : std::string(kAbsent);
@@ -60,7 +41,7 @@ Category category_named(std::string_view name) {
   return Category::none;
 }
 
-std::vector<Frame> frames_in(Words& words) {
+std::vector<Frame> frames_in(FactWords& words) {
   std::vector<Frame> frames;
   while (!words.rest().empty()) {
     const std::string_view word = words.word();
@@ -124,7 +105,7 @@ std::vector<RangeTotal> range_totals_of(const Process& process) {
     if (known.name != fact::kRangeTotal) {
       continue;
     }
-    Words words(known.value);
+    FactWords words(known.value);
     const std::optional<std::int64_t> calls = words.number();
     const std::optional<std::int64_t> total = words.number();
     const std::optional<std::int64_t> min = words.number();
@@ -148,7 +129,7 @@ std::vector<Pause> pauses_of(const Process& process) {
     if (known.name != fact::kPause) {
       continue;
     }
-    Words words(known.value);
+    FactWords words(known.value);
     const std::optional<std::int64_t> start = words.number();
     const std::optional<std::int64_t> end = words.number();
     if (start && end) {
@@ -164,7 +145,7 @@ std::vector<Stall> stalls_of(const Process& process) {
     if (known.name != fact::kStall) {
       continue;
     }
-    Words words(known.value);
+    FactWords words(known.value);
     std::vector<std::int64_t> numbers;
     while (const std::optional<std::int64_t> number = words.number()) {
       numbers.push_back(*number);
@@ -184,7 +165,7 @@ std::vector<Stall> stalls_of(const Process& process) {
 Stacks stacks_of(const Process& process) {
   Stacks stacks;
   for (const Fact& known : process.facts) {
-    Words words(known.value);
+    FactWords words(known.value);
     const std::optional<std::int64_t> number = words.number();
     if (number && known.name == fact::kStack) {
       stacks.frames[*number] = frames_in(words);
@@ -205,7 +186,7 @@ std::vector<MemoryUse> memory_peaks_of(const Process& process) {
   std::vector<MemoryUse> peaks;
   for (const Fact& known : process.facts) {
     if (known.name == fact::kMemoryPeak) {
-      Words words(known.value);
+      FactWords words(known.value);
       peaks.push_back({.device = known.device,
                        .used = words.number(),
                        .allocated = words.number(),

@@ -79,8 +79,7 @@ std::string link_html(const analysis::Result& result, std::size_t finding) {
     return fmt::format(R"(<a href="#timeline" data-view="{}">Show its step</a>)",
                        view - result.step_views.begin());
   }
-  const bool is_drawn =
-      result.findings[finding].kind <= analysis::FindingKind::error && !result.wait_chain.empty();
+  const bool is_drawn = is_failure(result.findings[finding]) && !result.wait_chain.empty();
   return is_drawn ? R"(<a href="#hang">Show who waits for whom</a>)" : "";
 }
 

@@ -7,21 +7,16 @@
 #include "report/charts_json.h"
 #include "report/comm_names.h"
 #include "report/costs_json.h"
+#include "report/findings_json.h"
 #include "report/flame.h"
 #include "report/json_document.h"
 #include "report/overview.h"
 #include "report/sentences/changes.h"
-#include "report/sentences/findings.h"
-#include "report/whereabouts_json.h"
 
 namespace nccltap::report {
 namespace {
 
 constexpr int kSchema = 1;
-
-Json comm_json(std::optional<CommId> id) {
-  return id ? Json(name_of_comm(*id)) : Json();
-}
 
 Json coverage_json(const analysis::Coverage& coverage) {
   return {{"ranks_found", coverage.ranks_found},
@@ -45,45 +40,15 @@ Json coverage_json(const analysis::Coverage& coverage) {
           {"duration_ns", or_null(coverage.duration_ns)},
           {"timing", or_null(coverage.timing)},
           {"sample", coverage.sample},
-          {"least_lateness_ns", or_null(coverage.least_lateness_ns)}};
+          {"least_lateness_ns", or_null(coverage.least_lateness_ns)},
+          {"ranks_with_gpu_health", coverage.ranks_with_gpu_health},
+          {"hosts_with_port_health", coverage.hosts_with_port_health}};
 }
 
 // For one of the functions here that needs the report's stacks.
 template <typename ToJson>
 auto within(const Report& report, ToJson to_json) {
   return [&report, to_json](const auto& item) { return to_json(item, report); };
-}
-
-Json party_json(const analysis::Party& party, const Report& report) {
-  return {{"role", role_of(party)},
-          {"ranks", party.ranks},
-          {"detail", or_null(detail_of(party))},
-          {"calls_before", calls_before(party)},
-          {"whereabouts", whereabouts_json(party.whereabouts, report)}};
-}
-
-Json finding_json(const analysis::Finding& finding, const Report& report) {
-  Json measures = Json::object();
-  for (const analysis::Measure& measure : finding.measures) {
-    measures[measure.name] = measure.value;
-  }
-  return {{"kind", name_of(finding.kind)},
-          {"ranks", finding.ranks},
-          {"comm", comm_json(finding.comm)},
-          {"seq", or_null(finding.seq)},
-          {"watchdog_seq", or_null(finding.watchdog_seq)},
-          {"summary", summary_of(finding)},
-          {"advice", or_null(advice_of(finding))},
-          {"cost_ns", cost_ns_json(finding.cost)},
-          {"cost_share", cost_share_json(finding.cost)},
-          {"cost_bound", cost_bound_json(finding)},
-          {"cause", name_of(finding.cause)},
-          {"hosts", finding.hosts},
-          {"op", or_null(finding.op)},
-          {"time_ns", or_null(finding.time_ns)},
-          {"parties", list_json(finding.parties, within(report, party_json))},
-          {"measures", measures},
-          {"cycle", finding.cycle}};
 }
 
 Json note_json(const NoteText& note) {
@@ -111,6 +76,8 @@ Json rank_json(const analysis::RankSummary& rank) {
           {"pid", or_null(rank.pid)},
           {"device", or_null(rank.device)},
           {"gpu", or_null(rank.gpu)},
+          {"gpu_uuid", or_null(rank.gpu_uuid)},
+          {"gpu_bus_id", or_null(rank.gpu_bus_id)},
           {"exited", rank.exited},
           {"ops", rank.ops},
           {"gpu_total_ns", rank.gpu_total_ns},
@@ -270,6 +237,8 @@ std::string json_of(const Report& report) {
   document.add_list("findings", result.findings, within(report, finding_json));
   document.add("budget", budget_json(report));
   document.add_list("losses", losses_json(report), std::identity{});
+  document.add_list("health", result.health,
+                    [](const auto& one) { return health_json(one, nullptr); });
   document.add_list("notes", analysis_notes_of(report), note_json);
   document.add("unusable_files", report.unusable_files);
   document.add("run", report.chosen + 1);

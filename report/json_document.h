@@ -29,13 +29,19 @@ template <typename Item, typename ToJson>
   return list;
 }
 
+// In plain ASCII, whatever bytes its texts hold.
+[[nodiscard]] inline std::string one_line_of(const Json& value) {
+  constexpr int kOneLine = -1;
+  return value.dump(kOneLine, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
 // One object, written a list item at a time: a large job's tables would take many times their
 // size as a tree. Each item gets a line, which also suits grep.
 class JsonDocument {
  public:
   void add(std::string_view key, const Json& value) {
     begin_member(key);
-    append(value);
+    text_ += one_line_of(value);
   }
 
   template <typename Items, typename ToJson>
@@ -45,7 +51,7 @@ class JsonDocument {
     std::string_view separator = "\n  ";
     for (const auto& item : items) {
       text_ += separator;
-      append(to_json(item));
+      text_ += one_line_of(to_json(item));
       separator = ",\n  ";
     }
     text_ += ']';
@@ -57,11 +63,6 @@ class JsonDocument {
   void begin_member(std::string_view key) {
     text_ += text_.empty() ? "{\"" : ",\n \"";
     text_.append(key).append("\": ");
-  }
-
-  void append(const Json& value) {
-    constexpr int kOneLine = -1;
-    text_ += value.dump(kOneLine, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
   }
 
   std::string text_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/finding.h"
@@ -10,7 +11,7 @@
 #include "analysis/result.h"
 #include "report/palette.h"
 
-// A running job at one moment, for people and for Prometheus.
+// A running job at one moment, for people, for scripts and for Prometheus.
 namespace nccltap::report {
 
 enum class JobState : std::uint8_t {
@@ -23,6 +24,11 @@ enum class JobState : std::uint8_t {
   silent,  // No rank is heard from, and not all have exited.
   exited,
 };
+
+// The enumerator's own name.
+[[nodiscard]] std::string_view name_of(JobState state);
+// Keeps the model's overloads visible in this namespace.
+using nccltap::name_of;
 
 struct LateRank {
   int rank = 0;
@@ -48,11 +54,13 @@ struct LiveStatus {
   // The run was over before the watch began.
   bool is_past = false;
   std::string program;
+  // Which of the runs that this watch has judged, from 1.
+  int run = 0;
   int ranks_alive = 0;
   int ranks_exited = 0;
   std::vector<int> silent_ranks;
   std::vector<int> missing_ranks;
-  // The hang, and the mismatch that it follows from.
+  // The hang and the mismatch that it follows from, or the failure that ended the job.
   std::vector<analysis::Finding> findings;
 
   // Of the newest calls.
@@ -69,6 +77,10 @@ struct LiveStatus {
 };
 
 [[nodiscard]] std::string text_of(const LiveStatus& status, Palette palette);
+
+// One object on one line, with its line break.
+[[nodiscard]] std::string json_line_of(const LiveStatus& status);
+[[nodiscard]] std::string json_line_of(const analysis::Finding& finding, const LiveStatus& status);
 
 // Prometheus' text format, as node-exporter's text file collector takes it.
 [[nodiscard]] std::string prometheus_text_of(const LiveStatus& status);

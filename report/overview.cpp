@@ -10,6 +10,7 @@
 
 #include "model/numbers.h"
 #include "report/sentences/findings.h"
+#include "report/sentences/health.h"
 #include "report/sentences/whereabouts.h"
 #include "report/sentences/wording.h"
 
@@ -131,6 +132,19 @@ void add_places(const analysis::Finding& finding, const analysis::Party& party,
   }
 }
 
+void add_health(const analysis::Finding& finding, std::vector<Labelled>& details) {
+  constexpr std::size_t kMostShown = 8;
+  const std::size_t shown = std::min(finding.health.size(), kMostShown);
+  for (std::size_t index = telling_evidence_of(finding); index < shown; ++index) {
+    details.push_back({"Also seen", sentence_of(finding.health[index], &finding)});
+  }
+  if (shown > 0 && finding.health.front().culprit == analysis::Culprit::host &&
+      !finding.health.front().gpu_uuid.empty()) {
+    const analysis::HealthEvidence& first = finding.health.front();
+    details.push_back({"GPU", first.gpu_uuid + " at " + first.gpu_bus_id + " on " + first.host});
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> gpu_models(const analysis::Result& result) {
@@ -179,6 +193,12 @@ std::vector<Labelled> coverage_of(const Report& report) {
   if (!coverage.timing.empty()) {
     const std::string sampling = fmt::format(", one launch in {}", coverage.sample);
     lines.push_back({"Timing", coverage.timing + (coverage.sample > 1 ? sampling : "")});
+  }
+  if (coverage.ranks_with_gpu_health > 0 || coverage.hosts_with_port_health > 0) {
+    lines.push_back({"Health", "read from the GPUs of " +
+                                   count_text(coverage.ranks_with_gpu_health, "rank") +
+                                   ", and the ports of " +
+                                   count_text(coverage.hosts_with_port_health, "host")});
   }
   if (report.result.steps) {
     lines.push_back({"Steps", steps_text(*report.result.steps)});
@@ -250,7 +270,14 @@ std::vector<Labelled> details_of(const analysis::Finding& finding, const Report&
         {"Began", fmt::format("{} into the run, at {}", time_in_run(result, *finding.time_ns),
                               date_text(*finding.time_ns))});
   }
+  add_health(finding, details);
   details.push_back({"Next", advice_of(finding)});
+  // A script acts on a failure. Slowness is for people, unless it is a machine's.
+  if (is_failure(finding) || !finding.exclude_hosts.empty()) {
+    details.push_back({"Action", std::string(name_of(finding.action)) +
+                                     (finding.exclude_hosts.empty() ? "" : " ") +
+                                     list_text(finding.exclude_hosts)});
+  }
   return details;
 }
 

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include <array>
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "model/numbers.h"
@@ -14,9 +14,6 @@ namespace {
 using analysis::Traffic;
 
 constexpr std::size_t kMostRanksAtFault = 16;
-constexpr auto kStates = std::to_array<std::string_view>(
-    {"waiting", "unknown", "running", "idle", "stalled", "hung", "silent", "exited"});
-static_assert(kStates.size() == static_cast<std::size_t>(JobState::exited) + 1);
 
 double seconds(double nanoseconds) {
   return nanoseconds / kSecond;
@@ -73,9 +70,9 @@ void add_watch(const LiveStatus& status, Page& page) {
 
 void add_job(const LiveStatus& status, Page& page) {
   page.begin("job_state", "1 for the state that the job is in.");
-  for (std::size_t state = 0; state < kStates.size(); ++state) {
-    page.add(state == static_cast<std::size_t>(status.state) ? 1 : 0,
-             label("state", kStates[state]));
+  for (int number = 0; number <= static_cast<int>(JobState::exited); ++number) {
+    const auto state = static_cast<JobState>(number);
+    page.add(state == status.state ? 1 : 0, label("state", name_of(state)));
   }
   page.begin("ranks", "The job's ranks, by state.");
   page.add(status.ranks_alive, label("state", "alive"));
@@ -91,17 +88,36 @@ void add_job(const LiveStatus& status, Page& page) {
 
 void add_hang(const LiveStatus& status, Page& page) {
   page.add_alone("hang", "1 if the job hangs.", status.findings.empty() ? 0 : 1);
-  std::map<int, analysis::Cause> at_fault;
+  std::set<std::string> kinds;
+  std::set<std::string> excluded;
+  std::map<int, std::string> at_fault;
   for (const analysis::Finding& finding : status.findings) {
+    const std::string labels =
+        label("cause", name_of(finding.cause)) + label("action", name_of(finding.action));
+    kinds.insert(label("kind", name_of(finding.kind)) + labels);
+    for (const std::string& host : finding.exclude_hosts) {
+      excluded.insert(label("host", host) + label("action", name_of(finding.action)));
+    }
     for (const int rank : finding.ranks) {
       if (finding.kind == analysis::FindingKind::hang && at_fault.size() < kMostRanksAtFault) {
-        at_fault.emplace(rank, finding.cause);
+        const auto place = finding.locations.find(rank);
+        at_fault.emplace(
+            rank,
+            label("host", place != finding.locations.end() ? place->second.host : "") + labels);
       }
     }
   }
   page.begin("rank_at_fault", "1 for a rank that a hang begins with.");
-  for (const auto& [rank, cause] : at_fault) {
-    page.add(1, label("rank", std::to_string(rank)) + label("cause", analysis::name_of(cause)));
+  for (const auto& [rank, labels] : at_fault) {
+    page.add(1, label("rank", std::to_string(rank)) + labels);
+  }
+  page.begin("finding", "1 for each kind of finding in the verdict, with what to do about it.");
+  for (const std::string& labels : kinds) {
+    page.add(1, labels);
+  }
+  page.begin("exclude_host", "1 for a host with evidence against the machine itself.");
+  for (const std::string& labels : excluded) {
+    page.add(1, labels);
   }
 }
 

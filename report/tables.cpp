@@ -13,6 +13,7 @@
 #include "report/operation_tables.h"
 #include "report/overview.h"
 #include "report/program_tables.h"
+#include "report/sentences/health.h"
 #include "report/sentences/wording.h"
 #include "report/traffic_table.h"
 
@@ -44,6 +45,7 @@ class TableMaker {
   TableMaker(const Result& result, std::size_t most_rows)
       : result_(result), most_rows_(most_rows), comm_names_(comm_names_of(result)) {}
 
+  [[nodiscard]] Table health() const;
   [[nodiscard]] Table ranks() const;
   [[nodiscard]] Table times() const { return times_table(result_, most_rows_); }
   [[nodiscard]] Table bandwidths() const { return bandwidth_table(result_, most_rows_); }
@@ -68,6 +70,27 @@ class TableMaker {
   std::size_t most_rows_;
   std::map<CommId, std::string> comm_names_;
 };
+
+Table TableMaker::health() const {
+  Table table{.id = "health",
+              .title = "What the GPUs and ports showed",
+              .caption = "Since the job began, whether or not it did harm.",
+              .columns = {{"Host", Align::left},
+                          {"Rank"},
+                          {"GPU or port", Align::left},
+                          {"Evidence", Align::left},
+                          {"Count"},
+                          {"First seen"}}};
+  for (const analysis::HealthEvidence& evidence : leading(result_.health, most_rows_, table)) {
+    table.rows.push_back(
+        {text_cell(evidence.host), index_cell(evidence.rank),
+         text_cell(evidence.rank ? evidence.gpu_bus_id : evidence.part),
+         text_cell(sign_text(evidence)), evidence.throttling ? Cell{} : count_cell(evidence.count),
+         evidence.time_ns ? Cell{time_in_run(result_, *evidence.time_ns), *evidence.time_ns}
+                          : Cell{}});
+  }
+  return table;
+}
 
 Table TableMaker::ranks() const {
   Table table{.id = "ranks",
@@ -264,10 +287,10 @@ std::vector<Table> tables_of(const Result& result, std::size_t most_rows) {
   const TableMaker maker(result, most_rows);
   std::vector<Table> tables;
   for (const auto make :
-       {&TableMaker::ranks, &TableMaker::budgets, &TableMaker::times, &TableMaker::bandwidths,
-        &TableMaker::all_to_alls, &TableMaker::start_up, &TableMaker::communicators,
-        &TableMaker::steps, &TableMaker::ranges, &TableMaker::memory, &TableMaker::traffic,
-        &TableMaker::clocks, &TableMaker::settings}) {
+       {&TableMaker::health, &TableMaker::ranks, &TableMaker::budgets, &TableMaker::times,
+        &TableMaker::bandwidths, &TableMaker::all_to_alls, &TableMaker::start_up,
+        &TableMaker::communicators, &TableMaker::steps, &TableMaker::ranges, &TableMaker::memory,
+        &TableMaker::traffic, &TableMaker::clocks, &TableMaker::settings}) {
     Table table = std::invoke(make, maker);
     if (!table.rows.empty()) {
       table.drop_empty_columns();

@@ -68,8 +68,7 @@ std::string findings_text(const Report& report, std::size_t most_rows, Palette p
     const analysis::Finding& finding = result.findings[index];
     const std::string number = fmt::format("{}. ", index + 1);
     const std::string heading = number + heading_of(finding) + '.';
-    const Style style =
-        finding.kind <= analysis::FindingKind::error ? Style::failed : Style::costly;
+    const Style style = is_failure(finding) ? Style::failed : Style::costly;
     text += '\n' + paragraph(heading_of(finding) + ". " + summary_of(finding), number)
                        .replace(0, heading.size(), palette(style, heading));
     for (const Labelled& detail : details_of(finding, report)) {

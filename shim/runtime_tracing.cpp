@@ -47,25 +47,29 @@ void add_host_wait(ComputeStream& gpu, Ticks start, Ticks end) {
 }
 
 // So that a sample of Python's stack can tell waiting from work.
-gpu::Result call_as_wait(const RuntimeCall& call) {
+gpu::Result call_as_wait(const Tracer& tracer, const RuntimeCall& call) {
   const Caller* const caller = this_thread.caller;
-  if (caller == nullptr) {
-    return call();
+  if (caller != nullptr) {
+    caller->note_host_wait(true);
   }
-  caller->note_host_wait(true);
   const gpu::Result result = call();
-  caller->note_host_wait(false);
+  if (caller != nullptr) {
+    caller->note_host_wait(false);
+  }
+  if (result != gpu::kSuccess) [[unlikely]] {
+    tracer.notice_failure(result);
+  }
   return result;
 }
 
 gpu::Result wait_on_host(const Tracer& tracer, const Joins& joins, const RuntimeCall& call) {
   ComputeStream* const gpu = joins.gpu;
   if (gpu == nullptr) {
-    return call_as_wait(call);
+    return call_as_wait(tracer, call);
   }
   mark_joins(joins, JoinedBy::host);
   const Ticks start = tracer.clock().ticks();
-  const gpu::Result result = call_as_wait(call);
+  const gpu::Result result = call_as_wait(tracer, call);
   if (!tracer.is_paused()) {
     add_host_wait(*gpu, start, tracer.clock().ticks());
   }
@@ -161,8 +165,8 @@ gpu::Result synchronize_device(Tracer& tracer, const RuntimeCall& call) {
 }
 
 // One to pageable memory, as for `.cpu()`, returns only when the stream has got there.
-gpu::Result copy_memory(Tracer& /*tracer*/, const RuntimeCall& call) {
-  return kind_of_copy(call) == CopyKind::device_to_host ? call_as_wait(call) : call();
+gpu::Result copy_memory(Tracer& tracer, const RuntimeCall& call) {
+  return kind_of_copy(call) == CopyKind::device_to_host ? call_as_wait(tracer, call) : call();
 }
 
 // PyTorch's `.item()` on HIP, where CUDA has a copy and then a wait. One within the GPU does not

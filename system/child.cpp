@@ -1,6 +1,7 @@
 #include "system/child.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,6 +65,13 @@ pid_t start_child(Words command, const EnvironmentChanges& changes,
     throw failure(error);
   }
   return child;
+}
+
+std::string failure_of(int status) {
+  if (WIFSIGNALED(status)) {
+    return fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  }
+  return WEXITSTATUS(status) == 0 ? "" : fmt::format("ended with status {}", WEXITSTATUS(status));
 }
 
 // Were SIGCHLD inherited as ignored, the kernel would throw our children's statuses away.

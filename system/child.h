@@ -35,6 +35,9 @@ class StartError : public std::runtime_error {
 [[nodiscard]] pid_t start_child(Words command, const EnvironmentChanges& changes,
                                 const std::function<void()>& prepare);
 
+// "ended with status 2" and the like, for what waitpid gave. Empty for status 0.
+[[nodiscard]] std::string failure_of(int status);
+
 // While it lives, these signals and SIGCHLD wait to be taken.
 class HeldSignals {
  public:

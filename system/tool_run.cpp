@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -39,13 +38,6 @@ Waited wait_for(pid_t child, Clock::duration limit, const HeldSignals& signals) 
       return {.interruption = signal};
     }
   }
-}
-
-std::string failure_of(int status) {
-  if (WIFSIGNALED(status)) {
-    return fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
-  }
-  return WEXITSTATUS(status) == 0 ? "" : fmt::format("ended with status {}", WEXITSTATUS(status));
 }
 
 std::string contents_of(const std::filesystem::path& file) {

@@ -40,7 +40,8 @@ Ending ending_of(const ScannedJob& job, int rank) {
                 .exited = process.exited,
                 .exit_status = number_in<int>(process, fact::kExitStatus),
                 .died_ns = job.clocks.aligned(host, number_in<std::int64_t>(process, fact::kDied)),
-                .signal = number_in<int>(process, fact::kExitSignal)};
+                .signal = number_in<int>(process, fact::kExitSignal),
+                .had_gpu_error = process.find_fact(fact::kDriverError).has_value()};
   if (process.exited && !ending.left_ns) {
     ending.left_ns = ending.last_ns;
   }

@@ -26,6 +26,8 @@ struct Ending {
   // Only `nccltap run` sees these, of a rank that had no time to record its end.
   std::optional<std::int64_t> died_ns;
   std::optional<int> signal;
+  // Its GPU had given it an error from which there is no return.
+  bool had_gpu_error = false;
   // Its peers finished operations with it that its file lacks, and no kill explains that.
   bool is_stale = false;
   // It is stale, or its file is damaged or stops short. The end of it says nothing of the rank's.

@@ -25,7 +25,7 @@ std::optional<std::int64_t> failure_ns(const Endings& endings, int rank) {
 bool fared_otherwise(const Endings& endings, int first, int other) {
   const Ending& failed = endings.of(first);
   const Ending& ending = endings.of(other);
-  if (ending.exit_status == 0) {
+  if (ending.exit_status == 0 || (failed.had_gpu_error && !ending.had_gpu_error)) {
     return true;
   }
   if (!failed.died_ns) {

@@ -337,9 +337,9 @@ void FinalState::find_absent(PendingOp& pending_op) const {
         (participant.presence == Presence::queued && !waits) ||
         (participant.presence == Presence::calling && some_launched && !may_be_connecting);
     if (participant.call != nullptr) {
-      const bool lost_its_gpu =
-          job_.layout.process_of(participant.rank).find_fact(fact::kDriverError) &&
-          participant.call->status == Status::unknown && has(pending_op, Presence::entered);
+      const bool lost_its_gpu = endings_.of(participant.rank).had_gpu_error &&
+                                participant.call->status == Status::unknown &&
+                                has(pending_op, Presence::entered);
       absent =
           absent || lost_its_gpu || (pending_op.overtaken && !endings_.of(participant.rank).is_cut);
     }

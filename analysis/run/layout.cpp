@@ -232,9 +232,9 @@ std::vector<std::string> Layout::hosts_of(std::span<const int> globals) const {
   return names;
 }
 
-std::string Layout::gpu_of(int rank) const {
+std::string Layout::gpu_fact_of(int rank, std::string_view name) const {
   for (const Fact& known : process_of(rank).facts) {
-    if (known.name == fact::kGpu && (!known.device || known.device == ranks[rank].device)) {
+    if (known.name == name && (!known.device || known.device == ranks[rank].device)) {
       return known.value;
     }
   }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/evidence.h"
@@ -88,8 +89,8 @@ class Layout {
   [[nodiscard]] std::vector<int> globals_of(const ProcessGroup& group) const;
   // The hosts of those global ranks, as far as known.
   [[nodiscard]] std::vector<std::string> hosts_of(std::span<const int> globals) const;
-  // The GPU's model, or nothing.
-  [[nodiscard]] std::string gpu_of(int rank) const;
+  // A fact about the rank's own GPU, or nothing.
+  [[nodiscard]] std::string gpu_fact_of(int rank, std::string_view name) const;
 
   std::vector<RowSource*> sources;
   // By global rank.

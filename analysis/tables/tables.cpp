@@ -91,7 +91,9 @@ std::vector<RankSummary> rank_summaries(const ScannedJob& job) {
     const Process& process = layout.process_of(index);
     table.push_back({.rank = layout.ranks[index].global,
                      .host = process.host,
-                     .gpu = layout.gpu_of(index),
+                     .gpu = layout.gpu_fact_of(index, fact::kGpu),
+                     .gpu_uuid = layout.gpu_fact_of(index, fact::kGpuUuid),
+                     .gpu_bus_id = layout.gpu_fact_of(index, fact::kGpuBus),
                      .pid = process.pid,
                      .device = layout.ranks[index].device,
                      .exited = process.exited,

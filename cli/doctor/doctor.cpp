@@ -6,6 +6,7 @@
 
 #include "cli/doctor/conflicts.h"
 #include "cli/doctor/folder.h"
+#include "cli/doctor/health.h"
 #include "cli/doctor/presentation.h"
 #include "console/console.h"
 #include "console/errors.h"
@@ -51,6 +52,11 @@ doctor::Diagnosis diagnose(const DoctorOptions& options) {
     doctor::check_conflicts(checks);
   }
   checks.push_back(doctor::check_output_folder());
+  checks.push_back(site.machine.gpus.empty() || site.uses_rccl()
+                       ? doctor::Check{"health.gpus", doctor::Outcome::note,
+                                       "not read: NVML needs an NVIDIA GPU"}
+                       : doctor::check_gpu_health(prober));
+  checks.push_back(doctor::check_port_health(prober));
 
   if (!options.json && !site.machine.gpus.empty() && !site.uses_rccl() && !options.modes.empty()) {
     tell("measuring, for at most " + std::to_string(options.time_limit.count()) + " s");

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/analyse.h"
+#include "analysis/faults/endings.h"
 #include "cli/watch/late_ranks.h"
 #include "inputs/liveness.h"
 #include "report/sentences/costs.h"
@@ -72,6 +73,18 @@ std::optional<Duration> time_since_end_of(const std::vector<FollowedJournal*>& j
   return Clock::now() - last_heard;
 }
 
+// Whether a crash left anyone waiting is a matter of chance. A job can outlive an error from NCCL.
+bool ended_job(const analysis::Finding& finding, const analysis::Result& result) {
+  const analysis::Conclusion& conclusion = result.conclusion;
+  const bool ended_badly = conclusion.end == analysis::Conclusion::End::by_itself &&
+                           (!conclusion.failed_by_status.empty() || !conclusion.killed.empty());
+  const std::int64_t last_work_ns =
+      result.coverage.start_ns.value_or(0) + result.coverage.duration_ns.value_or(0);
+  return finding.kind == analysis::FindingKind::error &&
+         (finding.cause != analysis::Cause::nccl_error ||
+          (ended_badly && finding.time_ns > last_work_ns - analysis::kEndingTogether));
+}
+
 }  // namespace
 
 JobWatch::JobWatch(const std::filesystem::path& folder, const Options& options)
@@ -92,6 +105,7 @@ std::optional<report::LiveStatus> JobWatch::look(const std::atomic<bool>& stop) 
   if (const std::optional<WatchedRun> watched = current_run()) {
     describe(*watched, status);
   }
+  status.run = runs_judged_;
   return status;
 }
 
@@ -210,6 +224,7 @@ void JobWatch::add_verdict(const WatchedRun& watched, const analysis::Result& re
   if (std::ranges::count(watched.journals, run_member_, &FollowedJournal::path) == 0) {
     run_member_ = watched.journals.front()->path();
     judge_ = HangJudge(Duration(options_.analysis.stall_ns));
+    ++runs_judged_;
     findings_.clear();
     verdict_.forget();
   }
@@ -222,11 +237,7 @@ void JobWatch::add_verdict(const WatchedRun& watched, const analysis::Result& re
   // While the blame is shifting, the last verdict stands.
   if (judgement == Judgement::no_hang) {
     findings_ = result.findings;
-    // Whether a crash left anyone waiting is a matter of chance.
-    std::erase_if(findings_, [](const analysis::Finding& finding) {
-      return finding.kind != analysis::FindingKind::error ||
-             finding.cause == analysis::Cause::nccl_error;
-    });
+    std::erase_if(findings_, [&](const auto& finding) { return !ended_job(finding, result); });
   }
   status.findings = findings_;
   if (findings_.empty() && judgement == Judgement::unsure) {

@@ -60,6 +60,7 @@ class JobWatch {
   LiveFindings verdict_;
   // One of the current run's journals.
   std::filesystem::path run_member_;
+  int runs_judged_ = 0;
   std::vector<analysis::Finding> findings_;
   std::optional<Duration> time_since_end_;
 };

@@ -49,27 +49,27 @@ std::string_view first_lines(std::string_view text, std::size_t lines) {
 
 }  // namespace
 
-Display::Display(std::optional<Duration> interval, bool may_redraw)
-    : redraws_(may_redraw && prints_to_terminal()),
-      interval_(interval.value_or(redraws_ ? Duration() : kLogInterval)) {}
+Display::Display(std::optional<Duration> interval, Form form)
+    : form_(form), interval_(interval.value_or(form == Form::screen ? Duration() : kLogInterval)) {}
 
 void Display::offer(const report::LiveStatus& status) {
   decltype(blame_) blame;
   for (const analysis::Finding& finding : status.findings) {
-    blame.emplace_back(finding.cause, finding.ranks);
+    blame.emplace_back(finding.cause, Demand::of(finding));
   }
   const bool has_changed = status.state != state_ || blame != blame_;
   if (shown_at_ && Clock::now() - *shown_at_ < interval_ && !has_changed && !status.is_final) {
     return;
   }
-  const std::string text = report::text_of(status, palette_for_printing());
-  if (redraws_) {
+  const std::string text = form_ == Form::json ? report::json_line_of(status)
+                                               : report::text_of(status, palette_for_printing());
+  if (form_ == Form::screen) {
     // Colours take no room.
     const std::size_t lines =
         status.is_final ? text.size() : lines_that_fit(report::text_of(status, {}));
     print(std::string(kClearScreen).append(first_lines(text, lines)));
   } else {
-    print(shown_at_ ? '\n' + text : text);
+    print(shown_at_ && form_ == Form::text ? '\n' + text : text);
   }
   shown_at_ = Clock::now();
   state_ = status.state;

@@ -5,26 +5,29 @@
 #include <utility>
 #include <vector>
 
+#include "cli/watch/finding_hook.h"
 #include "cli/watch/followed_journal.h"
 #include "report/live.h"
 
 namespace nccltap::cli {
 
-// Standard output: redrawn on a terminal, and appended to otherwise.
+// Standard output: redrawn on a screen, and appended to otherwise.
 class Display {
  public:
+  enum class Form : std::uint8_t { screen, text, json };
+
   // Without an interval it takes one that suits where the output goes.
-  Display(std::optional<Duration> interval, bool may_redraw);
+  Display(std::optional<Duration> interval, Form form);
 
   // Shows it if the interval is over, the state or the verdict has changed, or it is final.
   void offer(const report::LiveStatus& status);
 
  private:
-  bool redraws_;
+  Form form_;
   Duration interval_;
   std::optional<Clock::time_point> shown_at_;
   report::JobState state_ = report::JobState::waiting;
-  std::vector<std::pair<analysis::Cause, std::vector<int>>> blame_;
+  std::vector<std::pair<analysis::Cause, Demand>> blame_;
 };
 
 // A text file for node-exporter, which is always whole.

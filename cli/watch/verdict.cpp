@@ -53,6 +53,7 @@ bool has_clear_majority(const Finding& mismatch, const analysis::Result& result)
 
 Finding without_blame(const Finding& hang) {
   return {.cause = hang.cause,
+          .action = hang.action,
           .comm = hang.comm,
           .seq = hang.seq,
           .op = hang.op,

@@ -6,8 +6,10 @@
 #include <system_error>
 #include <thread>
 
+#include "cli/watch/finding_hook.h"
 #include "cli/watch/job_watch.h"
 #include "cli/watch/outputs.h"
+#include "console/console.h"
 #include "console/errors.h"
 #include "console/values.h"
 #include "inputs/no_calls.h"
@@ -31,6 +33,8 @@ constexpr Duration kLongestDoubt = 90s;
 struct WatchOptions {
   bool once = false;
   bool check = false;
+  bool json = false;
+  std::optional<std::string> on_finding;
   std::optional<std::string> prometheus_file;
   std::optional<Duration> interval;
   std::optional<Duration> linger;
@@ -79,15 +83,25 @@ bool is_pending(const report::LiveStatus& status) {
   return status.state == JobState::unknown || status.state == JobState::stalled;
 }
 
+Display::Form form_of(const WatchOptions& options) {
+  if (options.json) {
+    return Display::Form::json;
+  }
+  return !options.once && prints_to_terminal() ? Display::Form::screen : Display::Form::text;
+}
+
 class WatchLoop {
  public:
   WatchLoop(const fs::path& folder, const WatchOptions& options)
       : options_(options),
         job_(folder, options.job),
-        display_(options.interval, !options.once),
+        display_(options.interval, form_of(options)),
         status_{.folder = folder.string()} {
     if (options.prometheus_file) {
       metrics_.emplace(*options.prometheus_file);
+    }
+    if (options.on_finding) {
+      hook_.emplace(*options.on_finding);
     }
   }
 
@@ -101,6 +115,9 @@ class WatchLoop {
       status_.is_final = stop_requested || is_done();
       publish();
       if (status_.is_final) {
+        if (hook_) {
+          hook_->finish();
+        }
         return exit_status();
       }
       const Duration period = is_pending(status_) ? kEagerPeriod : kLookPeriod;
@@ -130,6 +147,9 @@ class WatchLoop {
     if (metrics_) {
       metrics_->write(status_);
     }
+    if (hook_) {
+      hook_->offer(status_);
+    }
     if (options_.once && status_.state == JobState::waiting && !stop_requested) {
       throw InputError(status_.problems.empty()
                            ? "no journal in " + status_.folder + " records an NCCL call.\n" +
@@ -152,6 +172,7 @@ class WatchLoop {
   JobWatch job_;
   Display display_;
   std::optional<MetricsFile> metrics_;
+  std::optional<FindingHook> hook_;
   report::LiveStatus status_;
   std::optional<Clock::time_point> first_look_;
 };
@@ -183,6 +204,9 @@ void add_watch(CommandLine& command_line) {
   watch.operands("DIR", "The job's NCCL_TAP_DIR, which need not exist yet");
   watch.flag("--once", "Show the present state, and end", options->once);
   watch.flag("--check", "End with status 1 as soon as the job hangs", options->check);
+  watch.flag("--json", "Print one JSON object a line instead of text", options->json);
+  watch.option("--on-finding", "COMMAND", "Run this for each new finding, which is its input",
+               [options](const std::string& command) { options->on_finding = command; });
   watch.option(
       "--stall", "SECONDS", "An operation unfinished for longer is a hang (30)",
       [options](const std::string& text) { options->job.analysis.stall_ns = seconds_as_ns(text); });
@@ -200,6 +224,12 @@ void add_watch(CommandLine& command_line) {
   watch.action([options](const Words& operands) {
     if (options->prometheus_file == "") {
       throw UsageError("--prometheus: name a file, or - for standard output");
+    }
+    if (options->json && options->prometheus_file == "-") {
+      throw UsageError("--json and --prometheus - would both write to standard output");
+    }
+    if (options->on_finding == "") {
+      throw UsageError("--on-finding: name a command");
     }
     options->job.judges_the_past = options->once;
     return WatchLoop(folder_in(operands), *options).run();

@@ -133,7 +133,9 @@ class Brackets {
 [[gnu::always_inline]] inline bool Brackets::can_record(Bracket& bracket, const GpuContext& context,
                                                         gpu::Stream stream) {
   int capture_status = 0;
-  if (driver_.is_capturing(stream, &capture_status) != gpu::kSuccess) [[unlikely]] {
+  if (const gpu::Result result = driver_.is_capturing(stream, &capture_status);
+      result != gpu::kSuccess) [[unlikely]] {
+    gpus_.notice_failure(result);
     return false;
   }
   if (capture_status != 0) [[unlikely]] {

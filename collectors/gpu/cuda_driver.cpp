@@ -13,7 +13,9 @@ std::optional<Driver> load_cuda(std::string& why_not) {
     return std::nullopt;
   }
   // No `_ptsz` names: NCCL takes handle 0 for the legacy stream, and so must we.
-  Driver driver{.name = "CUDA", .has_one_queue = variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1"};
+  Driver driver{.name = "CUDA",
+                .has_one_queue = variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1",
+                .has_nvml = true};
   Loader loader(library, dlsym);
   loader.need(driver.get_current, {"cuCtxGetCurrent"});
   loader.need(driver.is_capturing, {"cuStreamIsCapturing"});
@@ -37,6 +39,8 @@ std::optional<Driver> load_cuda(std::string& why_not) {
               {"cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxRelease"});
   loader.want(driver.device_name, {"cuDeviceGetName"});
   loader.want(driver.device_bus_id, {"cuDeviceGetPCIBusId"});
+  // `_v2` would name a MIG instance, and not the GPU that fails.
+  loader.want(driver.device_uuid, {"cuDeviceGetUuid"});
   loader.want(driver.memory_info, {"cuMemGetInfo_v2"});
   loader.want(driver.version, {"cuDriverGetVersion"});
   loader.want(driver.error_name, {"cuGetErrorName"});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -14,6 +15,21 @@ using Result = int;
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kDeinitialized = 4;
 inline constexpr Result kNotReady = 600;
+
+// After one of these the context is of no more use: a kernel's fault, or the hardware's.
+[[nodiscard]] constexpr bool is_lasting(Result result) {
+  constexpr Result kEcc = 214;
+  constexpr Result kNvlink = 220;
+  constexpr Result kContained = 226;
+  constexpr Result kIllegalAddress = 700;
+  constexpr Result kTimeout = 702;
+  constexpr Result kAssertion = 710;
+  constexpr Result kFirstOfKernel = 714;
+  constexpr Result kLaunchFailed = 719;
+  return result == kEcc || result == kNvlink || result == kContained || result == kIllegalAddress ||
+         result == kTimeout || result == kAssertion ||
+         (result >= kFirstOfKernel && result <= kLaunchFailed);
+}
 
 struct OpaqueContext;
 struct OpaqueEvent;
@@ -40,6 +56,7 @@ struct Driver {
   const char* name = "";
   // All streams share one, in which a timed event would hold up the others.
   bool has_one_queue = false;
+  bool has_nvml = false;
 
   Result (*get_current)(Context*) = nullptr;
   Result (*is_capturing)(Stream, int*) = nullptr;
@@ -68,6 +85,7 @@ struct Driver {
   Result (*release_primary)(int) = nullptr;
   Result (*device_name)(char*, int, int) = nullptr;
   Result (*device_bus_id)(char*, int, int) = nullptr;
+  Result (*device_uuid)(std::array<std::uint8_t, 16>*, int) = nullptr;
   Result (*memory_info)(std::size_t*, std::size_t*) = nullptr;
   Result (*version)(int*) = nullptr;
   Result (*error_name)(Result, const char**) = nullptr;

@@ -6,6 +6,7 @@
 
 #include "collectors/log.h"
 #include "collectors/plugin/plugin.h"
+#include "collectors/shield.h"
 
 namespace nccltap {
 namespace {
@@ -14,6 +15,16 @@ namespace {
 GpuTimingMaker maker_of(Timing timing, bool has_one_queue) {
   const bool polls = timing == Timing::poll || (timing == Timing::kernel && has_one_queue);
   return polls ? make_poll_timing : make_event_timing;
+}
+
+// As nvidia-smi writes it.
+std::string uuid_text(const std::array<std::uint8_t, 16>& bytes) {
+  std::string text = "GPU";
+  for (std::size_t index = 0; index < bytes.size(); ++index) {
+    text += is_any_of(index, 0U, 4U, 6U, 8U, 10U) ? "-" : "";
+    text += to_hex(0x100 + bytes[index]).substr(1);
+  }
+  return text;
 }
 
 }  // namespace
@@ -136,6 +147,7 @@ void Gpus::start() {
       parts_.plugin->sweep();
     }
   };
+  timer_parts.on_error = [this](gpu::Result result, int device) { note_error(result, device); };
   timer_ = new Timer(std::move(timer_parts));
   parts_.timer_started(*timer_);
 }
@@ -184,9 +196,32 @@ void Gpus::note_gpu(int device) {
     if (query != nullptr && query(text.data(), text.size() - 1, device) == gpu::kSuccess) {
       parts_.fact_queue.note(name, text.data(), device);
     }
+    return std::string(text.data());
   };
   note(fact::kGpu, driver_.device_name);
-  note(fact::kGpuBus, driver_.device_bus_id);
+  const std::string bus_id = note(fact::kGpuBus, driver_.device_bus_id);
+  if (std::array<std::uint8_t, 16> uuid{};
+      driver_.device_uuid != nullptr && driver_.device_uuid(&uuid, device) == gpu::kSuccess) {
+    parts_.fact_queue.note(fact::kGpuUuid, uuid_text(uuid), device);
+  }
+  if (parts_.health != nullptr && driver_.has_nvml && !bus_id.empty()) {
+    shielded([&] { parts_.health->watch_gpu(device, bus_id); });
+  }
+}
+
+void Gpus::notice_failure(gpu::Result result) const noexcept {
+  if (gpu::is_lasting(result) && timer_ != nullptr && !has_noticed_failure_.exchange(true)) {
+    int device = 0;
+    const bool is_known = driver_.current_device(&device) == gpu::kSuccess;
+    shielded([&] { note_error(result, is_known ? std::optional(device) : std::nullopt); });
+  }
+}
+
+void Gpus::note_error(gpu::Result result, std::optional<int> device) const {
+  parts_.fact_queue.note(fact::kDriverError, driver_.describe(result), device);
+  if (parts_.health != nullptr) {
+    parts_.health->look_now();
+  }
 }
 
 }  // namespace nccltap

@@ -11,6 +11,7 @@
 #include "collectors/config.h"
 #include "collectors/gpu/contexts.h"
 #include "collectors/gpu/timer.h"
+#include "collectors/health/health_watch.h"
 #include "collectors/host_clock.h"
 #include "collectors/waits/stream_order.h"
 #include "collectors/writer/fact_queue.h"
@@ -30,6 +31,8 @@ class Gpus {
     gpu::DriverSource& drivers;
     Mailboxes& mailboxes;
     FactQueue& fact_queue;
+    // Null if it is switched off.
+    HealthWatch* health;
     // Null unless NCCL was offered it.
     Plugin* plugin;
     // If it was not.
@@ -56,6 +59,10 @@ class Gpus {
   // While the driver still works.
   void stop();
 
+  // For what a call on one of the job's threads gave. The timer sees only errors that come while a
+  // launch is in flight.
+  void notice_failure(gpu::Result result) const noexcept;
+
   // Filled once a communicator has a context.
   [[nodiscard]] const gpu::Driver& driver() const { return driver_; }
   // One launch in 2 to this power is to be timed.
@@ -77,6 +84,7 @@ class Gpus {
   void start();
   [[nodiscard]] Timing choose_timing();
   void note_gpu(int device);
+  void note_error(gpu::Result result, std::optional<int> device) const;
 
   std::atomic<unsigned> sample_shift_;
   bool times_calls_ = true;
@@ -85,6 +93,7 @@ class Gpus {
   std::unique_ptr<GpuContexts> contexts_;
   std::atomic<Timer*> timer_{nullptr};
   std::atomic<bool> is_exiting_{false};
+  mutable std::atomic<bool> has_noticed_failure_{false};
 
   std::mutex start_mutex_;
   bool has_started_ = false;

@@ -277,7 +277,7 @@ void Timer::fail(GpuContext& context, WatchedContext& launches, gpu::Result resu
     return;
   }
   const std::string error = parts_.driver.describe(result);
-  parts_.fact_queue.note(fact::kDriverError, error, context.device());
+  parts_.on_error(result, context.device());
   log::fault(parts_.driver.title() + " reports " + error + " on " + where +
              ", so calls there are no longer timed");
 }

@@ -34,6 +34,8 @@ class Timer {
     ProgramMarks* memory_marks;
     bool times_calls;
     std::function<void()> each_round;
+    // Is given the error that has ended the timing on a device.
+    std::function<void(gpu::Result, int)> on_error;
   };
 
   explicit Timer(Parts parts);

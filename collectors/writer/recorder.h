@@ -33,6 +33,7 @@ class Recorder {
 
   void start();
   void follow(Timer& timer) { timer_ = &timer; }
+  void wake() { rounds_.wake(); }
   // Whether all that had been queued was handled in time.
   bool flush(std::int64_t limit_ns) { return rounds_.run_one(limit_ns); }
   // Ends the journal. Returns whether that and the epilogue were done in time.

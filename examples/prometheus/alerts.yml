@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: Rank {{ $labels.rank }} hangs the job in {{ $labels.dir }} ({{ $labels.cause }}).
 
+      - alert: NcclHostAtFault
+        expr: nccltap_exclude_host == 1 and on (instance, dir) nccltap:watch_is_fresh
+        labels:
+          severity: critical
+        annotations:
+          summary: Drain {{ $labels.host }}, whose GPU or port stopped the job in {{ $labels.dir }}.
+
       - alert: NcclRanksSilent
         expr: >
           nccltap_ranks{state="silent"} > 0

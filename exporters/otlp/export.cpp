@@ -32,7 +32,7 @@ void for_each_batch(const PlacedRows& rows, otlp::Encoding encoding, const Batch
   resources.reserve(layout.ranks.size());
   for (int rank = 0; rank < std::ssize(layout.ranks); ++rank) {
     resources.push_back(otlp::resource_of(layout.process_of(rank), layout.ranks[rank].global,
-                                          layout.gpu_of(rank), from_user));
+                                          layout.gpu_fact_of(rank, fact::kGpu), from_user));
   }
 
   otlp::Batch batch(encoding);

@@ -6,6 +6,7 @@
 
 #include "report/sentences/costs.h"
 #include "report/sentences/hangs.h"
+#include "report/sentences/health.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/vendor_terms.h"
 #include "report/sentences/whereabouts.h"
@@ -290,6 +291,9 @@ struct DetailText {
 
 std::string summary_of(const Finding& finding) {
   std::string summary = wording_of(finding).summary + sentences_of_places(finding);
+  for (std::size_t index = 0; index < telling_evidence_of(finding); ++index) {
+    summary += ' ' + sentence_of(finding.health[index], &finding);
+  }
   // A straggler's own sentence has its cost, also in a job without steps.
   if (finding.cost && finding.kind != analysis::FindingKind::straggler) {
     summary += ' ' + mending_text(*finding.cost);
@@ -305,7 +309,8 @@ std::string summary_of(const Finding& finding) {
 }
 
 std::string advice_of(const Finding& finding) {
-  return wording_of(finding).advice;
+  const std::string settled = health_advice_of(finding);
+  return settled.empty() ? wording_of(finding).advice : settled;
 }
 
 std::string_view role_of(const Party& party) {

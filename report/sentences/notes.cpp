@@ -1,5 +1,6 @@
 #include "report/sentences/notes.h"
 
+#include "report/sentences/health.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/vendor_terms.h"
 #include "report/sentences/wording.h"
@@ -65,6 +66,13 @@ NoteText text_of(const Note& note, const analysis::Result& result) {
   const std::string open_ends =
       "The record ends with " + count_text(coverage.unfinished, "operation") + " unfinished.";
   switch (note.topic) {
+    case machine_faults:
+      return {"machine_faults",
+              sentence_of(result.health.at(static_cast<std::size_t>(note.amount))) +
+                  (note.count > 1
+                       ? " That and " + count_text(note.count - 1, "other fault") + " explain"
+                       : " That explains") +
+                  " no finding."};
     case missing_ranks:
       return {"missing_ranks",
               "There is no file of " + ranks_text(coverage.missing_ranks) + " (" +

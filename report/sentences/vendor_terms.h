@@ -13,6 +13,8 @@ struct VendorTerms {
   std::string library;
   std::string monitor;
   std::string debugger;
+  // The setting with which a kernel's fault shows at its own launch.
+  std::string blocking_launches;
   // The commands that show the links between a host's GPUs.
   std::string link_commands;
   std::string benchmarks;

@@ -8,6 +8,7 @@
 
 #include "report/sentences/costs.h"
 #include "report/sentences/headline.h"
+#include "report/sentences/health.h"
 #include "report/sentences/naming.h"
 #include "report/sentences/wording.h"
 
@@ -126,13 +127,16 @@ std::string other_stragglers_text(const Result& result) {
                            (others == 1 ? " is" : " are") + " slow too";
 }
 
-// Of the most urgent finding. A loss that costs even more is named too.
-std::string findings_sentence(const Result& result) {
+const analysis::Finding& most_urgent(const Result& result) {
   // A mismatch comes first in the list, even where the job outlived it and hung for another reason.
   const auto hang = std::ranges::find_if(result.findings, [](const analysis::Finding& finding) {
     return finding.kind == FindingKind::hang && !follows_from_mismatch(finding);
   });
-  const analysis::Finding& first = hang != result.findings.end() ? *hang : result.findings.front();
+  return hang != result.findings.end() ? *hang : result.findings.front();
+}
+
+// A loss that costs even more is named too.
+std::string findings_sentence(const analysis::Finding& first, const Result& result) {
   std::string text = capitalised(headline_of(first, result.findings));
   text += first.kind == FindingKind::straggler ? other_stragglers_text(result) : "";
   if (first.cost && !result.losses.empty() &&
@@ -162,7 +166,7 @@ std::string waste_text(const Result& result) {
 }
 
 // For a run without findings.
-Verdict health_of(const Result& result) {
+Verdict verdict_without_findings(const Result& result) {
   const Coverage& coverage = result.coverage;
   const Conclusion& conclusion = result.conclusion;
   const std::string doubt = "there is not enough evidence to say whether ";
@@ -198,8 +202,12 @@ Verdict verdict_of(const Result& result) {
   std::vector<std::string> sentences;
   Tone tone = Tone::unsure;
   if (!result.findings.empty()) {
-    sentences.push_back(findings_sentence(result));
-    tone = result.findings.front().kind <= FindingKind::error ? Tone::failed : Tone::costly;
+    const analysis::Finding& first = most_urgent(result);
+    sentences.push_back(findings_sentence(first, result));
+    if (telling_evidence_of(first) > 0) {
+      sentences.push_back(sentence_of(first.health.front(), &first));
+    }
+    tone = is_failure(result.findings.front()) ? Tone::failed : Tone::costly;
   }
   if (const auto& time = conclusion.seen_and_whole_ns) {
     sentences.push_back("Most of the run was not seen: the record covers " +
@@ -215,7 +223,7 @@ Verdict verdict_of(const Result& result) {
   const bool is_whole =
       sentences.empty() || (conclusion.end == End::still_running && !conclusion.seen_and_whole_ns);
   if (result.findings.empty() && (is_whole || !waste_text(result).empty())) {
-    const Verdict health = health_of(result);
+    const Verdict health = verdict_without_findings(result);
     tone = sentences.empty() ? health.tone : tone;
     sentences.push_back(health.headline);
   }

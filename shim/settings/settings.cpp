@@ -143,6 +143,10 @@ constexpr std::array kSettings{
                   [](std::string_view text, Settings& settings) {
                     return choose_switch(text, settings.config.python);
                   }},
+    SettingParser{"HEALTH", "0 or 1", "1",
+                  [](std::string_view text, Settings& settings) {
+                    return choose_switch(text, settings.config.health);
+                  }},
     SettingParser{"MAX_MB", "a whole number from 1", "1024", set_cap},
     SettingParser{"LOG", "quiet, warn, info or debug", "warn",
                   [](std::string_view text, Settings& settings) {

@@ -62,6 +62,9 @@ gpusim_add_stand_in(gpusim_old_cuda NAME cuda MAJOR 1 EXPORTS driver/exports_11_
   SOURCES $<TARGET_OBJECTS:gpusim_driver_objects>)
 set_target_properties(gpusim_old_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${gpusim_output}/old-driver)
 
+gpusim_add_stand_in(gpusim_nvml NAME nvidia-ml MAJOR 1 EXPORTS nvml/exports.map
+  SOURCES nvml/nvml.cpp nvml/unsupported.cpp)
+
 add_library(gpusim_logged_calls OBJECT runtime/logged_calls.cpp)
 target_link_libraries(gpusim_logged_calls PRIVATE gpusim_options)
 
@@ -83,7 +86,7 @@ foreach(major 12 13)
     SOURCES $<TARGET_OBJECTS:gpusim_runtime_objects> $<TARGET_OBJECTS:gpusim_logged_calls>
     runtime/versioned.cpp)
   target_compile_definitions(${target} PRIVATE GPUSIM_CUDA_MAJOR=${major})
-  add_dependencies(${target} gpusim_cuda gpusim_old_cuda)
+  add_dependencies(${target} gpusim_cuda gpusim_old_cuda gpusim_nvml)
 endforeach()
 
 add_library(gpusim_nccl_objects OBJECT
@@ -114,7 +117,7 @@ set_source_files_properties(nccl/reduce.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno
 
 # These declare NVIDIA's functions without their parameters, and so must not meet its headers.
 set_source_files_properties(driver/unsupported.cpp runtime/unsupported.cpp nccl/unsupported.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  nvml/unsupported.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(gpusim_cublas SHARED runtime/cublas.cpp)
 

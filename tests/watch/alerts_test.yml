@@ -11,6 +11,8 @@ tests:
       - {series: 'nccltap_hang{dir="/bad"}', values: 0x19 1x10}
       - series: nccltap_rank_at_fault{dir="/bad", rank="3", cause="died"}
         values: _x20 1x10
+      - series: nccltap_exclude_host{dir="/bad", host="n1", action="exclude_hosts"}
+        values: _x20 1x10
       - {series: 'nccltap_job_state{dir="/bad", state="running"}', values: 1x19 0x10}
       - {series: 'nccltap_ranks{dir="/bad", state="alive"}', values: 4x19 3x10}
       - {series: 'nccltap_ranks{dir="/bad", state="silent"}', values: 0x19 1x10}
@@ -41,6 +43,12 @@ tests:
         exp_alerts:
           - exp_labels: {dir: /bad, rank: "3", cause: died, severity: critical}
             exp_annotations: {summary: Rank 3 hangs the job in /bad (died).}
+      - {eval_time: 19m, alertname: NcclHostAtFault}
+      - eval_time: 20m
+        alertname: NcclHostAtFault
+        exp_alerts:
+          - exp_labels: {dir: /bad, host: n1, action: exclude_hosts, severity: critical}
+            exp_annotations: {summary: "Drain n1, whose GPU or port stopped the job in /bad."}
       - {eval_time: 21m, alertname: NcclRanksSilent}
       - eval_time: 25m
         alertname: NcclRanksSilent

@@ -47,6 +47,8 @@ GpuDescription describe(CUdevice device) {
   CALL_DRIVER(cuDeviceGetAttribute, &gpu.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
               device);
   CALL_DRIVER(cuDeviceTotalMem_v2, &gpu.bytes, device);
+  CALL_DRIVER(cuDeviceGetPCIBusId, name.data(), static_cast<int>(name.size()) - 1, device);
+  gpu.bus_id = name.data();
   return gpu;
 }
 

@@ -19,6 +19,7 @@ struct GpuDescription {
   int major = 0;
   int minor = 0;
   std::size_t bytes = 0;
+  std::string bus_id;
 };
 
 [[nodiscard]] std::vector<GpuDescription> describe_gpus();

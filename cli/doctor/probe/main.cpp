@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "cli/doctor/probe/experiments.h"
+#include "cli/doctor/probe/health.h"
 #include "cli/doctor/probe/hip.h"
 #include "cli/doctor/probe/peers.h"
 #include "cli/doctor/probe/protocol.h"
+#include "collectors/health/nvml.h"
 #include "shim/settings/plugin_slot.h"
 
 namespace nccltap::probe {
@@ -21,7 +23,7 @@ using Words = std::span<const std::string>;
 
 constexpr const char* kUsage =
     "this is run by `nccltap doctor`, as: driver | hip RCCL | version NCCL | plugin LIBRARY | "
-    "call-once STAND_IN | stand-in STAND_IN 0 EXPERIMENT... | "
+    "nvml | ports | call-once STAND_IN | stand-in STAND_IN 0 EXPERIMENT... | "
     "nccl NCCL 0|0,0|0,1 EXPERIMENT... | peers NCCL";
 
 void answer(const std::string& key, const std::string& value) {
@@ -40,6 +42,25 @@ void answer(const std::vector<GpuDescription>& gpus) {
     answer("gpu", gpu.name);
     answer("capability", std::to_string(gpu.major) + '.' + std::to_string(gpu.minor));
     answer("mebibytes", static_cast<std::int64_t>(gpu.bytes >> 20));
+  }
+}
+
+void answer(const std::vector<SensorTrial>& trials) {
+  for (const SensorTrial& trial : trials) {
+    answer("name", trial.name);
+    answer("signs", trial.signs);
+    answer("amiss", trial.amiss);
+    answer("clock_mhz", trial.clock_mhz);
+    answer("state_ns", trial.state_ns);
+    answer("counters_ns", trial.counters_ns);
+  }
+}
+
+void describe_nvml() {
+  try {
+    answer(try_gpu_sensors());
+  } catch (const nvml::Unavailable& error) {
+    answer("absent", error.what());
   }
 }
 
@@ -139,6 +160,10 @@ void run(Words words) {
   const std::string task = words.empty() ? "" : words[0];
   if (task == "driver") {
     describe_driver();
+  } else if (task == "nvml") {
+    describe_nvml();
+  } else if (task == "ports") {
+    answer(try_port_sensors());
   } else if (task == "hip" && words.size() == 2) {
     describe_hip(words[1]);
   } else if (task == "version" && words.size() == 2) {

@@ -8,7 +8,7 @@ from typing import Any
 
 from checks import Check
 
-ASPECTS = ("results", "timed", "report", "overhead")
+ASPECTS = ("results", "timed", "report", "health", "overhead")
 _FAULTS = ("hang", "mismatch", "error")
 
 
@@ -30,6 +30,7 @@ def judge(name: str, runs: list[Run], steps: int, shares_gpu: bool) -> list[Chec
         _judge_results(f"{name}.results", untraced, traced),
         _judge_timing(f"{name}.timed", traced),
         _judge_report(f"{name}.report", traced, shares_gpu),
+        _judge_health(f"{name}.health", traced[0]),
         Check(f"{name}.overhead", "not_checked", "meaningless where ranks take turns on a GPU")
         if shares_gpu
         else _describe_overhead(f"{name}.overhead", untraced, traced, steps),
@@ -69,6 +70,18 @@ def _judge_report(name: str, traced: list[Run], shares_gpu: bool) -> Check:
     if is_broken or is_repeated:
         return Check(name, "fail", summaries)
     return Check(name, "warn", f"not repeated: {summaries}")
+
+
+def _judge_health(name: str, run: Run) -> Check:
+    coverage, ranks = run.report["coverage"], len(run.weights)
+    gpus, hosts = coverage["ranks_with_gpu_health"], coverage["hosts_with_port_health"]
+    detail = f"read from the GPUs of {gpus} of {ranks} ranks, and the ports of {hosts} hosts"
+    if gpus == 0:
+        return Check(name, "not_checked", f"{detail}; health.gpus says why")
+    if gpus < ranks:
+        return Check(name, "fail", detail)
+    seen = " ".join(evidence["text"] for evidence in run.report["health"])
+    return Check(name, "note", f"{detail}. {seen}") if seen else Check(name, "pass", detail)
 
 
 def _describe_overhead(name: str, untraced: list[Run], traced: list[Run], steps: int) -> Check:

@@ -22,8 +22,12 @@ bool strikes_next_launch(const Fault& fault, const Device& device) {
   return strikes;
 }
 
+bool has_begun(const Fault& fault, const Device& device) {
+  return fault.covers(device.global_rank) && device.launches >= fault.from;
+}
+
 bool afflicts_caller(const Fault& fault, const Device& device) {
-  if (!fault.covers(device.global_rank) || device.launches < fault.from)
+  if (!has_begun(fault, device))
     return false;
   const CallTotal* call = current_call();
   if (fault.object.empty())

@@ -12,6 +12,8 @@ void log_fault(const Fault& fault, const Device& device);
 // Whether `fault` acts on the device's next NCCL launch. If so, that is logged.
 bool strikes_next_launch(const Fault& fault, const Device& device);
 
+bool has_begun(const Fault& fault, const Device& device);
+
 // Whether a driver fault has begun on this device, for the file that made the current call.
 bool afflicts_caller(const Fault& fault, const Device& device);
 

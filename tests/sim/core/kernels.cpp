@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "core/faults.h"
 #include "core/immortal.h"
 #include "core/lock.h"
 
@@ -87,6 +88,8 @@ Command holding_the_queue(std::unique_ptr<Work> work) {
 
 void launch_kernel(const StreamPtr& stream, Time length, std::function<void()> effect) {
   wait_for_room(stream);
+  if (length != kNever && has_begun(settings().throttle, *stream->context->device))
+    length = static_cast<Time>(static_cast<double>(length) * settings().throttle.factor);
   submit(*stream, NodeKind::work, [length, effect = std::move(effect)](Stream& lane, Replay&) {
     enqueue(lane, holding_the_queue(std::make_unique<Kernel>(length, effect)));
   });

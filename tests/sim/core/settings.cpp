@@ -141,6 +141,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"REUSE_HANDLES", &Settings::reuse_handles},
     {"DRIVER", &Settings::driver},
     {"EARLY_SHUTDOWN", &Settings::early_shutdown},
+    {"NVML", &Settings::nvml},
     {"LATE_CPU", &Settings::late_cpu},
     {"LATE_GPU", &Settings::late_gpu},
     {"STALL", &Settings::stall},
@@ -153,6 +154,11 @@ constexpr auto kOptions = std::to_array<Option>({
     {"BLOCK_QUERY", &Settings::block_query},
     {"BLOCK_ELAPSED", &Settings::block_elapsed},
     {"FAIL_EVENT_CREATE", &Settings::fail_event_create},
+    {"XID", &Settings::xid},
+    {"GPU_LOST", &Settings::gpu_lost},
+    {"THROTTLE", &Settings::throttle},
+    {"NVML_FIELD", &Settings::nvml_field},
+    {"BLOCK_NVML", &Settings::block_nvml},
 });
 
 void assign(Settings& target, std::string_view name, std::string_view value) {

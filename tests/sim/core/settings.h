@@ -58,6 +58,7 @@ struct Settings {
   bool reuse_handles = false;
   DriverKind driver = DriverKind::present;
   bool early_shutdown = false;
+  bool nvml = true;
 
   Fault late_cpu;
   Fault late_gpu;
@@ -71,6 +72,11 @@ struct Settings {
   Fault block_query;
   Fault block_elapsed;
   Fault fail_event_create;
+  Fault xid;
+  Fault gpu_lost;
+  Fault throttle;
+  Fault nvml_field;
+  Fault block_nvml;
 };
 
 const Settings& settings();
