@@ -17,19 +17,7 @@ inline constexpr Result kDeinitialized = 4;
 inline constexpr Result kNotReady = 600;
 
 // After one of these the context is of no more use: a kernel's fault, or the hardware's.
-[[nodiscard]] constexpr bool is_lasting(Result result) {
-  constexpr Result kEcc = 214;
-  constexpr Result kNvlink = 220;
-  constexpr Result kContained = 226;
-  constexpr Result kIllegalAddress = 700;
-  constexpr Result kTimeout = 702;
-  constexpr Result kAssertion = 710;
-  constexpr Result kFirstOfKernel = 714;
-  constexpr Result kLaunchFailed = 719;
-  return result == kEcc || result == kNvlink || result == kContained || result == kIllegalAddress ||
-         result == kTimeout || result == kAssertion ||
-         (result >= kFirstOfKernel && result <= kLaunchFailed);
-}
+[[nodiscard]] bool is_lasting(Result result);
 
 struct OpaqueContext;
 struct OpaqueEvent;

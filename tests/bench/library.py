@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.export import csv_speed
+from tests.health.cluster import Host
 from tests.support import tools
 from tests.support.puppet import Puppet
 from tests.support.tracing import Job, library, on_private_network
@@ -130,6 +131,27 @@ def background_cpu(folder: Path) -> Iterator[Figure]:
     yield Figure("Background CPU with poll, 1,000 calls a second", share(1000, "poll"), unit)
 
 
+def health_cpu(folder: Path) -> Iterator[Figure]:
+    """The files are ordinary ones. An adapter's and NVML cost more, and are then read less often."""
+    seconds = 60
+
+    def used_ns(pid: int) -> int:
+        return sum(
+            int((task / "schedstat").read_text().split()[0])
+            for task in Path(f"/proc/{pid}/task").iterdir()
+            if (task / "comm").read_text().strip() in ("nccltap-nvml", "nccltap-ports")
+        )
+
+    for count in (8, 64):
+        job = Host(folder / str(count), [f"mlx5_{10 + n}" for n in range(count)], log="")
+        with job.playing("init size=2\npause") as process:
+            time.sleep(5)
+            before = used_ns(process.pid)
+            time.sleep(seconds)
+            share = (used_ns(process.pid) - before) / (seconds * 1e9)
+        yield Figure(f"Health of a GPU and {count} ports", 100 * share, "% of core", at_most=0.1)
+
+
 def journal_lag(folder: Path) -> Iterator[Figure]:
     missing = 0
     for trial in range(20):
@@ -241,6 +263,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "runtime": cost_per_runtime_call,
     "rate": sustained_rate,
     "background": background_cpu,
+    "health": health_cpu,
     "lag": journal_lag,
     "exit": exit_time,
     "journal": journal_size,

@@ -59,6 +59,7 @@ def test_the_examples_on_two_ranks(tmp_path):
     for example in ("ddp", "fsdp", "pipeline"):
         assert found.says(f"{example}.results", "pass"), found
         assert found.says(f"{example}.timed", "pass", "2 of 2 ranks")
+        assert found.says(f"{example}.health", "pass", "2 of 2 ranks")
         # A busy machine does make a rank late.
         assert found[f"{example}.report"]["status"] in ("pass", "warn")
         assert found.says(f"{example}.overhead", "note", "on 2 x Simulated GPU")

@@ -23,8 +23,10 @@ def untraced(weights="a", step_ms=10):
 
 
 def traced(weights="a", step_ms=10, finding=None, **coverage):
+    health = {"ranks_with_gpu_health": 2, "hosts_with_port_health": 0}
     report = {
-        "coverage": {"ranks_found": 2, "timed": 80, "issued": 80} | coverage,
+        "coverage": {"ranks_found": 2, "timed": 80, "issued": 80} | health | coverage,
+        "health": [],
         "findings": [{"kind": finding, "summary": f"A {finding}."}] if finding else [],
     }
     return Run([weights] * 2, step_ms * MS, report)
@@ -38,6 +40,8 @@ def traced(weights="a", step_ms=10, finding=None, **coverage):
         ([untraced(), untraced("b"), traced("c")], {"x.results": "not_checked"}),
         ([untraced(), traced(timed=79), traced()], {"x.timed": "fail"}),
         ([untraced(), traced(ranks_found=1)], {"x.timed": "fail"}),
+        ([untraced(), traced(ranks_with_gpu_health=1)], {"x.health": "fail"}),
+        ([untraced(), traced(ranks_with_gpu_health=0)], {"x.health": "not_checked"}),
         ([untraced(), traced(finding="straggler")], {"x.report": "warn"}),
         ([untraced(), *[traced(finding="straggler")] * 2], {"x.report": "fail"}),
         ([untraced(), traced(finding="incident"), traced()], {"x.report": "warn"}),
@@ -45,7 +49,8 @@ def traced(weights="a", step_ms=10, finding=None, **coverage):
     ],
 )
 def test_verdicts(runs, unusual):
-    usual = {"x.results": "pass", "x.timed": "pass", "x.report": "pass", "x.overhead": "note"}
+    usual = {f"x.{aspect}": "pass" for aspect in ("results", "timed", "report", "health")}
+    usual["x.overhead"] = "note"
     assert {check.name: check.status for check in judge("x", runs, STEPS, False)} == usual | unusual
 
 

@@ -22,7 +22,7 @@ from tests.support.tracing import on_private_network
 
 # These need a cluster, build the project, or are run by tests of their own.
 NOT_RUN_HERE = re.compile(
-    r"\b(srun|scancel|ray|vllm|deepspeed|pip|git|cd)\b|scripts/(demo|test|gpu-check)|tests/sim/run"
+    r"\b(srun|sbatch|scancel|ray|vllm|deepspeed|pip|git|cd)\b|scripts/(demo|test|gpu-check)|tests/sim/run"
 )
 TRAINING = """
 device number=RANK
@@ -133,7 +133,8 @@ def desk(tmp_path, tmp_path_factory):
 )
 def test_a_page_of_plain_commands(desk, page, printed):
     # The job is over, and the watch would wait for the next one.
-    assert printed in desk.follow(page, {"nccltap watch": "nccltap watch --once"})
+    changes = {"nccltap watch": "nccltap watch --once", "traces --once": "traces"}
+    assert printed in desk.follow(page, changes)
 
 
 def test_the_reports_page(desk):
@@ -141,6 +142,14 @@ def test_the_reports_page(desk):
     shutil.rmtree(desk.folder / "traces")
     MadeUpJob(straggler=2).write(desk.folder / "traces")
     assert desk.follow("docs/report.md") == "straggler [2]\n"
+
+
+def test_the_page_on_actions(desk):
+    tools.jq()
+    shutil.rmtree(desk.folder / "traces")
+    MadeUpJob(absent=2).write(desk.folder / "traces")
+    said = desk.follow("docs/health.md")
+    assert said == '{"kind":"hang","action":"restart","exclude_hosts":[]}\n'
 
 
 @pytest.mark.release

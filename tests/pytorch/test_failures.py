@@ -26,7 +26,9 @@ def failures(job):
     """Ranks that share a few cores really are late at times, and the report may say so."""
     findings = job.report()["findings"]
     return [
-        (it["kind"], it["ranks"]) for it in findings if it["kind"] in ("hang", "mismatch", "error")
+        (it["kind"], it["ranks"], it["action"], it["exclude_hosts"])
+        for it in findings
+        if it["kind"] in ("hang", "mismatch", "error")
     ]
 
 
@@ -35,9 +37,9 @@ def failures(job):
     ("fault", "expected"),
     [
         ("healthy", []),
-        ("raises", [("hang", [1])]),
-        ("hangs", [("hang", [1])]),
-        ("extra_call", [("mismatch", [1]), ("hang", [1])]),
+        ("raises", [("hang", [1], "fix_code", [])]),
+        ("hangs", [("hang", [1], "restart", [])]),
+        ("extra_call", [("mismatch", [1], "fix_code", []), ("hang", [1], "fix_code", [])]),
     ],
 )
 def test_the_rank_at_fault_is_named(tmp_path, torch, fault, expected):

@@ -36,6 +36,11 @@ def blame(finding):
     return finding["kind"], finding["ranks"]
 
 
+def orders(report):
+    failures = [it for it in report["findings"] if it["kind"] in ("hang", "mismatch", "error")]
+    return {(it["action"], tuple(it["exclude_hosts"])) for it in failures}
+
+
 def test_a_healthy_job_is_timed_throughout_and_has_no_finding(report_on):
     report = report_on("none")
     assert report["findings"] == []
@@ -56,12 +61,14 @@ def test_a_sleep_is_found_and_priced(report_on, run, timing):
 def test_a_stuck_loader_is_named_after_the_watchdog_has_aborted_the_others(report_on):
     report = report_on("loader")
     assert blame(report["findings"][0]) == ("hang", [1])
+    assert orders(report) == {("restart", ())}
     assert f"Rank 1 stalled at {line_of('DataLoader(')}" in report["verdict"]
 
 
 def test_an_extra_call_is_a_mismatch(report_on):
     report = report_on("mismatch")
     assert blame(report["findings"][0]) == ("mismatch", [1])
+    assert orders(report) == {("fix_code", ())}
     assert line_of("dist.broadcast(") in report["verdict"]
 
 
@@ -71,11 +78,15 @@ def test_an_exception_comes_before_the_error_that_it_gives_a_peer(report_on):
     assert blame(error) == ("error", [1])
     assert report["verdict"].startswith("Rank 1 failed with exit status 1, and then")
     assert "exception" in error["advice"]
+    assert orders(report) == {("fix_code", ())}
 
 
-def test_an_assertion_on_the_gpu_leaves_a_readable_journal(report_on):
+def test_an_assertion_on_the_gpu_is_named_as_the_programs_fault(report_on):
     report = report_on("assertion")
+    assert blame(report["findings"][0]) == ("error", [1])
     assert report["verdict"].startswith("Rank 1 died of the signal SIGABRT")
+    assert "failed with CUDA_ERROR_ASSERT" in report["verdict"]
+    assert orders(report) == {("fix_code", ())}
     assert report["unusable_files"] == []
 
 

@@ -405,7 +405,7 @@ def test_exit_with_a_hung_gpu(tmp_path):
 
 def test_our_threads_are_named_and_take_no_signal(tmp_path):
     job = Puppet(tmp_path, log="")
-    with job.playing("init size=2\npause") as process:
+    with job.playing("init size=2\nflush\npause") as process:
         statuses = [
             dict(
                 line.split(":\t", 1)
@@ -415,7 +415,9 @@ def test_our_threads_are_named_and_take_no_signal(tmp_path):
             for task in Path(f"/proc/{process.pid}/task").iterdir()
         ]
     ours = {status["Name"]: status for status in statuses if status["Name"].startswith("nccltap")}
-    assert sorted(ours) == ["nccltap-timer", "nccltap-writer"]
+    of_gpus = set() if job.is_on_amd else {"nccltap-nvml"}
+    # That of the ports ends where there are none.
+    assert set(ours) - {"nccltap-ports"} == {"nccltap-timer", "nccltap-writer"} | of_gpus
     for status in ours.values():
         standard = (1 << 31) - 1
         kill_and_stop = 1 << 8 | 1 << 18

@@ -16,5 +16,5 @@ set_source_files_properties(journal_format_test.cpp PROPERTIES
 nccltap_add_unit_test(exporters_test
   SOURCES bounded_export_test.cpp chrome_test.cpp csv_test.cpp
   LIBRARIES unit_test_support nlohmann_json::nlohmann_json)
-nccltap_add_unit_test(collectors_test SOURCES collectors_test.cpp frame_tree_test.cpp
-  LIBRARIES nccltap_collectors)
+nccltap_add_unit_test(collectors_test SOURCES collectors_test.cpp frame_tree_test.cpp health_test.cpp
+  LIBRARIES nccltap_collectors nvidia::headers)

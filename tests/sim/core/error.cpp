@@ -27,6 +27,7 @@ constexpr auto kKnown = std::to_array<KnownStatus>({
     {700, {"CUDA_ERROR_ILLEGAL_ADDRESS", "cudaErrorIllegalAddress", "illegal memory access"}},
     {709,
      {"CUDA_ERROR_CONTEXT_IS_DESTROYED", "cudaErrorContextIsDestroyed", "context is destroyed"}},
+    {710, {"CUDA_ERROR_ASSERT", "cudaErrorAssert", "device-side assert triggered"}},
     {719, {"CUDA_ERROR_LAUNCH_FAILED", "cudaErrorLaunchFailure", "launch failure"}},
     {801,
      {"CUDA_ERROR_NOT_SUPPORTED", "cudaErrorNotSupported", "not supported by the simulated GPU"}},
