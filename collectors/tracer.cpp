@@ -72,7 +72,7 @@ Tracer::Tracer(Config config, const Host& host)
     shielded([this] { sampler_->start(); });
   }
   if (health_) {
-    shielded([this] { health_->watch_ports(); });
+    shielded([&] { health_->watch_ports(host.port_choice); });
   }
 }
 

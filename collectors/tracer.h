@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "collectors/calls/caller.h"
@@ -27,6 +28,8 @@ class Tracer {
     // NCCL has been told to load us as its profiler.
     bool offers_plugin = false;
     const char* why_no_plugin = "";
+    // NCCL_IB_HCA, wherever it is set.
+    std::string port_choice;
     // That of the first NCCL to be called.
     gpu::Runtime runtime;
     decltype(JournalSink::Naming::stem_for) stem_for;

@@ -30,7 +30,7 @@ enum class Sign : std::uint8_t {
   // In milliseconds.
   thermal_slowdown,
   hardware_slowdown,
-  // The mean clock of its multiprocessors in MHz: in those slowdowns, and at work outside them.
+  // The recent mean clock of its multiprocessors in MHz: in those slowdowns, and at work otherwise.
   slowed_clock,
   clock,
   nvlink_errors,
@@ -41,6 +41,10 @@ enum class Sign : std::uint8_t {
   port_timeouts,
   port_retransmissions,
 };
+
+// A count is written again once it has grown by this part of itself, and a clock is the mean over
+// this part of its time so far.
+inline constexpr std::int64_t kHealthResolution = 16;
 
 [[nodiscard]] constexpr bool is_of_port(Sign sign) {
   return sign >= Sign::port_down;

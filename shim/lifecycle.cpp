@@ -18,6 +18,7 @@
 #include "shim/exit_export.h"
 #include "shim/loaded_objects.h"
 #include "shim/nvtx_injection.h"
+#include "shim/settings/nccl_files.h"
 #include "shim/settings/plugin_slot.h"
 #include "shim/settings/settings.h"
 
@@ -125,6 +126,7 @@ void start() {
       {.offers_plugin = offers_plugin,
        .why_no_plugin = library.is_rccl() ? "RCCL's profiler interface is not supported"
                                           : "NCCL has been given another profiler plugin, or none",
+       .port_choice = config.health ? nccl_setting("NCCL_IB_HCA") : "",
        .runtime = library.runtime,
        .stem_for = stem_for,
        .before_timing = [] { std::atexit(stop_timing); },

@@ -135,6 +135,8 @@ gpu::Result record_event(Tracer& tracer, const RuntimeCall& call) {
     if (Caller* const caller = gpu != nullptr ? caller_here(false) : nullptr) {
       caller->waits().foresee_fork(*gpu);
     }
+  } else {
+    tracer.notice_failure(result);
   }
   return result;
 }

@@ -12,13 +12,18 @@ namespace {
 // Nothing if it ended well, or because it was asked to.
 std::optional<std::int64_t> failure_ns(const Endings& endings, int rank) {
   const Ending& ending = endings.of(rank);
-  if (ending.was_asked_to_stop() || (!ending.failed() && !ending.signal)) {
+  // Without `nccltap run`, that error is all that tells a crash from a kill.
+  const bool crashed = ending.had_gpu_error && !ending.exited;
+  if (ending.was_asked_to_stop() || (!ending.failed() && !ending.signal && !crashed)) {
     return std::nullopt;
   }
   if (ending.died_ns) {
     return ending.died_ns;
   }
-  return endings.stop_ns() && ending.last_ns > endings.stop_ns() ? std::nullopt : ending.left_ns;
+  if (endings.stop_ns() && ending.last_ns > endings.stop_ns()) {
+    return std::nullopt;
+  }
+  return crashed ? ending.last_ns : ending.left_ns;
 }
 
 // Whether `other` was spared what happened to `first`.
@@ -68,7 +73,7 @@ std::optional<Finding> find_failed_exit(const ScannedJob& job, const Endings& en
     return endings.of(rank).cause() == ending.cause() && !was_spared(rank);
   });
   return Finding{.kind = FindingKind::error,
-                 .cause = ending.signal ? Cause::died : Cause::exited,
+                 .cause = ending.signal || !ending.exit_status ? Cause::died : Cause::exited,
                  .ranks = stands_out ? failed : std::vector<int>(),
                  .time_ns = failure_ns(endings, first),
                  .evidence = ExitEvidence{ending.cause()},

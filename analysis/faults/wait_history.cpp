@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/faults/endings.h"
+#include "analysis/numbers/arithmetic.h"
+
 namespace nccltap::analysis {
 namespace {
 
@@ -10,13 +13,21 @@ void keep_longer(LongestWait& longest, LongestWait other) {
   longest.pending_ns = std::max({longest.pending_ns, other.pending_ns, other.running_ns});
 }
 
+// A watchdog that aborts one communicator sets free what waited behind it on others, moments before
+// the job dies. That wait was the hang itself.
+bool was_released_by_the_end(const ScannedJob& job, int rank, const Entry& launch) {
+  return launch.length() > kEndingTogether &&
+         job.clocks.aligned(job.layout.ranks[rank].host, job.layout.process_of(rank).heartbeat_ns)
+                 .value_or(kImplausible) < job.clocks.unix_ns(launch.end) + kEndingTogether;
+}
+
 }  // namespace
 
 void WaitHistory::add_launch(const RowContext& context) {
   const Entry& launch = *context.launch;
   RankHistory& history = ranks_[context.owner.rank];
   LongestWait wait;
-  if (launch.traits.timed) {
+  if (launch.traits.timed && !was_released_by_the_end(job_, context.owner.rank, launch)) {
     const double called = launch.traits.has_host_times ? launch.called : launch.start;
     wait = {.running_ns = launch.length(),
             .pending_ns = launch.end - std::max(called, history.last_end)};

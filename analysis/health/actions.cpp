@@ -48,10 +48,13 @@ Action action_of(const ScannedJob& job, const Endings& endings, const Finding& f
         finding.parties, [](const Party& party) { return !party.whereabouts.empty(); });
     return has_slow_code ? Action::fix_code : Action::investigate;
   }
+  if (culprit == Culprit::shared) {
+    return Action::investigate;
+  }
   if (culprit == Culprit::program || is_misuse(finding) || ended_itself(job, endings, finding)) {
     return Action::fix_code;
   }
-  return culprit == Culprit::shared || is_in_doubt(finding) ? Action::investigate : Action::restart;
+  return is_in_doubt(finding) ? Action::investigate : Action::restart;
 }
 
 }  // namespace

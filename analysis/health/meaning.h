@@ -23,6 +23,10 @@ enum class Meaning : std::uint8_t {
   timeouts,
 };
 
+[[nodiscard]] constexpr bool is_failed_kernel(Meaning meaning) {
+  return meaning == Meaning::program_fault || meaning == Meaning::gpu_error;
+}
+
 [[nodiscard]] Meaning meaning_of(const HealthEvidence& evidence);
 
 // A few words for an Xid, or nothing.

@@ -3,10 +3,18 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <ranges>
+#include <tuple>
 
-#include "model/numbers.h"
+#include "analysis/health/meaning.h"
 
 namespace nccltap::analysis::health {
+namespace {
+
+// Between the host's clock and the end of an operation, also where that was polled.
+constexpr std::int64_t kClockError = 100 * kMillisecond;
+
+}  // namespace
 
 Record::Record(const ScannedJob& job) : job_(job), by_rank_(job.layout.ranks.size()) {
   for (int rank = 0; rank < std::ssize(by_rank_); ++rank) {
@@ -35,9 +43,29 @@ const Record::Series& Record::series_of(int rank, Sign sign, const std::string& 
   return found != by_rank_[rank].end() ? found->second : none;
 }
 
-std::optional<std::int64_t> Record::last_of(int rank, Sign sign) const {
-  const Series& series = series_of(rank, sign);
-  return series.empty() ? std::nullopt : std::optional(series.back().value);
+// Each reading is the mean of a stretch that ends with it, and holds until the next one's begins.
+std::optional<double> Record::mean_of(int rank, Sign clock, Window window) const {
+  const Series& series = series_of(rank, clock);
+  if (series.empty()) {
+    return std::nullopt;
+  }
+  const Process& process = job_.layout.process_of(rank);
+  const std::int64_t from_ns = std::max(window.from_ns, series.front().time_ns);
+  std::int64_t until_ns =
+      std::min(window.until_ns,
+               job_.clocks.aligned(job_.layout.ranks[rank].host, process.heartbeat_ns).value_or(0));
+  const auto length = static_cast<double>(until_ns - from_ns);
+  if (length <= 0) {
+    return static_cast<double>(series.front().value);
+  }
+  double sum = 0;
+  for (const auto& [time_ns, value] : std::views::reverse(series)) {
+    const std::int64_t begin_ns = std::clamp(
+        time_ns - ((time_ns - series.front().time_ns) / kHealthResolution), from_ns, until_ns);
+    sum += static_cast<double>(value) * static_cast<double>(until_ns - begin_ns);
+    until_ns = begin_ns;
+  }
+  return sum / length;
 }
 
 double Record::share_in(int rank, Sign slowdown, Window window) const {
@@ -64,7 +92,7 @@ double Record::share_in(int rank, Sign slowdown, Window window) const {
       window.until_ns, job_.clocks.aligned(host, process.heartbeat_ns).value_or(window.until_ns));
   // A count that still rises is written this much late, so the last reading ends what is known.
   const std::int64_t last_ns = series.back().time_ns;
-  if (until_ns - last_ns <= std::max(kSecond / 2, (last_ns - *start_ns) / 16)) {
+  if (until_ns - last_ns <= std::max(kSecond / 2, (last_ns - *start_ns) / kHealthResolution)) {
     until_ns = std::min(until_ns, last_ns);
   }
   return until_ns <= from_ns ? 0
@@ -74,15 +102,15 @@ double Record::share_in(int rank, Sign slowdown, Window window) const {
 }
 
 std::optional<double> Record::clock_of(int rank, Window window) const {
-  const std::optional<std::int64_t> slowed = last_of(rank, Sign::slowed_clock);
-  const std::optional<std::int64_t> usual = last_of(rank, Sign::clock);
+  const std::optional<double> slowed = mean_of(rank, Sign::slowed_clock, window);
+  const std::optional<double> usual = mean_of(rank, Sign::clock, window);
   if (!slowed && !usual) {
     return std::nullopt;
   }
   const double share = share_in(rank, Sign::thermal_slowdown, window) +
                        share_in(rank, Sign::hardware_slowdown, window);
-  return std::lerp(static_cast<double>(usual.value_or(slowed.value_or(0))),
-                   static_cast<double>(slowed.value_or(usual.value_or(0))), std::min(share, 1.0));
+  return std::lerp(usual.value_or(slowed.value_or(0)), slowed.value_or(usual.value_or(0)),
+                   std::min(share, 1.0));
 }
 
 HealthEvidence Record::begin_evidence(int rank, Sign sign, const std::string& part) const {
@@ -98,29 +126,64 @@ HealthEvidence Record::begin_evidence(int rank, Sign sign, const std::string& pa
   return evidence;
 }
 
-void Record::add_rise(int rank, Window window, std::int64_t lasting_ns,
-                      HealthEvidence& evidence) const {
+// A port that is down harms no operation within a host, however long those go on.
+std::int64_t Record::last_use_of_network_ns(int rank) const {
+  const Rank& place = job_.layout.ranks[rank];
+  std::optional<std::int64_t> last_ns;
+  for (const int endpoint : place.endpoints) {
+    if (job_.layout.group_of(endpoint).hosts.size() > 1) {
+      keep_greatest(last_ns, job_.scan.endpoints[endpoint].last_gpu_end_ns);
+    }
+  }
+  // Where nothing was timed, it may have used the network until the end.
+  return job_.clocks.aligned(place.host, last_ns)
+      .value_or(job_.scan.ranks[rank].last_gpu_end_ns ? 0 : kImplausible);
+}
+
+bool Record::is_still_in_force(int rank, const HealthEvidence& fault, std::int64_t time_ns) const {
+  const std::int64_t seen_ns = fault.time_ns.value_or(0);
+  switch (meaning_of(fault)) {
+    case Meaning::broken_gpu:
+      return seen_ns + kFaultReach >= time_ns;
+    case Meaning::broken_port:
+      return fault.recovered_ns
+                 ? fault.recovered_ns >= time_ns
+                 : seen_ns + kFaultReach >= std::min(time_ns, last_use_of_network_ns(rank));
+    default:
+      return false;
+  }
+}
+
+// A process does nothing more after its own kernel's fault, so that was another process's.
+bool Record::was_outlived(int rank, const HealthEvidence& rise) const {
+  return is_failed_kernel(meaning_of(rise)) &&
+         job_.clocks.aligned(job_.layout.ranks[rank].host, job_.scan.ranks[rank].last_gpu_end_ns) >
+             rise.time_ns.value_or(0) + kClockError;
+}
+
+void Record::add_rises(int rank, Window window, HealthEvidence& evidence) const {
   const Series& ups = series_of(rank, Sign::port_up, evidence.part);
+  HealthEvidence rise{.sign = evidence.sign, .part = evidence.part};
   std::int64_t before = 0;
   for (const auto& [time_ns, value] : series_of(rank, evidence.sign, evidence.part)) {
-    const std::int64_t rise = value - std::exchange(before, value);
-    std::optional<std::int64_t> recovered_ns;
-    if (const auto up = std::ranges::lower_bound(ups, time_ns, {}, &Point::time_ns);
-        evidence.sign == Sign::port_down && up != ups.end()) {
-      recovered_ns = up->time_ns;
-    }
-    const std::int64_t over_ns =
-        std::min(time_ns + lasting_ns, recovered_ns.value_or(kImplausible));
-    if (rise > 0 && over_ns >= window.from_ns && time_ns <= window.until_ns) {
-      add_to(evidence.count, rise);
+    rise.count = value - std::exchange(before, value);
+    rise.time_ns = time_ns;
+    const auto up = std::ranges::lower_bound(ups, time_ns, {}, &Point::time_ns);
+    rise.recovered_ns =
+        rise.sign == Sign::port_down && up != ups.end() ? std::optional(up->time_ns) : std::nullopt;
+    const bool fits = window.is_of_failure ? !was_outlived(rank, rise) &&
+                                                 (time_ns >= window.from_ns ||
+                                                  is_still_in_force(rank, rise, window.from_ns))
+                                           : time_ns >= window.from_ns;
+    if (rise.count > 0 && fits && time_ns <= window.until_ns) {
+      add_to(evidence.count, rise.count);
       evidence.time_ns = evidence.time_ns.value_or(time_ns);
-      evidence.recovered_ns = recovered_ns;
+      evidence.recovered_ns = rise.recovered_ns;
     }
   }
 }
 
-std::vector<HealthEvidence> Record::evidence_of(int rank, Window window,
-                                                std::int64_t lasting_ns) const {
+std::vector<HealthEvidence> Record::evidence_of(int rank, Window window) const {
   std::vector<HealthEvidence> found;
   for (const auto& [key, series] : by_rank_[rank]) {
     const auto& [sign, part] = key;
@@ -128,20 +191,46 @@ std::vector<HealthEvidence> Record::evidence_of(int rank, Window window,
       continue;
     }
     HealthEvidence evidence = begin_evidence(rank, sign, part);
-    const bool is_fault = sign <= Sign::xid || sign == Sign::port_down;
-    add_rise(rank, window, is_fault ? lasting_ns : 0, evidence);
+    add_rises(rank, window, evidence);
     if (sign == Sign::cuda_error) {
-      // It has no time, but a process does nothing more on that GPU afterwards.
+      // It has no time, but it lasts to the end.
       evidence.count = 1;
     } else if (is_slowdown(sign)) {
+      const std::optional<double> clock = mean_of(rank, Sign::slowed_clock, window);
       evidence.throttling = {.share = share_in(rank, sign, window),
-                             .clock_mhz = last_of(rank, Sign::slowed_clock)};
+                             .clock_mhz = clock ? std::optional(rounded(*clock)) : std::nullopt};
     }
     if (evidence.count > 0 || evidence.throttling.value_or(Throttling{}).share > 0) {
       found.push_back(std::move(evidence));
     }
   }
   return found;
+}
+
+// Each of a host's processes reads all of its ports.
+std::vector<HealthEvidence> Record::evidence_of(const std::vector<int>& ranks,
+                                                Window window) const {
+  std::map<std::tuple<Sign, std::string, std::string, std::optional<int>>, HealthEvidence> by_part;
+  for (const int rank : ranks) {
+    for (const HealthEvidence& evidence : evidence_of(rank, window)) {
+      HealthEvidence& kept =
+          by_part
+              .try_emplace({evidence.sign, evidence.part, evidence.host, evidence.rank}, evidence)
+              .first->second;
+      kept.count = std::max(kept.count, evidence.count);
+      keep_least(kept.time_ns, evidence.time_ns);
+      keep_greatest(kept.recovered_ns, evidence.recovered_ns);
+    }
+  }
+  std::vector<HealthEvidence> all;
+  all.reserve(by_part.size());
+  for (auto& [key, evidence] : by_part) {
+    all.push_back(std::move(evidence));
+  }
+  std::ranges::stable_sort(all, {}, [](const HealthEvidence& evidence) {
+    return std::tuple(meaning_of(evidence), evidence.sign, -evidence.count, evidence.time_ns);
+  });
+  return all;
 }
 
 }  // namespace nccltap::analysis::health

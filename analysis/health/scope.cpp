@@ -43,8 +43,7 @@ std::vector<int> members_of(const Layout& layout, const Finding& finding) {
              group != layout.groups.end()) {
     add_ranks(layout, layout.globals_of(*group), ranks);
   } else {
-    ranks.resize(layout.ranks.size());
-    std::iota(ranks.begin(), ranks.end(), 0);
+    ranks = all_ranks_of(layout);
   }
   return ranks;
 }
@@ -62,7 +61,7 @@ Window window_of_failure(const ScannedJob& job, const Endings& endings, const Fi
       until_ns = std::max(until_ns, stuck_since_ns(job, rank).value_or(until_ns));
     }
   }
-  return {from_ns - kSlack, until_ns + kFaultReach};
+  return {.from_ns = from_ns - kSlack, .until_ns = until_ns + kFaultReach, .is_of_failure = true};
 }
 
 Window window_of_slowness(const Clocks& clocks, const Finding& finding) {
@@ -78,6 +77,12 @@ Window window_of_slowness(const Clocks& clocks, const Finding& finding) {
 }
 
 }  // namespace
+
+std::vector<int> all_ranks_of(const Layout& layout) {
+  std::vector<int> ranks(layout.ranks.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
 
 bool is_misuse(const Finding& finding) {
   const auto* const error = std::get_if<ErrorEvidence>(&finding.evidence);
@@ -101,19 +106,21 @@ std::optional<Scope> scope_of(const ScannedJob& job, const Endings& endings,
     return std::nullopt;
   }
   const Layout& layout = job.layout;
-  const bool may_be_any_member = std::ranges::all_of(finding.ranks, [&](int global) {
-    const int rank = layout.rank_numbered(global);
-    return is_failure(finding) && rank != kNobody && was_held_by_nccl(job, endings, rank);
-  });
-  Scope scope{.ranks = may_be_any_member ? members_of(layout, finding) : std::vector<int>()};
-  add_ranks(layout, finding.ranks, scope.ranks);
+  std::vector<int> named;
+  add_ranks(layout, finding.ranks, named);
+  const auto was_held = [&](int rank) { return was_held_by_nccl(job, endings, rank); };
+  const bool may_be_any_member = finding.ranks.empty() || (is_failure(finding) && !named.empty() &&
+                                                           std::ranges::all_of(named, was_held));
+  Scope scope{.ranks = may_be_any_member ? members_of(layout, finding) : named,
+              .has_links = finding.cause == Cause::slow_transfer ||
+                           (may_be_any_member && is_failure(finding))};
+  scope.ranks.insert(scope.ranks.end(), named.begin(), named.end());
+  scope.has_network = scope.has_links && std::ranges::any_of(scope.ranks, [&](int rank) {
+                        return layout.ranks[rank].host != layout.ranks[scope.ranks.front()].host;
+                      });
   sort_unique(scope.ranks);
   scope.window = is_failure(finding) ? window_of_failure(job, endings, finding, scope.ranks)
                                      : window_of_slowness(job.clocks, finding);
-  scope.has_network = (may_be_any_member || finding.cause == Cause::slow_transfer) &&
-                      std::ranges::any_of(scope.ranks, [&](int rank) {
-                        return layout.ranks[rank].host != layout.ranks[scope.ranks.front()].host;
-                      });
   return scope;
 }
 

@@ -14,9 +14,12 @@ struct Scope {
   // As the Layout numbers them, ascending.
   std::vector<int> ranks;
   Window window;
-  // The trouble lay in NCCL's traffic between hosts.
+  // The trouble lay in NCCL's traffic, and that ran between hosts.
+  bool has_links = false;
   bool has_network = false;
 };
+
+[[nodiscard]] std::vector<int> all_ranks_of(const Layout& layout);
 
 // The calls themselves show that it is the program's: no machine can make ranks disagree.
 [[nodiscard]] bool is_misuse(const Finding& finding);
@@ -27,9 +30,5 @@ struct Scope {
 // Nothing where no GPU or port can have caused it.
 [[nodiscard]] std::optional<Scope> scope_of(const ScannedJob& job, const Endings& endings,
                                             const Finding& finding);
-
-// Of a fault: for how long after it was seen it can explain a failure, and how late it may be seen.
-// A transfer is retried, and a GPU's firmware waited for, for up to about this long.
-inline constexpr std::int64_t kFaultReach = 60 * kSecond;
 
 }  // namespace nccltap::analysis::health

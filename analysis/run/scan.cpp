@@ -261,6 +261,9 @@ class SourceScanner {
 
     EndpointScan& endpoint = scan_.endpoints[owner.endpoint];
     endpoint.launches += begins ? 1 : 0;
+    if (span.known) {
+      keep_greatest(endpoint.last_gpu_end_ns, std::optional(span.end));
+    }
     endpoint.sync_points += begins && row.kind == Kind::coll ? 1 : 0;
     if (row.is_in_replay() && row.status == Status::issued && row.kind == Kind::coll) {
       note_unwatched_replay(owner.endpoint, row, endpoint);

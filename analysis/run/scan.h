@@ -161,6 +161,7 @@ struct EndpointScan {
   // Launches of collectives and of all-to-alls.
   std::int64_t sync_points = 0;
   std::int64_t gpu_total_ns = 0;
+  std::optional<std::int64_t> last_gpu_end_ns;
   Reach collectives;
   std::map<CapturedCall, ReplayReach> replays;
   // The first collective of the last replay whose end was not watched.

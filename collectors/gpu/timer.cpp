@@ -218,6 +218,9 @@ void Timer::serve(GpuContext& context, Watched& watched, std::int64_t now) {
       fail(context, launches, result);
     }
   }
+  if (was_closing && !watched.closing_since) {
+    look_for_lasting_error(context, launches);
+  }
   if (parts_.memory_marks != nullptr && now >= watched.next_memory_sample) {
     watched.next_memory_sample = now + kMemoryPeriod;
     sample_memory(context);
@@ -263,6 +266,21 @@ void Timer::sample_memory(const GpuContext& context) {
   if (parts_.driver.memory_info(&free, &total) == gpu::kSuccess) {
     parts_.memory_marks->add(
         {.device = context.device(), .used = static_cast<std::int64_t>(total - free)});
+  }
+}
+
+// With no launch in flight, only the job has met it. NCCL has just used the context, so we may.
+void Timer::look_for_lasting_error(GpuContext& context, WatchedContext& launches) {
+  if (parts_.driver.memory_info == nullptr || !context.is_usable() || !context.can_tell_lives() ||
+      !context.is_same_life()) {
+    return;
+  }
+  std::size_t free = 0;
+  std::size_t total = 0;
+  gpu::Result result = enter(context);
+  result = result == gpu::kSuccess ? parts_.driver.memory_info(&free, &total) : result;
+  if (gpu::is_lasting(result)) {
+    fail(context, launches, result);
   }
 }
 

@@ -76,6 +76,7 @@ class Timer {
   Watched& watch(GpuContext& context);
   void serve(GpuContext& context, Watched& watched, std::int64_t now);
   [[nodiscard]] gpu::Result enter(const GpuContext& context);
+  void look_for_lasting_error(GpuContext& context, WatchedContext& launches);
   void sample_memory(const GpuContext& context);
   [[nodiscard]] gpu::Result poll(const GpuContext& context, WatchedContext& launches);
   void fail(GpuContext& context, WatchedContext& launches, gpu::Result result);

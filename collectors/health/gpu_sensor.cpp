@@ -25,6 +25,14 @@ std::optional<std::uint64_t> number_in(const nvml::FieldValue& value) {
 
 }  // namespace
 
+std::int64_t GpuSensor::MeanClock::with(unsigned megahertz) {
+  sum_ += megahertz;
+  if (++samples_ * kHealthResolution > ++all_samples_) {
+    mean_ = std::exchange(sum_, 0) / std::exchange(samples_, 0);
+  }
+  return mean_;
+}
+
 GpuSensor::GpuSensor(const nvml::Library& library, const std::string& bus_id, int device)
     : library_(library), device_(device) {
   if (const nvml::Result result = library_.device_at(bus_id.c_str(), &handle_); !succeeds(result)) {
@@ -111,16 +119,17 @@ Fact GpuSensor::description() const {
 }
 
 // It never waits inside NVML, whose destructors may run at exit while this thread lives.
-void GpuSensor::read_xids(std::int64_t time_ns, HealthLog& log) {
+bool GpuSensor::read_xids(std::int64_t time_ns, HealthLog& log) {
   nvml::Event event;
+  int taken = 0;
   // Where this says that a GPU is lost, it may be any of the host's.
-  for (int taken = 0;
-       taken < kMostXidsAtOnce && library_.wait_for_event(events_, &event, 0) == nvml::kSuccess;
+  for (; taken < kMostXidsAtOnce && library_.wait_for_event(events_, &event, 0) == nvml::kSuccess;
        ++taken) {
     if (event.type == nvml::kXidEvent) {
       log.offer({time_ns, Sign::xid, ++xids_[event.data], std::to_string(event.data), device_});
     }
   }
+  return taken > 0;
 }
 
 void GpuSensor::read_clock_state(std::int64_t time_ns, HealthLog& log) {
@@ -146,8 +155,9 @@ void GpuSensor::read_clock_state(std::int64_t time_ns, HealthLog& log) {
 }
 
 void GpuSensor::read_state(std::int64_t time_ns, HealthLog& log) {
-  if (events_ != nullptr) {
-    read_xids(time_ns, log);
+  // An uncorrected error and a call for a reset each come with an Xid.
+  if (events_ != nullptr && read_xids(time_ns, log)) {
+    read_counters(time_ns, log);
   }
   if (has_clock_ && !is_lost_) {
     read_clock_state(time_ns, log);

@@ -28,11 +28,17 @@ class GpuSensor final : public Sensor {
     Rise rise;
   };
 
-  struct MeanClock {
-    std::int64_t sum = 0;
-    std::int64_t samples = 0;
+  // Ever longer stretches, so that a clock that wavers is seldom written.
+  class MeanClock {
+   public:
+    // The mean of the latest whole stretch.
+    std::int64_t with(unsigned megahertz);
 
-    std::int64_t with(unsigned megahertz) { return (sum += megahertz) / ++samples; }
+   private:
+    std::int64_t all_samples_ = 0;
+    std::int64_t samples_ = 0;
+    std::int64_t sum_ = 0;
+    std::int64_t mean_ = 0;
   };
 
   // Whether the call succeeded. A failure may be evidence itself.
@@ -40,7 +46,8 @@ class GpuSensor final : public Sensor {
   void ask(std::span<nvml::FieldValue> values);
   // Keeps those that this GPU has, and says whether there were any.
   bool add_fields(Sign sign, std::initializer_list<unsigned> ids, unsigned scopes = 1);
-  void read_xids(std::int64_t time_ns, HealthLog& log);
+  // Whether there were any.
+  bool read_xids(std::int64_t time_ns, HealthLog& log);
   void read_clock_state(std::int64_t time_ns, HealthLog& log);
 
   const nvml::Library library_;

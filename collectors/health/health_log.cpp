@@ -9,13 +9,13 @@ namespace nccltap {
 bool HealthLog::is_due(const HealthReading& written, const HealthReading& latest) const {
   const std::int64_t change = std::abs(latest.value - written.value);
   if (is_clock(latest.sign)) {
-    return 100 * change > written.value;
+    return 50 * change > written.value;
   }
   if (is_any_of(latest.sign, Sign::port_down, Sign::port_up)) {
     return true;
   }
-  // It has grown by this part, or the run has. Of a link's errors only the magnitude matters.
-  const std::int64_t part = latest.sign < Sign::nvlink_errors ? 16 : 2;
+  // It has grown by this part, or the run has. Some fabrics retransmit on every port, all the time.
+  const std::int64_t part = latest.sign == Sign::port_retransmissions ? 2 : kHealthResolution;
   return change >= written.value / part ||
          latest.time_ns - written.time_ns >= (written.time_ns - start_ns_) / part;
 }

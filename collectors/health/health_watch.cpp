@@ -5,7 +5,6 @@
 #include "collectors/health/gpu_sensor.h"
 #include "collectors/health/port_sensor.h"
 #include "collectors/log.h"
-#include "collectors/program/launcher.h"
 
 namespace nccltap {
 namespace {
@@ -25,12 +24,16 @@ class Pace {
       const std::int64_t used_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
       read();
       affordable_ns_ += (read_clock(CLOCK_THREAD_CPUTIME_ID) - used_ns) * kTimeForCost;
-      due_ns_ = std::max(clock_.now() + least_period_ns_, affordable_ns_ - kCredit);
+      const std::int64_t now = clock_.now();
+      // A sick GPU's driver can spin for seconds, just when the next reading matters most.
+      affordable_ns_ = std::min(affordable_ns_, now + (kMostPeriods * least_period_ns_) + kCredit);
+      due_ns_ = std::max(now + least_period_ns_, affordable_ns_ - kCredit);
     }
   }
 
  private:
   static constexpr std::int64_t kTimeForCost = 5000;
+  static constexpr std::int64_t kMostPeriods = 30;
   // The first readings find the caches cold.
   static constexpr std::int64_t kCredit = 5 * kSecond;
 
@@ -45,16 +48,16 @@ class Pace {
 HealthWatch::HealthWatch(const HostClock& clock, FactQueue& fact_queue, std::function<void()> hurry)
     : clock_(clock),
       fact_queue_(fact_queue),
-      log_(clock.start_unix_ns(), [this, hurry = std::move(hurry)](const HealthReading& reading) {
+      hurry_(std::move(hurry)),
+      log_(clock.start_unix_ns(), [this](const HealthReading& reading) {
         fact_queue_.note(fact_of(reading));
         if (reading.sign <= Sign::xid) {
-          hurry();
+          hurry_();
         }
       }) {}
 
-void HealthWatch::watch_ports() {
-  // The job may change its environment while the thread reads it.
-  start_background_thread("nccltap-ports", [this, choice = std::string(variable("NCCL_IB_HCA"))] {
+void HealthWatch::watch_ports(std::string choice) {
+  start_background_thread("nccltap-ports", [this, choice = std::move(choice)] {
     Sensors ports = find_ports(choice);
     run({.state_ns = kSecond / 2, .counters_ns = kSecond},
         [&] { return std::exchange(ports, {}); });
@@ -70,6 +73,7 @@ void HealthWatch::watch_gpu(int device, std::string bus_id) {
 }
 
 void HealthWatch::look_now() {
+  hurry_();
   wake_.ring();
 }
 

@@ -26,7 +26,7 @@ class HealthWatch {
   HealthWatch(const HostClock& clock, FactQueue& fact_queue, std::function<void()> hurry);
 
   // These start a thread, which ends if there is nothing to read.
-  void watch_ports();
+  void watch_ports(std::string choice);
   void watch_gpu(int device, std::string bus_id);
 
   // The job has met an error, and may have only moments to live.
@@ -49,6 +49,7 @@ class HealthWatch {
 
   const HostClock& clock_;
   FactQueue& fact_queue_;
+  const std::function<void()> hurry_;
   HealthLog log_;
   WakeCounter wake_;
   std::atomic<bool> is_stopped_{false};

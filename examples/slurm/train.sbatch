@@ -23,7 +23,8 @@ flock "$0" true
 
 # A crash can end srun before the watch has a verdict.
 if ((status != 0)); then
-  finding=$(nccltap report "$NCCL_TAP_DIR" --json | jq -c '.findings[0] // empty')
+  finding=$(nccltap report "$NCCL_TAP_DIR" --json |
+    jq -c 'first(.findings[] | select(.kind == "hang" or .kind == "error"))')
   [[ -z $finding ]] || "$on_finding" <<<"$finding"
 fi
 exit "$status"

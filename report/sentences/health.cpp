@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "analysis/health/meaning.h"
+#include "model/numbers.h"
 #include "report/sentences/vendor_terms.h"
 #include "report/sentences/wording.h"
 #include "report/table.h"
@@ -56,6 +57,10 @@ std::string when_text(const HealthEvidence& evidence, const Finding* finding) {
     return "";
   }
   const std::int64_t lead = *finding->time_ns - *evidence.time_ns;
+  // Sensors lag by about this much, so it may well have come first.
+  if (lead < 0 && lead > -2 * kSecond) {
+    return " at that time";
+  }
   const std::string length = duration_text(static_cast<double>(std::abs(lead)));
   return lead >= 0 ? ' ' + length + " earlier" : ", which was seen " + length + " after this began";
 }
@@ -81,9 +86,17 @@ std::string deed_text(const HealthEvidence& evidence, const Finding* finding) {
                                  : "") +
              when + (evidence.recovered_ns ? ", and came back" : "");
     default:
-      return "counted " + count_text(evidence.count, counted_noun(evidence.sign)) +
+      return "counted " + grouped_digits(evidence.count) + ' ' +
+             std::string(counted_noun(evidence.sign)) + (evidence.count == 1 ? "" : "s") +
              (evidence.sign == Sign::ecc_errors ? when : "");
   }
+}
+
+std::string suspect_part_text(const HealthEvidence& evidence) {
+  if (is_of_port(evidence.sign)) {
+    return "that port, its cable and its switch port";
+  }
+  return evidence.throttling ? "that GPU's cooling and power supply" : "that GPU";
 }
 
 bool is_of_fabric(const HealthEvidence& evidence) {
@@ -149,10 +162,7 @@ std::string health_advice_of(const Finding& finding) {
   switch (first.culprit) {
     case Culprit::host:
       return "Run the job without " + list_text(finding.exclude_hosts) + ", and have " +
-             (is_of_port(first.sign) ? "that port, its cable and its switch port"
-              : first.throttling     ? "that GPU's cooling and power supply"
-                                     : "that GPU") +
-             " checked.";
+             suspect_part_text(first) + " checked.";
     case Culprit::program:
       return "That is the program's own fault, such as an index out of range, and not the "
              "machine's. Run with " +

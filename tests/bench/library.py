@@ -132,7 +132,7 @@ def background_cpu(folder: Path) -> Iterator[Figure]:
 
 
 def health_cpu(folder: Path) -> Iterator[Figure]:
-    """The files are ordinary ones. An adapter's and NVML cost more, and are then read less often."""
+    """These are ordinary files. Real sensors cost more, and are then read less often."""
     seconds = 60
 
     def used_ns(pid: int) -> int:

@@ -63,7 +63,7 @@ def test_the_overhead_comes_with_the_noise():
 
 @pytest.mark.parametrize(("finding", "status"), [("straggler", "note"), ("hang", "fail")])
 def test_lateness_and_overhead_mean_nothing_on_a_shared_gpu(finding, status):
-    *_, report, overhead = judge("x", [untraced(), *[traced(finding=finding)] * 2], STEPS, True)
+    *_, report, _, overhead = judge("x", [untraced(), *[traced(finding=finding)] * 2], STEPS, True)
     assert (report.status, overhead.status) == (status, "not_checked")
 
 

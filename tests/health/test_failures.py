@@ -36,7 +36,7 @@ def test_a_link_that_goes_down_names_its_host(tmp_path):
     down = hang["health"][0]
     assert (down["sign"], down["part"], down["count"]) == ("port_down", "mlx5_3", 1)
     assert "does not end. Port mlx5_3 on node17 went down " in hang["summary"]
-    assert report["verdict"].endswith(" earlier.")
+    assert report["verdict"].endswith(f" has called it. {down['text']}")
     assert "without node17" in hang["advice"]
 
     words = report_words(job.out, "--stall", "1")
@@ -47,8 +47,10 @@ def test_a_link_that_goes_down_names_its_host(tmp_path):
     assert "Port mlx5_3 on node17 went down" in page
 
     nccltap("export", job.out, "--format", "csv", "-o", tmp_path / "all.csv")
-    (again,) = report_json(tmp_path / "all.csv", "--stall", "1")["findings"]
-    assert (orders(again), again["health"]) == (orders(hang), hang["health"])
+    (again,), (at_end,) = (
+        report_json(path, "--stall", "1")["findings"] for path in (tmp_path / "all.csv", job.out)
+    )
+    assert (orders(again), again["health"]) == (orders(hang), at_end["health"])
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_a_link_that_goes_down_names_its_host(tmp_path):
         ("GPU_LOST value=on", "gpu_lost", "fell off the bus"),
         ("NVML_FIELD value=code=4,factor=2", "ecc_errors", "counted 2 uncorrected ECC errors"),
         ("NVML_FIELD value=code=230,factor=1", "needs_reset", "asked for a reset"),
-        ("NVML_FIELD value=code=163,factor=5000", "nvlink_errors", "counted 5000 NVLink errors"),
+        ("NVML_FIELD value=code=163,factor=5000", "nvlink_errors", "counted 5,000 NVLink errors"),
     ],
 )
 def test_a_gpu_that_fails_inside_a_collective_names_its_host(tmp_path, fault, sign, words):
@@ -149,6 +151,21 @@ def test_a_kernels_fault_is_named_and_excludes_no_host(tmp_path, code, name, xid
         (xid, "program"),
     }
     assert f"Rank 2's GPU on node1 failed with {name}." in hang["summary"]
+
+
+def test_a_crash_after_an_xid_is_found_without_nccltap_run(tmp_path):
+    def ending(rank):
+        fault = ["set name=XID value=code=79", "set name=STICKY_ERROR value=code=719"]
+        return [*(fault if rank == 2 else ()), "sync", "pause"]
+
+    job = Cluster(tmp_path, ending)
+    with job.running() as processes:
+        job.await_sensors()
+        go_on(processes)
+        job.await_report(lambda report: len(report["health"]) == 2)
+    (error,) = job.report()["findings"]
+    assert (error["ranks"], error["cause"]) == ([2], "died")
+    assert orders(error) == ("exclude_hosts", ["node1"])
 
 
 def test_the_rank_that_gets_the_networks_error_is_not_taken_for_its_cause(tmp_path):

@@ -53,8 +53,10 @@ def test_only_changes_since_the_job_began_are_written(tmp_path):
     job.check_no_harm()
 
 
-def test_only_the_ports_that_nccl_may_use_are_read(tmp_path):
-    job = Host(tmp_path, env={"NCCL_IB_HCA": "^mlx5_0"})
+@pytest.mark.parametrize("env", [{"NCCL_IB_HCA": "^mlx5_0"}, {"NCCL_CONF_FILE": "nccl.conf"}])
+def test_only_the_ports_that_nccl_may_use_are_read(tmp_path, env):
+    (tmp_path / "nccl.conf").write_text("NCCL_DEBUG=WARN\nNCCL_IB_HCA==mlx5_3:1\n")
+    job = Host(tmp_path, env=env)
     with job.playing(JOB, status=7):
         job.await_ports(1)
     assert job.said_of("port_health") == ["mlx5_3 port_down port_timeouts port_retransmissions"]

@@ -35,6 +35,17 @@ def test_a_gpu_that_begins_to_throttle_halfway(tmp_path):
     assert report["health"][0]["share"] == pytest.approx(0.64, abs=0.2)
 
 
+@pytest.mark.parametrize(("ranks", "excluded"), [("3", ["node1"]), ("0+1+2+3", [])])
+def test_a_slow_group_with_errors_on_its_links(tmp_path, ranks, excluded):
+    shape = Shape(tensor=2, data=2, steps=150)
+    faults = {"slow_group": "rank=2+3,factor=4", "latency_us": 1500}
+    faults["nvml_field"] = f"rank={ranks},from=100,code=161,factor=700"
+    report = Ranks.of(tmp_path, shape, hosts="node0,node0,node1,node1", **faults).finish().report()
+    (slow,) = of_kind(report, "slow_group")
+    assert slow["exclude_hosts"] == excluded
+    assert "counted 700 NVLink errors" in slow["summary"]
+
+
 def test_a_power_cap_is_no_evidence(tmp_path):
     report = report_on(tmp_path, throttle=f"rank=3,code=4,{SLOWER}")
     (slow,) = of_kind(report, "straggler")

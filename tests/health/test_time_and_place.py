@@ -2,12 +2,23 @@
 
 import pytest
 
-from tests.cli.made_up import COMPUTE_NS, MS, SECOND, Job, write_csv
+from tests.analysis.small_jobs import of_kind
+from tests.cli.made_up import COMPUTE_NS, LARGE_BYTES, MS, SECOND, Job, write_csv
 from tests.cli.program import nccltap, report_json
 from tests.health.cluster import orders
 
 # The job works for 100 s. Then all 16 ranks, on 8 hosts, wait in an AllReduce.
 JOB = Job(ranks=16, steps=100, transfer_ns=SECOND, absent=-1)
+
+
+def add_fact(rows, **cells):
+    rows.append(rows[-1] | cells | {"id": len(rows)})
+
+
+def write_rows(folder, job, all_rows):
+    for rank, rows in enumerate(all_rows):
+        write_csv(job.file_of(folder, rank), rows)
+    return folder
 
 
 def write(folder, readings, job=JOB):
@@ -19,10 +30,8 @@ def write(folder, readings, job=JOB):
         fact = {"op": "health", "info": f"{began + skew + round(seconds * SECOND)} {text}"}
         if text.startswith("CUDA"):
             fact = {"op": "driver_error", "info": text}
-        all_rows[rank].append(all_rows[rank][-1] | fact | {"id": len(all_rows[rank])})
-    for rank, rows in enumerate(all_rows):
-        write_csv(job.file_of(folder, rank), rows)
-    return folder
+        add_fact(all_rows[rank], **fact)
+    return write_rows(folder, job, all_rows)
 
 
 def hang_with(folder, readings, job=JOB):
@@ -59,6 +68,15 @@ CASES = {
     "a few PCIe replays": ([(6, 0, "pcie_replays 2")], RESTART),
     "heat hangs nothing": ([(6, 0, "slowed_clock 900"), (6, 0, "thermal_slowdown 90000")], RESTART),
     "the program's Xid": ([(6, 0, "xid 130 13"), (6, 0, "xid 1 43")], FIX),
+    "another process's Xid": ([(2, -1.5, "xid 1 13"), (6, 0, DOWN)], NODE3),
+    "a rise that others match, but whose records lag": (
+        [
+            (2, -50, "port_retransmissions 10000 p"),
+            (6, -50, "port_retransmissions 2000 p"),
+            (6, 1, "port_retransmissions 5000 p"),
+        ],
+        RESTART,
+    ),
     "an unknown Xid": ([(6, 0, "xid 1 999")], RESTART),
     "an assertion beside a flap": ([(2, 0, "CUDA_ERROR_ASSERT"), (6, 0, DOWN)], FIX),
     "a page fault from a broken peer": ([(2, 0, "xid 1 31"), (6, 0, "xid 1 74")], NODE3),
@@ -84,10 +102,72 @@ def test_a_job_on_one_host_does_not_use_its_ports(tmp_path):
     assert orders(hang_with(tmp_path, [(2, 0, DOWN)], job)) == RESTART
 
 
-@pytest.mark.parametrize(("rank", "expected"), [(6, NODE3), (2, RESTART)])
-def test_only_its_own_gpu_explains_a_rank_that_never_called(tmp_path, rank, expected):
-    job = Job(ranks=16, absent=6)
-    assert orders(hang_with(tmp_path, [(rank, 0, "xid 1 119")], job)) == expected
+ABSENT_CASES = {
+    "its own GPU": ([(6, 0, "xid 1 119")], NODE3),
+    "another's GPU": ([(2, 0, "xid 1 119")], RESTART),
+    "every host's driver": ([(rank, 0, "xid 1 119") for rank in range(16)], INVESTIGATE),
+    "errors of a link": ([(6, 0, "pcie_replays 9000")], RESTART),
+    "its kernel read a lost GPU": (
+        [(6, 0, "xid 1 31"), (2, 0, "gpu_lost 1")],
+        ("exclude_hosts", ["node1"]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("readings", "expected"), ABSENT_CASES.values(), ids=ABSENT_CASES)
+def test_what_explains_a_rank_that_never_called(tmp_path, readings, expected):
+    assert orders(hang_with(tmp_path, readings, Job(ranks=16, absent=6))) == expected
+
+
+def test_a_port_that_is_still_down_counts_however_long_the_hosts_worked_alone(tmp_path):
+    job = Job(ranks=8, pairs=True, absent=-1)
+    all_rows = job.rows()
+    for rows in all_rows:
+        last_in_pair = [row for row in rows if row["kind"] == "p2p"][-1]
+        went_down = last_in_pair["gpu_start_ns"]
+        for row in rows[last_in_pair["id"] :]:
+            for name in ("host_start_ns", "launch_return_ns", "gpu_start_ns"):
+                row.update({name: row[name] + 600 * SECOND} if name in row else {})
+            if row["op"].endswith("heartbeat_ns"):
+                row["info"] += 600 * SECOND
+    add_fact(all_rows[6], op="health", info=f"{went_down} {DOWN}")
+    (hang,) = of_kind(report_json(write_rows(tmp_path, job, all_rows)), "hang")
+    assert orders(hang) == NODE3
+
+
+def test_a_wait_that_the_watchdogs_abort_set_free_does_not_hide_the_hang(tmp_path):
+    job = Job(ranks=4, pairs=True, absent=-1)
+    all_rows = job.rows()
+    for rows in all_rows[2:]:
+        last_in_pair = [row for row in rows if row["kind"] == "p2p"][-1]
+        last_in_pair["gpu_dur_ns"] = last_in_pair["gpu_share_ns"] = 59_900 * MS
+    (hang,) = of_kind(report_json(write_rows(tmp_path, job, all_rows)), "hang")
+    assert (hang["cause"], hang["seq"]) == ("all_entered", 80)
+
+
+def test_a_clock_is_that_of_the_time_in_question(tmp_path):
+    """The GPU was a little warm for an hour before the rank fell behind."""
+    job = Job(ranks=4, steps=200, straggler=2)
+    all_rows = job.rows()
+    hour_before, end = job.start_ns - 3600 * SECOND, job.start_ns + 11 * SECOND
+    for rank, rows in enumerate(all_rows):
+        # The hosts call in time.
+        for row in (row for row in rows if rank == 2 and row.get("bytes") == LARGE_BYTES):
+            row["host_start_ns"] -= 20 * MS
+            row["launch_return_ns"] -= 20 * MS
+        next(row for row in rows if row["op"] == "start_ns")["info"] = hour_before
+        readings = [(hour_before, "clock 1980")]
+        if rank == 2:
+            readings = [(hour_before, "slowed_clock 1960"), (job.start_ns, "slowed_clock 1100")]
+            readings.append((end, "thermal_slowdown 3611000"))
+        for time, text in readings:
+            add_fact(rows, op="health", info=f"{time} {text}")
+    (slow,) = report_json(write_rows(tmp_path, job, all_rows))["findings"]
+    assert orders(slow) == ("exclude_hosts", ["node1"])
+    assert (
+        "at 1,100 MHz in thermal slowdown for 100% of the run; its peers at 1,980"
+        in slow["summary"]
+    )
 
 
 def test_evidence_alone_is_no_finding(tmp_path):

@@ -162,6 +162,14 @@ def test_a_sticky_error(tmp_path):
     check_one_warning(job, error)
 
 
+@nvidia_only
+def test_a_sticky_error_that_only_the_jobs_kernels_met(tmp_path):
+    script = "init size=2\nAllReduce\nsync\nflush\nset name=STICKY_ERROR value=on\nkernel us=1\n"
+    job = Puppet(tmp_path).play(script + "abort\nexit status=1", status=1)
+    assert job.facts["driver_error"] == "CUDA_ERROR_ILLEGAL_ADDRESS"
+    assert [row.status for row in job.calls] == ["ok"]
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize("fault", ["block_query", "block_elapsed"])
 def test_event_calls_that_never_return(tmp_path, fault):

@@ -8,7 +8,7 @@
 #include "collectors/health/gpu_sensor.h"
 #include "collectors/health/port_sensor.h"
 #include "collectors/host_clock.h"
-#include "collectors/program/launcher.h"
+#include "shim/settings/nccl_files.h"
 
 namespace nccltap::probe {
 namespace {
@@ -57,7 +57,7 @@ std::vector<SensorTrial> try_gpu_sensors() {
 
 std::vector<SensorTrial> try_port_sensors() {
   std::vector<SensorTrial> trials;
-  for (const std::unique_ptr<Sensor>& sensor : find_ports(variable("NCCL_IB_HCA"))) {
+  for (const std::unique_ptr<Sensor>& sensor : find_ports(shim::nccl_setting("NCCL_IB_HCA"))) {
     SensorTrial& trial = trials.emplace_back(try_sensor(*sensor));
     trial.name = trial.signs.substr(0, trial.signs.find(' '));
     trial.signs.erase(0, trial.name.size() + 1);

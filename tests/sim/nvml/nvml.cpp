@@ -120,7 +120,6 @@ std::optional<nvmlEventData_t> take_event(nvmlEventSet_st& set) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): NVIDIA's are in another style.
 extern "C" {
 
 nvmlReturn_t nvmlInit_v2() {
@@ -215,4 +214,3 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data, unsi
 }
 
 }  // extern "C"
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
