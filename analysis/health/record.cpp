@@ -92,7 +92,8 @@ double Record::share_in(int rank, Sign slowdown, Window window) const {
       window.until_ns, job_.clocks.aligned(host, process.heartbeat_ns).value_or(window.until_ns));
   // A count that still rises is written this much late, so the last reading ends what is known.
   const std::int64_t last_ns = series.back().time_ns;
-  if (until_ns - last_ns <= std::max(kSecond / 2, (last_ns - *start_ns) / kHealthResolution)) {
+  if (static_cast<double>(until_ns - last_ns) <=
+      std::max(0.5 * kSecond, slowed_ns_at(last_ns) / kHealthResolution)) {
     until_ns = std::min(until_ns, last_ns);
   }
   return until_ns <= from_ns ? 0
