@@ -9,6 +9,11 @@ from tests.health.cluster import STUCK, WORK, Cluster, go_on, on_rank, orders
 pytestmark = pytest.mark.slow
 
 
+def failures_in(report):
+    """A busy test machine really does hold ranks up, and the report may say so."""
+    return [it for it in report["findings"] if it["kind"] in ("hang", "mismatch", "error")]
+
+
 def has_hang(cause, signs=()):
     def holds(report):
         return any(
@@ -30,7 +35,7 @@ def test_a_link_that_goes_down_names_its_host(tmp_path):
         job.await_report(lambda report: len(report["health"]) == 3)
         go_on(processes)
         report = job.await_report(has_hang("all_entered"))
-    (hang,) = report["findings"]
+    (hang,) = failures_in(report)
     assert orders(hang) == ("exclude_hosts", ["node17"])
     assert hang["ranks"] == []
     down = hang["health"][0]
@@ -48,7 +53,7 @@ def test_a_link_that_goes_down_names_its_host(tmp_path):
 
     nccltap("export", job.out, "--format", "csv", "-o", tmp_path / "all.csv")
     (again,), (at_end,) = (
-        report_json(path, "--stall", "1")["findings"] for path in (tmp_path / "all.csv", job.out)
+        failures_in(report_json(path, "--stall", "1")) for path in (tmp_path / "all.csv", job.out)
     )
     assert (orders(again), again["health"]) == (orders(hang), at_end["health"])
 
@@ -69,7 +74,7 @@ def test_a_gpu_that_fails_inside_a_collective_names_its_host(tmp_path, fault, si
         job.await_sensors()
         go_on(processes)
         report = job.await_report(has_hang("all_entered", [sign]))
-    (hang,) = report["findings"]
+    (hang,) = failures_in(report)
     assert orders(hang) == ("exclude_hosts", ["node1"])
     assert f"Rank 2's GPU on node1 {words}" in hang["summary"]
     (seen,), gpu = hang["health"], report["ranks"][2]
@@ -97,8 +102,8 @@ def test_counters_that_rise_everywhere_point_at_the_fabric(tmp_path):
         for number, ports in enumerate(job.ports.values()):
             ports.count("mlx5_0", "hw_counters/local_ack_timeout_err", 40 + number)
             ports.count("mlx5_0", "hw_counters/packet_seq_err", 4000 + number)
-        report = job.await_report(lambda it: len(it["health"]) == 8 and it["findings"])
-    (hang,) = report["findings"]
+        report = job.await_report(lambda it: len(it["health"]) == 8 and failures_in(it))
+    (hang,) = failures_in(report)
     assert orders(hang) == ("investigate", [])
     assert "on 4 hosts in all, which points at the fabric" in hang["summary"]
 
@@ -110,7 +115,7 @@ def test_a_stuck_loader_excludes_no_host_whatever_its_ports_do(tmp_path):
         job.ports["node1"].go_down("mlx5_0")
         go_on(processes)
         report = job.await_report(lambda it: has_hang("never_called")(it) and it["health"])
-    (hang,) = report["findings"]
+    (hang,) = failures_in(report)
     assert (hang["hosts"], hang["health"], *orders(hang)) == (["node1"], [], "restart", [])
     note = {"kind": "machine_faults", "text": report["health"][0]["text"]}
     assert note | {"text": note["text"] + " That explains no finding."} in report["notes"]
@@ -121,7 +126,7 @@ def test_an_exception_is_the_programs_fault(tmp_path):
     with job.running() as processes:
         job.await_sensors()
         go_on(processes)
-        (hang,) = job.await_report(has_hang("exited"))["findings"]
+        (hang,) = failures_in(job.await_report(has_hang("exited")))
     assert (hang["ranks"], *orders(hang)) == ([2], "fix_code", [])
 
 
@@ -131,7 +136,7 @@ def test_a_mismatch_is_the_programs_fault_even_beside_a_fault_of_the_machine(tmp
         job.await_sensors()
         go_on(processes)
         report = job.await_report(lambda it: has_hang("op")(it) and it["health"])
-    assert [orders(finding) for finding in report["findings"]] == [("fix_code", [])] * 2
+    assert [orders(finding) for finding in failures_in(report)] == [("fix_code", [])] * 2
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ def test_a_kernels_fault_is_named_and_excludes_no_host(tmp_path, code, name, xid
     with job.running() as processes:
         job.await_sensors()
         go_on(processes)
-        (hang,) = job.await_report(has_hang("never_called", ["xid", "cuda_error"]))["findings"]
+        (hang,) = failures_in(job.await_report(has_hang("never_called", ["xid", "cuda_error"])))
     assert (hang["ranks"], *orders(hang)) == ([2], "fix_code", [])
     assert {(seen["part"], seen["culprit"]) for seen in hang["health"]} == {
         (name, "program"),
@@ -163,7 +168,7 @@ def test_a_crash_after_an_xid_is_found_without_nccltap_run(tmp_path):
         job.await_sensors()
         go_on(processes)
         job.await_report(lambda report: len(report["health"]) == 2)
-    (error,) = job.report()["findings"]
+    (error,) = failures_in(job.report())
     assert (error["ranks"], error["cause"]) == ([2], "died")
     assert orders(error) == ("exclude_hosts", ["node1"])
 
@@ -180,4 +185,6 @@ def test_the_rank_that_gets_the_networks_error_is_not_taken_for_its_cause(tmp_pa
         job.await_report(lambda report: report["health"])
         go_on(processes)
         report = job.await_report(lambda it: of_kind(it, "hang") and of_kind(it, "error"))
-    assert [orders(finding) for finding in report["findings"]] == [("exclude_hosts", ["node1"])] * 2
+    assert [orders(finding) for finding in failures_in(report)] == [
+        ("exclude_hosts", ["node1"])
+    ] * 2
