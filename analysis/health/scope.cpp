@@ -109,8 +109,9 @@ std::optional<Scope> scope_of(const ScannedJob& job, const Endings& endings,
   std::vector<int> named;
   add_ranks(layout, finding.ranks, named);
   const auto was_held = [&](int rank) { return was_held_by_nccl(job, endings, rank); };
-  const bool may_be_any_member = finding.ranks.empty() || (is_failure(finding) && !named.empty() &&
-                                                           std::ranges::all_of(named, was_held));
+  // A rank that left no file is named only for want of anything better.
+  const bool may_be_any_member =
+      is_failure(finding) ? std::ranges::all_of(named, was_held) : named.empty();
   Scope scope{.ranks = may_be_any_member ? members_of(layout, finding) : named,
               .has_links = finding.cause == Cause::slow_transfer ||
                            (may_be_any_member && is_failure(finding))};

@@ -39,8 +39,7 @@ std::optional<Driver> load_cuda(std::string& why_not) {
               {"cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxRelease"});
   loader.want(driver.device_name, {"cuDeviceGetName"});
   loader.want(driver.device_bus_id, {"cuDeviceGetPCIBusId"});
-  // `_v2` would name a MIG instance, and not the GPU that fails.
-  loader.want(driver.device_uuid, {"cuDeviceGetUuid"});
+  loader.want(driver.device_uuid, {"cuDeviceGetUuid_v2", "cuDeviceGetUuid"});
   loader.want(driver.memory_info, {"cuMemGetInfo_v2"});
   loader.want(driver.version, {"cuDriverGetVersion"});
   loader.want(driver.error_name, {"cuGetErrorName"});

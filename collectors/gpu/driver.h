@@ -24,6 +24,7 @@ struct OpaqueEvent;
 using Context = OpaqueContext*;
 using Event = OpaqueEvent*;
 using Stream = void*;
+using Uuid = std::array<std::uint8_t, 16>;
 
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -73,7 +74,7 @@ struct Driver {
   Result (*release_primary)(int) = nullptr;
   Result (*device_name)(char*, int, int) = nullptr;
   Result (*device_bus_id)(char*, int, int) = nullptr;
-  Result (*device_uuid)(std::array<std::uint8_t, 16>*, int) = nullptr;
+  Result (*device_uuid)(Uuid*, int) = nullptr;
   Result (*memory_info)(std::size_t*, std::size_t*) = nullptr;
   Result (*version)(int*) = nullptr;
   Result (*error_name)(Result, const char**) = nullptr;

@@ -18,7 +18,7 @@ GpuTimingMaker maker_of(Timing timing, bool has_one_queue) {
 }
 
 // As nvidia-smi writes it.
-std::string uuid_text(const std::array<std::uint8_t, 16>& bytes) {
+std::string uuid_text(const gpu::Uuid& bytes) {
   std::string text = "GPU";
   for (std::size_t index = 0; index < bytes.size(); ++index) {
     text += is_any_of(index, 0U, 4U, 6U, 8U, 10U) ? "-" : "";
@@ -200,7 +200,7 @@ void Gpus::note_gpu(int device) {
   };
   note(fact::kGpu, driver_.device_name);
   const std::string bus_id = note(fact::kGpuBus, driver_.device_bus_id);
-  if (std::array<std::uint8_t, 16> uuid{};
+  if (gpu::Uuid uuid{};
       driver_.device_uuid != nullptr && driver_.device_uuid(&uuid, device) == gpu::kSuccess) {
     parts_.fact_queue.note(fact::kGpuUuid, uuid_text(uuid), device);
   }

@@ -78,14 +78,14 @@ def test_the_alert_rules_pass_promtool():
 def test_node_exporter_serves_every_series_of_two_watches(tmp_path):
     odd = tmp_path / os.fsdecode(b'a "job"\\\n\xff')
     write_job(odd, 64)
-    hung = Puppet(tmp_path)
+    hung = Puppet(tmp_path, gpu_lost="from=1")
     with (
         hung.playing("init size=2\nset name=HANG value=on\nAllReduce\npause\n_exit\n"),
         watching(odd, scratch=tmp_path, name="one") as one,
         watching(hung.out, "--stall", "1", scratch=tmp_path, name="two") as two,
         node_exporter(tmp_path) as scrape,
     ):
-        written = [one.metrics, two.until_state("hung")]
+        written = [one.metrics, two.until(lambda metrics: metrics.series("exclude_host"))]
         pages = [scrape() for _ in range(20)]
 
     def names(metrics):
