@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -227,6 +228,11 @@ struct ErrorEvidence {
   // If the finding's ranks had stopped just before: how, as far as they ended alike.
   std::optional<ExitCause> gone_peers;
 };
+
+// Whether NCCL gives that result for a call that the program got wrong.
+[[nodiscard]] inline bool is_refusal(std::string_view result) {
+  return result == "ncclInvalidArgument" || result == "ncclInvalidUsage";
+}
 
 // The ranks that ended so are the finding's first party.
 struct ExitEvidence {

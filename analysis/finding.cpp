@@ -1,5 +1,6 @@
 #include "analysis/finding.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -58,6 +59,11 @@ static_assert(kLossKinds.size() == static_cast<std::size_t>(LossKind::exposed_tr
 bool follows_from_mismatch(const Finding& finding) {
   return finding.kind == FindingKind::hang &&
          is_any_of(finding.cause, Cause::op, Cause::count, Cause::dtype, Cause::redop, Cause::root);
+}
+
+bool has_slow_code(const Finding& finding) {
+  return std::ranges::any_of(finding.parties,
+                             [](const Party& party) { return !party.whereabouts.empty(); });
 }
 
 std::string_view name_of(Action action) {

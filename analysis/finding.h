@@ -134,6 +134,9 @@ struct Finding {
 // It is a hang that a mismatch among the findings explains.
 [[nodiscard]] bool follows_from_mismatch(const Finding& finding);
 
+// Whether samples show the code in which a late rank spent the time.
+[[nodiscard]] bool has_slow_code(const Finding& finding);
+
 // Otherwise it only slows the job.
 [[nodiscard]] inline bool is_failure(const Finding& finding) {
   return finding.kind <= FindingKind::error;

@@ -42,7 +42,7 @@ std::string earlier_attempt_text(const Input& input, std::size_t run, std::int64
     if (without_restarts(earlier.job) == without_restarts(job) && earlier.job != job) {
       const analysis::Result result = analysis::analyse(earlier, {.stall_ns = stall_ns});
       const bool has_failed =
-          !result.findings.empty() && result.findings.front().kind <= analysis::FindingKind::error;
+          !result.findings.empty() && analysis::is_failure(result.findings.front());
       if (has_failed && !result.findings.front().ranks.empty()) {
         text += " The attempt before failed because of " +
                 report::ranks_text(result.findings.front().ranks) + '.';

@@ -20,6 +20,14 @@ std::string_view name_of(Sign sign) {
   return kSigns[static_cast<std::size_t>(sign)];
 }
 
+std::string names_of(const std::set<Sign>& signs) {
+  std::string names;
+  for (const Sign sign : signs) {
+    names.append(names.empty() ? "" : " ").append(name_of(sign));
+  }
+  return names;
+}
+
 Fact fact_of(const HealthReading& reading) {
   std::string value = std::to_string(reading.time_ns);
   value.append(" ").append(name_of(reading.sign)).append(" ").append(std::to_string(reading.value));

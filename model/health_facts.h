@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -59,6 +60,8 @@ inline constexpr std::int64_t kHealthResolution = 16;
 }
 
 [[nodiscard]] std::string_view name_of(Sign sign);
+// With spaces between them.
+[[nodiscard]] std::string names_of(const std::set<Sign>& signs);
 
 struct HealthReading {
   // Unix time at which it was read, which is after it happened.

@@ -76,6 +76,14 @@ struct LiveStatus {
   std::vector<LateRank> late_ranks;
 };
 
+[[nodiscard]] inline std::int64_t calls_so_far(const LiveStatus& status) {
+  double calls = 0;
+  for (const auto& [key, traffic] : status.totals) {
+    calls += traffic.calls;
+  }
+  return static_cast<std::int64_t>(calls);
+}
+
 [[nodiscard]] std::string text_of(const LiveStatus& status, Palette palette);
 
 // One object on one line, with its line break.

@@ -13,10 +13,6 @@ std::string_view name_of(JobState state) {
 }
 
 std::string json_line_of(const LiveStatus& status) {
-  double calls = 0;
-  for (const auto& [key, traffic] : status.totals) {
-    calls += traffic.calls;
-  }
   const auto without_stacks = [](const auto& finding) { return finding_json(finding, {}); };
   return one_line_of({{"schema", 1},
                       {"time_ns", status.time_ns},
@@ -28,7 +24,7 @@ std::string json_line_of(const LiveStatus& status) {
                       {"ranks_exited", status.ranks_exited},
                       {"silent_ranks", status.silent_ranks},
                       {"missing_ranks", status.missing_ranks},
-                      {"calls", static_cast<std::int64_t>(calls)},
+                      {"calls", calls_so_far(status)},
                       {"errors", status.errors},
                       {"longest_unfinished_ns", status.longest_unfinished_ns},
                       {"step_ns", status.steps ? Json(status.steps->mean_ns) : Json()},

@@ -79,11 +79,7 @@ std::string rank_counts_text(const LiveStatus& status) {
 }
 
 std::string calls_text(const LiveStatus& status) {
-  double calls = 0;
-  for (const auto& [key, traffic] : status.totals) {
-    calls += traffic.calls;
-  }
-  std::string text = grouped_digits(static_cast<std::int64_t>(calls)) + " so far";
+  std::string text = grouped_digits(calls_so_far(status)) + " so far";
   if (status.errors > 0) {
     text += "; " + grouped_digits(status.errors) + " failed";
   }

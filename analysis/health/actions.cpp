@@ -44,9 +44,7 @@ Action action_of(const ScannedJob& job, const Endings& endings, const Finding& f
     return Action::exclude_hosts;
   }
   if (!is_failure(finding)) {
-    const bool has_slow_code = std::ranges::any_of(
-        finding.parties, [](const Party& party) { return !party.whereabouts.empty(); });
-    return has_slow_code ? Action::fix_code : Action::investigate;
+    return has_slow_code(finding) ? Action::fix_code : Action::investigate;
   }
   if (culprit == Culprit::shared) {
     return Action::investigate;

@@ -89,7 +89,7 @@ bool is_misuse(const Finding& finding) {
   return finding.kind == FindingKind::mismatch || follows_from_mismatch(finding) ||
          is_any_of(finding.cause, Cause::graph, Cause::deadlock, Cause::extra_call,
                    Cause::different_ids) ||
-         (error != nullptr && is_any_of(error->result, "ncclInvalidArgument", "ncclInvalidUsage"));
+         (error != nullptr && is_refusal(error->result));
 }
 
 bool was_held_by_nccl(const ScannedJob& job, const Endings& endings, int rank) {

@@ -59,8 +59,8 @@ class Gpus {
   // While the driver still works.
   void stop();
 
-  // For what a call on one of the job's threads gave. The timer sees only errors that come while a
-  // launch is in flight.
+  // For what a call on one of the job's threads gave. The timer may not ask the driver again
+  // before the job ends.
   void notice_failure(gpu::Result result) const noexcept;
 
   // Filled once a communicator has a context.

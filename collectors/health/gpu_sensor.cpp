@@ -111,11 +111,7 @@ Fact GpuSensor::description() const {
   for (const Field& field : fields_) {
     signs.insert(field.sign);
   }
-  Fact made{.name = std::string(fact::kGpuHealth), .device = device_};
-  for (const Sign sign : signs) {
-    made.value.append(made.value.empty() ? "" : " ").append(name_of(sign));
-  }
-  return made;
+  return {.name = std::string(fact::kGpuHealth), .value = names_of(signs), .device = device_};
 }
 
 // It never waits inside NVML, whose destructors may run at exit while this thread lives.

@@ -72,11 +72,7 @@ Fact PortSensor::description() const {
   for (const Counter& counter : counters_) {
     signs.insert(counter.sign);
   }
-  Fact made{.name = std::string(fact::kPortHealth), .value = name_};
-  for (const Sign sign : signs) {
-    made.value.append(" ").append(name_of(sign));
-  }
-  return made;
+  return {.name = std::string(fact::kPortHealth), .value = name_ + ' ' + names_of(signs)};
 }
 
 std::int64_t PortSensor::total_of(Sign sign) {

@@ -1,6 +1,5 @@
 #include "report/sentences/findings.h"
 
-#include <algorithm>
 #include <array>
 #include <variant>
 
@@ -43,11 +42,6 @@ constexpr const char* kAdviceOnSlowCode =
     "The other ranks wait for that code. Make it quicker there, or move it to a thread or process "
     "of its own.";
 
-bool has_slow_code(const Finding& finding) {
-  return std::ranges::any_of(finding.parties,
-                             [](const Party& party) { return !party.whereabouts.empty(); });
-}
-
 std::string straggler_advice(Cause cause, const VendorTerms& terms) {
   switch (cause) {
     case Cause::cpu_late:
@@ -84,7 +78,7 @@ std::string exit_advice(const analysis::ExitCause& exit, Vendor vendor) {
 }
 
 std::string error_advice(std::string_view result, const VendorTerms& terms) {
-  if (result == "ncclInvalidArgument" || result == "ncclInvalidUsage") {
+  if (analysis::is_refusal(result)) {
     return "The job passed NCCL something that it refuses: fix that call.";
   }
   if (result == "ncclRemoteError") {

@@ -8,7 +8,7 @@
 // What the machines showed, in words.
 namespace nccltap::report {
 
-// "Xid 79 (fallen off the bus)", "Thermal slowdown, 83% of the time at 1,110 MHz".
+// "Xid 79 (fallen off the bus)", "Needs a reset".
 [[nodiscard]] std::string sign_text(const analysis::HealthEvidence& evidence);
 
 // "Port mlx5_3 on node17 went down 400 ms earlier." Without a finding it says no time.

@@ -34,9 +34,7 @@ SensorTrial try_sensor(Sensor& sensor) {
     trial.state_ns = cost_of(&Sensor::read_state);
     trial.counters_ns = cost_of(&Sensor::read_counters);
   }
-  for (const Sign sign : amiss) {
-    trial.amiss.append(trial.amiss.empty() ? "" : " ").append(name_of(sign));
-  }
+  trial.amiss = names_of(amiss);
   trial.signs = sensor.description().value;
   return trial;
 }
